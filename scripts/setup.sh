@@ -1,0 +1,51 @@
+#!/usr/bin/env bash
+# Installs what Weir's build, tests and benchmark need. Safe to run twice.
+#
+# Each part ends as a link or folder with a fixed name in the cache folder, wherever its files came from, so that the
+# Makefile and the test harness need to know only that name.
+set -euo pipefail
+
+usage() {
+    cat >&2 <<'TEXT'
+usage: scripts/setup.sh WHAT...
+
+  build         C and C++ compilers, make, pkg-config, OpenSSL and zlib headers
+  wasm          the pinned Rust toolchain that builds guests
+  postgres[-N]  PostgreSQL N, from 14 to 18 (default: $WEIR_TEST_POSTGRES, or 17)
+  kafka         Apache Kafka with its tools and Kafka Connect, and Java to run them
+  debezium      Debezium's PostgreSQL connector, for the benchmark
+  lint          shellcheck
+
+Files go to $WEIR_CACHE, by default ${XDG_CACHE_HOME:-~/.cache}/weir.
+TEXT
+    exit 2
+}
+
+here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+cache=${WEIR_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/weir}
+
+# shellcheck source=scripts/setup/installers.sh
+source "$here/setup/installers.sh"
+# shellcheck source=scripts/setup/toolchains.sh
+source "$here/setup/toolchains.sh"
+# shellcheck source=scripts/setup/postgres.sh
+source "$here/setup/postgres.sh"
+# shellcheck source=scripts/setup/kafka.sh
+source "$here/setup/kafka.sh"
+
+(($# > 0)) || usage
+mkdir -p "$cache/bin"
+cache=$(cd "$cache" && pwd)
+
+for what in "$@"; do
+    case $what in
+        build) setup_build ;;
+        wasm) setup_wasm ;;
+        postgres) setup_postgres "${WEIR_TEST_POSTGRES:-17}" ;;
+        postgres-*) setup_postgres "${what#postgres-}" ;;
+        kafka) setup_kafka ;;
+        debezium) setup_debezium ;;
+        lint) setup_lint ;;
+        *) usage ;;
+    esac
+done
