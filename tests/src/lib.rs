@@ -1,0 +1,28 @@
+//! The harness of the end-to-end tests and the benchmark: throwaway servers, and the `runtime` binary run against them.
+//!
+//! Everything here is synchronous, and panics when it cannot do as asked. Every process and file belongs to a
+//! [`Workdir`], which removes it however the test process ends.
+
+mod installed;
+mod java;
+mod kafka;
+mod name;
+mod port;
+mod postgres;
+mod process;
+mod runtime;
+mod shared;
+mod wait;
+mod workdir;
+
+pub use crate::installed::{checkout, guest, installed};
+pub use crate::java::{Jvm, java};
+pub use crate::kafka::{Kafka, KafkaBuilder, Record, TopicReader};
+pub use crate::name::unique_name;
+pub use crate::port::Port;
+pub use crate::postgres::{Database, Postgres, PostgresBuilder};
+pub use crate::process::{Finished, Process};
+pub use crate::runtime::Runtime;
+pub use crate::wait::{PATIENCE, wait_for, wait_until, wait_within};
+pub use crate::workdir::Workdir;
+pub use rustix::process::Signal;

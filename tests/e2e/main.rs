@@ -1,0 +1,3 @@
+//! End-to-end tests on real servers, in one binary so that they share those servers. Run them with `make test`.
+
+mod harness;

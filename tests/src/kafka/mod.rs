@@ -1,0 +1,208 @@
+//! Throwaway Apache Kafka clusters in KRaft mode. Every node is a broker and a controller; nodes count from 1.
+
+mod reader;
+mod topics;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use rdkafka::ClientConfig;
+use rdkafka::admin::AdminClient;
+use rdkafka::client::DefaultClientContext;
+
+pub use self::reader::{Record, TopicReader};
+use crate::shared::Shared;
+use crate::{Finished, Jvm, Port, Process, Workdir, java};
+
+const PROPERTIES: &str = "
+process.roles=broker,controller
+controller.listener.names=CONTROLLER
+inter.broker.listener.name=PLAINTEXT
+listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT
+offsets.topic.num.partitions=1
+transaction.state.log.num.partitions=1
+group.initial.rebalance.delay.ms=0
+log.cleaner.dedupe.buffer.size=8388608
+broker.heartbeat.interval.ms=250
+";
+
+/// The time allowed for one request inside a loop that tries again.
+const REQUEST_TIME: Duration = Duration::from_secs(2);
+
+pub struct KafkaBuilder {
+    nodes: usize,
+    properties: String,
+    jvm: Jvm,
+}
+
+impl KafkaBuilder {
+    /// With three or more, topics have three replicas, of which two must be in sync.
+    pub fn nodes(mut self, count: usize) -> Self {
+        self.nodes = count;
+        self
+    }
+
+    /// Sets a property on every node.
+    pub fn property(mut self, name: &str, value: &str) -> Self {
+        self.properties += &format!("{name}={value}\n");
+        self
+    }
+
+    pub fn jvm(mut self, jvm: Jvm) -> Self {
+        self.jvm = jvm;
+        self
+    }
+
+    pub fn start(self) -> Kafka {
+        let node = |id| Node { id, client: Port::reserve(), controller: Port::reserve(), process: Mutex::new(None) };
+        let kafka = Kafka { nodes: (1..=self.nodes).map(node).collect(), folder: Workdir::new("kafka"), jvm: self.jvm };
+        let cluster_id: String = std::iter::repeat_with(fastrand::alphanumeric).take(21).chain(['A']).collect();
+        let format = |node: &Node| {
+            kafka.folder.write(&node.properties_file(), self.properties_of(node, &kafka.nodes));
+            let mut command = java(&kafka.folder, Jvm::Light, "kafka.tools.StorageTool");
+            command.args(["format", "--cluster-id", &cluster_id, "--config", &node.properties_file()]);
+            kafka.folder.spawn("Kafka's storage tool", &mut command)
+        };
+        for formatting in kafka.nodes.iter().map(format).collect::<Vec<_>>() {
+            formatting.wait().expect_success();
+        }
+        kafka.start();
+        kafka
+    }
+
+    fn properties_of(&self, node: &Node, nodes: &[Node]) -> String {
+        let Node { id, client, controller, .. } = node;
+        let voters: Vec<_> = nodes.iter().map(|node| format!("{}@{}", node.id, node.controller)).collect();
+        let replicas = nodes.len().min(3);
+        let in_sync = replicas / 2 + 1;
+        format!(
+            "{PROPERTIES}\
+             node.id={id}\n\
+             log.dirs=node-{id}\n\
+             listeners=PLAINTEXT://{client},CONTROLLER://{controller}\n\
+             advertised.listeners=PLAINTEXT://{client}\n\
+             controller.quorum.voters={}\n\
+             default.replication.factor={replicas}\n\
+             offsets.topic.replication.factor={replicas}\n\
+             transaction.state.log.replication.factor={replicas}\n\
+             min.insync.replicas={in_sync}\n\
+             transaction.state.log.min.isr={in_sync}\n\
+             {}",
+            voters.join(","),
+            self.properties
+        )
+    }
+}
+
+struct Node {
+    id: usize,
+    process: Mutex<Option<Process>>,
+    client: Port,
+    controller: Port,
+}
+
+impl Node {
+    fn properties_file(&self) -> String {
+        format!("node-{}.properties", self.id)
+    }
+
+    fn process(&self) -> MutexGuard<'_, Option<Process>> {
+        self.process.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn take_process(&self) -> Process {
+        self.process().take().expect("the node is running")
+    }
+
+    fn wait_until_ready(&self) {
+        let mut process = self.process();
+        let process = process.as_mut().expect("the node is running");
+        process.wait_until("a Kafka node to listen", || self.client.is_listening());
+        let admin = admin_client(&self.client.to_string());
+        process.wait_until("a Kafka node to join its cluster", || {
+            let metadata = admin.inner().fetch_metadata(None, REQUEST_TIME);
+            metadata.is_ok_and(|metadata| metadata.brokers().iter().any(|broker| broker.id() as usize == self.id))
+        });
+    }
+}
+
+/// A cluster with a broker's default settings, so topics are created on first use, with one partition.
+pub struct Kafka {
+    nodes: Vec<Node>,
+    folder: Workdir,
+    jvm: Jvm,
+}
+
+impl Kafka {
+    /// The one-node cluster that all tests of this process share: name topics with [`unique_name`](crate::unique_name).
+    /// A test that stops or reconfigures a node needs its own, from [`Kafka::builder`].
+    pub fn shared() -> &'static Self {
+        static SHARED: Shared<Kafka> = Shared::new();
+        SHARED.get(|| Self::builder().start())
+    }
+
+    pub fn builder() -> KafkaBuilder {
+        KafkaBuilder { nodes: 1, properties: String::new(), jvm: Jvm::Light }
+    }
+
+    /// `127.0.0.1:PORT` of every node, with commas between.
+    pub fn bootstrap(&self) -> String {
+        self.nodes.iter().map(|node| node.client.to_string()).collect::<Vec<_>>().join(",")
+    }
+
+    /// Settings for a client of the test's own.
+    pub fn client_config(&self) -> ClientConfig {
+        client_config(&self.bootstrap())
+    }
+
+    /// Starts every node that is down, and waits until all serve clients.
+    pub fn start(&self) {
+        // No node is ready before a majority runs.
+        self.nodes.iter().for_each(|node| self.launch(node));
+        self.nodes.iter().for_each(Node::wait_until_ready);
+    }
+
+    /// Starts one node on its old ports and data, and waits until it serves clients, which takes a majority.
+    pub fn start_node(&self, id: usize) {
+        self.launch(self.node(id));
+        self.node(id).wait_until_ready();
+    }
+
+    /// A controlled shutdown: the node hands over its partitions first.
+    pub fn stop_node(&self, id: usize) {
+        self.node(id).take_process().terminate();
+    }
+
+    pub fn kill_node(&self, id: usize) {
+        self.node(id).take_process().kill();
+    }
+
+    /// Runs one of Kafka's tools, such as `org.apache.kafka.tools.AclCommand`, against this cluster.
+    pub fn tool(&self, main_class: &str, arguments: &[&str]) -> Finished {
+        let mut command = java(&self.folder, Jvm::Light, main_class);
+        command.args(["--bootstrap-server", &self.bootstrap()]).args(arguments);
+        self.folder.spawn(main_class, &mut command).wait()
+    }
+
+    fn node(&self, id: usize) -> &Node {
+        self.nodes.iter().find(|node| node.id == id).expect("nodes count from 1 to the size of the cluster")
+    }
+
+    fn launch(&self, node: &Node) {
+        node.process().get_or_insert_with(|| {
+            let mut command = java(&self.folder, self.jvm, "kafka.Kafka");
+            self.folder.spawn(&format!("Kafka node {}", node.id), command.arg(node.properties_file()))
+        });
+    }
+}
+
+fn client_config(bootstrap: &str) -> ClientConfig {
+    let mut config = ClientConfig::new();
+    config.set("bootstrap.servers", bootstrap).set("reconnect.backoff.max.ms", "500");
+    config
+}
+
+/// A client whose questions about a topic never create it.
+fn admin_client(bootstrap: &str) -> AdminClient<DefaultClientContext> {
+    client_config(bootstrap).set("allow.auto.create.topics", "false").create().expect("create a Kafka client")
+}

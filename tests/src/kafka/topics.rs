@@ -1,0 +1,62 @@
+//! Creating, listing and reading a cluster's topics.
+
+use rdkafka::admin::{AdminOptions, NewTopic, TopicReplication};
+
+use super::{Kafka, REQUEST_TIME, Record, TopicReader, admin_client};
+use crate::{PATIENCE, wait_for, wait_until};
+
+impl Kafka {
+    /// Creates a topic with the cluster's default number of replicas, and waits until every partition has a leader.
+    pub fn create_topic(&self, name: &str, partitions: i32, config: &[(&str, &str)]) {
+        let mut topic = NewTopic::new(name, partitions, TopicReplication::Fixed(-1));
+        topic.config = config.to_vec();
+        let admin = admin_client(&self.bootstrap());
+        let request = admin.create_topics([&topic], &AdminOptions::new().request_timeout(Some(PATIENCE)));
+        let executor = tokio::runtime::Builder::new_current_thread().build().expect("create an executor");
+        let outcome = executor.block_on(request);
+        assert!(matches!(outcome.as_deref(), Ok([Ok(_)])), "create topic {name}: {outcome:?}");
+
+        wait_until(&format!("the leaders of topic {name}"), || {
+            (0..partitions).all(|partition| admin.inner().fetch_watermarks(name, partition, REQUEST_TIME).is_ok())
+        });
+    }
+
+    /// The names of all topics, Kafka's own too, sorted.
+    pub fn topics(&self) -> Vec<String> {
+        let admin = admin_client(&self.bootstrap());
+        let metadata = wait_for("the list of topics", || admin.inner().fetch_metadata(None, REQUEST_TIME).ok());
+        let mut names: Vec<_> = metadata.topics().iter().map(|topic| topic.name().to_owned()).collect();
+        names.sort();
+        names
+    }
+
+    /// A reader from the start of a topic, which need not exist yet.
+    pub fn reader(&self, topic: &str) -> TopicReader {
+        TopicReader::new(self.client_config(), topic)
+    }
+
+    /// All that a topic holds now, by partition and offset. A topic that does not exist holds nothing.
+    pub fn records(&self, topic: &str) -> Vec<Record> {
+        let mut records = Vec::new();
+        self.reader(topic).read_to_end(|record| records.push(record));
+        records.sort_by_key(|record| record.partition);
+        records
+    }
+
+    /// Waits until `condition` holds for a topic's records, and returns them. Each partition's are in order.
+    #[track_caller]
+    pub fn wait_for_records(
+        &self,
+        topic: &str,
+        what: &str,
+        mut condition: impl FnMut(&[Record]) -> bool,
+    ) -> Vec<Record> {
+        let mut reader = self.reader(topic);
+        let mut records = Vec::new();
+        wait_until(&format!("{what} in topic {topic}"), || {
+            records.extend(reader.poll());
+            condition(&records)
+        });
+        records
+    }
+}

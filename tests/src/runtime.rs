@@ -1,0 +1,93 @@
+//! The `runtime` binary, run as a user runs it.
+
+use std::env;
+use std::ffi::OsStr;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use crate::installed::variable;
+use crate::{Finished, Process, Workdir, unique_name};
+
+/// A temporary working folder in which `runtime` can be run any number of times. Keep it for as long as its processes.
+pub struct Runtime {
+    folder: Workdir,
+    environment: Vec<(String, String)>,
+}
+
+impl Default for Runtime {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Runtime {
+    pub fn new() -> Self {
+        Self { folder: Workdir::new("runtime"), environment: Vec::new() }
+    }
+
+    /// `$WEIR_RUNTIME`, or the binary built with the same profile as this program.
+    pub fn binary() -> PathBuf {
+        let path = variable("WEIR_RUNTIME").unwrap_or_else(|| profile_folder().join("runtime"));
+        path.canonicalize().unwrap_or_else(|error| {
+            panic!("{}: {error}; run `cargo build --workspace`, or set WEIR_RUNTIME", path.display())
+        })
+    }
+
+    /// Sets an environment variable for every later run.
+    pub fn env(mut self, name: &str, value: &str) -> Self {
+        self.environment.push((name.to_owned(), value.to_owned()));
+        self
+    }
+
+    pub fn path(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// Writes a file in the working folder.
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> PathBuf {
+        self.folder.write(name, contents)
+    }
+
+    /// Starts `runtime` with empty input.
+    pub fn start(&self, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Process {
+        self.start_with_stdin(arguments, Stdio::null())
+    }
+
+    /// With `Stdio::piped()`, write to [`Process::take_stdin`].
+    pub fn start_with_stdin(&self, arguments: impl IntoIterator<Item: AsRef<OsStr>>, stdin: Stdio) -> Process {
+        let mut command = Command::new(Self::binary());
+        command
+            .args(arguments)
+            .env("WEIR_CODE_CACHE", profile_folder().join("weir-code-cache"))
+            .envs(self.environment.iter().cloned());
+        self.folder.spawn_with_stdin("runtime", &mut command, stdin)
+    }
+
+    /// Runs `runtime` to its end, with empty input.
+    #[track_caller]
+    pub fn run(&self, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Finished {
+        self.start(arguments).wait()
+    }
+
+    /// Runs `runtime` to its end, with `input` as its standard input.
+    #[track_caller]
+    pub fn run_with_input(
+        &self,
+        arguments: impl IntoIterator<Item: AsRef<OsStr>>,
+        input: impl AsRef<[u8]>,
+    ) -> Finished {
+        let file = File::open(self.write(&unique_name(".input/stdin"), input)).expect("open a file just written");
+        self.start_with_stdin(arguments, file.into()).wait()
+    }
+}
+
+/// `target/debug` or its like: programs are in it, and tests in its `deps`.
+fn profile_folder() -> PathBuf {
+    let mut path = env::current_exe().expect("find this program");
+    path.pop();
+    if path.ends_with("deps") {
+        path.pop();
+    }
+    path
+}
