@@ -1,0 +1,129 @@
+//! The columns, and places inside them, that names from the settings pick out of one table.
+
+use std::borrow::Cow;
+use std::ops::Deref;
+use std::str::FromStr;
+
+use serde::de::{Error as _, Unexpected};
+
+use crate::json::{Entries, find_from};
+use crate::output::Verdict;
+use crate::walk::{self, Change, Segment};
+use crate::{Column, Error, Output, Result, Row, Table, Value};
+
+/// A setting of the form `[TABLE:]COLUMN[/path/into/json]`, with `*` in any part.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ColumnName(weir_names::ColumnName);
+
+const FORM: &str = "a column name, [TABLE:]COLUMN[/path], with a backslash before a literal `:`, `/` or `*`";
+
+impl Deref for ColumnName {
+    type Target = weir_names::ColumnName;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl FromStr for ColumnName {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        text.parse().map(Self).map_err(|_| Error::new(format!("expected {FORM}")))
+    }
+}
+
+impl<'de> serde::Deserialize<'de> for ColumnName {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(|_| D::Error::invalid_value(Unexpected::Other("text"), &FORM))
+    }
+}
+
+impl schemars::JsonSchema for ColumnName {
+    fn schema_name() -> Cow<'static, str> {
+        "ColumnName".into()
+    }
+
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({"type": "string", "format": "column-name"})
+    }
+}
+
+/// One selected column.
+#[derive(Clone, Debug)]
+pub(crate) struct Target {
+    pub column: Column,
+    /// Empty for the whole value.
+    pub paths: Vec<Vec<Segment>>,
+}
+
+impl Target {
+    /// Runs `change` on the selected places of this column's value.
+    #[inline]
+    pub fn rewrite(&self, json: &str, out: &mut String, change: &mut Change) -> Result<Verdict> {
+        let value = Value { json, kind: &self.column.kind };
+        let verdict = if self.paths.is_empty() {
+            change(value, Output(out)).map(|done| done.0)
+        } else {
+            walk::column(value, &self.paths, out, change)
+        };
+        verdict.map_err(|error| error.in_column(&self.column.name))
+    }
+}
+
+/// Columns of the bound table, or places inside them. A [`Plan`](crate::Plan) makes one.
+#[derive(Clone, Debug, Default)]
+pub struct Selection(pub(crate) Vec<Target>);
+
+impl Selection {
+    pub(crate) fn named(table: &Table, names: &[ColumnName]) -> Self {
+        let target = |column: &Column| {
+            let matching = names.iter().filter(|name| name.matches(&table.name, &column.name));
+            let mut paths: Vec<Vec<_>> = matching.map(|name| name.path().iter().map(Segment::new).collect()).collect();
+            if paths.is_empty() {
+                return None;
+            }
+            if paths.iter().any(Vec::is_empty) {
+                paths.clear();
+            }
+            Some(Target { column: column.clone(), paths })
+        };
+        Self(table.columns.iter().filter_map(target).collect())
+    }
+
+    pub(crate) fn whole(table: &Table, mut wanted: impl FnMut(&Column) -> bool) -> Self {
+        let columns = table.columns.iter().filter(|column| wanted(column));
+        Self(columns.map(|column| Target { column: column.clone(), paths: Vec::new() }).collect())
+    }
+
+    /// Whether nothing in this table was selected.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The selected columns as they were bound, in the table's order.
+    pub fn columns(&self) -> impl Iterator<Item = &Column> {
+        self.0.iter().map(|target| &target.column)
+    }
+
+    /// Calls `visit` with each selected value that `row` has, nulls too.
+    pub fn visit(&self, row: Row, mut visit: impl FnMut(Value) -> Result<()>) -> Result<()> {
+        let mut unused = String::new();
+        self.each_in(row.json, |target, json| {
+            target.rewrite(json, &mut unused, &mut |value, out| visit(value).and_then(|()| out.keep())).map(drop)
+        })
+    }
+
+    /// Calls `each` with every selected column that the object `row` has.
+    #[inline]
+    pub(crate) fn each_in(&self, row: &str, mut each: impl FnMut(&Target, &str) -> Result<()>) -> Result<()> {
+        let mut next = 0;
+        for entry in Entries::new(row) {
+            let name = entry.name.text()?;
+            if let Some(target) = find_from(&self.0, &mut next, |target| target.column.name == name) {
+                each(target, entry.json)?;
+            }
+        }
+        Ok(())
+    }
+}
