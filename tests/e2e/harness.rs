@@ -1,6 +1,8 @@
 //! The harness itself: its servers work, and nothing outlives a test.
 
+use std::fs::{self, Permissions};
 use std::net::TcpStream;
+use std::os::unix::fs::PermissionsExt;
 use std::panic;
 use std::process::Command;
 
@@ -41,7 +43,7 @@ fn a_private_postgres_takes_settings_and_keeps_its_data_until_dropped() {
     let data = database.value("SHOW data_directory");
     drop(server);
     assert!(TcpStream::connect(("127.0.0.1", database.port())).is_err());
-    assert!(!std::fs::exists(data).unwrap());
+    assert!(!fs::exists(data).unwrap());
 }
 
 #[test]
@@ -86,4 +88,27 @@ fn waiting_on_a_process_that_has_ended_fails_at_once_with_its_status() {
     });
     let message = failure.unwrap_err().downcast::<String>().unwrap();
     assert!(message.starts_with("a short script ended (exit status: 3)"), "{message}");
+}
+
+#[test]
+fn servers_and_their_files_go_when_their_owner_is_killed() {
+    let folder = Workdir::new("harness");
+    let temporary = folder.path().join("tmp");
+    fs::create_dir(&temporary).unwrap();
+    for path in [folder.path(), &temporary] {
+        fs::set_permissions(path, Permissions::from_mode(0o755)).unwrap();
+    }
+    let mut command = Command::new(env!("CARGO_BIN_EXE_weir-lab"));
+    let mut owner = folder.spawn("weir-lab", command.arg("servers").env("TMPDIR", &temporary));
+    let addresses = ["PostgreSQL ", "Kafka "].map(|server| {
+        let line = owner.wait_for_output(server);
+        line.split([' ', '@', '/']).find(|word| word.starts_with("127.0.0.1:")).unwrap().to_owned()
+    });
+    let listening = || addresses.iter().filter(|address| TcpStream::connect(address).is_ok()).count();
+    assert_eq!(listening(), 2);
+    assert_ne!(fs::read_dir(&temporary).unwrap().count(), 0);
+
+    owner.kill();
+    wait_until("both servers to end", || listening() == 0);
+    wait_until("their folders to go", || fs::read_dir(&temporary).unwrap().count() == 0);
 }

@@ -34,6 +34,12 @@ pub fn java(folder: &Workdir, jvm: Jvm, main_class: &str) -> Command {
             .args(["-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20", "-XX:InitiatingHeapOccupancyPercent=35"])
             .args(["-XX:+ExplicitGCInvokesConcurrent", "-XX:MaxInlineLevel=15"]),
     };
+    let archive = kafka.join("classes.jsa");
+    if matches!(jvm, Jvm::Light) && archive.exists() {
+        // Another Java ignores the archive, with a warning that would land in a tool's output.
+        command.arg(format!("-XX:SharedArchiveFile={}", archive.display()));
+        command.args(["-Xlog:disable", "-Xlog:all=warning:stderr"]);
+    }
     let logging = folder.path().join("log4j2.properties");
     if !logging.exists() {
         folder.write("log4j2.properties", LOGGING);

@@ -12,13 +12,18 @@ impl Kafka {
         topic.config = config.to_vec();
         let admin = admin_client(&self.bootstrap());
         let request = admin.create_topics([&topic], &AdminOptions::new().request_timeout(Some(PATIENCE)));
-        let executor = tokio::runtime::Builder::new_current_thread().build().expect("create an executor");
-        let outcome = executor.block_on(request);
+        let outcome = block_on(request);
         assert!(matches!(outcome.as_deref(), Ok([Ok(_)])), "create topic {name}: {outcome:?}");
 
         wait_until(&format!("the leaders of topic {name}"), || {
             (0..partitions).all(|partition| admin.inner().fetch_watermarks(name, partition, REQUEST_TIME).is_ok())
         });
+    }
+
+    pub fn delete_topic(&self, name: &str) {
+        let admin = admin_client(&self.bootstrap());
+        let outcome = block_on(admin.delete_topics(&[name], &AdminOptions::new().request_timeout(Some(PATIENCE))));
+        assert!(matches!(outcome.as_deref(), Ok([Ok(_)])), "delete topic {name}: {outcome:?}");
     }
 
     /// The names of all topics, Kafka's own too, sorted.
@@ -59,4 +64,8 @@ impl Kafka {
         });
         records
     }
+}
+
+fn block_on<T>(request: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread().build().expect("create an executor").block_on(request)
 }

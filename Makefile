@@ -1,0 +1,49 @@
+CARGO ?= cargo
+WEIR_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/weir
+export CARGO WEIR_CACHE
+
+# Every build selects the whole workspace: with `-p`, cargo picks other features and builds the dependencies again.
+BUILD = $(CARGO) build --locked --workspace
+RUN = $(CARGO) run --locked
+SERVERS = --features weir-tests/servers
+
+.NOTPARALLEL:
+.PHONY: help demo demo-live servers guests lint test bench
+
+help: ## List the targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F '|' '{ printf "make %-10s %s\n", $$1, $$2 }'
+
+demo: ## Mask sample changes and read them back from an in-process broker; needs no server
+	scripts/setup.sh build
+	$(RUN) --bin runtime -- demo
+
+demo-live: guests ## The same on a real PostgreSQL and Kafka, with mask.wasm built from source
+	scripts/setup.sh postgres kafka
+	$(BUILD) --bin runtime
+	$(RUN) --bin weir-lab -- demo-live
+
+servers: ## Start a throwaway PostgreSQL and Kafka, until Ctrl-C
+	scripts/setup.sh build postgres kafka
+	$(BUILD) --bin runtime
+	$(RUN) --bin weir-lab -- servers
+
+guests: ## Build target/guests/mask.wasm; ARGS=--update also rewrites transforms/standard.wasm
+	scripts/setup.sh build wasm
+	scripts/build-guests.sh $(if $(filter guests,$(MAKECMDGOALS)),$(ARGS))
+
+lint: ## Run rustfmt, clippy and shellcheck
+	scripts/setup.sh build lint
+	$(CARGO) fmt --all --check
+	$(CARGO) clippy --locked --workspace --all-targets --all-features -- -D warnings
+	"$(WEIR_CACHE)/bin/shellcheck" .ci/run $$(find scripts tests -name '*.sh')
+
+test: lint ## Set up everything, lint, and run all tests; ARGS=NAME runs only some
+	scripts/setup.sh wasm postgres kafka
+	scripts/build-guests.sh --check
+	$(BUILD) --all-targets $(SERVERS)
+	$(CARGO) test --locked --workspace $(SERVERS) --no-fail-fast $(ARGS)
+
+bench: ## Measure Weir beside Debezium and pg_recvlogical; ARGS=--help lists the options
+	scripts/setup.sh build postgres debezium
+	$(BUILD) --bin runtime --release
+	$(RUN) --bin weir-lab --release -- bench $(ARGS)

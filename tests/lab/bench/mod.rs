@@ -1,0 +1,181 @@
+//! The benchmark; docs/benchmark.md gives its method.
+//!
+//! A [`Load`] is work to be done, and a [`Contender`] is a program that does it. A new row of the table is a new case
+//! of one or the other.
+
+mod debezium;
+mod measure;
+mod orders;
+mod recvlogical;
+mod report;
+mod weir;
+
+use clap::{Args, ValueEnum, value_parser};
+use weir_tests::{Database, Jvm, Kafka, Postgres, Process, unique_name};
+
+use self::measure::Measurement;
+use self::report::Series;
+
+#[derive(Args)]
+pub struct Options {
+    /// Rows in each load
+    #[arg(long, default_value_t = 1_000_000, value_parser = value_parser!(u64).range(1_000..))]
+    rows: u64,
+    /// Rows written in each transaction
+    #[arg(long, default_value_t = 100, value_parser = value_parser!(u64).range(1..))]
+    transaction_rows: u64,
+    /// Measured runs of each program
+    #[arg(long, default_value_t = 3, value_parser = value_parser!(u8).range(1..=20))]
+    runs: u8,
+    /// Only these loads
+    #[arg(long, value_delimiter = ',')]
+    loads: Vec<Load>,
+    /// Only these programs
+    #[arg(long, value_delimiter = ',')]
+    programs: Vec<Contender>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Load {
+    /// Drain a backlog of inserts from the log
+    PostgresStream,
+    /// Read a full table
+    PostgresSnapshot,
+}
+
+impl Load {
+    fn title(self) -> &'static str {
+        match self {
+            Self::PostgresStream => "PostgreSQL stream",
+            Self::PostgresSnapshot => "PostgreSQL snapshot",
+        }
+    }
+
+    fn is_stream(self) -> bool {
+        self == Self::PostgresStream
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Contender {
+    Weir,
+    Debezium,
+    /// The same as `weir`, to show the noise
+    WeirAgain,
+    PgRecvlogical,
+}
+
+/// A run that has taken its place in the log, and can start once the rows are written.
+type Prepared<'a> = Box<dyn FnOnce() -> Measurement + 'a>;
+
+impl Contender {
+    fn title(self) -> &'static str {
+        match self {
+            Self::Weir => "Weir",
+            Self::Debezium => "Debezium",
+            Self::WeirAgain => "Weir, again",
+            Self::PgRecvlogical => "`pg_recvlogical`",
+        }
+    }
+
+    fn takes(self, load: Load) -> bool {
+        self != Self::PgRecvlogical || load == Load::PostgresStream
+    }
+
+    fn prepare(self, trial: Trial<'_>) -> Prepared<'_> {
+        match self {
+            Self::Weir | Self::WeirAgain => weir::prepare(trial),
+            Self::Debezium => debezium::prepare(trial),
+            Self::PgRecvlogical => recvlogical::prepare(trial),
+        }
+    }
+}
+
+/// One run of one program.
+struct Trial<'a> {
+    /// Of its pipeline, slot and publication, and the prefix of its topic.
+    name: String,
+    load: Load,
+    options: &'a Options,
+    database: &'a Database,
+    kafka: &'a Kafka,
+}
+
+impl Trial<'_> {
+    /// Measures the program that `start` starts until every row is in the topic, then stops it and checks them all.
+    fn publish(&self, envelope: &orders::Envelope, start: impl FnOnce() -> Process) -> Measurement {
+        let topic = format!("{}.orders", self.name);
+        self.kafka.create_topic(&topic, 1, &[]);
+        let reader = self.kafka.reader(&topic);
+        let (measurement, process) = measure::until_counted(self.options.rows, start, || reader.end_offsets());
+        process.terminate();
+        orders::verify(reader, self.options.rows, envelope);
+        self.kafka.delete_topic(&topic);
+        measurement
+    }
+
+    /// A publication and a slot, for a program that does not make its own before the rows are written.
+    fn create_slot(&self) {
+        self.database.execute(&format!("CREATE PUBLICATION {} FOR TABLE public.orders", self.name));
+        self.database.execute(&format!("SELECT pg_create_logical_replication_slot('{}', 'pgoutput')", self.name));
+    }
+}
+
+pub fn run(options: &Options) {
+    if cfg!(debug_assertions) {
+        eprintln!("This is a debug build, so Weir's figures mean nothing. `make bench` makes a release build.");
+    }
+    // Neither server may start work of its own in the middle of a run.
+    let postgres = Postgres::builder()
+        .setting("autovacuum", "off")
+        .setting("checkpoint_timeout", "1d")
+        .setting("max_wal_size", "64GB")
+        .start();
+    let kafka = Kafka::builder()
+        .jvm(Jvm::Production { initial_heap: "1G", max_heap: "1G" })
+        .property("log.segment.delete.delay.ms", "0")
+        .start();
+
+    let loads = chosen(&options.loads).into_iter();
+    let results: Vec<_> = loads.map(|load| (load, run_load(load, options, &postgres.database(), &kafka))).collect();
+    println!(
+        "{} rows, {} to a transaction; PostgreSQL {}; {} cores; runs: {}. Each figure is the median (least to greatest).\n",
+        options.rows,
+        options.transaction_rows,
+        Postgres::major_version(),
+        std::thread::available_parallelism().map_or(1, usize::from),
+        options.runs,
+    );
+    print!("{}", report::table(&results));
+}
+
+fn run_load(load: Load, options: &Options, database: &Database, kafka: &Kafka) -> Vec<Series> {
+    let mut contenders = chosen(&options.programs);
+    contenders.retain(|contender| contender.takes(load));
+    let prepare =
+        |contender: Contender| contender.prepare(Trial { name: unique_name("shop"), load, options, database, kafka });
+
+    eprintln!("{}: preparing", load.title());
+    orders::create_table(database);
+    let warm_up = contenders.first().copied().map(prepare);
+    // Each round starts one program further on, so that none always follows the same other.
+    let order = (0..usize::from(options.runs)).flat_map(|round| round..round + contenders.len());
+    let runs: Vec<_> = order.map(|turn| turn % contenders.len()).map(|at| (at, prepare(contenders[at]))).collect();
+    orders::write(database, options.rows, options.transaction_rows);
+
+    if let Some(run) = warm_up {
+        eprintln!("{}: warm-up, not counted: {}", load.title(), run());
+    }
+    let mut series: Vec<_> = contenders.iter().map(|&contender| Series { contender, runs: Vec::new() }).collect();
+    for (at, run) in runs {
+        let measurement = run();
+        eprintln!("{}: {}: {measurement}", load.title(), contenders[at].title());
+        series[at].runs.push(measurement);
+    }
+    series
+}
+
+/// The cases named on the command line, or all of them.
+fn chosen<T: ValueEnum + PartialEq>(named: &[T]) -> Vec<T> {
+    T::value_variants().iter().filter(|case| named.is_empty() || named.contains(case)).cloned().collect()
+}

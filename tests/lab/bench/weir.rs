@@ -1,0 +1,28 @@
+//! Weir, with its default settings.
+
+use weir_tests::Runtime;
+
+use super::orders::Envelope;
+use super::{Prepared, Trial};
+
+pub fn prepare(trial: Trial<'_>) -> Prepared<'_> {
+    let runtime = Runtime::new();
+    let Trial { name, database, kafka, .. } = &trial;
+    let mut command = format!(
+        "run --name {name} --source {} --table public.orders \
+         --transform mask --set columns=email \
+         --transform drop --set columns=card \
+         --transform route --set pattern=public\\.(.*) --set replacement={name}.$1 \
+         --kafka {} --state-dir state",
+        database.url(),
+        kafka.bootstrap(),
+    );
+    if trial.load.is_stream() {
+        command += " --opt snapshotMode=never";
+        // A first run, on the empty table, makes the slot and the checkpoint.
+        runtime.run(command.split(' ').chain(["--until-caught-up"])).expect_success();
+    }
+    let operation = if trial.load.is_stream() { "INSERT" } else { "READ" };
+    let envelope = Envelope { row_field: "data", operation_field: "operation", operation };
+    Box::new(move || trial.publish(&envelope, || runtime.start(command.split(' '))))
+}
