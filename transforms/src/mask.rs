@@ -100,9 +100,8 @@ fn last(text: &str, keep: usize) -> Option<&str> {
 fn at_domain(text: &str) -> Option<&str> {
     const MAX_LABEL: usize = 63;
     let (local, domain) = text.split_once('@')?;
-    let is_label = |label: &str| {
-        (1..=MAX_LABEL).contains(&label.len()) && label.chars().all(|c| c.is_alphanumeric() || c == '-')
-    };
+    let is_label =
+        |label: &str| (1..=MAX_LABEL).contains(&label.len()) && label.chars().all(|c| c.is_alphanumeric() || c == '-');
     let is_address = !local.is_empty()
         && !local.contains(char::is_whitespace)
         && domain.split('.').all(is_label)

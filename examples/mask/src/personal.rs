@@ -50,7 +50,9 @@ mod tests {
 
     #[test]
     fn parts_of_words_do_not() {
-        for name in ["discard", "cardinality", "isDiscarded", "microphone", "hotel", "company", "id", "national", "", "_"] {
+        for name in
+            ["discard", "cardinality", "isDiscarded", "microphone", "hotel", "company", "id", "national", "", "_"]
+        {
             assert!(!is_personal(name), "{name}");
         }
     }

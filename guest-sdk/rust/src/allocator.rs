@@ -33,10 +33,11 @@ fn class(size: usize, align: usize) -> Option<usize> {
     (size <= LARGEST && align <= ALIGN).then(|| (size.max(SMALLEST).next_power_of_two() / SMALLEST).ilog2() as usize)
 }
 
+// Inlined at every allocation, these would swell the component, whose size sets its start-up time.
 // SAFETY: a block of a class is at least as large and as aligned as any layout of that class, and is
 // on a list only between its `dealloc` and its next `alloc`. All other layouts go to `System`.
 unsafe impl GlobalAlloc for FreeLists {
-    #[inline]
+    #[inline(never)]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         let Some(class) = class(layout.size(), layout.align()) else {
             // SAFETY: the caller's layout is passed on.
@@ -52,7 +53,7 @@ unsafe impl GlobalAlloc for FreeLists {
         block
     }
 
-    #[inline]
+    #[inline(never)]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         match class(layout.size(), layout.align()) {
             // SAFETY: the block is no longer in use, and has the room and alignment for an address.
@@ -62,6 +63,7 @@ unsafe impl GlobalAlloc for FreeLists {
         }
     }
 
+    #[inline(never)]
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         match (class(layout.size(), layout.align()), class(size, layout.align())) {
             // SAFETY: `System` gave this block for this layout.

@@ -38,7 +38,8 @@ impl Entry {
         if schema.get("properties").is_some() && schema.get("oneOf").or(schema.get("anyOf")).is_none() {
             schema.ensure_object().entry("additionalProperties").or_insert(false.into());
         }
-        let members = [("name", self.name.into()), ("description", self.description.into()), ("settings", schema.to_value())];
+        let members =
+            [("name", self.name.into()), ("description", self.description.into()), ("settings", schema.to_value())];
         members.into_iter().collect::<serde_json::Value>()
     }
 }

@@ -151,7 +151,12 @@ impl<'a> Plan<'a> {
     fn declare_write(&mut self, column: Column, paths: Vec<String>, effect: &Effect) {
         let Some(writes) = &mut self.declared.writes else { return };
         let Some(earlier) = writes.iter_mut().find(|write| write.column.name == column.name) else {
-            return writes.push(wit::Write { column, keeps_distinct: effect.keeps_distinct, hides: effect.hides, paths });
+            return writes.push(wit::Write {
+                column,
+                keeps_distinct: effect.keeps_distinct,
+                hides: effect.hides,
+                paths,
+            });
         };
         // Two changes to one column promise only what both do.
         earlier.keeps_distinct &= effect.keeps_distinct;

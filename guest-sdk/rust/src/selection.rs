@@ -35,7 +35,9 @@ impl FromStr for ColumnName {
 
 impl<'de> serde::Deserialize<'de> for ColumnName {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        String::deserialize(deserializer)?.parse().map_err(|_| D::Error::invalid_value(Unexpected::Other("text"), &FORM))
+        String::deserialize(deserializer)?
+            .parse()
+            .map_err(|_| D::Error::invalid_value(Unexpected::Other("text"), &FORM))
     }
 }
 

@@ -64,8 +64,12 @@ impl de::Error for Problem {
         let expected = expected.to_string();
         let plain = match expected.as_str() {
             "a sequence" => "a list",
-            "u8" | "u16" | "u32" | "u64" | "usize" => return Self::new(format!("expected a whole number from 0 that fits {expected}")),
-            "i8" | "i16" | "i32" | "i64" | "isize" => return Self::new(format!("expected a whole number that fits {expected}")),
+            "u8" | "u16" | "u32" | "u64" | "usize" => {
+                return Self::new(format!("expected a whole number from 0 that fits {expected}"));
+            }
+            "i8" | "i16" | "i32" | "i64" | "isize" => {
+                return Self::new(format!("expected a whole number that fits {expected}"));
+            }
             "f32" | "f64" => "a number",
             other => other,
         };
@@ -81,7 +85,11 @@ impl de::Error for Problem {
     }
 
     fn unknown_field(field: &str, expected: &'static [&'static str]) -> Self {
-        let known = if expected.is_empty() { "there are none".to_owned() } else { format!("the settings are {}", listed(expected)) };
+        let known = if expected.is_empty() {
+            "there are none".to_owned()
+        } else {
+            format!("the settings are {}", listed(expected))
+        };
         Self::new(format!("unknown setting `{field}`; {known}"))
     }
 
@@ -148,7 +156,8 @@ fn is_quoted(value: Value, message: &str) -> bool {
             let text = value.text().unwrap_or_default();
             let escaped = text.escape_debug().to_string();
             let stands_alone = |(at, found): (usize, &str)| {
-                !message[..at].ends_with(char::is_alphanumeric) && !message[at + found.len()..].starts_with(char::is_alphanumeric)
+                !message[..at].ends_with(char::is_alphanumeric)
+                    && !message[at + found.len()..].starts_with(char::is_alphanumeric)
             };
             !text.is_empty() && [&*text, &escaped].iter().any(|form| message.match_indices(form).any(stands_alone))
         }
@@ -203,9 +212,7 @@ impl<'de> de::Deserializer<'de> for Setting<'_> {
     ) -> Result<V::Value, Problem> {
         self.locate(match self.value.shape() {
             Shape::String => visitor.visit_enum(self.value.text()?.into_deserializer()),
-            Shape::Object => {
-                visitor.visit_enum(MapAccessDeserializer::new(Members::new(self.members()?)))
-            }
+            Shape::Object => visitor.visit_enum(MapAccessDeserializer::new(Members::new(self.members()?))),
             _ => Err(Problem::unknown_variant("", variants)),
         })
     }

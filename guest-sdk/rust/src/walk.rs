@@ -76,7 +76,11 @@ impl Walk<'_, '_> {
             }
             Shape::Number | Shape::Boolean => {}
         }
-        if reached || takes_lone_value(paths) { Ok((self.change)(value, Output(self.out))?.0) } else { Ok(Verdict::Kept) }
+        if reached || takes_lone_value(paths) {
+            Ok((self.change)(value, Output(self.out))?.0)
+        } else {
+            Ok(Verdict::Kept)
+        }
     }
 
     /// Rewrites the JSON that a string holds, and quotes the result again.

@@ -59,7 +59,9 @@ fn pieces(replacement: &str, regex: &Regex) -> Result<Vec<Piece>, &'static str> 
                 if index >= regex.captures_len() {
                     return Err(NO_GROUP);
                 }
-                while let Some(next) = chars.peek().and_then(digit).filter(|next| index * 10 + next < regex.captures_len()) {
+                while let Some(next) =
+                    chars.peek().and_then(digit).filter(|next| index * 10 + next < regex.captures_len())
+                {
                     index = index * 10 + next;
                     chars.next();
                 }

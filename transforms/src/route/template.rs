@@ -1,10 +1,13 @@
 //! Makes a topic from a template such as `orders.{tenant_id}.{date:%Y%m}`.
 
+use std::fmt::Write as _;
+
 use jiff::Timestamp;
-use jiff::fmt::strtime::BrokenDownTime;
+use jiff::tz::Offset;
 use weir_sdk::{ColumnName, Error, Event, Parts, Plan, Result, Selection, Shape};
 
 const DEFAULT_DATE: &str = "%Y%m%d";
+const DATE_FORM: &str = "write a date as in {date:%Y%m%d}, with %Y, %y, %m, %d, %F, %j, %G, %V, %H, %M or %S";
 const LEGAL: &str = "a topic can hold only ASCII letters, digits, `.`, `_` and `-`";
 
 pub struct Template(Vec<Piece>);
@@ -63,7 +66,8 @@ impl Template {
                 Piece::Text(text) => topic.push_str(text),
                 Piece::Topic => topic.push_str(super::current_topic(event)?),
                 Piece::Date(format) => {
-                    write_date(format, event.timestamp_micros(), &mut topic).ok_or("the event's time is out of range")?;
+                    write_date(format, event.timestamp_micros(), &mut topic)
+                        .ok_or("the event's time is out of range")?;
                 }
                 Piece::Column(name, selection) => write_column(name, selection, event, &mut topic)?,
             }
@@ -87,8 +91,8 @@ impl Piece {
             }),
             ("date", format) => {
                 let (format, mut sample) = (format.unwrap_or(DEFAULT_DATE), String::new());
-                write_date(format, 0, &mut sample).ok_or("a date format is not valid; write it as in {date:%Y%m%d}")?;
-                if sample.is_empty() || !is_legal(&sample) {
+                write_date(format, 0, &mut sample).filter(|()| format.contains('%')).ok_or(DATE_FORM)?;
+                if !is_legal(&sample) {
                     return Err(format!("a date format does not fit: {LEGAL}").into());
                 }
                 Ok(Self::Date(format.to_owned()))
@@ -106,8 +110,35 @@ impl Piece {
     }
 }
 
+/// Knows only the numeric fields: a whole `strftime` would add much to the component's size.
 fn write_date(format: &str, micros: i64, topic: &mut String) -> Option<()> {
-    BrokenDownTime::from(Timestamp::from_microsecond(micros).ok()?).format(format, topic).ok()
+    let time = Offset::UTC.to_datetime(Timestamp::from_second(micros.div_euclid(1_000_000)).ok()?);
+    let mut chars = format.chars();
+    while let Some(c) = chars.next() {
+        if c != '%' {
+            topic.push(c);
+            continue;
+        }
+        let (number, width): (i16, usize) = match chars.next()? {
+            'Y' => (time.year(), 4),
+            'y' => (time.year().rem_euclid(100), 2),
+            'm' => (time.month().into(), 2),
+            'd' => (time.day().into(), 2),
+            'j' => (time.day_of_year(), 3),
+            'G' => (time.iso_week_date().year(), 4),
+            'V' => (time.iso_week_date().week().into(), 2),
+            'H' => (time.hour().into(), 2),
+            'M' => (time.minute().into(), 2),
+            'S' => (time.second().into(), 2),
+            'F' => {
+                write_date("%Y-%m-%d", micros, topic)?;
+                continue;
+            }
+            _ => return None,
+        };
+        write!(topic, "{number:0width$}").ok()?;
+    }
+    Some(())
 }
 
 fn write_column(name: &ColumnName, selection: &Selection, event: &Event, topic: &mut String) -> Result<()> {
@@ -130,7 +161,11 @@ fn write_column(name: &ColumnName, selection: &Selection, event: &Event, topic: 
             Err(format!("cannot make the topic: {unfit}").into())
         })?;
     }
-    if found { Ok(()) } else { Err(format!("column `{name}`: cannot make the topic: the event does not carry it", name = name.as_str()).into()) }
+    if found {
+        Ok(())
+    } else {
+        Err(format!("column `{name}`: cannot make the topic: the event does not carry it", name = name.as_str()).into())
+    }
 }
 
 fn is_legal(text: &str) -> bool {
