@@ -98,15 +98,17 @@ fn last(text: &str, keep: usize) -> Option<&str> {
 
 /// The `@domain` of one bare address. The test is strict, since whatever passes it is published.
 fn at_domain(text: &str) -> Option<&str> {
-    const MAX_LABEL: usize = 63;
-    let (local, domain) = text.split_once('@')?;
-    let is_label =
-        |label: &str| (1..=MAX_LABEL).contains(&label.len()) && label.chars().all(|c| c.is_alphanumeric() || c == '-');
-    let is_address = !local.is_empty()
-        && !local.contains(char::is_whitespace)
-        && domain.split('.').all(is_label)
-        && domain.rsplit_once('.')?.1.starts_with(char::is_alphabetic);
-    is_address.then(|| &text[local.len()..])
+    let at = text.bytes().position(|byte| byte == b'@' || byte <= b' ').filter(|&at| at > 0)?;
+    // The first character of the label being read, and whether a label came before it.
+    let (mut first, mut dotted) = (None, false);
+    for c in text[at..].strip_prefix('@')?.chars() {
+        match c {
+            '.' if first.is_some() => (first, dotted) = (None, true),
+            _ if c == '-' || c.is_alphanumeric() => first = first.or(Some(c)),
+            _ => return None,
+        }
+    }
+    (dotted && first?.is_alphabetic()).then(|| &text[at..])
 }
 
 fn zero(value: Value, out: Output) -> Result<Done> {

@@ -1,91 +1,84 @@
 //! Collects what a transform changes in one event, and turns it into a patch.
 
-use std::ops::Range;
-
-use crate::output::Verdict;
+use crate::output::{Verdict, label};
 use crate::selection::Target;
 use crate::walk::Change;
 use crate::{Result, ToJson, wit};
 
-/// The columns set in one image. Its buffers serve a whole batch.
+/// The columns set in one image.
 #[derive(Clone, Default)]
 pub(crate) struct Edits {
-    /// Names and values, end to end.
+    /// The patch as it will be sent, but for its closing brace.
     text: String,
-    spans: Vec<Span>,
-}
-
-#[derive(Clone)]
-struct Span {
-    name: Range<usize>,
-    json: Range<usize>,
+    /// The lengths of each member's label and value. One byte, `{` or `,`, comes before each.
+    members: Vec<(usize, usize)>,
 }
 
 impl Edits {
     pub fn set(&mut self, name: &str, value: &dyn ToJson) {
-        let start = self.text.len();
+        let label = label(name);
+        self.forget(&label);
+        let start = self.open(&label);
         value.write_json(&mut self.text);
-        self.record(self.position(name), name, start);
+        self.members.push((label.len(), self.text.len() - start));
     }
 
     /// Changes a column, starting from an earlier edit if there is one, so that changes add up.
-    #[inline]
+    #[inline(always)]
     pub fn change(&mut self, target: &Target, original: &str, change: &mut Change) -> Result<Verdict> {
-        let name = &target.column.name;
-        let position = self.position(name);
-        let earlier = position.map(|index| self.text[self.spans[index].json.clone()].to_owned());
-        let current = earlier.as_deref().unwrap_or(original);
-        let start = self.text.len();
-        let verdict = target.rewrite(current, &mut self.text, change)?;
-        if verdict == Verdict::Set && self.text[start..] != *current {
-            self.record(position, name, start);
-        }
-        Ok(verdict)
-    }
-
-    #[inline]
-    fn position(&self, name: &str) -> Option<usize> {
-        self.spans.iter().position(|span| self.text.as_bytes()[span.name.clone()] == *name.as_bytes())
-    }
-
-    /// Makes the text from `start` on the value of `name`.
-    #[inline]
-    fn record(&mut self, position: Option<usize>, name: &str, start: usize) {
-        let json = start..self.text.len();
-        match position {
-            Some(index) => self.spans[index].json = json,
-            None => {
-                self.text.push_str(name);
-                self.spans.push(Span { name: json.end..self.text.len(), json });
+        let earlier = if self.members.is_empty() { None } else { self.forget(&target.label) };
+        let before = self.text.len();
+        let start = self.open(&target.label);
+        let verdict = target.rewrite(earlier.as_deref().unwrap_or(original), &mut self.text, change);
+        let is_set = verdict == Ok(Verdict::Set);
+        match earlier {
+            None if !is_set || self.text.as_bytes()[start..] == *original.as_bytes() => {
+                self.text.truncate(before);
+                return verdict;
             }
+            Some(earlier) if !is_set => self.text.replace_range(start.., &earlier),
+            _ => {}
         }
+        self.members.push((target.label.len(), self.text.len() - start));
+        verdict
     }
 
-    fn forget(&mut self, name: &str) {
-        if let Some(index) = self.position(name) {
-            self.spans.remove(index);
+    /// Starts a member, and gives the place where its value goes.
+    #[inline(always)]
+    fn open(&mut self, label: &str) -> usize {
+        self.text.push(if self.members.is_empty() { '{' } else { ',' });
+        self.text.push_str(label);
+        self.text.len()
+    }
+
+    /// Takes a member out, and gives its value.
+    fn forget(&mut self, label: &str) -> Option<String> {
+        let mut end = 0;
+        let index = self.members.iter().position(|&(label_len, value_len)| {
+            let start = end + 1;
+            end = start + label_len + value_len;
+            self.text.as_bytes()[start..start + label_len] == *label.as_bytes()
+        })?;
+        let start = end - self.members.remove(index).1;
+        let value = self.text[start..end].to_owned();
+        self.text.replace_range(start - label.len() - 1..end, "");
+        if !self.text.is_empty() {
+            self.text.replace_range(..1, "{");
         }
+        Some(value)
     }
 
     /// The object of the columns set, which are then forgotten.
-    #[inline]
+    #[inline(always)]
     fn take(&mut self) -> Option<String> {
-        let object = (!self.spans.is_empty()).then(|| {
-            // The exact size, unless a name needs escapes: handing it over would shrink a larger one.
-            let size: usize = self.spans.iter().map(|span| span.name.len() + span.json.len() + 4).sum();
-            let mut object = String::with_capacity(size + 1);
-            for span in &self.spans {
-                object.push(if object.is_empty() { '{' } else { ',' });
-                self.text[span.name.clone()].write_json(&mut object);
-                object.push(':');
-                object.push_str(&self.text[span.json.clone()]);
-            }
-            object.push('}');
-            object
-        });
-        self.text.clear();
-        self.spans.clear();
-        object
+        if self.members.is_empty() {
+            return None;
+        }
+        self.members.clear();
+        self.text.push('}');
+        // The next patch is likely the same size, and then neither grows nor shrinks.
+        let next = String::with_capacity(self.text.len());
+        Some(std::mem::replace(&mut self.text, next))
     }
 }
 
@@ -94,7 +87,7 @@ pub(crate) struct Changes {
     pub data: Edits,
     pub old_data: Edits,
     /// All else, which most events do without.
-    rest: Option<wit::Patch>,
+    rest: Option<Box<wit::Patch>>,
 }
 
 const NO_CHANGE: wit::Patch = wit::Patch {
@@ -111,7 +104,7 @@ const NO_CHANGE: wit::Patch = wit::Patch {
 
 impl Changes {
     pub fn rest(&mut self) -> &mut wit::Patch {
-        self.rest.get_or_insert(NO_CHANGE)
+        self.rest.get_or_insert_with(|| Box::new(NO_CHANGE))
     }
 
     pub fn remove(&mut self, name: &str) {
@@ -121,22 +114,20 @@ impl Changes {
         }
     }
 
-    /// The patch, unless nothing changed. Either way this is then ready for another event.
-    #[inline]
-    pub fn take(&mut self) -> Option<wit::Patch> {
-        let rest = self.rest.take();
-        for name in rest.iter().flat_map(|patch| &patch.remove).flatten() {
-            self.data.forget(name);
-            self.old_data.forget(name);
-        }
-        match (self.data.take(), self.old_data.take(), rest) {
-            (None, None, None) => None,
-            (data, old_data, None) => Some(wit::Patch { data, old_data, ..NO_CHANGE }),
-            (data, old_data, Some(rest)) => Some(wit::Patch { data, old_data, ..rest }),
-        }
+    pub fn is_empty(&self) -> bool {
+        self.data.members.is_empty() && self.old_data.members.is_empty() && self.rest.is_none()
     }
 
-    pub fn into_patch(mut self) -> wit::Patch {
-        self.take().unwrap_or(NO_CHANGE)
+    /// The patch. This is then ready for another event.
+    #[inline(always)]
+    pub fn take(&mut self) -> wit::Patch {
+        let Some(rest) = self.rest.take() else {
+            return wit::Patch { data: self.data.take(), old_data: self.old_data.take(), ..NO_CHANGE };
+        };
+        for label in rest.remove.iter().flatten().map(|name| label(name)) {
+            self.data.forget(&label);
+            self.old_data.forget(&label);
+        }
+        wit::Patch { data: self.data.take(), old_data: self.old_data.take(), ..*rest }
     }
 }

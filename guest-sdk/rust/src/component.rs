@@ -61,7 +61,8 @@ impl Bound {
     }
 
     pub fn apply(&self, events: &[wit::Event]) -> Vec<wit::Outcome> {
-        event::apply_all(&self.table, events, &self.apply)
+        let one_column = matches!(self.plan.reads.as_deref(), Some([_]));
+        event::apply_all(&self.table, one_column, events, &*self.apply)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use crate::changes::Changes;
 use crate::output::Verdict;
+use crate::selection::Target;
 use crate::walk::Change;
 use crate::{Done, Error, Header, Operation, Output, Payload, Result, Row, Selection, Table, ToJson, Value, wit};
 
@@ -20,6 +21,8 @@ pub enum Image {
 /// [`Plan`](crate::Plan) reads it. The methods that write need the plan to declare it.
 pub struct Event<'a> {
     table: &'a Table,
+    /// Whether the plan reads just one column.
+    one_column: bool,
     input: &'a wit::Event,
     changes: Changes,
     discarded: bool,
@@ -118,14 +121,26 @@ impl<'a> Event<'a> {
     }
 
     fn rewrite(&mut self, selection: &Selection, change: &mut Change) -> Result<()> {
-        for (image, row) in [(Image::Data, &self.input.data), (Image::OldData, &self.input.old_data)] {
-            let Some(row) = row else { continue };
-            selection.each_in(row, |target, json| {
-                if self.edits(image).change(target, json, change)? == Verdict::Removed {
-                    self.changes.remove(&target.column.name);
-                }
-                Ok(())
-            })?;
+        if let Some(row) = &self.input.data {
+            self.rewrite_row(Image::Data, row, selection, change)?;
+        }
+        if let Some(row) = &self.input.old_data {
+            self.rewrite_row(Image::OldData, row, selection, change)?;
+        }
+        Ok(())
+    }
+
+    fn rewrite_row(&mut self, image: Image, row: &str, selection: &Selection, change: &mut Change) -> Result<()> {
+        match self.one_column.then(|| selection.alone_in(row)).flatten() {
+            Some((target, json)) => self.rewrite_column(image, target, json, change),
+            None => selection.each_in(row, |target, json| self.rewrite_column(image, target, json, change)),
+        }
+    }
+
+    #[inline(always)]
+    fn rewrite_column(&mut self, image: Image, target: &Target, json: &str, change: &mut Change) -> Result<()> {
+        if self.edits(image).change(target, json, change)? == Verdict::Removed {
+            self.changes.remove(&target.column.name);
         }
         Ok(())
     }
@@ -205,11 +220,11 @@ impl<'a> Event<'a> {
         let shared = std::mem::take(&mut self.changes);
         let mut parts = Vec::new();
         for item in items {
-            let mut part = Event { changes: shared.clone(), ..Event::new(self.table, self.input) };
+            let mut part = Event { changes: shared.clone(), ..Event::new(self.table, self.one_column, self.input) };
             make(item, &mut part)?;
             if part.parts.is_none() && !part.discarded {
-                parts.push(part.changes.into_patch());
-            } else if let wit::Outcome::Split(nested) = part.finish()? {
+                parts.push(part.changes.take());
+            } else if let wit::Outcome::Split(nested) = part.finish_unusual()? {
                 parts.extend(nested);
             }
         }
@@ -217,37 +232,42 @@ impl<'a> Event<'a> {
         Ok(())
     }
 
-    fn new(table: &'a Table, input: &'a wit::Event) -> Self {
-        Self { table, input, changes: Changes::default(), discarded: false, parts: None }
+    fn new(table: &'a Table, one_column: bool, input: &'a wit::Event) -> Self {
+        Self { table, one_column, input, changes: Changes::default(), discarded: false, parts: None }
     }
 
-    /// The outcome. This is then ready for another event.
-    #[inline]
-    fn finish(&mut self) -> Result<wit::Outcome> {
-        Ok(match (std::mem::take(&mut self.discarded), self.parts.take(), self.changes.take()) {
-            (true, ..) => wit::Outcome::Discard,
-            (_, None, None) => wit::Outcome::Keep,
-            (_, None, Some(patch)) => wit::Outcome::Edit(patch),
-            (_, Some(parts), None) if parts.is_empty() => wit::Outcome::Discard,
-            (_, Some(parts), None) => wit::Outcome::Split(parts),
+    /// The outcome of an event that was discarded or split. This is then ready for another event.
+    #[inline(never)]
+    fn finish_unusual(&mut self) -> Result<wit::Outcome> {
+        let changes = std::mem::take(&mut self.changes);
+        match (std::mem::take(&mut self.discarded), self.parts.take()) {
             // Going on would lose the change, which could be a mask.
-            (_, Some(_), Some(_)) => return Err(Error::new("the transform changed an event after splitting it")),
-        })
+            (false, Some(_)) if !changes.is_empty() => Err("the transform changed an event after splitting it".into()),
+            (false, Some(parts)) if !parts.is_empty() => Ok(wit::Outcome::Split(parts)),
+            _ => Ok(wit::Outcome::Discard),
+        }
     }
 }
 
 /// Runs `apply` on each event of a batch.
 pub(crate) fn apply_all(
     table: &Table,
+    one_column: bool,
     inputs: &[wit::Event],
     apply: &dyn Fn(&mut Event) -> Result<()>,
 ) -> Vec<wit::Outcome> {
     let Some(first) = inputs.first() else { return Vec::new() };
-    let mut event = Event::new(table, first);
+    let mut event = Event::new(table, one_column, first);
     let outcomes = inputs.iter().map(|input| {
         event.input = input;
         let applied = apply(&mut event);
-        applied.and(event.finish()).unwrap_or_else(|error| wit::Outcome::Fail(error.to_string()))
+        if applied.is_err() || event.discarded || event.parts.is_some() {
+            applied.and(event.finish_unusual()).unwrap_or_else(|error| wit::Outcome::Fail(error.to_string()))
+        } else if event.changes.is_empty() {
+            wit::Outcome::Keep
+        } else {
+            wit::Outcome::Edit(event.changes.take())
+        }
     });
     outcomes.collect()
 }

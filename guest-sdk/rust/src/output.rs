@@ -44,8 +44,7 @@ impl Json {
             if index > 0 {
                 text.push(',');
             }
-            name.as_ref().write_json(&mut text);
-            text.push(':');
+            text.push_str(&label(name.as_ref()));
             value.write_json(&mut text);
         }
         text.push('}');
@@ -97,6 +96,14 @@ impl Output<'_> {
     pub fn remove(self) -> Result<Done> {
         Ok(Done(Verdict::Removed))
     }
+}
+
+/// A member's quoted name and its colon.
+pub(crate) fn label(name: &str) -> String {
+    let mut label = String::with_capacity(name.len() + 3);
+    name.write_json(&mut label);
+    label.push(':');
+    label
 }
 
 fn escape(mut text: &str, out: &mut String) {

@@ -145,7 +145,7 @@ impl<'a> Plan<'a> {
 
     /// Declares a column that is added or overwritten with [`Event::set`](crate::Event::set).
     pub fn write(&mut self, column: Column, effect: Effect) {
-        self.declare_write(effect.on(&Target { column, paths: Vec::new() }), Vec::new(), &effect);
+        self.declare_write(effect.on(&Target::new(column, Vec::new())), Vec::new(), &effect);
     }
 
     fn declare_write(&mut self, column: Column, paths: Vec<String>, effect: &Effect) {

@@ -7,7 +7,7 @@ use std::str::FromStr;
 use serde::de::{Error as _, Unexpected};
 
 use crate::json::{Entries, find_from};
-use crate::output::Verdict;
+use crate::output::{Verdict, label};
 use crate::walk::{self, Change, Segment};
 use crate::{Column, Error, Output, Result, Row, Table, Value};
 
@@ -55,13 +55,19 @@ impl schemars::JsonSchema for ColumnName {
 #[derive(Clone, Debug)]
 pub(crate) struct Target {
     pub column: Column,
+    /// What comes before the column's value in a row.
+    pub label: String,
     /// Empty for the whole value.
     pub paths: Vec<Vec<Segment>>,
 }
 
 impl Target {
+    pub fn new(column: Column, paths: Vec<Vec<Segment>>) -> Self {
+        Self { label: label(&column.name), column, paths }
+    }
+
     /// Runs `change` on the selected places of this column's value.
-    #[inline]
+    #[inline(always)]
     pub fn rewrite(&self, json: &str, out: &mut String, change: &mut Change) -> Result<Verdict> {
         let value = Value { json, kind: &self.column.kind };
         let verdict = if self.paths.is_empty() {
@@ -88,14 +94,14 @@ impl Selection {
             if paths.iter().any(Vec::is_empty) {
                 paths.clear();
             }
-            Some(Target { column: column.clone(), paths })
+            Some(Target::new(column.clone(), paths))
         };
         Self(table.columns.iter().filter_map(target).collect())
     }
 
     pub(crate) fn whole(table: &Table, mut wanted: impl FnMut(&Column) -> bool) -> Self {
         let columns = table.columns.iter().filter(|column| wanted(column));
-        Self(columns.map(|column| Target { column: column.clone(), paths: Vec::new() }).collect())
+        Self(columns.map(|column| Target::new(column.clone(), Vec::new())).collect())
     }
 
     /// Whether nothing in this table was selected.
@@ -114,6 +120,13 @@ impl Selection {
         self.each_in(row.json, |target, json| {
             target.rewrite(json, &mut unused, &mut |value, out| visit(value).and_then(|()| out.keep())).map(drop)
         })
+    }
+
+    /// The one selected column and its value, found without a scan in a row known to have one column.
+    #[inline(always)]
+    pub(crate) fn alone_in<'a>(&self, row: &'a str) -> Option<(&Target, &'a str)> {
+        let [target] = self.0.as_slice() else { return None };
+        Some((target, row.strip_prefix('{')?.strip_prefix(target.label.as_str())?.strip_suffix('}')?))
     }
 
     /// Calls `each` with every selected column that the object `row` has.

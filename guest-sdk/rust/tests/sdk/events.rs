@@ -210,3 +210,23 @@ fn numbers_are_written_as_messages_hold_them() {
         r#"[0.1,2,"NaN","-Infinity"]"#
     );
 }
+
+#[test]
+fn the_last_value_set_stands_and_a_removal_beats_it() {
+    let step = step!(
+        table(),
+        |plan| -> Selection {
+            plan.write_any();
+            plan.read(&names(&["a"]))
+        },
+        |a, event| {
+            for (name, value) in [("x", 1), ("a", 2), ("y", 3), ("z", 4), ("x", 5), ("y", 6)] {
+                event.set(name, value);
+            }
+            event.remove("z");
+            event.change(a, |_, out| out.keep())
+        }
+    );
+    let sent = step.unwrap().apply(Record::insert(r#"{"a":0}"#)).unwrap();
+    assert_eq!(sent, [Record::insert(r#"{"a":2,"x":5,"y":6}"#)]);
+}
