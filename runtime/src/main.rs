@@ -1,1 +1,53 @@
-fn main() {}
+//! `runtime`: Weir's command line.
+
+mod args;
+mod commands;
+mod demo;
+mod logs;
+mod progress;
+mod server;
+mod signals;
+
+use std::process::ExitCode;
+
+use weir_model::{Class, Error};
+use weir_pipeline::Secrets;
+
+use crate::args::{Cli, Command, TransformCommand};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Sources read and decode on these threads. Transforms have threads of their own.
+const MOST_REACTOR_THREADS: usize = 4;
+
+fn main() -> ExitCode {
+    let cli = Cli::read();
+    let secrets = Secrets::default();
+    let log = logs::start(cli.log_format, cli.log_level, secrets.clone());
+    match execute(cli.command, secrets, &log) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            log.last_words(&error);
+            ExitCode::from(if error.class == Class::Usage { 2 } else { 1 })
+        }
+    }
+}
+
+fn execute(command: Command, secrets: Secrets, log: &logs::Log) -> weir_model::Result<()> {
+    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_REACTOR_THREADS);
+    let reactor =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(threads).thread_name("reactor").enable_all().build();
+    let reactor = reactor.map_err(|error| Error::fatal(format!("cannot start: {error}")))?;
+    let context = commands::Context { reactor: reactor.handle().clone(), secrets };
+    let result = match command {
+        Command::Run(args) => context.run(args, log),
+        Command::Check(args) => context.check(args),
+        Command::Remove(args) => context.remove(args),
+        Command::Demo => demo::run(&context),
+        Command::Transform(TransformCommand::List { name }) => context.list_transforms(name.as_deref()),
+    };
+    // A thread may still wait for a server that is gone, and has nothing left to finish.
+    reactor.shutdown_background();
+    result
+}

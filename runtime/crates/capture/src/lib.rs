@@ -1,0 +1,21 @@
+//! Sources: where changes come from.
+//!
+//! A source decodes straight into batches and hands them to its [`Feed`]. It learns what is safely
+//! published only from the saved checkpoint, and never lets its server discard anything beyond that.
+
+mod admission;
+mod feed;
+mod file;
+mod ledger;
+mod numbers;
+mod postgres;
+mod settings;
+mod snapshot;
+mod source;
+mod status;
+
+pub use admission::{Admission, OnUnlisted};
+pub use feed::{Feed, Intake, Queued, Saved, feed};
+pub use settings::{SnapshotMode, SourceSettings};
+pub use source::{Source, Start};
+pub use status::{Backoff, SnapshotStatus, SourceStatus};

@@ -1,0 +1,25 @@
+//! The WebAssembly host.
+//!
+//! A [`Sandbox`] compiles a [`Guest`]. A [`Step`] is one of a guest's transforms with its settings,
+//! grant and limits, running on one thread. Binding it to a table gives a [`Bound`], which says what
+//! the step does there; the step is held to that for every event.
+
+mod abi;
+mod binding;
+mod cache;
+mod engine;
+mod grant;
+mod guest;
+mod handover;
+mod instance;
+mod limits;
+mod output;
+mod patch;
+mod step;
+
+pub use binding::{Bound, Effect, Write};
+pub use engine::Sandbox;
+pub use grant::{Allow, Grant};
+pub use guest::{Description, Guest};
+pub use limits::Limits;
+pub use step::{Failed, Run, Step, StepSettings};

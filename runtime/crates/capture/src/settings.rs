@@ -1,0 +1,73 @@
+//! What a pipeline says about its source.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use weir_model::Secret;
+use weir_names::Glob;
+
+use crate::Admission;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum SnapshotMode {
+    /// Publish a table's rows before its changes.
+    #[default]
+    Initial,
+    Never,
+}
+
+#[derive(Clone, Debug)]
+pub struct SourceSettings {
+    /// The pipeline's name: letters, digits, `_` and `-`.
+    pub pipeline: String,
+    /// A database URL, a file's path, or `-` for standard input.
+    pub url: Secret,
+    /// The folder that relative paths in `url` start from.
+    pub base: PathBuf,
+    pub tables: Vec<Glob>,
+    /// The key columns of a file of bare rows.
+    pub key: Vec<String>,
+    pub admission: Admission,
+    pub snapshot_mode: SnapshotMode,
+    /// The last match overrides `snapshot_mode`.
+    pub snapshot_modes: Vec<(Glob, SnapshotMode)>,
+    /// How many connections read a snapshot at once.
+    pub snapshot_readers: usize,
+    /// By default `weir_` and the pipeline's name.
+    pub slot: Option<String>,
+    /// A publication that someone else keeps. By default Weir keeps one, named like the slot.
+    pub publication: Option<String>,
+    /// Whether to take over a slot that exists although there is no checkpoint.
+    pub adopt_slot: bool,
+    /// Whether the slot is to be copied to standbys, where the server can do that.
+    pub failover: bool,
+    /// How long a server may stay silent before the connection counts as lost.
+    pub stall_timeout: Duration,
+}
+
+impl SourceSettings {
+    /// The defaults for everything but the pipeline's name and the URL.
+    pub fn new(pipeline: impl Into<String>, url: impl Into<String>) -> Self {
+        Self {
+            pipeline: pipeline.into(),
+            url: Secret::new(url),
+            base: PathBuf::new(),
+            tables: Vec::new(),
+            key: Vec::new(),
+            admission: Admission::default(),
+            snapshot_mode: SnapshotMode::Initial,
+            snapshot_modes: Vec::new(),
+            snapshot_readers: 2,
+            slot: None,
+            publication: None,
+            adopt_slot: false,
+            failover: false,
+            stall_timeout: Duration::from_secs(60),
+        }
+    }
+
+    pub fn snapshot_mode_of(&self, table: &str) -> SnapshotMode {
+        let own = self.snapshot_modes.iter().rfind(|(glob, _)| glob.matches(table));
+        own.map_or(self.snapshot_mode, |(_, mode)| *mode)
+    }
+}

@@ -1,0 +1,119 @@
+//! A table as the steps so far have left it.
+//!
+//! Values never move between steps: a shape says which slots of a row are visible, and under which
+//! names. Dropping or renaming a column therefore costs nothing for each event.
+
+use std::sync::Arc;
+
+use crate::{Column, Event, RowId, Rows, Table, json};
+
+/// A visible column and the slot that holds its values.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Field {
+    pub column: Column,
+    pub slot: usize,
+    /// `"name":`
+    label: String,
+}
+
+impl Field {
+    pub fn new(column: Column, slot: usize) -> Arc<Self> {
+        Arc::new(Self { label: json::quoted(&column.name) + ":", column, slot })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.column.name
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Shape {
+    /// As the source gave it. Its columns have the first slots.
+    pub table: Arc<Table>,
+    pub fields: Vec<Arc<Field>>,
+    pub key: Vec<Arc<Field>>,
+    /// Whether the key starts with `__table`.
+    pub table_in_key: bool,
+    /// For events that have no topic of their own.
+    pub topic: Arc<str>,
+    /// Whether some events may have a topic of their own.
+    pub topic_varies: bool,
+    /// Whether `fields` has every column that can turn up.
+    pub complete: bool,
+    /// The number of slots in use.
+    pub width: usize,
+}
+
+impl Shape {
+    pub fn new(table: Arc<Table>, topic: Arc<str>, table_in_key: bool) -> Self {
+        let fields: Vec<_> =
+            table.columns.iter().zip(0..).map(|(column, slot)| Field::new(column.clone(), slot)).collect();
+        let key = table.key.iter().map(|&index| fields[index].clone()).collect();
+        Self {
+            width: fields.len(),
+            complete: table.complete,
+            topic_varies: false,
+            table,
+            fields,
+            key,
+            table_in_key,
+            topic,
+        }
+    }
+
+    pub fn field(&self, name: &str) -> Option<&Arc<Field>> {
+        self.fields.iter().find(|field| field.name() == name)
+    }
+
+    pub fn is_key(&self, slot: usize) -> bool {
+        self.key.iter().any(|field| field.slot == slot)
+    }
+
+    /// A field in a slot of its own, not yet visible.
+    pub fn allot(&mut self, column: Column) -> Arc<Field> {
+        self.width += 1;
+        Field::new(column, self.width - 1)
+    }
+
+    pub fn topic_of<'a>(&'a self, event: &'a Event) -> &'a str {
+        event.parts.as_ref().and_then(|parts| parts.topic.as_deref()).unwrap_or(&self.topic)
+    }
+
+    /// Appends the key that the event's columns give, or returns the key column that it lacks.
+    #[inline]
+    pub fn write_key(&self, out: &mut String, rows: &Rows, event: &Event) -> Result<(), &Field> {
+        out.push('{');
+        if self.table_in_key {
+            out.push_str("\"__table\":");
+            json::write_string(out, &self.table.name);
+        }
+        for (index, field) in self.key.iter().enumerate() {
+            if index > 0 || self.table_in_key {
+                out.push(',');
+            }
+            out.push_str(&field.label);
+            out.push_str(rows.first(event.identifying_rows(), field.slot).ok_or(&**field)?);
+        }
+        out.push('}');
+        Ok(())
+    }
+}
+
+/// Appends an object of those of `fields` that the row has, and says whether there were any.
+#[inline]
+pub fn write_object(out: &mut String, fields: &[Arc<Field>], rows: &Rows, row: RowId) -> bool {
+    let mut any = false;
+    out.push('{');
+    for field in fields {
+        if let Some(value) = rows.get(row, field.slot) {
+            if any {
+                out.push(',');
+            }
+            out.push_str(&field.label);
+            out.push_str(value);
+            any = true;
+        }
+    }
+    out.push('}');
+    any
+}

@@ -1,0 +1,43 @@
+//! A table's schema at one moment.
+
+/// The most columns that a table may have, counting those that steps add.
+pub const MAX_COLUMNS: usize = 8192;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Column {
+    pub name: String,
+    /// A kind as transforms know it, such as `int64`, `decimal(12,2)` or `array<text>`.
+    pub kind: String,
+    pub nullable: bool,
+    /// Whether the source logs the column's old value when a row is updated or deleted.
+    pub in_before_image: bool,
+}
+
+impl Column {
+    /// A column about which nothing is known but its name.
+    pub fn untyped(name: impl Into<String>) -> Self {
+        Self { name: name.into(), kind: "any".into(), nullable: true, in_before_image: true }
+    }
+}
+
+/// Shared by all events that have this schema. A source makes a new one when the schema changes.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Table {
+    /// As selected: `schema.table` for PostgreSQL.
+    pub name: String,
+    pub columns: Vec<Column>,
+    /// Indexes into `columns`, in key order.
+    pub key: Vec<usize>,
+    /// False where the source has no schema, so that other events may have other columns.
+    pub complete: bool,
+}
+
+impl Table {
+    pub fn position(&self, column: &str) -> Option<usize> {
+        self.columns.iter().position(|candidate| candidate.name == column)
+    }
+
+    pub fn key_names(&self) -> impl Iterator<Item = &str> {
+        self.key.iter().map(|&index| self.columns[index].name.as_str())
+    }
+}

@@ -1,0 +1,226 @@
+//! The chain of steps: from a batch of events to its records.
+
+mod blueprint;
+mod encode;
+mod failure;
+mod moves;
+mod table;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use weir_model::{Changes, Error, Event, Operation, Records, Result, Table};
+use weir_names::ColumnName;
+use weir_sandbox::Step;
+
+pub use self::blueprint::{Blueprint, standard_transforms};
+use self::failure::{Failure, Kind};
+pub use self::table::TableChain;
+use crate::config::{OnFailure, OnTruncate};
+use crate::guard::Summary;
+
+/// Bounds on what stays bound. Past them a table is bound again, which only costs time.
+const MAX_BOUND: usize = 8192;
+const MAX_VERSIONS: usize = 16;
+const MAX_UNDECLARED_COLUMNS: usize = 1024;
+
+/// What a batch has become.
+#[derive(Default)]
+pub struct Output {
+    /// In source order.
+    pub records: Records,
+    /// For each table, what the chain did to it and its first event.
+    pub tables: Vec<(Arc<Summary>, Event)>,
+    /// What to say about the events that a policy dropped, by ordinal.
+    pub dropped: Vec<(u32, String)>,
+    /// The first event that stops the pipeline. No record is from it or from a later one.
+    pub stop: Option<(Event, Error)>,
+}
+
+impl Output {
+    pub fn stop_at(&mut self, event: &Event, error: Error) {
+        if self.stop.as_ref().is_none_or(|(earlier, _)| event.ordinal < earlier.ordinal) {
+            self.stop = Some((event.clone(), error));
+        }
+    }
+
+    /// Leaves out all from the stop on, and the topics that no record has then.
+    pub fn cut(&mut self) {
+        if let Some((event, _)) = &self.stop {
+            self.records.spans.retain(|record| record.ordinal < event.ordinal);
+            self.dropped.retain(|(ordinal, _)| *ordinal < event.ordinal);
+        }
+        if self.stop.is_some() || !self.dropped.is_empty() {
+            self.records.forget_unused_topics();
+        }
+    }
+}
+
+/// One worker's copy of the chain.
+pub struct Chain {
+    blueprint: Arc<Blueprint>,
+    steps: Vec<Step>,
+    /// By the table's name, the most recently used version last.
+    tables: HashMap<String, Vec<TableChain>>,
+    bound: usize,
+}
+
+impl Chain {
+    pub fn new(blueprint: Arc<Blueprint>) -> Self {
+        let steps = blueprint.steps.iter().map(|step| Step::new(step.settings.clone())).collect();
+        Self { blueprint, steps, tables: HashMap::new(), bound: 0 }
+    }
+
+    /// Binds a table ahead of its events.
+    pub fn bind(&mut self, table: &Arc<Table>) -> Result<&TableChain> {
+        let chain = self.take(table)?;
+        Ok(self.keep(chain))
+    }
+
+    /// Fills `output`, whose memory is used again.
+    pub fn process(&mut self, batch: Vec<Changes>, cancel: &AtomicBool, output: &mut Output) {
+        output.records.clear();
+        (output.tables, output.dropped, output.stop) = (Vec::new(), Vec::new(), None);
+        for mut changes in batch {
+            if let Some((stop, _)) = &output.stop {
+                changes.events.retain(|event| event.ordinal < stop.ordinal);
+            }
+            let Some(first) = changes.events.first().cloned() else { continue };
+            let result = self.take(&changes.table).and_then(|mut chain| {
+                if !matches!(first.operation, Operation::Delete | Operation::Truncate) {
+                    self.warn_of_unmatched(&mut chain);
+                }
+                self.process_table(&mut chain, &mut changes, cancel, output)?;
+                output.tables.push((self.keep(chain).summary.clone(), first.clone()));
+                Ok(())
+            });
+            if let Err(error) = result {
+                output.stop_at(&first, error);
+            }
+        }
+        if !output.records.spans.is_sorted_by_key(|record| record.ordinal) {
+            output.records.spans.sort_by_key(|record| record.ordinal);
+        }
+    }
+
+    fn process_table(
+        &mut self,
+        chain: &mut TableChain,
+        changes: &mut Changes,
+        cancel: &AtomicBool,
+        output: &mut Output,
+    ) -> Result<()> {
+        let blueprint = &*self.blueprint;
+        let mut failures = Vec::new();
+        let entered = (chain.policy.dead_letter_payload && chain.policy.uses_dead_letters()).then(|| changes.clone());
+        if chain.policy.on_truncate != OnTruncate::Emit {
+            for event in changes.events.extract_if(.., |event| event.operation == Operation::Truncate) {
+                if chain.policy.on_truncate == OnTruncate::Stop {
+                    failures.push(Failure::new(event, Kind::Truncate, "its rows would stay alive in the topic".into()));
+                } else {
+                    blueprint.metrics.handled("truncate", "skip");
+                    output.dropped.push((
+                        event.ordinal,
+                        format!("skipped TRUNCATE of {} at {}", changes.table.name, event.origin),
+                    ));
+                }
+            }
+        }
+        chain.tripwire.arm(changes);
+        let moves = moves::expand(chain, changes);
+        chain.transform(blueprint, &mut self.steps, changes, cancel, &mut failures)?;
+        moves::resolve(chain, changes, moves, &mut failures);
+        output.records.tables.push(changes.table.clone());
+        let first_record = output.records.spans.len();
+        encode::encode(blueprint, chain, changes, &mut output.records, &mut failures);
+        if failures.is_empty() {
+            return Ok(());
+        }
+
+        // An event fails as a whole, with all that steps have split it into.
+        let mut failed = HashSet::new();
+        failures.retain(|failure| failed.insert(failure.event.ordinal));
+        output.records.spans.extract_if(first_record.., |record| failed.contains(&record.ordinal)).for_each(drop);
+        for failure in failures {
+            let event = failure.event.clone();
+            let (action, done) = match failure.kind.action(&chain.policy) {
+                OnFailure::Stop => {
+                    blueprint.metrics.handled(failure.kind.name(), "stop");
+                    output.stop_at(&event, failure.into_error(chain, &changes.rows));
+                    continue;
+                }
+                OnFailure::Skip => ("skip", "skipped"),
+                OnFailure::DeadLetter => {
+                    if let Err(error) =
+                        failure.add_dead_letter(blueprint, chain, &changes.rows, entered.as_ref(), &mut output.records)
+                    {
+                        output.stop_at(&event, error);
+                    }
+                    ("dead-letter", "made a dead letter of")
+                }
+            };
+            blueprint.metrics.handled(failure.kind.name(), action);
+            output.dropped.push((event.ordinal, format!("{done} {}", failure.describe(chain, &changes.rows))));
+        }
+        Ok(())
+    }
+
+    /// Without a schema, a mistyped name cannot be told from a column that has yet to turn up.
+    fn warn_of_unmatched(&self, chain: &mut TableChain) {
+        if chain.input.complete || std::mem::replace(&mut chain.looked_at, true) {
+            return;
+        }
+        let table = &chain.input.table;
+        let mut names = Vec::new();
+        for (index, link) in chain.links.iter().enumerate() {
+            let step = &self.blueprint.steps[link.step];
+            let unmatched = chain.unmatched(&self.blueprint, index).into_iter().filter(|_| !step.config.optional);
+            names.extend(unmatched.map(|name| (format!("step {}", step.settings.name), name)));
+        }
+        let is_absent =
+            |name: &&ColumnName| !table.columns.iter().any(|column| name.matches(&table.name, &column.name));
+        names.extend(self.blueprint.protect.iter().filter(is_absent).map(|name| ("protect".into(), name.to_string())));
+        for (who, name) in
+            names.iter().filter(|(_, name)| name.parse().is_ok_and(|name: ColumnName| name.applies_to(&table.name)))
+        {
+            let warning = format!("{who} names column {name}, which {} has not had so far", table.name);
+            if self.blueprint.is_news(&warning) {
+                tracing::warn!("{warning}");
+            }
+        }
+    }
+
+    fn take(&mut self, table: &Arc<Table>) -> Result<TableChain> {
+        let is_same = |chain: &TableChain| Arc::ptr_eq(&chain.input.table, table) || chain.input.table == *table;
+        if let Some(chain) = self
+            .tables
+            .get_mut(&table.name)
+            .and_then(|versions| Some(versions.remove(versions.iter().rposition(is_same)?)))
+        {
+            self.bound -= 1;
+            if chain.links.iter().all(|link| link.bound.undeclared_columns() <= MAX_UNDECLARED_COLUMNS) {
+                return Ok(chain);
+            }
+            chain.release(&mut self.steps);
+        }
+        let chain = TableChain::bind(&self.blueprint, &mut self.steps, table.clone())?;
+        for line in crate::explain::hiding(&self.blueprint, &chain).filter(|line| self.blueprint.is_news(line)) {
+            tracing::info!("{line}");
+        }
+        Ok(chain)
+    }
+
+    fn keep(&mut self, chain: TableChain) -> &TableChain {
+        if self.bound >= MAX_BOUND {
+            self.tables.drain().flat_map(|(_, versions)| versions).for_each(|chain| chain.release(&mut self.steps));
+            self.bound = 0;
+        }
+        let versions = self.tables.entry(chain.input.table.name.clone()).or_default();
+        match versions.len() >= MAX_VERSIONS {
+            true => versions.remove(0).release(&mut self.steps),
+            false => self.bound += 1,
+        }
+        versions.push_mut(chain)
+    }
+}

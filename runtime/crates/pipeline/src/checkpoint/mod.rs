@@ -1,0 +1,46 @@
+//! The checkpoint: what a pipeline remembers between runs.
+//!
+//! It never passes an event that was not acknowledged or, by policy, dropped. That holds because
+//! progress enters it only through the [`Ledger`], which applies a batch's marks once that batch and
+//! every earlier one are acknowledged, and because a [`Store`] saves it whole or not at all. A crash
+//! can therefore only leave it behind, which means repeats and never a gap.
+
+mod file;
+mod ledger;
+#[cfg(test)]
+mod simulation;
+
+use serde::{Deserialize, Serialize};
+use weir_model::{Progress, Result};
+
+pub use self::file::CheckpointFile;
+pub use self::ledger::{Entry, Ledger};
+use crate::guard::Memory;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Checkpoint {
+    /// The target's identity, which is not its address.
+    pub target: String,
+    pub source: Progress,
+    pub chain: Memory,
+}
+
+pub trait Store: Send + Sync {
+    fn load(&self) -> Result<Option<Checkpoint>>;
+
+    /// When this returns, the checkpoint survives a crash of the machine.
+    fn save(&self, checkpoint: &Checkpoint) -> Result<()>;
+}
+
+/// For trials, and for sources that cannot be read twice.
+pub struct Nowhere;
+
+impl Store for Nowhere {
+    fn load(&self) -> Result<Option<Checkpoint>> {
+        Ok(None)
+    }
+
+    fn save(&self, _: &Checkpoint) -> Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,154 @@
+//! `[kafka]`.
+
+use weir_kafka::{ClientCertificate, Connection, Mechanism, ProducerSettings, Sasl, Tls};
+use weir_model::{Result, Secret, topic};
+use weir_publish::SizeLimit;
+
+use super::node::{Node, Place, Section, same_name};
+
+pub const KEYS: &[&str] = &[
+    "topic_prefix",
+    "topic",
+    "max_message_bytes",
+    "bootstrap",
+    "security_protocol",
+    "sasl_mechanism",
+    "sasl_username",
+    "sasl_password",
+    "ssl_ca_pem",
+    "ssl_endpoint_identification",
+    "ssl_certificate_pem",
+    "ssl_key_pem",
+    "ssl_key_password",
+    "compression",
+    "client",
+];
+/// These mean something for standard output too.
+const RECORD_KEYS: usize = 3;
+
+/// The topic that a table's events start out with.
+#[derive(Clone, Debug)]
+pub enum Naming {
+    Prefix(String),
+    Shared(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct TargetConfig {
+    /// `None` for standard output.
+    pub kafka: Option<ProducerSettings>,
+    pub naming: Naming,
+    pub size_limit: SizeLimit,
+}
+
+pub fn read(node: Option<&Node>, pipeline: &str) -> Result<TargetConfig> {
+    let mut target =
+        TargetConfig { kafka: None, naming: Naming::Prefix(String::new()), size_limit: SizeLimit::default() };
+    let Some(node) = node else {
+        return Ok(target);
+    };
+    let section = node.section(KEYS)?;
+    match (section.get("topic_prefix"), section.get("topic")) {
+        (Some(_), Some(topic)) => return Err(topic.error("cannot be set together with `topic_prefix`")),
+        (Some(prefix), None) => target.naming = Naming::Prefix(prefix.text()?),
+        (None, Some(topic)) => target.naming = Naming::Shared(topic_name(topic)?),
+        (None, None) => {}
+    }
+    section.update("max_message_bytes", &mut target.size_limit, |node| {
+        SizeLimit::new(usize::try_from(node.size()?.as_u64()).unwrap_or(usize::MAX))
+            .map_err(|error| error.within(&node.place))
+    })?;
+    let only_records =
+        node.entries()?.iter().all(|entry| KEYS[..RECORD_KEYS].iter().any(|key| same_name(key, &entry.key)));
+    if !only_records || matches!(node.place, Place::Line(..)) {
+        target.kafka = Some(producer(section, pipeline)?);
+    }
+    Ok(target)
+}
+
+pub fn topic_name(node: &Node) -> Result<String> {
+    let name = node.text()?;
+    topic::fault(&name).map_or(Ok(name), |fault| Err(node.error(fault)))
+}
+
+fn producer(section: Section<'_>, pipeline: &str) -> Result<ProducerSettings> {
+    let bootstrap = section.require("bootstrap").map_err(|error| error.remedy("set it, or give --kafka HOST:PORT"))?;
+    let protocols = [
+        ("plaintext", (false, false)),
+        ("ssl", (false, true)),
+        ("sasl_plaintext", (true, false)),
+        ("sasl_ssl", (true, true)),
+    ];
+    let (uses_sasl, uses_tls) = section.read("security_protocol", |node| node.choice(&protocols))?.unwrap_or_default();
+    // Ignoring these would connect with less security than their author meant.
+    for (prefix, used, needs) in
+        [("sasl_", uses_sasl, "sasl_ssl or sasl_plaintext"), ("ssl_", uses_tls, "ssl or sasl_ssl")]
+    {
+        if let Some(idle) = KEYS.iter().filter(|key| !used && key.starts_with(prefix)).find_map(|key| section.get(key))
+        {
+            return Err(idle
+                .error("has no effect with this security_protocol")
+                .remedy(format!("set security_protocol to {needs}")));
+        }
+    }
+    let connection = Connection {
+        bootstrap: bootstrap.each(address)?,
+        client_id: format!("weir-{pipeline}"),
+        sasl: uses_sasl.then(|| sasl(section)).transpose()?,
+        tls: uses_tls.then(|| tls(section)).transpose()?,
+    };
+    if connection.bootstrap.is_empty() {
+        return Err(bootstrap.error("names no broker"));
+    }
+    let codecs = ["none", "gzip", "snappy", "lz4", "zstd"].map(|codec| (codec, codec));
+    let mut settings = ProducerSettings::new(connection, section.read("compression", |node| node.choice(&codecs))?);
+    for entry in section.read("client", Node::dotted_entries)?.unwrap_or_default() {
+        settings.pass_through(&entry.key, Secret::new(entry.text()?)).map_err(|error| error.within(&entry.place))?;
+    }
+    Ok(settings)
+}
+
+fn address(node: &Node) -> Result<String> {
+    let text = node.text()?;
+    let is_host = |host: &str| !host.is_empty() && !host.contains(['/', '@', ' ']);
+    match text.rsplit_once(':') {
+        Some((host, port)) if is_host(host) && port.parse::<u16>().is_ok_and(|port| port > 0) => Ok(text),
+        _ => Err(node.error("must list brokers as HOST:PORT, such as broker-1:9092")),
+    }
+}
+
+fn secret(node: &Node) -> Result<Secret> {
+    node.text().map(Secret::new)
+}
+
+fn sasl(section: Section<'_>) -> Result<Sasl> {
+    Ok(Sasl {
+        mechanism: section
+            .require("sasl_mechanism")?
+            .choice(&Mechanism::ALL.map(|mechanism| (mechanism.as_str(), mechanism)))?,
+        username: section.require("sasl_username")?.text()?,
+        password: secret(section.require("sasl_password")?)?,
+    })
+}
+
+fn tls(section: Section<'_>) -> Result<Tls> {
+    let pem = |node: &Node| match node.text()? {
+        text if text.contains("-----BEGIN ") => Ok(text),
+        _ => Err(node.error("must be PEM text").remedy("to read it from a file, write ${file:PATH}")),
+    };
+    let client = || -> Result<_> {
+        Ok(ClientCertificate {
+            certificate_pem: pem(section.require("ssl_certificate_pem")?)?,
+            key_pem: Secret::new(pem(section.require("ssl_key_pem")?)?),
+            key_password: section.read("ssl_key_password", secret)?,
+        })
+    };
+    let has_client =
+        ["ssl_certificate_pem", "ssl_key_pem", "ssl_key_password"].iter().any(|key| section.get(key).is_some());
+    let identification = |node: &Node| node.choice(&[("https", true), ("none", false)]);
+    Ok(Tls {
+        ca_pem: section.read("ssl_ca_pem", pem)?,
+        check_host_name: section.read("ssl_endpoint_identification", identification)?.unwrap_or(true),
+        client: has_client.then(client).transpose()?,
+    })
+}

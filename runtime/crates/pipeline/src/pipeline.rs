@@ -1,0 +1,94 @@
+//! A pipeline, with its steps loaded and nothing yet connected.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use etcetera::BaseStrategy;
+use tokio::runtime::Handle;
+use weir_capture::Source;
+use weir_model::{Error, Result};
+use weir_publish::{KafkaTarget, StdoutTarget};
+use weir_sandbox::Sandbox;
+
+use crate::chain::Blueprint;
+use crate::checkpoint::{Checkpoint, CheckpointFile, Store};
+use crate::{Config, Monitor};
+
+/// What the pipelines of one process share.
+pub struct Host {
+    pub sandbox: Sandbox,
+    /// Whether to show what guests print and why they fail events, which may hold row values.
+    pub guest_output: bool,
+}
+
+impl Host {
+    pub fn new(reactor: Handle, guest_output: bool) -> Self {
+        let chosen = std::env::var_os("WEIR_CODE_CACHE").filter(|folder| !folder.is_empty()).map(PathBuf::from);
+        let usual = || Some(etcetera::choose_base_strategy().ok()?.cache_dir().join("weir/code"));
+        Self { sandbox: Sandbox::new(reactor, chosen.or_else(usual).as_deref()), guest_output }
+    }
+}
+
+pub struct Pipeline {
+    pub config: Config,
+    pub monitor: Arc<Monitor>,
+    pub(crate) source: Source,
+    pub(crate) blueprint: Arc<Blueprint>,
+}
+
+impl Pipeline {
+    /// Compiles the steps, so it blocks, and must not be called on the reactor.
+    pub fn new(config: Config, host: &Host) -> Result<Arc<Self>> {
+        let source = Source::new(config.source.clone())?;
+        let monitor = Arc::new(Monitor::new(&config.name));
+        let blueprint = Arc::new(Blueprint::load(&config, &host.sandbox, host.guest_output, monitor.metrics.clone())?);
+        Ok(Arc::new(Self { config, monitor, source, blueprint }))
+    }
+
+    /// Drops what the pipeline made on its source and then its checkpoint, and says what it did.
+    pub async fn remove(config: &Config) -> Result<Vec<String>> {
+        let peeked = CheckpointFile::peek(&config.state_dir, &config.name);
+        if !peeked.path().exists() {
+            return Err(Error::fatal(format!(
+                "pipeline {} has no checkpoint at {}, so nothing is known to be its own",
+                config.name,
+                peeked.path().display()
+            ))
+            .remedy("give the --name and --state-dir that it ran with"));
+        }
+        let file = CheckpointFile::lock(&config.state_dir, &config.name)?;
+        let mut done = Source::new(config.source.clone())?.remove(&file.load()?.unwrap_or_default().source).await?;
+        done.push(format!("removed the checkpoint {}", file.path().display()));
+        file.remove().map(|()| done)
+    }
+
+    pub(crate) fn keeps_checkpoint(&self) -> bool {
+        !self.config.trial && self.source.can_resume()
+    }
+
+    /// Reaches the target and returns its identity, unless the checkpoint belongs to another.
+    pub(crate) async fn identify_target(&self, checkpoint: Option<&Checkpoint>) -> Result<String> {
+        let identity = match self.config.target.kafka.clone() {
+            Some(settings) => blocking(move || KafkaTarget::identify(&settings)).await?,
+            None => StdoutTarget::IDENTITY.into(),
+        };
+        match checkpoint.filter(|checkpoint| checkpoint.target != identity) {
+            Some(other) => Err(Error::fatal(format!(
+                "the checkpoint of pipeline {} is for {}, and this run would publish to {identity}",
+                self.config.name, other.target
+            ))
+            .remedy("each would miss what the other got; use another --name, or for a trial give neither a state folder nor Kafka")),
+            None => Ok(identity),
+        }
+    }
+}
+
+/// Runs work that blocks off the reactor.
+pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(|_| crashed())?
+}
+
+pub(crate) fn crashed() -> Error {
+    Error::fatal("a part of Weir crashed, which is a bug; nothing is lost")
+        .remedy("please report it, with the message above")
+}

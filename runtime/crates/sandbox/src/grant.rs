@@ -1,0 +1,68 @@
+//! What the operator lets a step see and do.
+
+use weir_names::ColumnName;
+
+/// Something besides its granted columns that a step may touch or do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Allow {
+    Key,
+    Topic,
+    Partition,
+    Headers,
+    Metadata,
+    Body,
+    Discard,
+    Split,
+}
+
+impl Allow {
+    pub const ALL: [Self; 8] = [
+        Self::Key,
+        Self::Topic,
+        Self::Partition,
+        Self::Headers,
+        Self::Metadata,
+        Self::Body,
+        Self::Discard,
+        Self::Split,
+    ];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Key => "key",
+            Self::Topic => "topic",
+            Self::Partition => "partition",
+            Self::Headers => "headers",
+            Self::Metadata => "metadata",
+            Self::Body => "body",
+            Self::Discard => "discard",
+            Self::Split => "split",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub enum Grant {
+    #[default]
+    WholeEvent,
+    Only {
+        columns: Vec<ColumnName>,
+        allow: Vec<Allow>,
+    },
+}
+
+impl Grant {
+    pub fn covers(&self, table: &str, column: &str) -> bool {
+        match self {
+            Self::WholeEvent => true,
+            Self::Only { columns, .. } => columns.iter().any(|name| name.matches(table, column)),
+        }
+    }
+
+    pub fn allows(&self, what: Allow) -> bool {
+        match self {
+            Self::WholeEvent => true,
+            Self::Only { allow, .. } => allow.contains(&what),
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! The command line's grammar.
+
+use std::path::{Path, PathBuf};
+
+use clap::error::ErrorKind;
+use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
+use weir_pipeline::{Flags, RunOptions};
+
+const USUAL_FILE: &str = "pipeline.toml";
+
+/// Weir: database changes, through sandboxed WebAssembly transforms, to Kafka.
+#[derive(Parser)]
+#[command(name = "runtime", version, max_term_width = 110)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// How logs are written to standard error
+    #[arg(
+        long,
+        global = true,
+        value_name = "FORMAT",
+        default_value = "text",
+        ignore_case = true,
+        help_heading = "Logging"
+    )]
+    pub log_format: LogFormat,
+    /// The least that is logged: error, warn, info, debug or trace
+    #[arg(long, global = true, value_name = "LEVEL", default_value = "info", help_heading = "Logging")]
+    pub log_level: tracing::Level,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a pipeline
+    #[command(after_help = "Example:\n  runtime run --source postgres://user@host/shop --table public.orders \\\n    \
+        --transform mask --set columns=email --kafka 127.0.0.1:9092")]
+    Run(PipelineArgs),
+    /// Test the connections, bind every step and explain the result; change nothing
+    Check(CheckArgs),
+    /// Drop the slot, publication and checkpoint that a pipeline made
+    Remove(PipelineArgs),
+    /// Send sample changes through a mask to an in-process broker, and read them back
+    Demo,
+    /// Work with transforms
+    #[command(subcommand)]
+    Transform(TransformCommand),
+}
+
+#[derive(Subcommand)]
+pub enum TransformCommand {
+    /// Describe the standard transforms and their settings
+    List {
+        /// Only this one
+        name: Option<String>,
+    },
+}
+
+#[derive(Args)]
+pub struct CheckArgs {
+    #[command(flatten)]
+    pub pipeline: PipelineArgs,
+    /// Show this many real rows of each table, unmasked and then transformed
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1000))]
+    pub sample: Option<u16>,
+}
+
+#[derive(Args)]
+pub struct PipelineArgs {
+    /// The pipeline file; ./pipeline.toml if there is one. Flags override it
+    #[arg(value_name = "PIPELINE.toml")]
+    file: Option<PathBuf>,
+    /// Names the pipeline's checkpoint and slot
+    #[arg(long)]
+    name: Option<String>,
+    /// A postgres:// URL, a JSON Lines file, or - for standard input
+    #[arg(long, value_name = "URL|FILE|-")]
+    source: Option<String>,
+    /// A table to capture, as SCHEMA.TABLE; * matches anything
+    #[arg(long = "table", value_name = "TABLE")]
+    tables: Vec<String>,
+    /// A key column, for a file of bare rows
+    #[arg(long, value_name = "COLUMN")]
+    key: Vec<String>,
+    /// A step: a standard transform's name or a .wasm file, with #NAME to pick one of several
+    #[arg(long, value_name = "REF")]
+    transform: Vec<String>,
+    /// A setting of the --transform before it
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+    /// Brokers to publish to; without them, records go to standard output
+    #[arg(long, value_name = "HOST:PORT,...")]
+    kafka: Option<String>,
+    /// Sets any key of the pipeline file; with no section, one of [kafka]
+    #[arg(long, value_name = "[SECTION.]KEY=VALUE")]
+    opt: Vec<String>,
+    /// Where the checkpoint is kept; .weir beside the pipeline file by default
+    #[arg(long, value_name = "DIR")]
+    state_dir: Option<String>,
+    /// Exit once all that existed at the start is acknowledged
+    #[arg(long)]
+    until_caught_up: bool,
+    /// Publish a table's rows again
+    #[arg(long, value_name = "TABLE")]
+    resnapshot: Vec<String>,
+    /// Start although the chain exposes a column that it used to hide, or changes existing keys
+    #[arg(long)]
+    accept_change: bool,
+    /// Log what transforms print and why they fail events, which may hold personal data
+    #[arg(long)]
+    pub guest_output: bool,
+    /// For each --set, the index of its --transform.
+    #[arg(skip)]
+    owners: Vec<usize>,
+}
+
+impl Cli {
+    /// Exits with status 2 if the command line is wrong.
+    pub fn read() -> Self {
+        let matches = Self::command().get_matches();
+        let mut cli = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        if let (
+            Command::Run(args) | Command::Remove(args) | Command::Check(CheckArgs { pipeline: args, .. }),
+            Some((_, matches)),
+        ) = (&mut cli.command, matches.subcommand())
+        {
+            args.owners = owners(matches).unwrap_or_else(|| {
+                Self::command()
+                    .error(ErrorKind::ArgumentConflict, "--set belongs to the --transform before it, and there is none")
+                    .exit()
+            });
+        }
+        cli
+    }
+}
+
+fn owners(matches: &ArgMatches) -> Option<Vec<usize>> {
+    let places = |flag| matches.indices_of(flag).into_iter().flatten();
+    places("set").map(|set| places("transform").filter(|&transform| transform < set).count().checked_sub(1)).collect()
+}
+
+impl PipelineArgs {
+    pub fn options(&self) -> RunOptions {
+        RunOptions {
+            until_caught_up: self.until_caught_up,
+            resnapshot: self.resnapshot.clone(),
+            accept_change: self.accept_change,
+        }
+    }
+
+    pub fn into_flags(self) -> Flags {
+        let mut transforms: Vec<_> = self.transform.into_iter().map(|reference| (reference, Vec::new())).collect();
+        self.owners.into_iter().zip(self.set).for_each(|(owner, setting)| transforms[owner].1.push(setting));
+        let usual = || {
+            let file = Some(Path::new(USUAL_FILE)).filter(|file| file.exists())?;
+            tracing::info!("using ./{USUAL_FILE}, with the flags laid over it");
+            Some(file.to_owned())
+        };
+        Flags {
+            file: self.file.or_else(usual),
+            name: self.name,
+            source: self.source,
+            tables: self.tables,
+            key: self.key,
+            transforms,
+            kafka: self.kafka,
+            opts: self.opt,
+            state_dir: self.state_dir,
+        }
+    }
+}
