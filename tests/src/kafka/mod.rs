@@ -12,13 +12,13 @@ use rdkafka::client::DefaultClientContext;
 
 pub use self::reader::{Record, TopicReader};
 use crate::shared::Shared;
-use crate::{Finished, Jvm, Port, Process, Workdir, java};
+use crate::{Finished, Jvm, Port, Process, Proxy, Workdir, java};
 
 const PROPERTIES: &str = "
 process.roles=broker,controller
 controller.listener.names=CONTROLLER
 inter.broker.listener.name=PLAINTEXT
-listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT
+listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,PROXIED:PLAINTEXT
 offsets.topic.num.partitions=1
 transaction.state.log.num.partitions=1
 group.initial.rebalance.delay.ms=0
@@ -31,6 +31,7 @@ const REQUEST_TIME: Duration = Duration::from_secs(2);
 
 pub struct KafkaBuilder {
     nodes: usize,
+    proxied: bool,
     properties: String,
     jvm: Jvm,
 }
@@ -39,6 +40,12 @@ impl KafkaBuilder {
     /// With three or more, topics have three replicas, of which two must be in sync.
     pub fn nodes(mut self, count: usize) -> Self {
         self.nodes = count;
+        self
+    }
+
+    /// Gives every node a second listener, which it advertises behind a [`Proxy`]: see [`Kafka::proxies`].
+    pub fn proxied(mut self) -> Self {
+        self.proxied = true;
         self
     }
 
@@ -54,7 +61,10 @@ impl KafkaBuilder {
     }
 
     pub fn start(self) -> Kafka {
-        let node = |id| Node { id, client: Port::reserve(), controller: Port::reserve(), process: Mutex::new(None) };
+        let node = |id| {
+            let proxied = self.proxied.then(Port::reserve).map(|port| (Proxy::start(port.number()), port));
+            Node { id, client: Port::reserve(), controller: Port::reserve(), proxied, process: Mutex::new(None) }
+        };
         let kafka = Kafka { nodes: (1..=self.nodes).map(node).collect(), folder: Workdir::new("kafka"), jvm: self.jvm };
         let cluster_id: String = std::iter::repeat_with(fastrand::alphanumeric).take(21).chain(['A']).collect();
         let format = |node: &Node| {
@@ -73,14 +83,16 @@ impl KafkaBuilder {
     fn properties_of(&self, node: &Node, nodes: &[Node]) -> String {
         let Node { id, client, controller, .. } = node;
         let voters: Vec<_> = nodes.iter().map(|node| format!("{}@{}", node.id, node.controller)).collect();
+        let listeners = |(proxy, port): &(Proxy, Port)| (format!(",PROXIED://{port}"), format!(",PROXIED://{proxy}"));
+        let (behind_proxy, proxy) = node.proxied.as_ref().map(listeners).unwrap_or_default();
         let replicas = nodes.len().min(3);
         let in_sync = replicas / 2 + 1;
         format!(
             "{PROPERTIES}\
              node.id={id}\n\
              log.dirs=node-{id}\n\
-             listeners=PLAINTEXT://{client},CONTROLLER://{controller}\n\
-             advertised.listeners=PLAINTEXT://{client}\n\
+             listeners=PLAINTEXT://{client},CONTROLLER://{controller}{behind_proxy}\n\
+             advertised.listeners=PLAINTEXT://{client}{proxy}\n\
              controller.quorum.voters={}\n\
              default.replication.factor={replicas}\n\
              offsets.topic.replication.factor={replicas}\n\
@@ -99,6 +111,7 @@ struct Node {
     process: Mutex<Option<Process>>,
     client: Port,
     controller: Port,
+    proxied: Option<(Proxy, Port)>,
 }
 
 impl Node {
@@ -142,12 +155,22 @@ impl Kafka {
     }
 
     pub fn builder() -> KafkaBuilder {
-        KafkaBuilder { nodes: 1, properties: String::new(), jvm: Jvm::Light }
+        KafkaBuilder { nodes: 1, proxied: false, properties: String::new(), jvm: Jvm::Light }
     }
 
     /// `127.0.0.1:PORT` of every node, with commas between.
     pub fn bootstrap(&self) -> String {
         self.nodes.iter().map(|node| node.client.to_string()).collect::<Vec<_>>().join(",")
+    }
+
+    /// The proxy before each node of a [`proxied`](KafkaBuilder::proxied) cluster. Only clients that start from
+    /// [`Kafka::proxied_bootstrap`] go through them.
+    pub fn proxies(&self) -> impl Iterator<Item = &Proxy> {
+        self.nodes.iter().map(|node| &node.proxied.as_ref().expect("the cluster is proxied").0)
+    }
+
+    pub fn proxied_bootstrap(&self) -> String {
+        self.proxies().map(Proxy::to_string).collect::<Vec<_>>().join(",")
     }
 
     /// Settings for a client of the test's own.
