@@ -130,3 +130,39 @@ fn check(settings: &SourceSettings, slot: &str) -> Result<()> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use weir_model::Class;
+
+    use super::*;
+
+    fn source(change: impl FnOnce(&mut SourceSettings)) -> Result<PostgresSource> {
+        let mut settings = SourceSettings::new("My-Shop", "postgres://user@host/shop");
+        settings.tables.push(weir_names::Glob::new("public.orders"));
+        change(&mut settings);
+        PostgresSource::new(settings)
+    }
+
+    #[test]
+    fn a_run_can_move_between_threads_and_a_trial_has_names_of_its_own() {
+        let (source, start) = (source(|_| {}).unwrap(), Start::default());
+        let _: &dyn Send = &source.run(crate::feed(Progress::default()).0, &start, Arc::default());
+        let (real, trial) = (source.names(false), source.names(true));
+        assert_eq!([real.slot, real.publication], ["weir_my_shop"; 2]);
+        assert!(trial.slot.starts_with("weir_trial_") && trial.publication == trial.slot);
+    }
+
+    #[test]
+    fn settings_that_the_server_would_refuse_or_cut_short_are_usage_errors() {
+        let changes: [fn(&mut SourceSettings); 4] = [
+            |settings| settings.pipeline = "x".repeat(59),
+            |settings| settings.slot = Some("Upper".into()),
+            |settings| settings.publication = Some("é".repeat(32)),
+            |settings| settings.tables.clear(),
+        ];
+        for change in changes {
+            assert_eq!(source(change).err().map(|error| error.class), Some(Class::Usage));
+        }
+    }
+}
