@@ -1,3 +1,6 @@
 //! End-to-end tests on real servers, in one binary so that they share those servers. Run them with `make test`.
 
+mod faults;
 mod harness;
+mod postgres;
+mod main_job;

@@ -3,6 +3,7 @@
 //! Everything here is synchronous, and panics when it cannot do as asked. Every process and file belongs to a
 //! [`Workdir`], which removes it however the test process ends.
 
+pub mod faults;
 mod installed;
 mod java;
 mod kafka;
@@ -14,6 +15,7 @@ mod proxy;
 mod runtime;
 mod shared;
 mod wait;
+mod wat;
 mod workdir;
 
 pub use crate::installed::{checkout, guest, installed};
@@ -26,5 +28,6 @@ pub use crate::process::{Finished, Process};
 pub use crate::proxy::Proxy;
 pub use crate::runtime::Runtime;
 pub use crate::wait::{PATIENCE, wait_for, wait_until, wait_within};
+pub use crate::wat::wat_guest;
 pub use crate::workdir::Workdir;
 pub use rustix::process::Signal;

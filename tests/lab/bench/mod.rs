@@ -102,10 +102,13 @@ struct Trial<'a> {
 }
 
 impl Trial<'_> {
+    fn topic(&self) -> String {
+        format!("{}.orders", self.name)
+    }
+
     /// Measures the program that `start` starts until every row is in the topic, then stops it and checks them all.
     fn publish(&self, envelope: &orders::Envelope, start: impl FnOnce() -> Process) -> Measurement {
-        let topic = format!("{}.orders", self.name);
-        self.kafka.create_topic(&topic, 1, &[]);
+        let topic = self.topic();
         let reader = self.kafka.reader(&topic);
         let (measurement, process) = measure::until_counted(self.options.rows, start, || reader.end_offsets());
         process.terminate();
@@ -152,8 +155,11 @@ pub fn run(options: &Options) {
 fn run_load(load: Load, options: &Options, database: &Database, kafka: &Kafka) -> Vec<Series> {
     let mut contenders = chosen(&options.programs);
     contenders.retain(|contender| contender.takes(load));
-    let prepare =
-        |contender: Contender| contender.prepare(Trial { name: unique_name("shop"), load, options, database, kafka });
+    let prepare = |contender: Contender| {
+        let trial = Trial { name: unique_name("shop"), load, options, database, kafka };
+        kafka.create_topic(&trial.topic(), 1, &[]);
+        contender.prepare(trial)
+    };
 
     eprintln!("{}: preparing", load.title());
     orders::create_table(database);

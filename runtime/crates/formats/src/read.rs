@@ -25,7 +25,8 @@ pub struct Change<'a> {
 /// Reads an envelope of either kind. `None` means that the object is neither.
 pub fn read_change(text: &str) -> Result<Option<Change<'_>>, String> {
     let outer = Object(object(text, "the line")?);
-    if outer.get("operation").is_some() && (outer.get("data").is_some() || outer.get("oldData").is_some()) {
+    let has_rows = outer.get("data").or(outer.get("oldData")).is_some();
+    if outer.get("operation").is_some_and(|name| has_rows || name.eq_ignore_ascii_case("\"TRUNCATE\"")) {
         return weir(&outer).map(Some);
     }
     // Connect's JSON converter can wrap a value with its schema.

@@ -12,6 +12,7 @@ use weir_model::{Error, Result};
 use super::node::{Node, Place, Value, same_name};
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
+const MAX_OPT_DEPTH: usize = 16;
 /// Tables whose keys are the user's own, and may have dots.
 const OPEN_TABLES: [&str; 3] = ["client", "columns", "config"];
 
@@ -148,7 +149,7 @@ fn opt_path(key: &str) -> Vec<&str> {
     while let Some((first, more)) = rest.split_once('.') {
         path.push(first);
         rest = more;
-        if OPEN_TABLES.iter().any(|open| same_name(open, first)) {
+        if path.len() == MAX_OPT_DEPTH || OPEN_TABLES.iter().any(|open| same_name(open, first)) {
             break;
         }
     }

@@ -1,6 +1,6 @@
 //! `[kafka]`.
 
-use weir_kafka::{ClientCertificate, Connection, Mechanism, ProducerSettings, Sasl, Tls};
+use weir_kafka::{ClientCertificate, Connection, Mechanism, ProducerSettings, Sasl, Throughput, Tls};
 use weir_model::{Result, Secret, topic};
 use weir_publish::SizeLimit;
 
@@ -21,10 +21,13 @@ pub const KEYS: &[&str] = &[
     "ssl_key_pem",
     "ssl_key_password",
     "compression",
+    "producers",
+    "window",
     "client",
 ];
 /// These mean something for standard output too.
 const RECORD_KEYS: usize = 3;
+const MAX_PRODUCERS: usize = 32;
 
 /// The topic that a table's events start out with.
 #[derive(Clone, Debug)]
@@ -61,7 +64,7 @@ pub fn read(node: Option<&Node>, pipeline: &str) -> Result<TargetConfig> {
     let only_records =
         node.entries()?.iter().all(|entry| KEYS[..RECORD_KEYS].iter().any(|key| same_name(key, &entry.key)));
     if !only_records || matches!(node.place, Place::Line(..)) {
-        target.kafka = Some(producer(section, pipeline)?);
+        target.kafka = Some(producer(section, pipeline, target.size_limit)?);
     }
     Ok(target)
 }
@@ -71,7 +74,7 @@ pub fn topic_name(node: &Node) -> Result<String> {
     topic::fault(&name).map_or(Ok(name), |fault| Err(node.error(fault)))
 }
 
-fn producer(section: Section<'_>, pipeline: &str) -> Result<ProducerSettings> {
+fn producer(section: Section<'_>, pipeline: &str, limit: SizeLimit) -> Result<ProducerSettings> {
     let bootstrap = section.require("bootstrap").map_err(|error| error.remedy("set it, or give --kafka HOST:PORT"))?;
     let protocols = [
         ("plaintext", (false, false)),
@@ -102,10 +105,25 @@ fn producer(section: Section<'_>, pipeline: &str) -> Result<ProducerSettings> {
     }
     let codecs = ["none", "gzip", "snappy", "lz4", "zstd"].map(|codec| (codec, codec));
     let mut settings = ProducerSettings::new(connection, section.read("compression", |node| node.choice(&codecs))?);
+    settings.throughput = throughput(section, limit)?;
     for entry in section.read("client", Node::dotted_entries)?.unwrap_or_default() {
         settings.pass_through(&entry.key, Secret::new(entry.text()?)).map_err(|error| error.within(&entry.place))?;
     }
     Ok(settings)
+}
+
+fn throughput(section: Section<'_>, limit: SizeLimit) -> Result<Throughput> {
+    // A topic's own limit applies to whole batches, so they shrink with the messages.
+    let mut throughput = Throughput { batch_bytes: limit.bytes(), ..Throughput::default() };
+    section.update("producers", &mut throughput.producers, |node| {
+        let count = node.text()?.parse().ok().filter(|count| (1..=MAX_PRODUCERS).contains(count));
+        count.ok_or_else(|| node.error(format!("must be a number from 1 to {MAX_PRODUCERS}")))
+    })?;
+    section.update("window", &mut throughput.window_bytes, |node| {
+        let bytes = usize::try_from(node.size()?.as_u64()).ok().filter(|bytes| (1 << 20..=1 << 30).contains(bytes));
+        bytes.ok_or_else(|| node.error("must be from 1MiB to 1GiB"))
+    })?;
+    Ok(throughput)
 }
 
 fn address(node: &Node) -> Result<String> {

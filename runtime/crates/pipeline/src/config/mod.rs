@@ -7,8 +7,6 @@ mod node;
 mod secrets;
 mod source;
 mod step;
-#[cfg(test)]
-mod tests;
 mod when;
 
 use std::net::{SocketAddr, ToSocketAddrs};

@@ -1,0 +1,58 @@
+//! Commands, exit codes and logs.
+
+use serde_json::{Value, json};
+use weir_tests::{Port, Runtime};
+
+use crate::{insert, pipeline, run};
+
+#[test]
+fn the_demo_shows_changes_going_in_and_masked_records_coming_back() {
+    let demo = run(&Runtime::new(), "demo").expect_success();
+    let (before, after) = demo.stdout.split_once("Records read back").unwrap();
+    assert!(before.contains("first@example.com") && before.contains("4111"));
+    assert!(after.contains(r#""email":"***@example.com""#) && !after.contains("first@") && !after.contains("4111"));
+    assert_eq!(after.matches("{\"operation\"").count(), 4);
+}
+
+#[test]
+fn a_wrong_command_line_exits_with_2() {
+    for (arguments, message) in [
+        ("run --set a=b --transform mask", "--set belongs to the --transform before it"),
+        ("run --transform mask --set columns", "--set takes KEY=VALUE"),
+        ("run --opt topic_prefx=a", "did you mean `topic_prefix`?"),
+        ("run --source oracle://db", "oracle:// is not a kind of source"),
+        ("run missing.toml", "cannot read the pipeline file missing.toml"),
+        ("transform list maks", "did you mean `mask`?"),
+    ] {
+        run(&Runtime::new(), arguments).expect_code(2).expect_log(message);
+    }
+}
+
+#[test]
+fn an_unreachable_server_gets_one_message_with_its_address() {
+    let closed = Port::reserve();
+    for flags in [format!("--kafka {closed}"), format!("--source postgres://u:hunter2@{closed}/db --table public.t")] {
+        let failed =
+            run(&Runtime::new(), &format!("run {flags}")).expect_code(1).expect_log(&closed.number().to_string());
+        assert!(failed.stderr.starts_with("error: ") && failed.stderr.lines().count() <= 2, "{}", failed.stderr);
+        assert!(failed.stderr.contains("refused") && !failed.stderr.contains("hunter2"), "{}", failed.stderr);
+    }
+}
+
+#[test]
+fn logs_can_be_json_down_to_the_last_error() {
+    let failed = run(&pipeline("", insert(json!({"id": 1})) + "nonsense"), "run --log-format json").expect_code(1);
+    let lines: Vec<Value> = failed.stderr.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let last = lines.last().unwrap();
+    assert_eq!((&lines[0]["level"], &last["level"]), (&json!("INFO"), &json!("ERROR")));
+    assert!(last["message"].as_str().unwrap().contains("line 2") && last["help"].is_string());
+}
+
+#[test]
+fn the_list_of_transforms_gives_each_ones_settings() {
+    let list = run(&Runtime::new(), "transform list").expect_success().stdout;
+    assert!(
+        ["mask\n", "drop\n", "route\n", "    columns ", "Required."].iter().all(|text| list.contains(text)),
+        "{list}"
+    );
+}

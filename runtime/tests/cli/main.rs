@@ -1,0 +1,40 @@
+//! The `runtime` binary from a file to standard output. These tests need no server and no WebAssembly toolchain.
+
+mod command_line;
+mod file_source;
+mod pipeline_file;
+mod policies;
+mod sandbox;
+
+use serde_json::{Value, json};
+use weir_tests::{Finished, Runtime};
+
+/// One line of the file source, for table `users` with key `id`.
+fn change(operation: &str, data: Value, old: Value) -> String {
+    let id = [&old["id"], &data["id"]][usize::from(operation != "DELETE")];
+    let time = "2026-10-15T08:30:00Z";
+    let line = json!({"operation": operation, "table": "users", "timestamp": time, "key": {"id": id}, "data": data, "oldData": old});
+    format!("{line}\n")
+}
+
+fn insert(row: Value) -> String {
+    change("INSERT", row, Value::Null)
+}
+
+/// Splits a command line at spaces.
+fn run(runtime: &Runtime, arguments: &str) -> Finished {
+    runtime.run(arguments.split_whitespace())
+}
+
+/// A folder with `pipeline.toml` and, as its source, `in.jsonl`.
+fn pipeline(toml: &str, input: impl AsRef<[u8]>) -> Runtime {
+    let runtime = Runtime::new();
+    runtime.write("pipeline.toml", format!("source.url = 'in.jsonl'\n{toml}"));
+    runtime.write("in.jsonl", input);
+    runtime
+}
+
+/// What stands at a JSON pointer in each record.
+fn each(finished: &Finished, pointer: &str) -> Value {
+    finished.json_lines().iter().map(|record| record.pointer(pointer).cloned().unwrap_or(Value::Null)).collect()
+}

@@ -1,0 +1,10 @@
+;; Traps, as a program does that cannot open its file, unless it is given a folder or a variable.
+(import "wasi:filesystem/preopens@0.2.0" "get-directories" (func $folders (param i32)))
+(import "wasi:cli/environment@0.2.0" "get-environment" (func $variables (param i32)))
+(import "wasi:cli/environment@0.2.0" "get-arguments" (func $arguments (param i32)))
+(func $act (param $event i32) (param $outcome i32)
+  (call $folders (i32.const 32))
+  (call $variables (i32.const 40))
+  (call $arguments (i32.const 48))
+  (br_if 0 (i32.or (i32.load (i32.const 36)) (i32.or (i32.load (i32.const 44)) (i32.load (i32.const 52)))))
+  unreachable)

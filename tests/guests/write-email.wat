@@ -1,0 +1,3 @@
+;; Sets the column email.
+(data (i32.const 1024) "{\"email\":\"x\"}")
+(func $act (param $event i32) (param $outcome i32) (call $edit (local.get $outcome) (i32.const 4) (i32.const 1024) (i32.const 13)))
