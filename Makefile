@@ -8,7 +8,7 @@ RUN = $(CARGO) run --locked
 SERVERS = --features weir-tests/servers
 
 .NOTPARALLEL:
-.PHONY: help demo demo-live servers guests lint test bench
+.PHONY: help demo demo-live servers guests lint test bench chaos
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F '|' '{ printf "make %-10s %s\n", $$1, $$2 }'
@@ -47,3 +47,8 @@ bench: ## Measure Weir beside Debezium and pg_recvlogical; ARGS=--help lists the
 	scripts/setup.sh build postgres debezium
 	$(BUILD) --bin runtime --release
 	$(RUN) --bin weir-lab --release -- bench $(ARGS)
+
+chaos: ## Strike a pipeline with at least 200 faults, and audit its topic; ARGS=--help lists the options
+	scripts/setup.sh build postgres kafka
+	$(BUILD) --bin runtime
+	$(RUN) --bin weir-lab -- chaos $(ARGS)

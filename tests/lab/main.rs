@@ -1,6 +1,7 @@
-//! The programs behind `make servers`, `make demo-live` and `make bench`.
+//! The programs behind `make servers`, `make demo-live`, `make bench` and `make chaos`.
 
 mod bench;
+mod chaos;
 mod demo;
 mod servers;
 
@@ -16,6 +17,8 @@ enum Program {
     DemoLive,
     /// Measure Weir beside Debezium and pg_recvlogical
     Bench(bench::Options),
+    /// Strike a pipeline with at least 200 faults, and audit its topic
+    Chaos(chaos::Options),
 }
 
 fn main() {
@@ -23,5 +26,6 @@ fn main() {
         Program::Servers => servers::run(),
         Program::DemoLive => demo::run(),
         Program::Bench(options) => bench::run(&options),
+        Program::Chaos(options) => chaos::run(&options),
     }
 }

@@ -1,0 +1,3 @@
+//! A pipeline whose surroundings fail: it loses nothing, heals, stays small and says what is wrong.
+
+mod suite;

@@ -1,0 +1,81 @@
+//! The kinds of fault.
+
+use std::fmt;
+
+use clap::ValueEnum;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
+pub enum Fault {
+    /// SIGKILL, at times again during the start that follows
+    Kill,
+    /// SIGKILL while the brokers have been silent, so that records are unacknowledged
+    KillUnacknowledged,
+    /// SIGTERM and a new start
+    Terminate,
+    DatabaseRestart,
+    DatabaseCrash,
+    DatabaseCut,
+    /// Nothing passes for longer than the stall time-out, on old or new connections
+    DatabaseStall,
+    /// The open connections fall silent for good
+    DatabaseStranded,
+    BrokerCut,
+    BrokerStall,
+    BrokerStranded,
+    /// The brokers store records, and their acknowledgements are lost
+    BrokerLostAcks,
+    /// SIGKILL of one broker, which stays away until the pipeline has gone on without it
+    BrokerLoss,
+    BrokerRollingRestart,
+    /// SIGKILL of all three brokers
+    BrokerOutage,
+    FullDisk,
+    /// SIGKILL and a new start while the disk is full
+    FullDiskKill,
+    DamagedCheckpoint,
+}
+
+impl Fault {
+    pub fn all() -> impl Iterator<Item = Self> {
+        Self::value_variants().iter().copied()
+    }
+
+    /// Whether the contract lets records go out twice after it.
+    pub fn may_repeat(self) -> bool {
+        !matches!(
+            self,
+            Self::Terminate
+                | Self::FullDisk
+                | Self::BrokerCut
+                | Self::BrokerStall
+                | Self::BrokerStranded
+                | Self::BrokerLostAcks
+                | Self::BrokerLoss
+                | Self::BrokerRollingRestart
+                | Self::BrokerOutage
+        )
+    }
+
+    /// How often it strikes a stream in the full plan. The slow ones are rare.
+    pub(super) fn share(self) -> usize {
+        match self {
+            Self::Kill => 40,
+            Self::DatabaseCut | Self::BrokerCut => 24,
+            Self::BrokerLostAcks => 16,
+            Self::KillUnacknowledged => 12,
+            Self::DatabaseRestart | Self::DatabaseCrash => 10,
+            Self::Terminate | Self::BrokerStall | Self::FullDisk => 8,
+            Self::DatabaseStall | Self::FullDiskKill => 4,
+            Self::DatabaseStranded | Self::BrokerStranded | Self::BrokerLoss => 3,
+            Self::DamagedCheckpoint => 2,
+            Self::BrokerRollingRestart | Self::BrokerOutage => 1,
+        }
+    }
+}
+
+/// As the command line takes it.
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.to_possible_value().expect("no kind is hidden").get_name())
+    }
+}
