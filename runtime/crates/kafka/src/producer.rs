@@ -1,16 +1,15 @@
 //! The producer's settings, and which of them a user may change.
 
 use rdkafka::ClientConfig;
-use rdkafka::error::KafkaError;
 use weir_model::{Error, Result, Secret};
 
-use crate::Connection;
+use crate::{Connection, unusable};
 
 /// The largest batch that a broker with default settings takes, with room for its framing.
-const MAX_BATCH_BYTES: u64 = 1_000_000;
+const MAX_BATCH_BYTES: usize = 1_000_000;
 
 /// Settings that delivery rests on: all of a setting's names, its value, and what another would cost.
-const FIXED: [(&[&str], &str, &str); 10] = [
+const FIXED: [(&[&str], &str, &str); 12] = [
     (&["acks", "request.required.acks"], "all", "lose changes when a leader fails"),
     (&["enable.idempotence"], "true", "repeat or reorder changes on a retry"),
     (&["enable.gapless.guarantee"], "true", "let later changes pass one that was refused"),
@@ -22,15 +21,22 @@ const FIXED: [(&[&str], &str, &str); 10] = [
     (&["partitioner"], "murmur2_random", "put keys in other partitions than Java clients do"),
     (&["delivery.report.only.error"], "false", "hide acknowledgements from the checkpoint"),
     (&["queuing.strategy"], "fifo", "reorder changes"),
+    (&["api.version.request"], "true", "turn off idempotence and headers"),
+    (&["socket.max.fails"], "1", "keep a connection that has gone silent"),
     // The library counts framing too, so its limit stands above Weir's.
     (&["message.max.bytes"], "1048576", "move the size limit, which max_message_bytes sets"),
 ];
 
 /// Settings that cannot be passed through at all, by the start of their names.
-const CLOSED: [(&[&str], &str); 4] = [
+const CLOSED: [(&[&str], &str); 9] = [
     (&["transactional.id"], "Weir does not produce in transactions"),
     (&["plugin.library.paths", "ssl.engine", "ssl.providers"], "it loads native code"),
     (&["enable.ssl.certificate.verification"], "certificates are always checked; see ssl_ca_pem"),
+    (&["test."], "records would be acknowledged by a mock and reach no broker"),
+    (&["topic.blacklist"], "it makes topics seem to be missing"),
+    (&["api.version.fallback", "broker.version."], "idempotence and headers need the broker's real version"),
+    (&["log.", "internal.", "enable.sasl."], "Weir sets up the client's logs, signals and login itself"),
+    (&["queue.buffering.max.kbytes", "queue.buffering.max.messages"], "`window` in [kafka] bounds the queue"),
     (
         &[
             "bootstrap.servers",
@@ -38,7 +44,9 @@ const CLOSED: [(&[&str], &str); 4] = [
             "security.protocol",
             "sasl.",
             "ssl.endpoint.",
-            "ssl.ca.pem",
+            "ssl.ca.",
+            "ssl.certificate.",
+            "ssl.key.",
             "compression.type",
             "compression.codec",
         ],
@@ -46,24 +54,39 @@ const CLOSED: [(&[&str], &str); 4] = [
     ),
 ];
 
+/// What trades memory and connections for speed. None of it bears on delivery.
+#[derive(Clone, Copy, Debug)]
+pub struct Throughput {
+    /// How many producers share the partitions, each with one request in flight to a broker.
+    pub producers: usize,
+    /// The most memory that unacknowledged records may take.
+    pub window_bytes: usize,
+    pub batch_bytes: usize,
+}
+
+impl Default for Throughput {
+    fn default() -> Self {
+        Self { producers: 1, window_bytes: 24 << 20, batch_bytes: MAX_BATCH_BYTES }
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct ProducerSettings {
     pub connection: Connection,
     /// A codec by librdkafka's name.
     pub compression: Option<&'static str>,
+    pub throughput: Throughput,
     client: Vec<(String, Secret)>,
 }
 
 impl ProducerSettings {
     pub fn new(connection: Connection, compression: Option<&'static str>) -> Self {
-        Self { connection, compression, client: Vec::new() }
+        Self { connection, compression, ..Self::default() }
     }
 
     /// Hands a setting to librdkafka, unless it is unknown there or would weaken delivery.
     pub fn pass_through(&mut self, name: &str, value: Secret) -> Result<()> {
-        let lower = name.to_ascii_lowercase().replace('_', ".");
-        // librdkafka takes a topic's settings with this prefix too.
-        let name = lower.strip_prefix("topic.").filter(|rest| !rest.starts_with("metadata.")).unwrap_or(&lower);
+        let name = &*plain_name(name);
         let refuse =
             |why: String| Err(Error::usage(format!("client setting {name} is refused: {why}")).remedy("leave it out"));
         if let Some((_, fixed, cost)) = FIXED.iter().find(|(names, ..)| names.contains(&name)) {
@@ -73,17 +96,17 @@ impl ProducerSettings {
         if let Some((_, why)) = CLOSED.iter().find(|(names, _)| names.iter().any(|closed| name.starts_with(closed))) {
             return refuse((*why).into());
         }
-        if name == "batch.size" && !value.expose().parse().is_ok_and(|size: u64| size <= MAX_BATCH_BYTES) {
+        if name == "batch.size" && !value.expose().parse().is_ok_and(|size: usize| size <= MAX_BATCH_BYTES) {
             return refuse(format!(
                 "it must be a number up to {MAX_BATCH_BYTES}, or a default broker would refuse batches"
             ));
         }
+        if name.starts_with("ssl.") && self.connection.tls.is_none() {
+            return refuse("it has no effect with this security_protocol".into());
+        }
         if let Err(error) = ClientConfig::new().set(name, value.expose()).create_native_config() {
-            // The error as a whole would quote the value.
-            let why = if let KafkaError::ClientConfig(_, why, ..) = error { why } else { "it holds a NUL".into() };
-            return Err(
-                Error::usage(format!("client setting {name}: {why}")).remedy("see librdkafka's CONFIGURATION.md")
-            );
+            let error = unusable(error).within(format_args!("client setting {name}"));
+            return Err(error.remedy("see librdkafka's CONFIGURATION.md"));
         }
         self.client.push((name.to_owned(), value));
         Ok(())
@@ -93,18 +116,32 @@ impl ProducerSettings {
     pub fn client_config(&self) -> ClientConfig {
         let mut config = self.connection.client_config();
         config.set("compression.type", self.compression.unwrap_or("none"));
-        // Both of linger's names cannot be set at once, as their order would be left to chance.
-        if !self.client.iter().any(|(name, _)| name == "queue.buffering.max.ms") {
-            config.set("linger.ms", "3");
-        }
+        config.set("linger.ms", "3").set("batch.size", self.throughput.batch_bytes.min(MAX_BATCH_BYTES).to_string());
+        // The window bounds the queue, and counts keys and headers as these do not.
+        config.set("queue.buffering.max.messages", "0").set("queue.buffering.max.kbytes", i32::MAX.to_string());
         for (name, value) in &self.client {
             config.set(name, value.expose());
         }
         for (names, value, _) in FIXED {
             config.set(names[0], value);
         }
-        config.remove("queuing.strategy");
+        // These two are right by default, and deprecated.
+        config.remove("queuing.strategy").remove("api.version.request");
         config
+    }
+}
+
+/// One name for all the ways to write a setting.
+fn plain_name(name: &str) -> String {
+    let lower = name.to_ascii_lowercase().replace('_', ".");
+    // librdkafka takes a topic's settings with this prefix too.
+    match lower.trim_start_matches("topic.") {
+        // With both names set, their order would be left to chance.
+        "queue.buffering.max.ms" => "linger.ms".into(),
+        rest if lower.starts_with("topic.") && (rest.starts_with("metadata.") || rest == "blacklist") => {
+            format!("topic.{rest}")
+        }
+        rest => rest.into(),
     }
 }
 
@@ -123,6 +160,17 @@ mod tests {
             ("acks", "1"),
             ("request.required.acks", "0"),
             ("topic.acks", "1"),
+            ("topic.topic.message.timeout.ms", "1"),
+            ("topic.partitioner", "random"),
+            ("message.send.max.retries", "0"),
+            ("api.version.request", "false"),
+            ("test.mock.num.brokers", "1"),
+            ("topic.blacklist", "x"),
+            ("queue.buffering.max.kbytes", "1"),
+            ("metadata.broker.list", "other:9092"),
+            ("sasl.mechanisms", "PLAIN"),
+            ("ssl.ca.location", "probe"),
+            ("ssl.cipher.suites", "HIGH"),
             ("ENABLE_IDEMPOTENCE", "false"),
             ("max.in.flight.requests.per.connection", "5"),
             ("delivery.timeout.ms", "1000"),
@@ -138,6 +186,8 @@ mod tests {
     #[test]
     fn a_harmless_setting_passes_and_an_unknown_one_is_named() {
         assert_eq!(pass("linger.ms", "20").unwrap().get("linger.ms"), Some("20"));
+        assert_eq!(pass("queue.buffering.max.ms", "20").unwrap().get("linger.ms"), Some("20"));
+        assert_eq!(pass("batch.size", "500").unwrap().get("batch.size"), Some("500"));
         assert_eq!(pass("acks", "-1").unwrap().get("acks"), Some("all"));
         assert!(pass("topic.metadata.refresh.interval.ms", "1000").is_ok());
         assert!(pass("lingr.ms", "20").unwrap_err().cause.contains("lingr.ms"));

@@ -71,6 +71,8 @@ impl Connection {
             .set("security.protocol", protocol)
             .set("socket.keepalive.enable", "true")
             .set("enable.metrics.push", "false")
+            // `Health` reads the log, and expects a line to start with the broker's name.
+            .set("log.thread.name", "false")
             .set_log_level(RDKafkaLogLevel::Debug);
         if let Some(sasl) = &self.sasl {
             config

@@ -1,10 +1,13 @@
 //! The size limit, and the targets that records go to.
 
 mod kafka;
+mod lanes;
 mod receipt;
+mod refusal;
 mod size;
 mod stdout;
 mod topics;
+mod window;
 
 use std::sync::Arc;
 

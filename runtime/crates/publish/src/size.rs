@@ -24,6 +24,10 @@ impl SizeLimit {
         }
     }
 
+    pub fn bytes(self) -> usize {
+        self.0
+    }
+
     pub fn admits(self, size: usize) -> bool {
         size <= self.0
     }

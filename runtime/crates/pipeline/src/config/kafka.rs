@@ -115,10 +115,7 @@ fn producer(section: Section<'_>, pipeline: &str, limit: SizeLimit) -> Result<Pr
 fn throughput(section: Section<'_>, limit: SizeLimit) -> Result<Throughput> {
     // A topic's own limit applies to whole batches, so they shrink with the messages.
     let mut throughput = Throughput { batch_bytes: limit.bytes(), ..Throughput::default() };
-    section.update("producers", &mut throughput.producers, |node| {
-        let count = node.text()?.parse().ok().filter(|count| (1..=MAX_PRODUCERS).contains(count));
-        count.ok_or_else(|| node.error(format!("must be a number from 1 to {MAX_PRODUCERS}")))
-    })?;
+    section.update("producers", &mut throughput.producers, |node| node.count(1..=MAX_PRODUCERS))?;
     section.update("window", &mut throughput.window_bytes, |node| {
         let bytes = usize::try_from(node.size()?.as_u64()).ok().filter(|bytes| (1 << 20..=1 << 30).contains(bytes));
         bytes.ok_or_else(|| node.error("must be from 1MiB to 1GiB"))
