@@ -8,6 +8,7 @@ mod feed;
 mod file;
 mod ledger;
 mod numbers;
+mod pace;
 mod postgres;
 mod settings;
 mod snapshot;
@@ -16,6 +17,8 @@ mod status;
 
 pub use admission::{Admission, OnUnlisted};
 pub use feed::{Feed, Intake, Queued, Saved, feed};
+#[cfg(feature = "fuzzing")]
+pub use postgres::fuzzing as postgres_fuzzing;
 pub use settings::{SnapshotMode, SourceSettings};
 pub use source::{Source, Start};
 pub use status::{Backoff, SnapshotStatus, SourceStatus};

@@ -46,7 +46,7 @@ impl Listing {
     }
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 pub struct Described {
     pub oid: u32,
     pub schema: String,

@@ -10,20 +10,48 @@ use std::collections::HashMap;
 use weir_model::{Batch, Error, Lsn, Mark, Operation, Origin, Position, Result, RowId, Rows};
 
 use super::layout::{Image, Layout};
-use super::message::{Change, Malformed, Message, Relation};
+use super::message::{Change, Malformed, Message, Relation, Tuple};
 
 /// How to treat the changes of one captured table.
 pub struct Target {
-    /// `None` if the changes have no key at all.
+    pub name: String,
+    /// `None` if no columns can be told to be the key.
     pub layout: Option<Layout>,
-    /// Why changes that need an old key cannot be published.
-    pub keyless: Option<Keyless>,
+    /// Whether the log holds the old key of a row that is updated or deleted.
+    pub has_old_key: bool,
+    pub keyless: Keyless,
 }
 
+/// What to do with a change whose key is not known.
+#[derive(Clone, Copy)]
 pub enum Keyless {
-    Stop(Error),
+    Stop,
     /// A snapshot of the whole table is about to follow.
-    PassOver,
+    PassOver {
+        warned: bool,
+    },
+}
+
+impl Target {
+    #[cold]
+    fn without_key(&mut self) -> Result<()> {
+        let name = &self.name;
+        let cause = || format!("{name} was changed at a time when the log did not hold its primary key");
+        match &mut self.keyless {
+            Keyless::PassOver { warned: true } => {}
+            Keyless::PassOver { warned } => {
+                tracing::warn!("{}; its snapshot stands in for those changes", cause());
+                *warned = true;
+            }
+            Keyless::Stop => {
+                return Err(Error::fatal(cause()).remedy(format!(
+                    "run once with --resnapshot {name}, which passes over such changes; rows that they deleted will \
+                     get no DELETE"
+                )));
+            }
+        }
+        Ok(())
+    }
 }
 
 /// What a message leaves for the caller to do.
@@ -118,52 +146,50 @@ impl Decoder {
             return Ok(());
         }
         let origin = Origin::Postgres { commit, row, xid };
-        let (operation, needs_old_key) = match change {
-            Change::Insert(_) => (Operation::Insert, false),
-            Change::Update(..) => (Operation::Update, true),
-            Change::Delete(_) => (Operation::Delete, true),
-            Change::Truncate => (Operation::Truncate, false),
-        };
-        match self.targets.get(&table) {
-            Some(Target { layout: Some(layout), keyless }) if keyless.is_none() || !needs_old_key => {
-                let read = |rows: &mut Rows| read(layout, change, rows, &mut self.scratch);
-                self.batch.push(&layout.table, operation, time, origin, read).map_err(|error| error.within(origin))?;
+        if let Some(target) = self.targets.get_mut(&table) {
+            let (operation, old, new) = match change {
+                Change::Insert(new) => (Operation::Insert, None, Some(new)),
+                Change::Update(old, new) => (Operation::Update, old, Some(new)),
+                Change::Delete(old) => (Operation::Delete, Some(old), None),
+                Change::Truncate => (Operation::Truncate, None, None),
+            };
+            let is_keyed = target.has_old_key || matches!(operation, Operation::Insert | Operation::Truncate);
+            let pushed = target.layout.as_ref().filter(|_| is_keyed).ok_or(Unread::Keyless).and_then(|layout| {
+                let read = |rows: &mut Rows| read(layout, old, new, rows, &mut self.scratch);
+                self.batch.push(&layout.table, operation, time, origin, read)
+            });
+            match pushed {
+                Ok(()) => {}
+                Err(Unread::Keyless) => target.without_key().map_err(|error| error.within(origin))?,
+                Err(Unread::Failed(error)) => return Err(error.within(origin)),
             }
-            Some(Target { keyless: Some(Keyless::Stop(error)), .. }) => return Err(error.clone().within(origin)),
-            _ => {}
         }
         self.position = (commit, row + 1);
         Ok(())
     }
 }
 
+enum Unread {
+    Keyless,
+    Failed(Error),
+}
+
 /// Returns the event's new and old row.
 #[inline]
 fn read(
     layout: &Layout,
-    change: Change<'_>,
+    old: Option<Tuple<'_>>,
+    new: Option<Tuple<'_>>,
     rows: &mut Rows,
     scratch: &mut String,
-) -> Result<(Option<RowId>, Option<RowId>)> {
-    let (old, new) = match change {
-        Change::Insert(new) => (None, Some(new)),
-        Change::Update(old, new) => (old, Some(new)),
-        Change::Delete(old) => (Some(old), None),
-        Change::Truncate => return Ok((None, None)),
-    };
-    let old = old.map(|old| layout.read(old, Image::Old, rows, scratch)).transpose()?;
-    let new = new.map(|new| layout.read(new, Image::New { old }, rows, scratch)).transpose()?;
-    if layout.table.key.iter().any(|&slot| matches!(rows.first([new, old], slot), None | Some("null"))) {
-        let name = &layout.table.name;
-        return Err(Error::fatal(format!("a row of {name} came without its key")).remedy(pass_over(name)));
+) -> Result<(Option<RowId>, Option<RowId>), Unread> {
+    let mut read = |tuple, image| layout.read(tuple, image, rows, scratch).map_err(Unread::Failed);
+    let old = old.map(|old| read(old, Image::Old)).transpose()?;
+    let new = new.map(|new| read(new, Image::New { old })).transpose()?;
+    // A key that was added later can have been null.
+    let is_unknown = |&slot: &usize| matches!(rows.first([new, old], slot), None | Some("null"));
+    if new.or(old).is_some() && layout.table.key.iter().any(is_unknown) {
+        return Err(Unread::Keyless);
     }
     Ok((new, old.filter(|&old| new.is_none_or(|new| layout.is_telling(old, new, rows)))))
-}
-
-/// How to get past a change that can never be published.
-pub fn pass_over(table: &str) -> String {
-    format!(
-        "make sure that its replica identity covers its primary key, then run once with --resnapshot {table}, which \
-         passes over such changes; rows deleted by them will get no DELETE"
-    )
 }

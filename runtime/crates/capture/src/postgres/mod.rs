@@ -6,6 +6,8 @@
 
 mod catalog;
 mod decoder;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod layout;
 mod lineage;
 mod message;

@@ -8,11 +8,11 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use weir_model::{Error, Progress, Result, Snapshot};
+use weir_model::{Progress, Result, Snapshot};
 
 use super::PostgresSource;
 use super::catalog::{Described, Identity};
-use super::decoder::{Decoder, Keyless, Target, pass_over};
+use super::decoder::{Decoder, Keyless, Target};
 use super::layout::Sent;
 use super::message::Relation;
 use super::selection::{Selection, matches};
@@ -122,10 +122,10 @@ impl Known {
     }
 
     fn target(&mut self, source: &PostgresSource, types: &Types) -> Result<Target> {
-        let Some((relation, _)) = &self.announced else { return Ok(Target { layout: None, keyless: None }) };
-        let Some(key) = self.key_of(relation) else {
-            return Ok(Target { layout: None, keyless: Some(self.keyless()) });
-        };
+        let keyless = if self.awaits_snapshot { Keyless::PassOver { warned: false } } else { Keyless::Stop };
+        let blank = Target { name: self.described.name(), layout: None, has_old_key: false, keyless };
+        let Some((relation, _)) = &self.announced else { return Ok(blank) };
+        let Some(key) = self.key_of(relation) else { return Ok(blank) };
         // Partitions that the stream has yet to name are taken to log the key, under its names here.
         let unseen = self.described.parts.iter().skip(1).filter(|part| !self.partitions.contains_key(&part.oid));
         let assumed = Identity::shared(unseen.map(|part| &part.identity)).0.map(|names| [names, key.clone()].concat());
@@ -133,9 +133,9 @@ impl Known {
         let identity = Identity::shared(known.iter().chain(self.partitions.values()));
         let sent = relation.columns.iter().map(|c| Sent { name: &c.name, type_oid: c.type_oid, modifier: c.modifier });
         let layout = source.layouts.build(&self.described, sent.collect(), &key, &identity, types)?;
-        let keyless = (!key.iter().all(|name| identity.has(name))).then(|| self.keyless());
+        let has_old_key = key.iter().all(|name| identity.has(name));
         self.key = key;
-        Ok(Target { layout, keyless })
+        Ok(Target { layout, has_old_key, ..blank })
     }
 
     /// The key's columns, in key order, under the names that they have in `relation`.
@@ -157,16 +157,6 @@ impl Known {
             let name = |number: &u16| pairs().find(|(now, _)| now.number == *number).map(|(_, then)| then.name.clone());
             numbers.iter().map(name).collect::<Option<_>>().filter(|_| same_shape)
         })
-    }
-
-    fn keyless(&self) -> Keyless {
-        let name = self.described.name();
-        let cause = format!("{name} was changed at a time when the log did not hold its primary key");
-        if self.awaits_snapshot {
-            tracing::warn!("{cause}; its snapshot stands in for those changes");
-            return Keyless::PassOver;
-        }
-        Keyless::Stop(Error::fatal(cause).remedy(pass_over(&name)))
     }
 }
 

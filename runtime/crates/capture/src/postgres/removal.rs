@@ -13,31 +13,27 @@ impl PostgresSource {
         let mut catalog = self.connector.find().await?;
         let mut replication = self.connector.open(&catalog.endpoint, Purpose::Replication).await?;
         Lineage::read(&mut replication).await?.check_owns(progress)?;
-        let (names, recorded) = (self.names(false), progress.facts.get(fact::SLOT));
-        let name = recorded.unwrap_or(&names.slot);
-        let slot = Slot::read(&mut catalog, name).await?;
-        let (slot_stays, outcome) = match slot {
-            None => (false, "does not exist"),
-            Some(slot) if !slot.suitable => (true, "was left: it belongs to another database or plug-in"),
-            Some(_) if recorded.is_none() && !self.settings.adopt_slot => {
-                (true, "was left: no checkpoint says that it is this pipeline's; set adopt_slot = true to drop it")
-            }
-            Some(slot) => {
-                slot.busy().map_or(Ok(()), Err)?;
-                slot::drop(&mut replication, name).await?;
-                (false, "was dropped")
-            }
-        };
-        let mut report = vec![format!("replication slot {name} {outcome}")];
-        let name = progress.facts.get(fact::PUBLICATION).unwrap_or(&names.publication);
-        let is_borrowed = self.settings.publication.as_ref() == Some(name);
-        let outcome = match Publication::read(&mut catalog, name).await? {
-            None => "does not exist",
-            Some(found) if is_borrowed || !found.is_weirs() => "was left: this pipeline did not make it",
-            Some(_) if slot_stays => "was left for the slot",
-            Some(_) => publication::drop(&mut catalog, name).await.map(|()| "was dropped")?,
-        };
-        report.push(format!("publication {name} {outcome}"));
+        let mut report = Vec::new();
+        if let Some(name) = progress.facts.get(fact::SLOT) {
+            let outcome = match Slot::read(&mut catalog, name).await? {
+                None => "does not exist",
+                Some(slot) if !slot.suitable => "was left: it belongs to another database or plug-in",
+                Some(slot) => {
+                    slot.busy().map_or(Ok(()), Err)?;
+                    slot::drop(&mut replication, name).await.map(|()| "was dropped")?
+                }
+            };
+            report.push(format!("replication slot {name} {outcome}"));
+        }
+        if let Some(name) = progress.facts.get(fact::PUBLICATION) {
+            let is_borrowed = self.settings.publication.as_ref() == Some(name);
+            let outcome = match Publication::read(&mut catalog, name).await? {
+                None => "does not exist",
+                Some(found) if is_borrowed || !found.is_weirs() => "was left: this pipeline did not make it",
+                Some(_) => publication::drop(&mut catalog, name).await.map(|()| "was dropped")?,
+            };
+            report.push(format!("publication {name} {outcome}"));
+        }
         let swept = publication::sweep(&mut catalog).await?;
         report.extend(swept.iter().map(|name| format!("publication {name}, of a killed trial run, was dropped")));
         Ok(report)

@@ -15,8 +15,8 @@ use crate::snapshot;
 
 /// A pattern without a schema also stands for tables in `public`.
 pub fn matches(pattern: &Glob, table: &str) -> bool {
-    let bare = table.strip_prefix("public.").filter(|_| !pattern.to_string().contains('.'));
-    pattern.matches(table) || bare.is_some_and(|bare| pattern.matches(bare))
+    let matches_bare = |bare| pattern.matches(bare) && !pattern.to_string().contains('.');
+    pattern.matches(table) || table.strip_prefix("public.").is_some_and(matches_bare)
 }
 
 #[derive(Clone, Debug)]

@@ -94,6 +94,8 @@ pub struct Created {
     /// Names a snapshot with exactly the transactions that commit before `point`. It can be
     /// imported until the next command on the slot's connection.
     pub snapshot: String,
+    /// The server's time just before, so that no change after `point` looks older than the snapshot.
+    pub time: i64,
 }
 
 /// The server first waits for every open transaction that has written. `catalog` tells that wait,
@@ -105,6 +107,8 @@ pub async fn create(replication: &mut Connection, catalog: &mut Connection, name
         Life::Lasting { failover: true } => ("", "(SNAPSHOT 'export', FAILOVER true)"),
     };
     let command = format!("CREATE_REPLICATION_SLOT {} {kind}LOGICAL pgoutput {options}", identifier(name));
+    let time = catalog.texts("SELECT (extract(epoch FROM now()) * 1000000)::int8").await?.concat().concat();
+    let time = time.parse().map_err(unexpected)?;
     let (process, patience) = (replication.greeting.process, replication.inbox.patience);
     replication.inbox.patience = Duration::MAX;
     let rows = tokio::select! {
@@ -115,7 +119,7 @@ pub async fn create(replication: &mut Connection, catalog: &mut Connection, name
     match rows.map_err(|error| error.within(format_args!("cannot create replication slot {name}")))?.concat().as_slice()
     {
         [_, point, snapshot, ..] => {
-            Ok(Created { point: point.parse().map_err(unexpected)?, snapshot: snapshot.clone() })
+            Ok(Created { point: point.parse().map_err(unexpected)?, snapshot: snapshot.clone(), time })
         }
         _ => Err(unexpected("no position for the new slot")),
     }
@@ -132,10 +136,9 @@ async fn report_waits(catalog: &mut Connection, process: u32, patience: Duration
         };
         last_wait = Instant::now();
         if blockers != reported {
-            let list = joined(blockers.clone());
-            tracing::warn!(
-                "waiting for the open transaction of server process {list} to end before the slot can start"
-            );
+            let holder = |id: &String| if id == "0" { "PREPARE TRANSACTION".into() } else { format!("process {id}") };
+            let holders = joined(blockers.iter().map(holder));
+            tracing::warn!("waiting for the open transaction of {holders} to end before the slot can start");
             reported = blockers;
         }
     }

@@ -10,7 +10,6 @@
 use std::sync::Arc;
 
 use futures_util::future::try_join_all;
-use serde::Deserialize;
 use tokio::task::JoinSet;
 use weir_model::{Batch, Error, KeyRange, Lsn, Operation, Origin, Result};
 
@@ -44,10 +43,6 @@ struct Reading {
 
 impl View {
     pub async fn open(source: &PostgresSource, endpoint: &Endpoint, slot: &Created) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Now {
-            micros: i64,
-        }
         // Without sorts and workers, rows flow from the key's index at once and in bounded memory.
         let begin = format!(
             "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT {};
@@ -60,9 +55,8 @@ impl View {
             reader.execute(&begin).await.map_err(|fault| Error::environment(fault.error.cause))?;
             Ok::<_, Error>(reader)
         };
-        let mut readers = try_join_all((0..source.settings.snapshot_readers).map(open)).await?;
-        let now: Now = readers[0].query_one("SELECT (extract(epoch FROM now()) * 1000000)::int8 AS micros").await?;
-        Ok(Self { point: slot.point, time: now.micros, readers })
+        let readers = try_join_all((0..source.settings.snapshot_readers).map(open)).await?;
+        Ok(Self { point: slot.point, time: slot.time, readers })
     }
 
     /// Publishes what is left of the tables' snapshots, unless `failure` comes first.

@@ -1,7 +1,7 @@
 //! Follows the slot: reads changes into batches, and tells the server what has been saved.
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use postgres_protocol::message::frontend::CopyData;
 use tokio::sync::Mutex;
@@ -14,19 +14,10 @@ use super::slot::{START_OVER, Slot};
 use super::wire::{Connection, Fault, Inbox, Outbox, identifier, lost};
 use super::{Names, lineage};
 use crate::ledger::Ledger;
+use crate::pace::{PAUSE, Pace};
 
 /// How often the server is told the saved position, and asked for its own.
 const STATUS_EVERY: Duration = Duration::from_secs(1);
-/// A position without events goes to the checkpoint at most this often: a little less than the
-/// time between status messages, whose answers are what wakes an idle reader.
-const IDLE_MARK_EVERY: Duration = Duration::from_millis(900);
-/// Waking for each message costs more than decoding it. So after `BUSY_MESSAGES` within
-/// `BUSY_WITHIN` the reader pauses, then reads all that has come.
-const BUSY_MESSAGES: usize = 32;
-const BUSY_WITHIN: Duration = Duration::from_millis(2);
-const PAUSE: Duration = Duration::from_millis(1);
-/// The longest that a busy reader lets a batch fill.
-const LINGER: Duration = Duration::from_millis(5);
 
 /// The position at which a stream is to end. It can be brought forward while the stream runs.
 pub struct Goal(AtomicU64);
@@ -122,10 +113,10 @@ impl Stream<'_> {
     }
 
     async fn read(&mut self, inbox: &mut Inbox, decoder: &mut Decoder) -> Result<End> {
-        let (mut last_send, mut counting_since, mut messages) = (Instant::now(), Instant::now(), 0);
+        let mut pace = Pace::new();
         loop {
             while let Some(frame) = inbox.take()? {
-                messages += 1;
+                pace.count();
                 let step = match frame.tag {
                     b'd' => decoder.accept(frame.body)?,
                     b'E' => return Err(Fault::parse(frame.body).remedy_for("42704", START_OVER).into()),
@@ -146,20 +137,12 @@ impl Stream<'_> {
                 }
                 if decoder.batch.is_full() {
                     self.send(decoder).await;
-                    last_send = Instant::now();
+                    pace.sent();
                 }
             }
-            let is_busy = messages >= BUSY_MESSAGES;
-            let wait = match (decoder.batch.len(), is_busy) {
-                (0, _) => IDLE_MARK_EVERY,
-                (_, true) => LINGER,
-                (_, false) => Duration::ZERO,
-            };
-            if last_send.elapsed() >= wait && self.send(decoder).await {
-                last_send = Instant::now();
-            }
-            if is_busy || counting_since.elapsed() > BUSY_WITHIN {
-                (counting_since, messages) = (Instant::now(), 0);
+            let is_busy = pace.end_round();
+            if pace.is_send_due(decoder.batch.len(), is_busy) && self.send(decoder).await {
+                pace.sent();
             }
             if is_busy {
                 if inbox.is_behind() {

@@ -26,6 +26,7 @@ struct Type {
 
 /// The types that have been looked up. What is kept of one never changes while it exists.
 #[derive(Clone, Debug, Default)]
+#[cfg_attr(feature = "fuzzing", derive(Deserialize))]
 pub struct Types(HashMap<u32, Type>);
 
 impl Types {

@@ -159,7 +159,8 @@ impl Connector {
                 parameters.extend([("replication", "database"), ("lock_timeout", "0"), ("wal_sender_timeout", &whole)]);
             }
         }
-        let mut greeting = log_in(&mut inbox, &mut outbox, &self.url, &parameters, digest).await?;
+        let mut greeting =
+            log_in(&mut inbox, &mut outbox, &self.url, &parameters, digest).await.map_err(certificate_refused)?;
         greeting.encrypted = encrypted;
         let newer_limits = match greeting.major {
             ..OLDEST_MAJOR => {
@@ -189,6 +190,15 @@ impl Connector {
             _ => Err(not_postgres().into()),
         }
     }
+}
+
+/// In TLS 1.3 the server judges a client's certificate after the handshake, so its alert ends the login.
+fn certificate_refused(fault: Fault) -> Fault {
+    let Some((_, alert)) = fault.error.cause.split_once(" alert ").filter(|_| !fault.is("")) else { return fault };
+    let cause = format!("the server refused the TLS session: {}", alert.split(':').next().unwrap_or(alert));
+    Error::fatal(cause)
+        .remedy("check that sslcert is valid, and signed by an authority in the server's ssl_ca_file")
+        .into()
 }
 
 fn unreachable(host: &Host, error: Error) -> Error {
