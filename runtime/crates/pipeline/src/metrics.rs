@@ -13,6 +13,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 use weir_capture::SourceStatus;
+use weir_model::time;
 
 type Labelled<M> = Family<Vec<(&'static str, String)>, M>;
 type Seconds = Counter<f64, AtomicU64>;
@@ -35,7 +36,6 @@ pub struct Metrics {
     pub events: Counter,
     pub records: Counter,
     pub record_bytes: Histogram,
-    pub lag_seconds: Gauge<f64, AtomicU64>,
     pub restarts: Counter,
     pub checkpoint_failures: Counter,
     step_events: Labelled<Counter>,
@@ -45,7 +45,7 @@ pub struct Metrics {
 
 impl Metrics {
     pub fn step(&self, name: &str) -> StepMetrics {
-        let labels = vec![("step", label(name))];
+        let labels = vec![("step", name.to_owned())];
         StepMetrics {
             events: self.step_events.get_or_create_owned(&labels),
             seconds: self.step_seconds.get_or_create_owned(&labels),
@@ -58,21 +58,19 @@ impl Metrics {
     }
 }
 
-/// The encoder writes a label's value as it is given.
-fn label(text: &str) -> String {
-    text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n")
-}
-
 pub struct Monitor {
     pub source: Arc<SourceStatus>,
     pub(crate) metrics: Metrics,
     registry: Registry,
-    /// These are read from the source, or from `well`, at each scrape.
+    /// These are worked out at each scrape, so they go on growing while the pipeline cannot run.
+    lag_seconds: Gauge<f64, AtomicU64>,
     lag_bytes: Gauge,
     retained_bytes: Gauge,
     source_retries: Counter,
     stalled_seconds: Gauge<f64, AtomicU64>,
     snapshots: [Labelled<Gauge>; 3],
+    /// The commit time that the pipeline has got to, unless it has caught up.
+    behind: Mutex<Option<i64>>,
     /// When all was last well, and what has been wrong since.
     well: Mutex<(Instant, String)>,
 }
@@ -85,7 +83,7 @@ impl Monitor {
             metric
         }
         let mut registry =
-            Registry::with_prefix_and_labels("weir", [("pipeline".into(), label(pipeline).into())].into_iter());
+            Registry::with_prefix_and_labels("weir", [("pipeline".into(), pipeline.to_owned().into())].into_iter());
         let to = &mut registry;
         let record_bytes = Histogram::new(exponential_buckets(128.0, 4.0, 7));
         to.register("record_bytes", "Sizes of the records sent", record_bytes.clone());
@@ -93,11 +91,6 @@ impl Monitor {
             record_bytes,
             events: add(to, "events", "Events read from the source"),
             records: add(to, "records", "Records that the target has acknowledged"),
-            lag_seconds: add(
-                to,
-                "lag_seconds",
-                "Time since the commit of the oldest change that is not yet acknowledged",
-            ),
             restarts: add(to, "restarts", "Returns to the checkpoint after an environment failure"),
             checkpoint_failures: add(to, "checkpoint_failures", "Attempts to save the checkpoint that failed"),
             step_events: add(to, "step_events", "Events that a step was applied to"),
@@ -107,6 +100,12 @@ impl Monitor {
         Self {
             source: Arc::default(),
             metrics,
+            behind: Mutex::default(),
+            lag_seconds: add(
+                to,
+                "lag_seconds",
+                "Time since the commit of the oldest change that is not yet acknowledged",
+            ),
             lag_bytes: add(to, "lag_bytes", "How far the checkpoint is behind the end of the source's log"),
             retained_bytes: add(to, "retained_log_bytes", "Log that the source keeps for this pipeline"),
             source_retries: add(to, "source_retries", "Failures of the source that were retried"),
@@ -123,6 +122,10 @@ impl Monitor {
             well: Mutex::new((Instant::now(), "the pipeline is still starting".into())),
             registry,
         }
+    }
+
+    pub(crate) fn is_behind(&self, committed: Option<i64>) {
+        *self.behind.lock() = committed;
     }
 
     pub(crate) fn all_is_well(&self) {
@@ -142,12 +145,14 @@ impl Monitor {
     /// The metrics, as OpenMetrics text.
     pub fn render(&self) -> String {
         let source = self.source.lock().clone();
+        let lag = self.behind.lock().map_or(0, |committed| time::now().saturating_sub(committed).max(0));
+        self.lag_seconds.set(lag as f64 / 1e6);
         self.lag_bytes.set(source.lag_bytes.cast_signed());
         self.retained_bytes.set(source.retained_bytes.cast_signed());
         self.source_retries.inner().store(source.retries, std::sync::atomic::Ordering::Relaxed);
         self.stalled_seconds.set(self.well.lock().0.elapsed().as_secs_f64());
         for (table, snapshot) in source.snapshots {
-            let labels = vec![("table", label(&table))];
+            let labels = vec![("table", table)];
             for (family, value) in
                 self.snapshots.iter().zip([snapshot.rows, snapshot.expected_rows, snapshot.done.into()])
             {

@@ -58,7 +58,7 @@ impl Pipeline {
             true => Arc::new(CheckpointFile::lock(&self.config.state_dir, &self.config.name)?),
             false => Arc::new(Nowhere),
         };
-        let mut backoff = Backoff::default();
+        let (mut backoff, mut setback) = (Backoff::default(), None);
         loop {
             let records = self.monitor.metrics.records.get();
             let started = tokio::select! {
@@ -66,7 +66,10 @@ impl Pipeline {
                 () = stop.requested() => return Ok(()),
             };
             let result = match started {
-                Ok(supervisor) => supervisor.run(&mut options, stop).await,
+                Ok(supervisor) => {
+                    let result = supervisor.run(&mut options, stop, setback.take()).await;
+                    result.inspect_err(|error| setback = Some(error.cause.clone()))
+                }
                 Err(error) => Err(error),
             };
             // With no checkpoint, this has never worked, and a wrong address is likelier than an outage.

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use weir_capture::{Feed, Intake, Saved};
-use weir_model::{Class, Error, Result, Snapshot, time};
+use weir_model::{Class, Error, Result, Snapshot};
 use weir_names::Glob;
 use weir_publish::Reports;
 
@@ -24,6 +24,8 @@ const TICK: Duration = Duration::from_millis(250);
 /// How long a stop waits for acknowledgements, and then for the source to take its leave.
 const DRAIN_TIME: Duration = Duration::from_secs(10);
 const PARTING_TIME: Duration = Duration::from_secs(3);
+/// How long a run that follows a failed one must last, with nothing to send, to count as well.
+const PROBATION: Duration = Duration::from_secs(10);
 const STALL_WARNING: Duration = Duration::from_secs(10);
 
 pub struct Supervisor {
@@ -41,6 +43,10 @@ pub struct Supervisor {
     save_error: Option<Error>,
     /// The ledger's counts at the last tick.
     seen: (u64, u64),
+    /// Why the run before this one failed, until this one has done better. Otherwise a pipeline that
+    /// fails soon after every start would look healthy.
+    setback: Option<String>,
+    began: Instant,
     warned: Instant,
 }
 
@@ -76,7 +82,7 @@ impl Supervisor {
             let spawned = std::thread::Builder::new().name("worker".into()).spawn(move || workers.work(chain));
             spawned.map_err(|error| Error::fatal(format!("cannot start a thread: {error}")))?;
         }
-        let (feed, warned) = (Some(feed), Instant::now());
+        let (feed, began) = (Some(feed), Instant::now());
         Ok(Self {
             pipeline,
             store,
@@ -90,11 +96,14 @@ impl Supervisor {
             saved_advances: 0,
             save_error: None,
             seen: (0, 0),
-            warned,
+            setback: None,
+            began,
+            warned: began,
         })
     }
 
-    pub async fn run(mut self, options: &mut RunOptions, stop: &Stop) -> Result<()> {
+    pub async fn run(mut self, options: &mut RunOptions, stop: &Stop, setback: Option<String>) -> Result<()> {
+        self.setback = setback;
         let (pipeline, start, feed) =
             (self.pipeline.clone(), self.pipeline.start(options), self.feed.take().ok_or_else(crashed)?);
         pipeline.monitor.source.recovered();
@@ -141,8 +150,11 @@ impl Supervisor {
         self.flow.halt();
         let was_clean = self.flow.error().is_none();
         let target = self.target.0.clone();
-        let waiting = self.flow.ledger.lock().waiting();
-        blocking(move || Ok(target.close())).await?;
+        blocking(move || {
+            target.close();
+            Ok(())
+        })
+        .await?;
         self.save(options).await;
         self.observe();
         self.stop_source.send_replace(true);
@@ -154,9 +166,14 @@ impl Supervisor {
         if let Some(error) = self.flow.error().filter(|_| !was_clean) {
             return Err(error);
         }
-        self.save_error.take().map_or(Ok(()), Err)?;
+        // The source's error comes first, since it may last, and a failed save would only be retried.
         ended.unwrap_or(Ok(()))?;
-        if waiting > 0 {
+        self.save_error.take().map_or(Ok(()), Err)?;
+        if self.flow.ledger.lock().waiting() > 0 {
+            if !self.pipeline.source.can_resume() {
+                return Err(Error::fatal("stopped with records that are not acknowledged, and may not have arrived")
+                    .remedy("this input cannot be read twice, so give it to Weir again"));
+            }
             tracing::warn!("stopping with records that are not acknowledged; the next run sends them again");
         }
         let at = self.checkpoint.source.position.as_ref().filter(|_| self.pipeline.keeps_checkpoint());
@@ -222,10 +239,12 @@ impl Supervisor {
         let behind = ledger.oldest_waiting().or(ledger.committed.filter(|_| ledger.records > records));
         monitor.metrics.records.inc_by(ledger.records - records);
         drop(ledger);
-        monitor
-            .metrics
-            .lag_seconds
-            .set(behind.map_or(0.0, |committed| time::now().saturating_sub(committed).max(0) as f64 / 1e6));
+        if self.seen.1 > 0 || self.began.elapsed() > PROBATION {
+            self.setback = None;
+        }
+        if behind.is_some() || self.setback.is_none() {
+            monitor.is_behind(behind);
+        }
 
         let trouble = self.target.0.trouble().filter(|_| is_waiting);
         if let Some(lasting) = trouble.clone().filter(|trouble| trouble.class == Class::Fatal) {
@@ -244,6 +263,7 @@ impl Supervisor {
             .map(|error| error.cause.clone())
             .or(is_waiting.then(unacknowledged))
             .or(source_trouble)
+            .or_else(|| self.setback.clone())
         {
             Some(why) => monitor.is_held_up(&why),
             None => monitor.all_is_well(),
