@@ -30,6 +30,14 @@ impl Process {
         self.child.id()
     }
 
+    /// The most memory that it has had resident. `None` once it has ended.
+    pub fn peak_megabytes(&self) -> Option<f64> {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.id())).ok()?;
+        let field = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
+        let kibibytes: f64 = field.split_whitespace().next()?.parse().ok()?;
+        Some(kibibytes * 1024.0 / 1e6)
+    }
+
     /// Standard output so far.
     pub fn stdout(&self) -> String {
         contents(&self.stdout)

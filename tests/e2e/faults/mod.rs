@@ -1,3 +1,9 @@
 //! A pipeline whose surroundings fail: it loses nothing, heals, stays small and says what is wrong.
 
+mod endpoint;
+mod health;
+mod memory;
+mod metrics;
+mod pipeline;
+mod stopping;
 mod suite;

@@ -47,11 +47,10 @@ pub struct Measurement {
 impl Measurement {
     /// Returns whether the process is still running. An ended one keeps its CPU time until it is waited for.
     fn sample(&mut self, process: &mut Process, started: Instant) -> bool {
-        let read =
-            |file| fs::read_to_string(format!("/proc/{}/{file}", process.id())).expect("the benchmark needs /proc");
+        let stat = fs::read_to_string(format!("/proc/{}/stat", process.id())).expect("the benchmark needs /proc");
         self.whole.time = started.elapsed();
-        self.whole.cpu = cpu_time(&read("stat")).expect("/proc/PID/stat holds CPU times");
-        self.peak_megabytes = peak_megabytes(&read("status")).unwrap_or(self.peak_megabytes);
+        self.whole.cpu = cpu_time(&stat).expect("/proc/PID/stat holds CPU times");
+        self.peak_megabytes = process.peak_megabytes().unwrap_or(self.peak_megabytes);
         process.is_running()
     }
 }
@@ -113,12 +112,6 @@ fn cpu_time(stat: &str) -> Option<Duration> {
     let from_third = stat.rsplit_once(')')?.1.split_whitespace();
     let ticks: Option<u32> = from_third.skip(11).take(2).map(|field| field.parse::<u32>().ok()).sum();
     Some(TICK * ticks?)
-}
-
-fn peak_megabytes(status: &str) -> Option<f64> {
-    let field = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
-    let kibibytes: f64 = field.split_whitespace().next()?.parse().ok()?;
-    Some(kibibytes * 1024.0 / 1e6)
 }
 
 #[cfg(test)]

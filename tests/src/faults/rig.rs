@@ -17,7 +17,7 @@ const PARTITIONS: usize = 6;
 /// After how long Weir gives up a silent database, and its Kafka client a silent broker.
 pub const TIME_OUT: Duration = Duration::from_secs(3);
 /// With these two, a snapshot lasts long enough to be struck several times, while its source is still reading.
-const SHORT_QUEUE: [&str; 2] = ["--opt", "kafka.client.queue.buffering.max.messages=500"];
+const SMALL_WINDOW: [&str; 2] = ["--opt", "kafka.window=1MiB"];
 const SLOW_NETWORK: Duration = Duration::from_millis(10);
 
 pub struct Rig {
@@ -97,8 +97,8 @@ impl Rig {
     }
 
     pub fn launch(&mut self, more: &[&str]) {
-        let queue = SHORT_QUEUE.iter().filter(|_| self.is_slowed);
-        let arguments = self.arguments.iter().map(String::as_str).chain(queue.chain(more).copied());
+        let window = SMALL_WINDOW.iter().filter(|_| self.is_slowed);
+        let arguments = self.arguments.iter().map(String::as_str).chain(window.chain(more).copied());
         self.weir = Some(self.runtime.start(arguments));
     }
 

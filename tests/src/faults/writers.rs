@@ -25,7 +25,7 @@ const MARKER_ROWS: RangeInclusive<u64> = 0..=47;
 /// Half of all writes go to these, so that writers meet and a row changes many times within one fault.
 const BUSY_ROWS: RangeInclusive<u64> = 100..=400;
 const WRITERS: usize = 3;
-const LONGEST_PAUSE_MS: u64 = 120;
+const LONGEST_PAUSE_MS: u64 = 250;
 
 pub struct Writers {
     shared: Arc<Shared>,
@@ -124,11 +124,11 @@ impl Shared {
         for _ in 0..random.usize(1..=3) {
             let id = if random.bool() { random.u64(BUSY_ROWS) } else { random.u64(*BUSY_ROWS.start()..ROWS + 5_000) };
             let serial = self.next_serial();
-            match random.u32(..200) {
+            match random.u32(..600) {
                 // Large enough to span several batches, so that a checkpoint can fall inside it.
-                0 => update(session, id..=id + 2_000, serial)?,
-                1..20 => update(session, id..=id + 20, serial)?,
-                20..100 => update(session, id..=id, serial)?,
+                0 => update(session, id..=id + 1_500, serial)?,
+                1..40 => update(session, id..=id + 20, serial)?,
+                40..300 => update(session, id..=id, serial)?,
                 _ => insert_or_delete(session, id, serial)?,
             }
         }

@@ -95,7 +95,7 @@ impl TopicReader {
         }
         // Errors here are ends of partitions and lost connections, which the client mends by itself.
         let arrived = std::iter::from_fn(|| self.consumer.poll(Duration::from_millis(1)));
-        arrived.map_while(Result::ok).map(|message| Record::copy(&message)).collect()
+        arrived.filter_map(Result::ok).map(|message| Record::copy(&message)).collect()
     }
 
     /// Hands over the whole topic, from its start, one record at a time.
@@ -122,8 +122,14 @@ impl TopicReader {
     /// The sum of the partitions' end offsets, which the brokers give without sending a record; `None` if they do not
     /// answer.
     pub fn end_offsets(&self) -> Option<i64> {
-        let end = |&partition| Some(self.consumer.fetch_watermarks(&self.topic, partition, REQUEST_TIME).ok()?.1);
-        self.list_partitions()?.iter().map(end).sum()
+        let mut ends = TopicPartitionList::new();
+        for partition in self.list_partitions()? {
+            ends.add_partition_offset(&self.topic, partition, Offset::End).expect("a valid offset");
+        }
+        if ends.count() > 0 {
+            ends = self.consumer.offsets_for_times(ends, REQUEST_TIME).ok()?;
+        }
+        ends.elements().iter().map(|end| end.error().ok().and(end.offset().to_raw()).filter(|&end| end >= 0)).sum()
     }
 
     fn discover(&mut self) -> Option<()> {
