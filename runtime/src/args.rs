@@ -68,6 +68,9 @@ pub struct CheckArgs {
     /// Show this many real rows of each table, unmasked and then transformed
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1000))]
     pub sample: Option<u16>,
+    /// Print only a [source.columns] list of the columns that enter today
+    #[arg(long, conflicts_with = "sample")]
+    pub print_columns: bool,
 }
 
 #[derive(Args)]

@@ -45,6 +45,9 @@ impl Context {
         let pipeline = Pipeline::new(Config::load(&args.pipeline.into_flags(), &self.secrets)?, &host)?;
         let report = self.reactor.block_on(pipeline.check(&options, args.sample.map_or(0, usize::from)))?;
         let findings = &report.findings;
+        if args.print_columns {
+            return findings.verdict().and_then(|()| self.print(&report.column_list));
+        }
         let mut text = String::new();
         findings.passed.iter().for_each(|line| _ = writeln!(text, "ok: {line}"));
         report.tables.iter().chain(&report.samples).for_each(|block| _ = write!(text, "\n{block}"));

@@ -23,6 +23,8 @@ pub struct Report {
     pub tables: Vec<String>,
     /// Rows before and after the chain, if they were asked for.
     pub samples: Vec<String>,
+    /// A `[source.columns]` section that admits what enters today.
+    pub column_list: String,
 }
 
 /// A pipeline that has been looked over.
@@ -54,12 +56,13 @@ impl Pipeline {
             if tables.is_empty() {
                 tables.extend(batches.iter().flat_map(|batch| &batch.changes).map(|changes| changes.table.clone()));
             }
+            let column_list = explain::column_list(&tables);
             let tables = tables
                 .iter()
                 .filter_map(|table| Some(explain::table(&pipeline.blueprint, chain.bind(table).ok()?)))
                 .collect();
             let samples = batches.into_iter().flat_map(|batch| show_sample(&mut chain, batch, &mut findings)).collect();
-            Ok(Report { findings, tables, samples })
+            Ok(Report { findings, tables, samples, column_list })
         })
         .await
     }

@@ -1,8 +1,9 @@
 //! Says in words what the chain does to a table.
 
 use std::fmt::Write;
+use std::sync::Arc;
 
-use weir_model::Field;
+use weir_model::{Field, Table, json};
 use weir_sandbox::Allow;
 
 use crate::chain::{Blueprint, TableChain};
@@ -19,6 +20,15 @@ pub fn hiding<'a>(blueprint: &'a Blueprint, chain: &'a TableChain) -> impl Itera
             names.join(", "),
             chain.input.table.name
         )
+    })
+}
+
+pub fn column_list(tables: &[Arc<Table>]) -> String {
+    // A JSON string is a TOML string too.
+    let literal = |name: &str| json::quoted(&name.replace('\\', "\\\\").replace('*', "\\*"));
+    tables.iter().fold("[source.columns]\n".into(), |text, table| {
+        let columns: Vec<_> = table.columns.iter().map(|column| literal(&column.name)).collect();
+        format!("{text}{} = [{}]\n", literal(&table.name), columns.join(", "))
     })
 }
 
@@ -106,7 +116,7 @@ fn change(blueprint: &Blueprint, chain: &TableChain, index: usize, field: &Field
     let link = &chain.links[index];
     let effect = &link.bound.effect;
     let write = effect.writes.iter().flatten().find(|write| write.field.slot == field.slot);
-    let is_granted = |visible: &std::sync::Arc<Field>| {
+    let is_granted = |visible: &Arc<Field>| {
         visible.slot == field.slot
             && blueprint.steps[link.step].config.grant.covers(&chain.input.table.name, visible.name())
     };

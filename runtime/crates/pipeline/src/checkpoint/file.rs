@@ -148,7 +148,7 @@ mod tests {
         for table in 0..random.usize(..3) {
             let range = KeyRange { after: Some(vec![random.char(..).into()]), through: None };
             let snapshot = random
-                .choice([Snapshot::Wanted, Snapshot::Done, Snapshot::Partly([(random.u32(..), range)].into())])
+                .choice([Snapshot::Wanted, Snapshot::Done, Snapshot::Partly([(table as u32, range)].into())])
                 .unwrap();
             checkpoint.source.tables.insert(format!("t{table}"), TableProgress { identity: "7".into(), snapshot });
         }

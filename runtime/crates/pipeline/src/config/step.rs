@@ -51,6 +51,11 @@ pub fn read(node: &Node) -> Result<StepConfig> {
         true => (Some(reference.place.path(source)), pick),
         false => (None, Some(text.clone())),
     };
+    if file.is_none() && text.eq_ignore_ascii_case("filter") && section.get("when").is_none() {
+        return Err(reference
+            .error("is a filter without `when`, which would discard every event")
+            .remedy("say what to discard, as in when = { column = \"status\", equals = \"draft\" }"));
+    }
     let grant = match (section.get("grant"), section.get("allow")) {
         (None, None) => Grant::WholeEvent,
         (None, Some(idle)) => {
