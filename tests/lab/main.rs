@@ -3,6 +3,7 @@
 mod bench;
 mod chaos;
 mod demo;
+mod in_flight;
 mod servers;
 
 use clap::Parser;
@@ -19,6 +20,8 @@ enum Program {
     Bench(bench::Options),
     /// Strike a pipeline with at least 200 faults, and audit its topic
     Chaos(chaos::Options),
+    /// Measure what one request in flight costs over a slow link
+    InFlight(in_flight::Options),
 }
 
 fn main() {
@@ -27,5 +30,6 @@ fn main() {
         Program::DemoLive => demo::run(),
         Program::Bench(options) => bench::run(&options),
         Program::Chaos(options) => chaos::run(&options),
+        Program::InFlight(options) => in_flight::run(&options),
     }
 }

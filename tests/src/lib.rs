@@ -4,6 +4,7 @@
 //! [`Workdir`], which removes it however the test process ends.
 
 pub mod faults;
+mod certificate;
 mod installed;
 mod java;
 mod kafka;
@@ -18,9 +19,10 @@ mod wait;
 mod wat;
 mod workdir;
 
+pub use crate::certificate::Certificate;
 pub use crate::installed::{checkout, guest, installed};
 pub use crate::java::{Jvm, java};
-pub use crate::kafka::{Kafka, KafkaBuilder, Record, TopicReader};
+pub use crate::kafka::{Kafka, KafkaBuilder, Record, SecureKafka, TopicReader};
 pub use crate::name::unique_name;
 pub use crate::port::Port;
 pub use crate::postgres::{Database, Postgres, PostgresBuilder};

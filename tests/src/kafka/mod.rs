@@ -1,8 +1,10 @@
 //! Throwaway Apache Kafka clusters in KRaft mode. Every node is a broker and a controller; nodes count from 1.
 
 mod reader;
+mod secure;
 mod topics;
 
+use std::fs;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -11,6 +13,7 @@ use rdkafka::admin::AdminClient;
 use rdkafka::client::DefaultClientContext;
 
 pub use self::reader::{Record, TopicReader};
+pub use self::secure::SecureKafka;
 use crate::shared::Shared;
 use crate::{Finished, Jvm, Port, Process, Proxy, Workdir, java};
 
@@ -18,7 +21,6 @@ const PROPERTIES: &str = "
 process.roles=broker,controller
 controller.listener.names=CONTROLLER
 inter.broker.listener.name=PLAINTEXT
-listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,PROXIED:PLAINTEXT
 offsets.topic.num.partitions=1
 transaction.state.log.num.partitions=1
 group.initial.rebalance.delay.ms=0
@@ -32,6 +34,10 @@ const REQUEST_TIME: Duration = Duration::from_secs(2);
 pub struct KafkaBuilder {
     nodes: usize,
     proxied: bool,
+    /// Names and protocols.
+    listeners: Vec<(&'static str, &'static str)>,
+    files: Vec<(&'static str, String)>,
+    format_arguments: Vec<String>,
     properties: String,
     jvm: Jvm,
 }
@@ -49,6 +55,18 @@ impl KafkaBuilder {
         self
     }
 
+    /// Gives every node a further listener: see [`Kafka::listener`].
+    pub fn listener(mut self, name: &'static str, protocol: &'static str) -> Self {
+        self.listeners.push((name, protocol));
+        self
+    }
+
+    /// A file that properties can name.
+    pub fn file(mut self, name: &'static str, contents: String) -> Self {
+        self.files.push((name, contents));
+        self
+    }
+
     /// Sets a property on every node.
     pub fn property(mut self, name: &str, value: &str) -> Self {
         self.properties += &format!("{name}={value}\n");
@@ -63,19 +81,22 @@ impl KafkaBuilder {
     pub fn start(self) -> Kafka {
         let node = |id| {
             let proxied = self.proxied.then(Port::reserve).map(|port| (Proxy::start(port.number()), port));
-            Node { id, client: Port::reserve(), controller: Port::reserve(), proxied, process: Mutex::new(None) }
+            let listeners = self.listeners.iter().map(|&(name, _)| (name, Port::reserve())).collect();
+            Node {
+                id,
+                client: Port::reserve(),
+                controller: Port::reserve(),
+                proxied,
+                listeners,
+                process: Mutex::new(None),
+            }
         };
         let kafka = Kafka { nodes: (1..=self.nodes).map(node).collect(), folder: Workdir::new("kafka"), jvm: self.jvm };
-        let cluster_id: String = std::iter::repeat_with(fastrand::alphanumeric).take(21).chain(['A']).collect();
-        let format = |node: &Node| {
+        self.files.iter().for_each(|(name, contents)| _ = kafka.folder.write(name, contents));
+        for node in &kafka.nodes {
             kafka.folder.write(&node.properties_file(), self.properties_of(node, &kafka.nodes));
-            let mut command = java(&kafka.folder, Jvm::Light, "kafka.tools.StorageTool");
-            command.args(["format", "--cluster-id", &cluster_id, "--config", &node.properties_file()]);
-            kafka.folder.spawn("Kafka's storage tool", &mut command)
-        };
-        for formatting in kafka.nodes.iter().map(format).collect::<Vec<_>>() {
-            formatting.wait().expect_success();
         }
+        kafka.format(&self.format_arguments);
         kafka.start();
         kafka
     }
@@ -85,14 +106,17 @@ impl KafkaBuilder {
         let voters: Vec<_> = nodes.iter().map(|node| format!("{}@{}", node.id, node.controller)).collect();
         let listeners = |(proxy, port): &(Proxy, Port)| (format!(",PROXIED://{port}"), format!(",PROXIED://{proxy}"));
         let (behind_proxy, proxy) = node.proxied.as_ref().map(listeners).unwrap_or_default();
+        let more: String = node.listeners.iter().map(|(name, port)| format!(",{name}://{port}")).collect();
+        let protocols: String = self.listeners.iter().map(|(name, protocol)| format!(",{name}:{protocol}")).collect();
         let replicas = nodes.len().min(3);
         let in_sync = replicas / 2 + 1;
         format!(
             "{PROPERTIES}\
              node.id={id}\n\
              log.dirs=node-{id}\n\
-             listeners=PLAINTEXT://{client},CONTROLLER://{controller}{behind_proxy}\n\
-             advertised.listeners=PLAINTEXT://{client}{proxy}\n\
+             listeners=PLAINTEXT://{client},CONTROLLER://{controller}{behind_proxy}{more}\n\
+             advertised.listeners=PLAINTEXT://{client}{proxy}{more}\n\
+             listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,PROXIED:PLAINTEXT{protocols}\n\
              controller.quorum.voters={}\n\
              default.replication.factor={replicas}\n\
              offsets.topic.replication.factor={replicas}\n\
@@ -112,6 +136,7 @@ struct Node {
     client: Port,
     controller: Port,
     proxied: Option<(Proxy, Port)>,
+    listeners: Vec<(&'static str, Port)>,
 }
 
 impl Node {
@@ -155,7 +180,15 @@ impl Kafka {
     }
 
     pub fn builder() -> KafkaBuilder {
-        KafkaBuilder { nodes: 1, proxied: false, properties: String::new(), jvm: Jvm::Light }
+        KafkaBuilder {
+            nodes: 1,
+            proxied: false,
+            listeners: Vec::new(),
+            files: Vec::new(),
+            format_arguments: Vec::new(),
+            properties: String::new(),
+            jvm: Jvm::Light,
+        }
     }
 
     /// `127.0.0.1:PORT` of every node, with commas between.
@@ -171,6 +204,13 @@ impl Kafka {
 
     pub fn proxied_bootstrap(&self) -> String {
         self.proxies().map(Proxy::to_string).collect::<Vec<_>>().join(",")
+    }
+
+    /// The address of the first node's listener of this name. `PLAINTEXT` is always there.
+    pub fn listener(&self, name: &str) -> String {
+        let node = self.node(1);
+        let mut all = node.listeners.iter().map(|(name, port)| (*name, port)).chain([("PLAINTEXT", &node.client)]);
+        all.find(|(found, _)| *found == name).expect("the cluster has this listener").1.to_string()
     }
 
     /// Settings for a client of the test's own.
@@ -200,6 +240,16 @@ impl Kafka {
         self.node(id).take_process().kill();
     }
 
+    /// Kills every node, and starts a new and empty cluster on the same ports.
+    pub fn replace(&self) {
+        for node in &self.nodes {
+            self.kill_node(node.id);
+            fs::remove_dir_all(self.folder.path().join(format!("node-{}", node.id))).expect("remove a node's data");
+        }
+        self.format(&[]);
+        self.start();
+    }
+
     /// Runs one of Kafka's tools, such as `org.apache.kafka.tools.AclCommand`, against this cluster.
     pub fn tool(&self, main_class: &str, arguments: &[&str]) -> Finished {
         let mut command = java(&self.folder, Jvm::Light, main_class);
@@ -209,6 +259,18 @@ impl Kafka {
 
     fn node(&self, id: usize) -> &Node {
         self.nodes.iter().find(|node| node.id == id).expect("nodes count from 1 to the size of the cluster")
+    }
+
+    fn format(&self, arguments: &[String]) {
+        let cluster_id: String = std::iter::repeat_with(fastrand::alphanumeric).take(21).chain(['A']).collect();
+        let format = |node: &Node| {
+            let mut command = java(&self.folder, Jvm::Light, "kafka.tools.StorageTool");
+            command.args(["format", "--cluster-id", &cluster_id, "--config", &node.properties_file()]);
+            self.folder.spawn("Kafka's storage tool", command.args(arguments))
+        };
+        for formatting in self.nodes.iter().map(format).collect::<Vec<_>>() {
+            formatting.wait().expect_success();
+        }
     }
 
     fn launch(&self, node: &Node) {

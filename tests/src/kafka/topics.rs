@@ -3,7 +3,7 @@
 use rdkafka::admin::{AdminOptions, NewTopic, TopicReplication};
 
 use super::{Kafka, REQUEST_TIME, Record, TopicReader, admin_client};
-use crate::{PATIENCE, wait_for, wait_until};
+use crate::{Jvm, PATIENCE, java, wait_for, wait_until};
 
 impl Kafka {
     /// Creates a topic with the cluster's default number of replicas, and waits until every partition has a leader.
@@ -46,6 +46,14 @@ impl Kafka {
         self.reader(topic).read_to_end(|record| records.push(record));
         records.sort_by_key(|record| record.partition);
         records
+    }
+
+    /// How Kafka's own tool describes each batch at the start of these topics' partition 0, on the first node's disk.
+    pub fn stored_batches(&self, topics: &[String]) -> Vec<String> {
+        let files: Vec<_> = topics.iter().map(|topic| format!("node-1/{topic}-0/{:020}.log", 0)).collect();
+        let mut command = java(&self.folder, Jvm::Light, "org.apache.kafka.tools.DumpLogSegments");
+        let dump = self.folder.spawn("Kafka's log dump", command.args(["--files", &files.join(",")])).wait();
+        dump.expect_success().stdout.lines().filter(|line| line.starts_with("baseOffset:")).map(Into::into).collect()
     }
 
     /// Waits until `condition` holds for a topic's records, and returns them. Each partition's are in order.

@@ -1,0 +1,11 @@
+//! What reaches Kafka, read back from real brokers.
+
+mod check;
+mod delivery;
+mod message;
+mod mid_run;
+mod rig;
+mod rights;
+mod security;
+mod size;
+mod topics;
