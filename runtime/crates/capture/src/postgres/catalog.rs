@@ -119,17 +119,18 @@ impl Described {
                                has_column_privilege(c.oid, attnum, 'SELECT') IS TRUE AS readable
                         FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped
                     ) a ORDER BY number) AS columns,
-                    ARRAY(WITH RECURSIVE tree(oid) AS (
-                        SELECT c.oid
-                        UNION SELECT inhrelid FROM pg_inherits JOIN tree ON inhparent = tree.oid WHERE c.relkind = 'p'
-                    ) SELECT part FROM (
+                    ARRAY(SELECT part FROM (
                         SELECT p.oid::int8, p.oid::regclass::text AS quoted, relpersistence = 'p' AS in_wal,
                                CASE WHEN relreplident <> 'f' THEN ARRAY(
                                    SELECT attname FROM pg_index JOIN pg_attribute ON attrelid = indrelid
                                    WHERE indrelid = p.oid AND attnum = ANY ((indkey::int2[])[0:indnkeyatts - 1])
                                      AND CASE relreplident WHEN 'd' THEN indisprimary WHEN 'i' THEN indisreplident END
                                ) END AS identity
-                        FROM tree JOIN pg_class p USING (oid) WHERE p.oid = c.oid OR p.relkind <> 'p'
+                        FROM pg_class p WHERE (p.oid = c.oid OR p.relkind <> 'p') AND p.oid = ANY (ARRAY(
+                            WITH RECURSIVE tree(oid) AS (
+                                SELECT c.oid UNION
+                                SELECT inhrelid FROM pg_inherits JOIN tree ON inhparent = tree.oid WHERE c.relkind = 'p'
+                            ) SELECT oid FROM tree))
                     ) part ORDER BY part.oid <> c.oid::int8, part.oid) AS parts
              FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
                   LEFT JOIN pg_index k ON k.indrelid = c.oid AND k.indisprimary
