@@ -19,7 +19,7 @@ impl Transform for DropColumns {
     type Settings = Settings;
 
     fn bind(settings: Settings, plan: &mut Plan) -> Result<Self> {
-        crate::require_columns(&settings.columns)?;
+        crate::settings::require_columns(&settings.columns)?;
         let inside = plan.remove(&settings.columns);
         if inside.is_empty() {
             plan.skip_apply();

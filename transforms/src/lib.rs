@@ -2,17 +2,55 @@
 //!
 //! The host always shows their error text, so none of it may hold a value from a row.
 
+mod binary;
+mod calendar;
+mod decimal;
+mod place;
+mod settings;
+
+mod cast;
+mod changed;
 mod drop;
+mod extract;
+mod filter;
+mod flatten;
+mod hash;
+mod header;
+mod hoist;
+mod insert;
+mod keep;
+mod key;
 mod mask;
+mod outbox;
+mod partition;
+mod redact;
+mod rename;
 mod route;
+mod timestamp;
+mod truncate;
 
 pub use self::drop::DropColumns;
+pub use cast::Cast;
+pub use changed::Changed;
+pub use extract::Extract;
+pub use filter::Filter;
+pub use flatten::Flatten;
+pub use hash::Hash;
+pub use header::Headers;
+pub use hoist::Hoist;
+pub use insert::Insert;
+pub use keep::Keep;
+pub use key::Key;
 pub use mask::Mask;
+pub use outbox::Outbox;
+pub use partition::Partition;
+pub use redact::Redact;
+pub use rename::Rename;
 pub use route::Route;
+pub use timestamp::Timestamp;
+pub use truncate::Truncate;
 
-weir_sdk::export!(DropColumns, Mask, Route);
-
-/// A step with no columns would let everything through while it seemed to protect.
-fn require_columns(columns: &[weir_sdk::ColumnName]) -> weir_sdk::Result<()> {
-    if columns.is_empty() { Err("setting `columns`: name at least one column".into()) } else { Ok(()) }
+weir_sdk::export! {
+    Cast, Changed, DropColumns, Extract, Filter, Flatten, Hash, Headers, Hoist, Insert,
+    Keep, Key, Mask, Outbox, Partition, Redact, Rename, Route, Timestamp, Truncate,
 }

@@ -2,7 +2,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use weir_sdk::{ColumnName, Done, Effect, Event, Json, Null, Output, Plan, Result, Selection, Shape, Transform, Value};
 
-const DEFAULT_TEXT: &str = "***";
+pub const DEFAULT_TEXT: &str = "***";
 const DEFAULT_KEEP: usize = 4;
 
 /// The longest scale that a database gives a decimal.
@@ -12,12 +12,15 @@ const MAX_SCALE: usize = 1000;
 pub struct Settings {
     /// The columns, or places inside them, to mask.
     columns: Vec<ColumnName>,
-    /// What takes a value's place; "text" by default.
+    /// What takes a value's place: "text", "zero", "null", "last" or "email".
     #[serde(default)]
+    #[schemars(extend("default" = "text"))]
     with: With,
-    /// For "text", "last" and "email": what stands for the hidden part; "***" by default.
+    /// For "text", "last" and "email": what stands for the hidden part.
+    #[schemars(extend("default" = DEFAULT_TEXT))]
     text: Option<String>,
-    /// For "last": how many characters stay; 4 by default.
+    /// For "last": how many characters stay.
+    #[schemars(extend("default" = DEFAULT_KEEP))]
     keep: Option<usize>,
 }
 
@@ -48,7 +51,7 @@ impl Transform for Mask {
     type Settings = Settings;
 
     fn bind(Settings { columns, with, text, keep }: Settings, plan: &mut Plan) -> Result<Self> {
-        crate::require_columns(&columns)?;
+        crate::settings::require_columns(&columns)?;
         if keep.is_some() && with != With::Last {
             return Err(r#"the setting `keep` needs with = "last""#.into());
         }

@@ -1,5 +1,5 @@
 mod pattern;
-mod template;
+pub mod template;
 
 use schemars::JsonSchema;
 use serde::Deserialize;

@@ -16,8 +16,9 @@ impl Error {
         Self(message.into())
     }
 
+    /// The same error, saying which column it is about.
     #[cold]
-    pub(crate) fn in_column(self, column: &str) -> Self {
+    pub fn in_column(self, column: &str) -> Self {
         Self(format!("column `{column}`: {}", self.0))
     }
 }

@@ -60,6 +60,12 @@ impl<'a> Event<'a> {
         self.old_data().filter(|_| self.operation() == Operation::Delete).or_else(|| self.data())
     }
 
+    /// Each image that has any of the columns that the plan reads, `data` first.
+    pub fn images(&self) -> impl Iterator<Item = (Image, Row<'a>)> + use<'a> {
+        let images = [(Image::Data, self.data()), (Image::OldData, self.old_data())];
+        images.into_iter().filter_map(|(image, row)| Some((image, row?)))
+    }
+
     /// A column of [`row`](Self::row). `None` means that it is absent, which differs from null.
     pub fn get(&self, column: &str) -> Option<Value<'a>> {
         self.row()?.get(column)
@@ -145,7 +151,8 @@ impl<'a> Event<'a> {
         Ok(())
     }
 
-    /// Sets a column in both images. An event without a before image does not gain one.
+    /// Sets a column in both images. An event without a before image does not gain one, and a
+    /// delete whose `data` is empty keeps it so.
     pub fn set(&mut self, column: &str, value: impl ToJson) {
         self.set_in(Image::Data, column, &value);
         if matches!(self.operation(), Operation::Update | Operation::Delete) || self.input.old_data.is_some() {

@@ -32,6 +32,9 @@ pub struct Value<'a> {
 }
 
 impl<'a> Value<'a> {
+    /// JSON's null.
+    pub const NULL: Self = Self { json: "null", kind: "json" };
+
     /// Checks that `text` is JSON.
     pub fn parse(text: &'a str) -> Result<Self> {
         match serde_json::from_str::<IgnoredAny>(text) {

@@ -51,6 +51,11 @@ impl Json {
         Self(text)
     }
 
+    /// The value, to be read.
+    pub fn value(&self) -> Value<'_> {
+        Value { json: &self.0, kind: "json" }
+    }
+
     /// The JSON text.
     pub fn into_string(self) -> String {
         self.0

@@ -122,17 +122,30 @@ impl<'a> Plan<'a> {
 
     /// Declares that the named columns are read and changed, for [`Event::change`](crate::Event::change).
     pub fn change(&mut self, names: &[ColumnName], effect: Effect) -> Selection {
+        self.change_each(names, |_| effect.clone())
+    }
+
+    /// The same as [`change`](Self::change), where the effect depends on the column.
+    pub fn change_each(&mut self, names: &[ColumnName], effect: impl Fn(&Column) -> Effect) -> Selection {
         let selection = self.find(names);
         self.declare_change(selection, &effect)
     }
 
-    /// The same as [`change`](Self::change), for the whole columns that pass a test.
-    pub fn change_where(&mut self, wanted: impl FnMut(&Column) -> bool, effect: Effect) -> Selection {
-        self.declare_change(Selection::whole(self.table, wanted), &effect)
+    /// Asks for the values of the whole columns that pass a test.
+    pub fn read_where(&mut self, wanted: impl FnMut(&Column) -> bool) -> Selection {
+        let selection = Selection::whole(self.table, wanted);
+        selection.columns().for_each(|column| self.read_column(&column.name));
+        selection
     }
 
-    fn declare_change(&mut self, selection: Selection, effect: &Effect) -> Selection {
+    /// The same as [`change`](Self::change), for the whole columns that pass a test.
+    pub fn change_where(&mut self, wanted: impl FnMut(&Column) -> bool, effect: Effect) -> Selection {
+        self.declare_change(Selection::whole(self.table, wanted), &|_| effect.clone())
+    }
+
+    fn declare_change(&mut self, selection: Selection, effect: &dyn Fn(&Column) -> Effect) -> Selection {
         for target in &selection.0 {
+            let effect = &effect(&target.column);
             self.read_column(&target.column.name);
             let paths = target.paths.iter().map(|path| {
                 let parts: Vec<_> = path.iter().map(|segment| segment.glob.to_string()).collect();
@@ -228,7 +241,7 @@ impl<'a> Plan<'a> {
     pub fn remove(&mut self, names: &[ColumnName]) -> Selection {
         let (whole, inside): (Vec<_>, _) = self.find(names).0.into_iter().partition(|target| target.paths.is_empty());
         whole.iter().for_each(|target| self.remove_column(&target.column.name));
-        self.declare_change(Selection(inside), &Effect::new().hides())
+        self.declare_change(Selection(inside), &|_| Effect::new().hides())
     }
 
     /// Has the host remove the column with exactly this name, after `apply`.

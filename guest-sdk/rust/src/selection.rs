@@ -9,7 +9,7 @@ use serde::de::{Error as _, Unexpected};
 use crate::json::{Entries, find_from};
 use crate::output::{Verdict, label};
 use crate::walk::{self, Change, Segment};
-use crate::{Column, Error, Output, Result, Row, Table, Value};
+use crate::{Column, Error, Json, Output, Result, Row, Table, Value};
 
 /// A setting of the form `[TABLE:]COLUMN[/path/into/json]`, with `*` in any part.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -77,6 +77,10 @@ impl Target {
         };
         verdict.map_err(|error| error.in_column(&self.column.name))
     }
+
+    fn visit(&self, json: &str, visit: &mut dyn FnMut(Value) -> Result<()>) -> Result<()> {
+        self.rewrite(json, &mut String::new(), &mut |value, out| visit(value).and_then(|()| out.keep())).map(drop)
+    }
 }
 
 /// Columns of the bound table, or places inside them. A [`Plan`](crate::Plan) makes one.
@@ -116,10 +120,22 @@ impl Selection {
 
     /// Calls `visit` with each selected value that `row` has, nulls too.
     pub fn visit(&self, row: Row, mut visit: impl FnMut(Value) -> Result<()>) -> Result<()> {
-        let mut unused = String::new();
+        self.each_in(row.json, |target, json| target.visit(json, &mut visit))
+    }
+
+    /// Each selected column that `row` has, with the values selected in it.
+    pub fn values(&self, row: Row) -> Result<Vec<(&Column, Vec<Json>)>> {
+        let mut columns = Vec::with_capacity(self.0.len());
         self.each_in(row.json, |target, json| {
-            target.rewrite(json, &mut unused, &mut |value, out| visit(value).and_then(|()| out.keep())).map(drop)
-        })
+            let mut values = Vec::new();
+            target.visit(json, &mut |value| {
+                values.push(Json::new(value));
+                Ok(())
+            })?;
+            columns.push((&target.column, values));
+            Ok(())
+        })?;
+        Ok(columns)
     }
 
     /// The one selected column and its value, found without a scan in a row known to have one column.
@@ -131,7 +147,7 @@ impl Selection {
 
     /// Calls `each` with every selected column that the object `row` has.
     #[inline]
-    pub(crate) fn each_in(&self, row: &str, mut each: impl FnMut(&Target, &str) -> Result<()>) -> Result<()> {
+    pub(crate) fn each_in<'s>(&'s self, row: &str, mut each: impl FnMut(&'s Target, &str) -> Result<()>) -> Result<()> {
         let mut next = 0;
         for entry in Entries::new(row) {
             let name = entry.name.text()?;

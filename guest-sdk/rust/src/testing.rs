@@ -115,8 +115,11 @@ impl Step {
     }
 }
 
-fn patched(record: &Record, patch: wit::Patch) -> Result<Record> {
+fn patched(record: &Record, mut patch: wit::Patch) -> Result<Record> {
     let mut record = record.clone();
+    if record.operation == Operation::Delete && record.data.as_deref().is_none_or(|data| data == "{}") {
+        patch.data = None;
+    }
     if patch.data.is_some() && record.operation != Operation::Truncate {
         record.data.get_or_insert_with(|| "{}".to_owned());
     }

@@ -1,10 +1,8 @@
 //! Makes a topic from a template such as `orders.{tenant_id}.{date:%Y%m}`.
 
-use std::fmt::Write as _;
-
-use jiff::Timestamp;
-use jiff::tz::Offset;
 use weir_sdk::{ColumnName, Error, Event, Parts, Plan, Result, Selection, Shape};
+
+use crate::calendar;
 
 const DEFAULT_DATE: &str = "%Y%m%d";
 const DATE_FORM: &str = "write a date as in {date:%Y%m%d}, with %Y, %y, %m, %d, %F, %j, %G, %V, %H, %M or %S";
@@ -65,10 +63,7 @@ impl Template {
             match piece {
                 Piece::Text(text) => topic.push_str(text),
                 Piece::Topic => topic.push_str(super::current_topic(event)?),
-                Piece::Date(format) => {
-                    write_date(format, event.timestamp_micros(), &mut topic)
-                        .ok_or("the event's time is out of range")?;
-                }
+                Piece::Date(format) => calendar::write(format, calendar::time_of(event)?, &mut topic)?,
                 Piece::Column(name, selection) => write_column(name, selection, event, &mut topic)?,
             }
         }
@@ -91,7 +86,8 @@ impl Piece {
             }),
             ("date", format) => {
                 let (format, mut sample) = (format.unwrap_or(DEFAULT_DATE), String::new());
-                write_date(format, 0, &mut sample).filter(|()| format.contains('%')).ok_or(DATE_FORM)?;
+                let written = calendar::write(format, jiff::Timestamp::UNIX_EPOCH, &mut sample);
+                written.ok().filter(|()| format.contains('%')).ok_or(DATE_FORM)?;
                 if !is_legal(&sample) {
                     return Err(format!("a date format does not fit: {LEGAL}").into());
                 }
@@ -108,37 +104,6 @@ impl Piece {
             _ => Err("only {date:FORMAT} and {column:NAME} take a colon".into()),
         }
     }
-}
-
-/// Knows only the numeric fields: a whole `strftime` would add much to the component's size.
-fn write_date(format: &str, micros: i64, topic: &mut String) -> Option<()> {
-    let time = Offset::UTC.to_datetime(Timestamp::from_second(micros.div_euclid(1_000_000)).ok()?);
-    let mut chars = format.chars();
-    while let Some(c) = chars.next() {
-        if c != '%' {
-            topic.push(c);
-            continue;
-        }
-        let (number, width): (i16, usize) = match chars.next()? {
-            'Y' => (time.year(), 4),
-            'y' => (time.year().rem_euclid(100), 2),
-            'm' => (time.month().into(), 2),
-            'd' => (time.day().into(), 2),
-            'j' => (time.day_of_year(), 3),
-            'G' => (time.iso_week_date().year(), 4),
-            'V' => (time.iso_week_date().week().into(), 2),
-            'H' => (time.hour().into(), 2),
-            'M' => (time.minute().into(), 2),
-            'S' => (time.second().into(), 2),
-            'F' => {
-                write_date("%Y-%m-%d", micros, topic)?;
-                continue;
-            }
-            _ => return None,
-        };
-        write!(topic, "{number:0width$}").ok()?;
-    }
-    Some(())
 }
 
 fn write_column(name: &ColumnName, selection: &Selection, event: &Event, topic: &mut String) -> Result<()> {

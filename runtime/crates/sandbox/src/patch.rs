@@ -16,7 +16,9 @@ impl Bound {
     pub(crate) fn patch(&mut self, rows: &mut Rows, event: &mut Event, patch: Patch) -> Result<(), String> {
         if event.operation != Operation::Truncate {
             let same_key = self.same_key_in_both_images(rows, event);
-            if let Some(object) = &patch.data {
+            // A DELETE whose `data` is empty keeps it so, which a guest that adds a column cannot see to.
+            let stays_empty = event.operation == Operation::Delete && event.data.is_none();
+            if let (Some(object), false) = (&patch.data, stays_empty) {
                 let row = *event.data.get_or_insert_with(|| rows.add());
                 self.set_columns(rows, row, object)?;
             }
