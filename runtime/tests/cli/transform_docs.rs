@@ -1,0 +1,94 @@
+//! docs/transforms.md is true: its examples and test vectors are run as they stand.
+
+use serde_json::{Value, json};
+use weir_tests::{Runtime, checkout};
+
+use crate::{each, insert, pipeline, run};
+
+const COMMAND: &str = "run --source in.jsonl --table public.users --key id";
+
+fn page() -> String {
+    std::fs::read_to_string(checkout().join("docs/transforms.md")).unwrap()
+}
+
+struct Example<'a> {
+    heading: &'a str,
+    pipeline: &'a str,
+    input: &'a str,
+    output: &'a str,
+}
+
+/// Each block of TOML, with the two blocks after it.
+fn examples(page: &str) -> Vec<Example<'_>> {
+    let mut examples = Vec::new();
+    for section in page.split("\n## ") {
+        let heading = section.lines().next().unwrap();
+        let mut blocks = section.split("```").skip(1).step_by(2);
+        while let Some(block) = blocks.next() {
+            let Some(pipeline) = block.strip_prefix("toml\n") else { continue };
+            let mut lines = || blocks.next().and_then(|block| block.strip_prefix("jsonl\n")).expect(heading);
+            examples.push(Example { heading, pipeline, input: lines(), output: lines() });
+        }
+    }
+    examples
+}
+
+/// A record without what the page says that it leaves out.
+fn as_shown(mut record: Value) -> String {
+    let headers = record["headers"].as_object_mut().unwrap();
+    headers.retain(|name, _| !["cdc-table", "cdc-operation", "content-type"].contains(&name.as_str()));
+    if headers.is_empty() {
+        record.as_object_mut().unwrap().shift_remove("headers");
+    }
+    if let Some(envelope) = record["value"].as_object_mut().filter(|value| value.contains_key("operation")) {
+        envelope.retain(|name, _| name != "table" && name != "timestamp");
+    }
+    format!("{record}\n")
+}
+
+#[test]
+fn every_example_gives_the_output_shown() {
+    let page = page();
+    assert!(page.contains(&format!("runtime {COMMAND}")));
+    let wrong = examples(&page).into_iter().filter_map(|example| {
+        let runtime = Runtime::new().env("HASH_KEY", "Jefe");
+        runtime.write("pipeline.toml", example.pipeline);
+        runtime.write("in.jsonl", example.input);
+        let finished = run(&runtime, COMMAND);
+        let output: String = finished.json_lines().into_iter().map(as_shown).collect();
+        let is_right = finished.status.success() && output == example.output;
+        (!is_right).then(|| format!("{} gives\n{output}{}", example.heading, finished.stderr))
+    });
+    let wrong: Vec<_> = wrong.collect();
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+#[test]
+fn every_listed_transform_has_an_example_and_each_of_its_settings_is_described() {
+    let (page, list) = (page(), run(&Runtime::new(), "transform list").expect_success().stdout);
+    let examples = examples(&page);
+    for block in list.split("\n\n") {
+        let name = block.lines().next().unwrap();
+        let uses =
+            |example: &Example| example.heading == name && example.pipeline.contains(&format!("use = \"{name}\""));
+        assert!(examples.iter().any(uses), "`{name}` has no example");
+        let section = page.split("\n## ").find(|section| section.lines().next() == Some(name)).unwrap();
+        for line in block.lines().skip(2) {
+            let (setting, about) = line.trim().split_once("  ").unwrap();
+            assert!(about.split_whitespace().count() > 2, "`{setting}` of `{name}` has no description");
+            assert!(section.contains(&format!("`{setting}`")), "the page lacks `{setting}` of `{name}`");
+        }
+    }
+}
+
+#[test]
+fn the_published_hash_vectors_hold() {
+    let page = page();
+    let rows = page.lines().skip_while(|line| !line.starts_with("| Value | Hash")).skip(2);
+    let vectors: Vec<Vec<_>> = rows.take_while(|row| !row.is_empty()).map(|row| row.split('`').collect()).collect();
+    assert!(!vectors.is_empty());
+    let line = |cells: &Vec<&str>| insert(json!({"id": 1, "v": "VALUE"})).replace("\"VALUE\"", cells[1]);
+    let step = "transform = [{ use = 'hash', config = { columns = ['v'], key = 'Jefe' } }]";
+    let finished = run(&pipeline(step, vectors.iter().map(line).collect::<String>()), "run").expect_success();
+    assert_eq!(each(&finished, "/value/data/v"), Value::from_iter(vectors.iter().map(|cells| cells[3])));
+}
