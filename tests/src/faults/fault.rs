@@ -60,15 +60,15 @@ impl Fault {
     pub(super) fn share(self) -> usize {
         match self {
             Self::Kill => 40,
-            Self::DatabaseCut | Self::BrokerCut => 24,
+            Self::DatabaseCut | Self::BrokerCut => 26,
             Self::BrokerLostAcks => 16,
             Self::KillUnacknowledged => 12,
             Self::DatabaseRestart | Self::DatabaseCrash => 10,
             Self::Terminate | Self::BrokerStall | Self::FullDisk => 8,
             Self::DatabaseStall | Self::FullDiskKill => 4,
-            Self::DatabaseStranded | Self::BrokerStranded | Self::BrokerLoss => 3,
-            Self::DamagedCheckpoint => 2,
-            Self::BrokerRollingRestart | Self::BrokerOutage => 1,
+            Self::DatabaseStranded | Self::BrokerStranded => 3,
+            Self::BrokerLoss => 2,
+            Self::DamagedCheckpoint | Self::BrokerRollingRestart | Self::BrokerOutage => 1,
         }
     }
 }

@@ -57,7 +57,7 @@ pub fn run(source: impl Source + 'static, plan: &Plan) -> Report {
             let recovery = matches!(episode, Episode::Streaming(_)).then(|| mended.elapsed());
             report.count(fault, in_snapshot, rig.audit.repeats - repeats, recovery);
         }
-        if !faults.iter().any(|fault| fault.may_repeat()) {
+        if !rig.stop_timed_out && !faults.iter().any(|fault| fault.may_repeat()) {
             assert_eq!(rig.audit.repeats - repeats_at_first, 0, "records were repeated after {episode:?}");
         }
     }

@@ -35,14 +35,11 @@ impl Plan {
     pub fn full(seed: u64) -> Self {
         let streaming = Fault::all().flat_map(|fault| repeat_n(fault, fault.share()));
         let snapshots = [
-            vec![Kill, DatabaseCut, KillUnacknowledged, Kill],
-            vec![DatabaseCrash, Kill, DatabaseRestart, DatabaseCut],
-            vec![Kill, DatabaseStranded, FullDiskKill],
-            vec![BrokerCut, BrokerLostAcks, BrokerStall, BrokerLoss],
-            vec![BrokerLostAcks, Terminate, BrokerCut, FullDisk],
-            vec![DatabaseStall, Kill, DamagedCheckpoint],
+            vec![Kill, DatabaseCut, KillUnacknowledged, DatabaseCrash, Kill, DatabaseRestart, DatabaseCut],
+            vec![BrokerCut, BrokerLostAcks, Terminate, BrokerCut, FullDisk, BrokerLostAcks, BrokerStall, BrokerLoss],
+            vec![DatabaseStranded, Kill, FullDiskKill, DatabaseStall, Kill, DamagedCheckpoint],
         ];
-        Self::shuffled(seed, streaming, snapshots, Duration::from_secs(70))
+        Self::shuffled(seed, streaming, snapshots, Duration::from_secs(65))
     }
 
     /// Leaves out the faults of other kinds.

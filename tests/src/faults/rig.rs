@@ -33,6 +33,8 @@ pub struct Rig {
     pub outage: Duration,
     runtime: Runtime,
     arguments: Vec<String>,
+    /// Whether a stop in this episode ran out of time for its acknowledgements, and said so.
+    pub stop_timed_out: bool,
     is_slowed: bool,
     /// A statement from which on every change must be streamed.
     first_serial: u64,
@@ -68,6 +70,7 @@ impl Rig {
             outage,
             runtime: Runtime::new(),
             arguments: arguments.split(' ').map(str::to_owned).collect(),
+            stop_timed_out: false,
             is_slowed: false,
             first_serial: 0,
         }
@@ -76,12 +79,12 @@ impl Rig {
     /// Brings the pipeline to where an episode starts: early in a snapshot, or streaming.
     pub fn begin(&mut self, in_snapshot: bool) {
         let is_first = self.weir.is_none();
-        self.is_slowed = in_snapshot;
+        (self.is_slowed, self.stop_timed_out) = (in_snapshot, false);
         self.kafka.proxies().for_each(|proxy| proxy.set_delay(if in_snapshot { SLOW_NETWORK } else { Duration::ZERO }));
         if is_first {
             self.launch(&[]);
         } else if in_snapshot {
-            self.take_process().terminate().expect_success();
+            self.terminate();
             self.launch(&["--resnapshot", &self.table.clone()]);
         } else {
             return;
@@ -104,6 +107,14 @@ impl Rig {
 
     pub fn take_process(&mut self) -> Process {
         self.weir.take().expect("the pipeline is running")
+    }
+
+    pub fn terminate(&mut self) {
+        let log = self.take_process().terminate().expect_success().stderr;
+        log.lines().filter(|line| line.contains("the next run sends them again")).for_each(|line| {
+            eprintln!("{line}");
+            self.stop_timed_out = true;
+        });
     }
 
     pub fn log(&self) -> String {

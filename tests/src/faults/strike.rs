@@ -35,7 +35,7 @@ impl Rig {
                 self.launch(&[]);
             }
             Fault::Terminate => {
-                self.take_process().terminate().expect_success();
+                self.terminate();
                 self.launch(&[]);
             }
             Fault::DatabaseRestart => self.source.restart(),
