@@ -144,7 +144,7 @@ impl<'a> Reader<'a> {
                 }
                 "%.f" => {}
                 "%z" | "%:z" => self.offset_seconds = self.offset()?,
-                "%%" => _ = self.skip(&['%'])?,
+                "%%" => self.skip(&['%'])?,
                 literal => self.rest = self.rest.strip_prefix(literal)?,
             }
         }

@@ -92,3 +92,23 @@ fn the_published_hash_vectors_hold() {
     let finished = run(&pipeline(step, vectors.iter().map(line).collect::<String>()), "run").expect_success();
     assert_eq!(each(&finished, "/value/data/v"), Value::from_iter(vectors.iter().map(|cells| cells[3])));
 }
+
+#[test]
+fn a_mask_after_flatten_is_refused_and_keep_can_pick_members() {
+    let runtime = pipeline("", insert(json!({"id": 1, "profile": {"ssn": "078-05-1120", "city": "Oslo"}})));
+    let refused = run(&runtime, "run --transform flatten --transform mask --set columns=profile/ssn");
+    assert_eq!(refused.expect_code(2).expect_log("too late to hide column profile").stdout, "");
+    let kept = run(&runtime, "run --transform flatten --transform keep --set columns=id,profile.city").expect_success();
+    assert_eq!(each(&kept, "/value/data"), json!([{"id": 1, "profile.city": "Oslo"}]));
+}
+
+#[test]
+fn a_moved_column_does_not_count_as_hidden() {
+    let line = |id: u64| insert(json!({"id": id, "email": "ada@example.com"}));
+    for moving in ["--transform hoist --set name=row", "--transform header --set move={email='to'}"] {
+        let runtime = pipeline("state_dir = 'state'", line(1));
+        run(&runtime, &format!("run --transform mask --set columns=email {moving}")).expect_success();
+        runtime.write("in.jsonl", line(1) + &line(2));
+        assert_eq!(run(&runtime, &format!("run {moving}")).expect_log("could expose column email").stdout, "");
+    }
+}

@@ -113,7 +113,8 @@ public final class Oracle {
     private static SourceRecord partition(SourceRecord record, Map<String, String> settings) {
         int count = Integer.parseInt(settings.get("partitions"));
         int partition = BuiltInPartitioner.partitionForKey(field(record, settings), count);
-        return record.newRecord(record.topic(), partition, null, record.key(), null, record.value(), record.timestamp());
+        return record.newRecord(
+            record.topic(), partition, null, record.key(), null, record.value(), record.timestamp());
     }
 
     private static SourceRecord hmac(SourceRecord record, Map<String, String> settings) {
@@ -135,7 +136,8 @@ public final class Oracle {
         for (Header header : record.headers()) {
             byte[] bytes = converter.fromConnectHeader(record.topic(), header.key(), header.schema(), header.value());
             String text = bytes == null ? null : new String(bytes, StandardCharsets.UTF_8);
-            headers.put(header.key(), headers.containsKey(header.key()) ? List.of(headers.get(header.key()), text) : text);
+            String name = header.key();
+            headers.put(name, headers.containsKey(name) ? List.of(headers.get(name), text) : text);
         }
         var message = new LinkedHashMap<String, Object>();
         message.put("topic", record.topic());

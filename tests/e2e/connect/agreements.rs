@@ -185,11 +185,17 @@ fn on_tombstones_too() -> Chains {
         ),
         (json!([{"type": "TimestampRouter"}]), "{ use = 'route', config.topic = '{topic}-{date}' }"),
         (
-            json!([{"type": "TimestampRouter", "topic.format": "${timestamp}.${topic}", "timestamp.format": "yy-DDD-HHmm"}]),
+            json!([
+                {"type": "TimestampRouter", "topic.format": "${timestamp}.${topic}", "timestamp.format": "yy-DDD-HHmm"},
+            ]),
             "{ use = 'route', config.topic = '{date:%y-%j-%H%M}.{topic}' }",
         ),
         (
-            json!([tag_shop, {"type": "InsertHeader", "header": "v", "value.literal": "2"}, {"type": "DropHeaders", "headers": "shop"}]),
+            json!([
+                tag_shop,
+                {"type": "InsertHeader", "header": "v", "value.literal": "2"},
+                {"type": "DropHeaders", "headers": "shop"},
+            ]),
             "{ use = 'header', config.insert.shop = 'yes', when.topic = 'shop.*' },
              { use = 'header', config = { insert.v = 2, drop = ['shop'] } }",
         ),
@@ -207,11 +213,13 @@ fn on_tombstones_too() -> Chains {
         ),
         (
             json!([tag_shop, {"type": "Filter", "predicate": "HasHeaderKey", "name": "shop"}]),
-            "{ use = 'header', config.insert.shop = 'yes', when.topic = 'shop.*' }, { use = 'filter', when.header = 'shop' }",
+            "{ use = 'header', config.insert.shop = 'yes', when.topic = 'shop.*' },
+             { use = 'filter', when.header = 'shop' }",
         ),
         (
             json!([tag_shop, {"type": "Filter", "predicate": "HasHeaderKey", "name": "shop", "negate": "true"}]),
-            "{ use = 'header', config.insert.shop = 'yes', when.topic = 'shop.*' }, { use = 'filter', when.not.header = 'shop' }",
+            "{ use = 'header', config.insert.shop = 'yes', when.topic = 'shop.*' },
+             { use = 'filter', when.not.header = 'shop' }",
         ),
         (json!([{"type": "Filter", "predicate": "RecordIsTombstone"}]), "{ use = 'filter', when.tombstone = true }"),
         (

@@ -214,7 +214,9 @@ pub fn all() -> Vec<Difference> {
         ),
         case(
             "Converting microseconds",
-            json!([{"type": "TimestampConverter$Value", "field": "v", "target.type": "unix", "unix.precision": "microseconds"}]),
+            json!([
+                {"type": "TimestampConverter$Value", "field": "v", "target.type": "unix", "unix.precision": "microseconds"},
+            ]),
             "{ use = 'timestamp', config = { columns = ['v'], from = 'micros', to = 'micros' } }",
             (row(json!(1234)), "/0/value/v", Gives(json!(1000)), Gives(json!(1234))),
         ),
@@ -238,7 +240,10 @@ pub fn all() -> Vec<Difference> {
         ),
         case(
             "A header that is set twice",
-            json!([{"type": "InsertHeader", "header": "h", "value.literal": "a"}, {"type": "InsertHeader", "header": "h", "value.literal": "b"}]),
+            json!([
+                {"type": "InsertHeader", "header": "h", "value.literal": "a"},
+                {"type": "InsertHeader", "header": "h", "value.literal": "b"},
+            ]),
             "{ use = 'header', config.insert.h = 'a' }, { use = 'header', config.insert.h = 'b' }",
             (absent(), "/0/headers/h", Gives(json!(["a", "b"])), Gives(json!("b"))),
         ),

@@ -10,16 +10,12 @@ use crate::chain::{Blueprint, TableChain};
 
 /// A line for each step that hides or removes something.
 pub fn hiding<'a>(blueprint: &'a Blueprint, chain: &'a TableChain) -> impl Iterator<Item = String> + 'a {
-    chain.links.iter().filter(|link| link.is_privacy_step()).map(|link| {
+    chain.links.iter().filter_map(|link| {
         let effect = &link.bound.effect;
         let hidden = effect.writes.iter().flatten().filter(|write| write.hides).map(|write| write.field.name());
-        let names: Vec<_> = hidden.chain(effect.removes.iter().map(|field| field.name())).collect();
-        format!(
-            "step {} hides {} in {}",
-            blueprint.steps[link.step].settings.name,
-            names.join(", "),
-            chain.input.table.name
-        )
+        let names: Vec<_> = hidden.chain(effect.drops().map(|field| field.name())).collect();
+        let (step, table) = (&blueprint.steps[link.step].settings.name, &chain.input.table.name);
+        (!names.is_empty()).then(|| format!("step {step} hides {} in {table}", names.join(", ")))
     })
 }
 

@@ -46,6 +46,13 @@ pub struct Effect {
     pub unmatched: Vec<String>,
 }
 
+impl Effect {
+    /// The columns that it removes unseen. One that it reads first may only have moved, as with `hoist`.
+    pub fn drops(&self) -> impl Iterator<Item = &Arc<Field>> {
+        self.removes.iter().filter(|field| self.reads.iter().all(|read| read.slot != field.slot))
+    }
+}
+
 /// A step bound to one table.
 pub struct Bound {
     pub effect: Effect,

@@ -34,6 +34,8 @@ pub struct Lineage {
     undeclared_from: Sources,
     /// The step that copied a slot's value out of the row, and where to.
     copied: HashMap<usize, (String, Allow)>,
+    /// The standard step that spread a slot's value over columns which the schema cannot name.
+    spread_by: HashMap<usize, String>,
     body_set_by: Option<String>,
     hidden: BTreeMap<usize, BTreeSet<Cover>>,
     changed: Sources,
@@ -52,6 +54,7 @@ impl Lineage {
             moved_from: HashMap::new(),
             undeclared_from: Sources::new(),
             copied: HashMap::new(),
+            spread_by: HashMap::new(),
             body_set_by: None,
             hidden: BTreeMap::new(),
             changed: Sources::new(),
@@ -81,6 +84,9 @@ impl Lineage {
                 let granted: Vec<_> = granted.filter_map(|field| self.source_in(field.slot)).collect();
                 self.changed.extend(granted);
                 self.undeclared_from.extend(&read);
+                let spread =
+                    effect.reads.iter().filter(|field| stage.config.file.is_none() && !output.is_key(field.slot));
+                self.spread_by.extend(spread.map(|field| (field.slot, stage.name.to_owned())));
             }
         }
         for (from, to) in effect.renames.iter().filter(|(from, to)| from.slot != to.slot) {
@@ -114,9 +120,11 @@ impl Lineage {
 
     fn follow_hiding(&mut self, stage: &Stage<'_>) -> Result<()> {
         let hides = stage.effect.writes.iter().flatten().filter(|write| write.hides && !write.adds);
+        let removed: Vec<_> = stage.effect.removes.iter().filter_map(|field| self.source_in(field.slot)).collect();
+        self.changed.extend(removed);
         let hidden = hides
             .map(|write| (&write.field, &write.paths[..]))
-            .chain(stage.effect.removes.iter().map(|field| (field, &[][..])));
+            .chain(stage.effect.drops().map(|field| (field, &[][..])));
         for (field, paths) in hidden {
             let too_late = |step: &str, did: String| {
                 Err(Error::usage(format!(
@@ -127,6 +135,11 @@ impl Lineage {
             };
             if let Some(step) = &self.body_set_by {
                 return too_late(step, "replaced the value with a body".into());
+            }
+            // Removing what is left of such a column is how `keep` picks among its members.
+            let is_removed = stage.effect.removes.iter().any(|removed| removed.slot == field.slot);
+            if let (Some(step), false) = (self.spread_by.get(&field.slot), is_removed) {
+                return too_late(step, "made columns of its members".into());
             }
             if let Some((step, part)) = self.copied.get(&field.slot) {
                 return too_late(step, format!("copied it to the {}", part.as_str()));
