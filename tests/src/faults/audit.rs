@@ -6,7 +6,7 @@ use std::hash::{BuildHasher, RandomState};
 
 use serde_json::Value;
 
-use super::writers::{STAMP_STEP, Truth};
+use super::writers::{MARKER_ROWS, STAMP_STEP, Truth};
 use crate::Record;
 
 /// Tells a streamed change from all others: whether it is a DELETE, and its stamp.
@@ -17,8 +17,8 @@ pub struct Audit {
     pub records: u64,
     pub reads: u64,
     pub repeats: u64,
-    /// The partitions that hold a record of the statement `awaited`.
-    markers: HashSet<i32>,
+    /// The rows that the statement `awaited` has been seen to write, and their partitions.
+    markers: HashMap<u64, i32>,
     awaited: u64,
     /// A hash of the first record of each change.
     changes: HashMap<Change, u64>,
@@ -86,7 +86,7 @@ impl Audit {
             }
         }
         if !is_delete && stamp / STAMP_STEP == self.awaited {
-            self.markers.insert(record.partition);
+            self.markers.insert(id, record.partition);
         }
     }
 
@@ -96,9 +96,9 @@ impl Audit {
         self.markers.clear();
     }
 
-    /// How many partitions hold a record of that statement.
-    pub fn marked_partitions(&self) -> usize {
-        self.markers.len()
+    /// How many partitions hold a record of that statement, once all its records are there.
+    pub fn marked_partitions(&self) -> Option<usize> {
+        (self.markers.len() == MARKER_ROWS.count()).then(|| self.markers.values().collect::<HashSet<_>>().len())
     }
 
     /// Statements before `first_serial` may have come before the pipeline did, and be in its snapshot alone.

@@ -162,7 +162,7 @@ impl Rig {
         self.kafka.proxies().for_each(|proxy| proxy.set_delay(Duration::ZERO));
         self.wait_until("the snapshot to end", |rig| !rig.is_in_snapshot());
         self.audit.await_marker(self.writers.mark());
-        self.wait_until("the pipeline to catch up", |rig| rig.audit.marked_partitions() == PARTITIONS);
+        self.wait_until("the pipeline to catch up", |rig| rig.audit.marked_partitions() == Some(PARTITIONS));
     }
 
     /// Stops the writers and the pipeline, and audits the topic afresh, as the brokers hold it after all the faults.

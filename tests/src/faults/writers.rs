@@ -21,7 +21,7 @@ const ROWS: u64 = 52_000;
 /// A stamp is this times its statement's serial number, plus the row's id. The first rows have serial number 0.
 pub const STAMP_STEP: u64 = 100_000;
 /// Rows that only [`Writers::mark`] writes. They are enough to fall in every partition.
-const MARKER_ROWS: RangeInclusive<u64> = 0..=47;
+pub const MARKER_ROWS: RangeInclusive<u64> = 0..=47;
 /// Half of all writes go to these, so that writers meet and a row changes many times within one fault.
 const BUSY_ROWS: RangeInclusive<u64> = 100..=400;
 const WRITERS: usize = 3;
