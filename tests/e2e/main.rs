@@ -1,6 +1,10 @@
 //! End-to-end tests on real servers, in one binary so that they share those servers. Run them with `make test`.
 
+mod connect;
 mod faults;
 mod harness;
-mod postgres;
+mod kafka;
+mod leaks;
 mod main_job;
+mod postgres;
+mod privacy;

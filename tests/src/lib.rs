@@ -3,8 +3,8 @@
 //! Everything here is synchronous, and panics when it cannot do as asked. Every process and file belongs to a
 //! [`Workdir`], which removes it however the test process ends.
 
-pub mod faults;
 mod certificate;
+pub mod faults;
 mod installed;
 mod java;
 mod kafka;

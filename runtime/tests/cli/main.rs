@@ -4,7 +4,10 @@ mod command_line;
 mod file_source;
 mod pipeline_file;
 mod policies;
+mod predicates;
+mod privacy;
 mod sandbox;
+mod transform_docs;
 
 use serde_json::{Value, json};
 use weir_tests::{Finished, Runtime};

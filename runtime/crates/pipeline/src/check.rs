@@ -11,7 +11,7 @@ use weir_publish::StdoutTarget;
 
 use crate::chain::{Chain, Output};
 use crate::checkpoint::{Checkpoint, CheckpointFile, Store};
-use crate::guard::{Memory, Watch};
+use crate::guard::Watch;
 use crate::pipeline::blocking;
 use crate::{Pipeline, RunOptions, explain};
 
@@ -91,8 +91,7 @@ impl Pipeline {
         let remembered = checkpoint.filter(|_| !options.accept_change).map(|checkpoint| checkpoint.chain.clone());
         let pipeline = self.clone();
         blocking(move || {
-            let (chain, watch) =
-                (Chain::new(pipeline.blueprint.clone()), Watch::new(remembered.unwrap_or_else(Memory::default)));
+            let (chain, watch) = (Chain::new(pipeline.blueprint.clone()), Watch::new(remembered.unwrap_or_default()));
             let mut survey = Survey { findings, target, chain, tables, watch, topics: Vec::new() };
             pipeline.bind_all(&mut survey);
             Ok(survey)

@@ -38,6 +38,8 @@ pub struct Lineage {
     spread_by: HashMap<usize, String>,
     body_set_by: Option<String>,
     hidden: BTreeMap<usize, BTreeSet<Cover>>,
+    /// Every column that a step has added, by name, with how later steps hide it.
+    added: BTreeMap<String, BTreeSet<Cover>>,
     changed: Sources,
     /// The source columns that decide a row's topic, key or partition.
     pub placing: Sources,
@@ -57,6 +59,7 @@ impl Lineage {
             spread_by: HashMap::new(),
             body_set_by: None,
             hidden: BTreeMap::new(),
+            added: BTreeMap::new(),
             changed: Sources::new(),
             filtering: Sources::new(),
         }
@@ -99,6 +102,9 @@ impl Lineage {
         }
         if effect.sets.contains(&Allow::Body) {
             self.body_set_by = Some(stage.name.to_owned());
+        }
+        for field in output.fields.iter().filter(|field| field.slot >= stage.input.width) {
+            self.added.entry(field.name().to_owned()).or_default();
         }
         if effect.discards {
             self.filtering.extend(&tested);
@@ -144,11 +150,16 @@ impl Lineage {
             if let Some((step, part)) = self.copied.get(&field.slot) {
                 return too_late(step, format!("copied it to the {}", part.as_str()));
             }
-            let Some(source) = self.source_in(field.slot) else { continue };
             let when = stage.condition.map(|_| digest(stage.config.when_text.as_bytes()));
             let paths = paths.iter().cloned().map(Some).chain(paths.is_empty().then_some(None));
-            self.hidden.entry(source).or_default().extend(paths.map(|path| Cover { path, when: when.clone() }));
-            self.changed.insert(source);
+            let covers = match self.source_in(field.slot) {
+                Some(source) => {
+                    self.changed.insert(source);
+                    self.hidden.entry(source).or_default()
+                }
+                None => self.added.entry(field.name().to_owned()).or_default(),
+            };
+            covers.extend(paths.map(|path| Cover { path, when: when.clone() }));
         }
         Ok(())
     }
@@ -197,6 +208,7 @@ impl Lineage {
             private_key: self.table.key.iter().any(|slot| protected.contains(slot) || self.hidden.contains_key(slot)),
             hidden: self.hidden.iter().map(|(&slot, covers)| (name(slot), covers.clone())).collect(),
             protected: protected.into_iter().map(name).collect(),
+            added: self.added.clone(),
             table: self.table.clone(),
             key,
         })

@@ -20,6 +20,10 @@ pub struct Cover {
 }
 
 impl Cover {
+    fn is_among(&self, covers: Option<&BTreeSet<Self>>) -> bool {
+        covers.is_some_and(|covers| covers.iter().any(|cover| cover.includes(self)))
+    }
+
     fn includes(&self, other: &Self) -> bool {
         let above =
             |own: &String| other.path.as_ref().is_some_and(|path| format!("{path}/").starts_with(&format!("{own}/")));
@@ -32,17 +36,13 @@ impl Cover {
 pub struct Summary {
     pub table: Arc<Table>,
     pub hidden: BTreeMap<String, BTreeSet<Cover>>,
+    /// All columns that steps add, each with how it is hidden afterwards.
+    pub added: BTreeMap<String, BTreeSet<Cover>>,
     pub protected: BTreeSet<String>,
     /// Whether the source key has a hidden or protected column, and so must never be shown.
     pub private_key: bool,
     /// A digest of how keys are made.
     pub key: Option<String>,
-}
-
-impl Summary {
-    fn hides(&self, column: &str, cover: &Cover) -> bool {
-        self.hidden.get(column).is_some_and(|covers| covers.iter().any(|own| own.includes(cover)))
-    }
 }
 
 /// Part of the stored checkpoint.
@@ -54,6 +54,9 @@ pub struct Memory(BTreeMap<String, Remembered>);
 struct Remembered {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     hidden: BTreeMap<String, BTreeSet<Cover>>,
+    /// Columns that steps added and hid. They come and go with the chain, so none is missed.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    added: BTreeMap<String, BTreeSet<Cover>>,
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     protected: BTreeSet<String>,
     /// By the source key's columns.
@@ -126,7 +129,8 @@ impl Watch {
             // this schema shows nothing that the start-up checks have not seen.
             let is_harmless = |at_start: &Arc<Table>| {
                 table.columns.iter().all(|other| {
-                    at_start.position(&other.name).is_some() || summary.hides(&other.name, &Cover::default())
+                    at_start.position(&other.name).is_some()
+                        || Cover::default().is_among(summary.hidden.get(&other.name))
                 })
             };
             if vanished.iter().any(|column| seen.streamed.contains(*column))
@@ -138,6 +142,7 @@ impl Watch {
             }
         } else {
             remembered.hidden.extend(summary.hidden.clone());
+            remembered.added.extend(summary.added.clone().into_iter().filter(|(_, covers)| !covers.is_empty()));
             remembered.protected.extend(summary.protected.iter().cloned());
             remembered.keys.extend(summary.key.clone().map(|key| (source_key, key)));
         }
@@ -151,8 +156,12 @@ impl Watch {
 
 impl Remembered {
     fn check_exposure(&self, summary: &Summary) -> Result<()> {
-        for (column, covers) in self.hidden.iter().filter(|(column, _)| summary.table.position(column).is_some()) {
-            if let Some(cover) = covers.iter().find(|cover| !summary.hides(column, cover)) {
+        let present = self.hidden.iter().filter(|(column, _)| summary.table.position(column).is_some());
+        let sourced = present.map(|(column, covers)| (column, covers, summary.hidden.get(column)));
+        let added =
+            self.added.iter().filter_map(|(column, covers)| Some((column, covers, Some(summary.added.get(column)?))));
+        for (column, covers, now) in sourced.chain(added) {
+            if let Some(cover) = covers.iter().find(|cover| !cover.is_among(now)) {
                 let path = cover.path.as_ref().map(|path| format!("/{path}")).unwrap_or_default();
                 let cause = format!(
                     "the chain could expose column {column}{path} of {}, which it has hidden so far",
