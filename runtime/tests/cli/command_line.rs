@@ -56,3 +56,18 @@ fn the_list_of_transforms_gives_each_ones_settings() {
         "{list}"
     );
 }
+
+#[test]
+fn the_example_pipeline_hides_personal_data_and_keeps_its_join() {
+    let file = weir_tests::checkout().join("examples/shop/pipeline.toml");
+    let finished =
+        Runtime::new().env("HASH_KEY", "a-key-for-this-test").run(["run".as_ref(), file.as_os_str()]).expect_success();
+    assert!(!finished.stderr.contains("WARN"), "{}", finished.stderr);
+    let [customer, order, delete] = &finished.json_lines()[..] else { panic!("{}", finished.stdout) };
+    assert_eq!((&customer["topic"], &order["topic"]), (&json!("shop.customers"), &json!("shop.orders")));
+    assert_eq!(
+        (&order["value"]["data"]["customer_id"], &delete["key"]),
+        (&customer["key"]["customer_id"], &customer["key"])
+    );
+    assert!(["first@", "4111111", "555 0100", r#""customer_id":7"#].iter().all(|text| !finished.stdout.contains(text)));
+}

@@ -44,6 +44,21 @@ fn a_split_stops_if_its_insert_would_lack_a_column_that_is_published() {
 }
 
 #[test]
+fn a_key_change_that_a_step_fails_is_reported_as_the_update_and_none_of_it_goes_out() {
+    let moved = change("UPDATE", json!({"id": 20, "note": ""}), json!({"id": 2, "note": ""})).replacen(
+        r#""note":"""#,
+        r#""note":"!""#,
+        1,
+    );
+    let runtime = pipeline("errors = { on_key_change = 'split', on_failure = 'skip' }", moved);
+    runtime.write("guest.wasm", wat_guest("trap"));
+    assert_eq!(
+        run(&runtime, "run --transform guest.wasm").expect_success().expect_log("skipped UPDATE of users").stdout,
+        ""
+    );
+}
+
+#[test]
 fn a_truncate_stops_or_is_skipped_or_emitted() {
     let skipped = run(&stopped_at(TRUNCATE, "TRUNCATE of users"), "run --opt errors.on_truncate=skip").expect_success();
     assert_eq!(each(&skipped.expect_log("skipped TRUNCATE of users"), "/key"), json!([{"id": 3}]));

@@ -9,6 +9,7 @@ use weir_names::ColumnName;
 use weir_publish::SizeLimit;
 use weir_sandbox::{Description, Limits, Sandbox, StepSettings};
 
+use super::unmatched::Unmatched;
 use crate::config::{Config, Naming, Policies, StepConfig};
 use crate::guard::TopicClaims;
 use crate::metrics::{Metrics, StepMetrics};
@@ -33,6 +34,7 @@ pub struct Blueprint {
     pub policies: Policies,
     pub size_limit: SizeLimit,
     pub claims: TopicClaims,
+    pub unmatched: Unmatched,
     pub metrics: Metrics,
     naming: Naming,
     /// What has been said about the chain, so that each thing is said once.
@@ -84,6 +86,7 @@ impl Blueprint {
             size_limit: config.target.size_limit,
             naming: config.target.naming.clone(),
             claims: TopicClaims::default(),
+            unmatched: Unmatched::default(),
             said: Mutex::default(),
             metrics,
             steps,

@@ -5,13 +5,13 @@ mod encode;
 mod failure;
 mod moves;
 mod table;
+mod unmatched;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use weir_model::{Changes, Error, Event, Operation, Records, Result, Table};
-use weir_names::ColumnName;
 use weir_sandbox::Step;
 
 pub use self::blueprint::{Blueprint, standard_transforms};
@@ -88,8 +88,9 @@ impl Chain {
             }
             let Some(first) = changes.events.first().cloned() else { continue };
             let result = self.take(&changes.table).and_then(|mut chain| {
-                if !matches!(first.operation, Operation::Delete | Operation::Truncate) {
-                    self.warn_of_unmatched(&mut chain);
+                let has_whole_row = !matches!(first.operation, Operation::Delete | Operation::Truncate);
+                if has_whole_row && !chain.input.complete && !std::mem::replace(&mut chain.looked_at, true) {
+                    self.blueprint.unmatched.note(&self.blueprint, &chain);
                 }
                 self.process_table(&mut chain, &mut changes, cancel, output)?;
                 output.tables.push((self.keep(chain).summary.clone(), first.clone()));
@@ -99,6 +100,7 @@ impl Chain {
                 output.stop_at(&first, error);
             }
         }
+        self.blueprint.unmatched.warn();
         if !output.records.spans.is_sorted_by_key(|record| record.ordinal) {
             output.records.spans.sort_by_key(|record| record.ordinal);
         }
@@ -164,31 +166,6 @@ impl Chain {
             output.dropped.push((event.ordinal, format!("{done} {}", failure.describe(chain, &changes.rows))));
         }
         Ok(())
-    }
-
-    /// Without a schema, a mistyped name cannot be told from a column that has yet to turn up.
-    fn warn_of_unmatched(&self, chain: &mut TableChain) {
-        if chain.input.complete || std::mem::replace(&mut chain.looked_at, true) {
-            return;
-        }
-        let table = &chain.input.table;
-        let mut names = Vec::new();
-        for (index, link) in chain.links.iter().enumerate() {
-            let step = &self.blueprint.steps[link.step];
-            let unmatched = chain.unmatched(&self.blueprint, index).into_iter().filter(|_| !step.config.optional);
-            names.extend(unmatched.map(|name| (format!("step {}", step.settings.name), name)));
-        }
-        let is_absent =
-            |name: &&ColumnName| !table.columns.iter().any(|column| name.matches(&table.name, &column.name));
-        names.extend(self.blueprint.protect.iter().filter(is_absent).map(|name| ("protect".into(), name.to_string())));
-        for (who, name) in
-            names.iter().filter(|(_, name)| name.parse().is_ok_and(|name: ColumnName| name.applies_to(&table.name)))
-        {
-            let warning = format!("{who} names column {name}, which {} has not had so far", table.name);
-            if self.blueprint.is_news(&warning) {
-                tracing::warn!("{warning}");
-            }
-        }
     }
 
     fn take(&mut self, table: &Arc<Table>) -> Result<TableChain> {

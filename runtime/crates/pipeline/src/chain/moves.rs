@@ -60,6 +60,12 @@ pub fn resolve(chain: &TableChain, changes: &mut Changes, moves: Vec<Move>, fail
     if moves.is_empty() {
         return;
     }
+    // Whichever form a step failed on, it is the update that has failed.
+    for failure in failures.iter_mut() {
+        if let Ok(index) = moves.binary_search_by_key(&failure.event.ordinal, |one| one.update.ordinal) {
+            failure.event = moves[index].update.clone();
+        }
+    }
     let mut chosen = Vec::new();
     for one in moves {
         let ordinal = one.update.ordinal;

@@ -45,7 +45,7 @@ pub struct TableChain {
     pub envelope: Envelope,
     /// Topics that this table has claimed, each with whether its keys there are plain.
     pub claimed: HashSet<(Arc<str>, bool)>,
-    /// Whether its unmatched names have been warned of.
+    /// Whether its unmatched names have been noted.
     pub looked_at: bool,
 }
 
