@@ -81,7 +81,7 @@ pub struct PipelineArgs {
     /// Names the pipeline's checkpoint and slot
     #[arg(long)]
     name: Option<String>,
-    /// A postgres:// URL, a JSON Lines file, or - for standard input
+    /// A postgres:// or mysql:// URL, a JSON Lines file, or - for standard input
     #[arg(long, value_name = "URL|FILE|-")]
     source: Option<String>,
     /// A table to capture, as SCHEMA.TABLE; * matches anything

@@ -7,6 +7,8 @@ mod admission;
 mod feed;
 mod file;
 mod ledger;
+mod mysql;
+mod net;
 mod numbers;
 mod pace;
 mod postgres;
@@ -17,6 +19,8 @@ mod status;
 
 pub use admission::{Admission, OnUnlisted};
 pub use feed::{Feed, Intake, Queued, Saved, feed};
+#[cfg(feature = "fuzzing")]
+pub use mysql::fuzzing as mysql_fuzzing;
 #[cfg(feature = "fuzzing")]
 pub use postgres::fuzzing as postgres_fuzzing;
 pub use settings::{SnapshotMode, SourceSettings};

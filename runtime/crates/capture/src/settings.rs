@@ -41,6 +41,12 @@ pub struct SourceSettings {
     pub adopt_slot: bool,
     /// Whether the slot is to be copied to standbys, where the server can do that.
     pub failover: bool,
+    /// The id under which MySQL knows this reader. By default one is drawn and kept in the checkpoint.
+    pub server_id: Option<u32>,
+    /// Transactions of MySQL's log, as `FILE:OFFSET`, in which to pass over what cannot be captured.
+    pub pass_over: Vec<String>,
+    /// Whether a TRUNCATE of some tables is published, so that consumers clear them. The last match counts.
+    pub emits_truncate: Vec<(Glob, bool)>,
     /// How long a server may stay silent before the connection counts as lost.
     pub stall_timeout: Duration,
 }
@@ -62,6 +68,9 @@ impl SourceSettings {
             publication: None,
             adopt_slot: false,
             failover: false,
+            server_id: None,
+            pass_over: Vec::new(),
+            emits_truncate: Vec::new(),
             stall_timeout: Duration::from_secs(60),
         }
     }

@@ -6,6 +6,7 @@ use weir_model::{Batch, Error, Findings, Progress, Result, Table};
 use weir_names::Glob;
 
 use crate::file::FileSource;
+use crate::mysql::MysqlSource;
 use crate::postgres::PostgresSource;
 use crate::{Feed, SourceSettings, SourceStatus};
 
@@ -24,6 +25,7 @@ pub struct Source(Kind);
 
 enum Kind {
     Postgres(Box<PostgresSource>),
+    Mysql(Box<MysqlSource>),
     File(Box<FileSource>),
 }
 
@@ -33,10 +35,12 @@ impl Source {
         let scheme = settings.url.expose().split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase());
         Ok(Self(match scheme.as_deref() {
             Some("postgres" | "postgresql") => Kind::Postgres(Box::new(PostgresSource::new(settings)?)),
+            Some("mysql" | "mariadb") => Kind::Mysql(Box::new(MysqlSource::new(settings)?)),
             None => Kind::File(Box::new(FileSource::new(settings)?)),
             Some(other) => {
-                return Err(Error::usage(format!("{other}:// is not a kind of source that Weir reads"))
-                    .remedy("give a postgres:// URL, the path of a JSON Lines file, or - for standard input"));
+                return Err(Error::usage(format!("{other}:// is not a kind of source that Weir reads")).remedy(
+                    "give a postgres:// or mysql:// URL, the path of a JSON Lines file, or - for standard input",
+                ));
             }
         }))
     }
@@ -46,6 +50,7 @@ impl Source {
     pub async fn inspect(&self, progress: &Progress, start: &Start, findings: &mut Findings) -> Vec<Arc<Table>> {
         match &self.0 {
             Kind::Postgres(source) => source.inspect(progress, start, findings).await,
+            Kind::Mysql(source) => source.inspect(progress, start, findings).await,
             Kind::File(source) => source.inspect(progress, findings),
         }
     }
@@ -54,6 +59,7 @@ impl Source {
     pub async fn sample(&self, rows: usize) -> Result<Vec<Batch>> {
         match &self.0 {
             Kind::Postgres(source) => source.sample(rows).await,
+            Kind::Mysql(source) => source.sample(rows).await,
             Kind::File(source) => source.sample(rows),
         }
     }
@@ -63,6 +69,7 @@ impl Source {
     pub async fn run(&self, feed: Feed, start: &Start, status: Arc<SourceStatus>) -> Result<()> {
         match &self.0 {
             Kind::Postgres(source) => source.run(feed, start, status).await,
+            Kind::Mysql(source) => source.run(feed, start, status).await,
             Kind::File(source) => source.run(feed, start).await,
         }
     }
@@ -71,14 +78,14 @@ impl Source {
     pub async fn remove(&self, progress: &Progress) -> Result<Vec<String>> {
         match &self.0 {
             Kind::Postgres(source) => source.remove(progress).await,
-            Kind::File(_) => Ok(Vec::new()),
+            Kind::Mysql(_) | Kind::File(_) => Ok(Vec::new()),
         }
     }
 
     /// Whether a later run can go on where this one ended. Standard input and pipes cannot.
     pub fn can_resume(&self) -> bool {
         match &self.0 {
-            Kind::Postgres(_) => true,
+            Kind::Postgres(_) | Kind::Mysql(_) => true,
             Kind::File(source) => source.can_resume(),
         }
     }

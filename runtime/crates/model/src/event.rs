@@ -1,8 +1,9 @@
 //! One change to one row.
 
 use std::fmt;
+use std::sync::Arc;
 
-use crate::{Lsn, Position, RowId};
+use crate::{BinlogPosition, Lsn, Position, RowId, json};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Operation {
@@ -33,8 +34,15 @@ impl Operation {
     }
 }
 
+#[derive(Debug, PartialEq, Eq)]
+pub struct BinlogTransaction {
+    /// Right before it.
+    pub start: BinlogPosition,
+    pub gtid: Option<String>,
+}
+
 /// Where in its source an event came from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Origin {
     Snapshot,
     /// `row` counts the changes before this one in the transaction that commits at `commit`.
@@ -42,6 +50,11 @@ pub enum Origin {
         commit: Lsn,
         row: u64,
         xid: u32,
+    },
+    /// `row` is the number of the log event in its transaction, and of the row in that event.
+    Mysql {
+        transaction: Arc<BinlogTransaction>,
+        row: (u32, u32),
     },
     /// `number` counts from 1; `offset` is that of the line's first byte.
     Line {
@@ -52,20 +65,32 @@ pub enum Origin {
 
 impl Origin {
     /// The position from which a source would start with this very event.
-    pub fn before(self) -> Option<Position> {
-        match self {
+    pub fn before(&self) -> Option<Position> {
+        match *self {
             Self::Snapshot => None,
+            Self::Mysql { ref transaction, row } => {
+                Some(Position::Mysql(Box::new(BinlogPosition { skip: row, ..transaction.start.clone() })))
+            }
             Self::Postgres { commit, row, .. } => Some(Position::Postgres { lsn: commit, skip: row }),
             Self::Line { number, offset } => Some(Position::File { offset, lines: number - 1 }),
         }
     }
 
     /// The JSON object that transforms get as an event's metadata.
-    pub fn metadata(self) -> String {
+    pub fn metadata(&self) -> String {
         match self {
             Self::Snapshot => r#"{"snapshot":true}"#.to_owned(),
             Self::Postgres { commit, row, xid } => {
                 format!(r#"{{"snapshot":false,"position":"{commit}:{row}","lsn":"{commit}","transaction":{xid}}}"#)
+            }
+            Self::Mysql { transaction, row: (event, row) } => {
+                let (place, gtid) =
+                    (&transaction.start.place, transaction.gtid.as_deref().map_or("null".into(), json::quoted));
+                let [position, file] = [&format!("{place}:{event}:{row}"), &*place.file].map(json::quoted);
+                format!(
+                    r#"{{"snapshot":false,"position":{position},"file":{file},"offset":{},"transaction":{gtid}}}"#,
+                    place.offset
+                )
             }
             Self::Line { number, .. } => format!(r#"{{"snapshot":false,"position":"{number}","line":{number}}}"#),
         }
@@ -77,6 +102,7 @@ impl fmt::Display for Origin {
         match self {
             Self::Snapshot => f.write_str("the snapshot"),
             Self::Postgres { commit, row, .. } => write!(f, "change {} of the commit at {commit}", row + 1),
+            Self::Mysql { transaction, .. } => write!(f, "{}", transaction.start.place),
             Self::Line { number, .. } => write!(f, "line {number}"),
         }
     }

@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -42,14 +43,51 @@ impl TryFrom<String> for Lsn {
     }
 }
 
+/// A place between two transactions of MySQL's binary log.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BinlogPlace {
+    /// The server whose files these are.
+    pub server: Arc<str>,
+    pub file: Arc<str>,
+    /// When the file was made, which tells it from a later one of its name; 0 if not yet known.
+    pub created: u32,
+    pub offset: u64,
+    /// All transactions before it, where the server numbers them. They hold on its replicas too.
+    pub gtids: Option<String>,
+}
+
+impl fmt::Display for BinlogPlace {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.offset)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BinlogPosition {
+    /// All before it is done.
+    pub place: BinlogPlace,
+    /// In the transaction that starts there, so is all before this event and row.
+    pub skip: (u32, u32),
+    /// Where to start reading, if that must be earlier: before the rows of a prepared XA
+    /// transaction, or at an offset that a request can hold.
+    pub rewind: Option<BinlogPlace>,
+}
+
 /// Where a source's log is to be read from next.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Position {
     /// Stream from `lsn`. If a transaction commits exactly there, its first `skip` changes are done.
-    Postgres { lsn: Lsn, skip: u64 },
+    Postgres {
+        lsn: Lsn,
+        skip: u64,
+    },
+    Mysql(Box<BinlogPosition>),
     /// `lines` lines, which end at `offset`, are done.
-    File { offset: u64, lines: u64 },
+    File {
+        offset: u64,
+        lines: u64,
+    },
 }
 
 impl fmt::Display for Position {
@@ -57,6 +95,7 @@ impl fmt::Display for Position {
         match self {
             Self::Postgres { lsn, skip: 0 } => write!(f, "{lsn}"),
             Self::Postgres { lsn, skip } => write!(f, "{lsn} after {skip} changes"),
+            Self::Mysql(position) => write!(f, "{}", position.place),
             Self::File { lines, .. } => write!(f, "line {}", lines + 1),
         }
     }

@@ -21,7 +21,7 @@ impl Decoder {
         Self { settings, schemas: Schemas::default() }
     }
 
-    pub fn decode(&mut self, line: &str, origin: Origin, batch: &mut Batch) -> Result<()> {
+    pub fn decode(&mut self, line: &str, origin: &Origin, batch: &mut Batch) -> Result<()> {
         // A dump of a Debezium topic has `null` for the tombstone after each delete.
         if line.is_empty() || line == "null" {
             return Ok(());
@@ -67,9 +67,18 @@ impl Decoder {
             }
             row
         };
-        batch.push(&admitted.table, change.operation, change.timestamp.unwrap_or_else(time::now), origin, |rows| {
-            Ok((change.data.as_ref().map(|data| write(rows, data)), change.old.as_ref().map(|old| write(rows, old))))
-        })
+        batch.push(
+            &admitted.table,
+            change.operation,
+            change.timestamp.unwrap_or_else(time::now),
+            origin.clone(),
+            |rows| {
+                Ok((
+                    change.data.as_ref().map(|data| write(rows, data)),
+                    change.old.as_ref().map(|old| write(rows, old)),
+                ))
+            },
+        )
     }
 }
 

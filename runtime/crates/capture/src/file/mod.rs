@@ -107,7 +107,9 @@ impl FileSource {
         let Some((origin, text)) = lines.next().map_err(|error| error.within(self.name()))? else {
             return Ok(false);
         };
-        decoder.decode(text, origin, batch).map_err(|error| error.within(format_args!("{}, {origin}", self.name())))?;
+        decoder
+            .decode(text, &origin, batch)
+            .map_err(|error| error.within(format_args!("{}, {origin}", self.name())))?;
         Ok(true)
     }
 
@@ -154,7 +156,7 @@ impl FileSource {
 
     fn unreadable(&self, error: &std::io::Error) -> Error {
         Error::fatal(format!("cannot read the source file {}: {error}", self.name()))
-            .remedy("give the path of a JSON Lines file, a postgres:// URL, or - for standard input")
+            .remedy("give the path of a JSON Lines file, a postgres:// or mysql:// URL, or - for standard input")
     }
 
     fn not_the_same(&self) -> Error {

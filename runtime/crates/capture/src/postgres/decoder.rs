@@ -156,12 +156,12 @@ impl Decoder {
             let is_keyed = target.has_old_key || matches!(operation, Operation::Insert | Operation::Truncate);
             let pushed = target.layout.as_ref().filter(|_| is_keyed).ok_or(Unread::Keyless).and_then(|layout| {
                 let read = |rows: &mut Rows| read(layout, old, new, rows, &mut self.scratch);
-                self.batch.push(&layout.table, operation, time, origin, read)
+                self.batch.push(&layout.table, operation, time, origin.clone(), read)
             });
             match pushed {
                 Ok(()) => {}
-                Err(Unread::Keyless) => target.without_key().map_err(|error| error.within(origin))?,
-                Err(Unread::Failed(error)) => return Err(error.within(origin)),
+                Err(Unread::Keyless) => target.without_key().map_err(|error| error.within(&origin))?,
+                Err(Unread::Failed(error)) => return Err(error.within(&origin)),
             }
         }
         self.position = (commit, row + 1);

@@ -4,7 +4,7 @@
 //! through the chain in three forms: as it is, as a DELETE of the old row and as an INSERT of the
 //! new one. Where those two end up decides which forms are published.
 
-use weir_model::{Changes, Event, Operation, Rows, Shape};
+use weir_model::{Changes, Event, Operation, Origin, Rows, Shape};
 
 use super::encode::key_of;
 use super::failure::{Failure, Kind};
@@ -37,7 +37,9 @@ pub fn expand(chain: &TableChain, changes: &mut Changes) -> Vec<Move> {
     for event in std::mem::take(events) {
         if may_move(rows, &event) {
             let [data, old] = [event.data, event.old].map(|row| row.map(|row| rows.duplicate(row)));
-            events.push(Event { operation: Operation::Delete, data: None, old, ..event.clone() });
+            // Each source has its own form of DELETE.
+            let deleted = old.filter(|_| matches!(event.origin, Origin::Mysql { .. })).map(|row| rows.duplicate(row));
+            events.push(Event { operation: Operation::Delete, data: deleted, old, ..event.clone() });
             events.push(Event { operation: Operation::Insert, data, old: None, ..event.clone() });
             // Without a schema, only the before image shows which columns the row has.
             let is_lacking = |&slot: &usize| {

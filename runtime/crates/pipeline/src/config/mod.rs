@@ -94,6 +94,7 @@ impl Config {
             target,
         };
         top.update("errors", &mut config.policies.all, |node| Policy::default().with(node))?;
+        config.source.emits_truncate.push((Glob::new("*"), config.policies.all.on_truncate == OnTruncate::Emit));
         for table in top.get("table").map(Node::items).unwrap_or_default() {
             config.read_table(table.section(&["match", "errors", "output", "snapshot_mode"])?)?;
         }
@@ -115,7 +116,10 @@ impl Config {
             self.source.snapshot_modes.extend(globs.iter().map(|glob| (glob.clone(), mode)));
         }
         if let Some(errors) = section.get("errors") {
-            self.policies.all.with(errors)?;
+            let emits = self.policies.all.with(errors)?.on_truncate == OnTruncate::Emit;
+            if errors.entries()?.iter().any(|entry| node::same_name(&entry.key, "on_truncate")) {
+                self.source.emits_truncate.extend(globs.iter().map(|glob| (glob.clone(), emits)));
+            }
             self.policies.by_table.push((globs, errors.clone()));
         }
         Ok(())

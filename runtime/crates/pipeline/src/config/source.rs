@@ -18,6 +18,8 @@ const KEYS: &[&str] = &[
     "publication",
     "adopt_slot",
     "failover",
+    "server_id",
+    "pass_over",
     "stall_timeout",
 ];
 
@@ -50,6 +52,8 @@ pub fn read(node: Option<&Node>, pipeline: &str) -> Result<SourceSettings> {
     section.update("adopt_slot", &mut settings.adopt_slot, Node::flag)?;
     section.update("failover", &mut settings.failover, Node::flag)?;
     section.update("stall_timeout", &mut settings.stall_timeout, Node::duration)?;
+    settings.server_id = section.read("server_id", |node| node.count(1..=u32::MAX as usize))?.map(|id| id as u32);
+    settings.pass_over = section.list("pass_over", Node::text)?;
     Ok(settings)
 }
 

@@ -8,12 +8,11 @@ use postgres_protocol::message::frontend;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use weir_model::{Class, Error, Result};
 
-use super::frames::{self, Transport, not_postgres};
+use super::frames::{self, not_postgres};
 use super::login::log_in;
-use super::socket::Socket;
-use super::tls::{Tls, end_point};
 use super::url::{Host, Role, SslMode, Url};
 use super::{Connection, Fault, identifier};
+use crate::net::{Socket, Tls, TlsSettings, Transport, end_point};
 
 const OLDEST_MAJOR: u32 = 14;
 
@@ -60,7 +59,7 @@ pub struct Connector {
 impl Connector {
     /// `patience` is how long either side lets the other stay silent.
     pub fn new(url: Url, application: String, patience: Duration) -> Result<Self> {
-        let tls = (url.ssl_mode != SslMode::Disable).then(|| Tls::new(&url)).transpose()?;
+        let tls = (url.ssl_mode != SslMode::Disable).then(|| tls_of(&url)).transpose()?;
         Ok(Self { application: url.application.clone().unwrap_or(application), url, tls, patience })
     }
 
@@ -190,6 +189,22 @@ impl Connector {
             _ => Err(not_postgres().into()),
         }
     }
+}
+
+/// Gives each `sslmode` the meaning that libpq does.
+fn tls_of(url: &Url) -> Result<Tls> {
+    if url.ssl_mode == SslMode::VerifyCa && url.ssl_roots.is_none() {
+        return Err(Error::usage("sslmode=verify-ca with the host's trust store would accept any public certificate")
+            .remedy("add sslrootcert=FILE to the URL, or use sslmode=verify-full"));
+    }
+    Tls::new(TlsSettings {
+        checks_name: url.ssl_mode == SslMode::VerifyFull,
+        roots: url.ssl_roots.as_deref(),
+        certificate: url.ssl_certificate.as_deref(),
+        key: url.ssl_key.as_deref(),
+        password: url.ssl_password.as_ref(),
+        parameters: ["sslrootcert", "sslcert", "sslkey"],
+    })
 }
 
 /// In TLS 1.3 the server judges a client's certificate after the handshake, so its alert ends the login.

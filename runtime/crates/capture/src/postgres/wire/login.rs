@@ -6,8 +6,9 @@ use postgres_protocol::message::frontend;
 use weir_model::{Error, Result};
 
 use super::Fault;
-use super::frames::{Inbox, Outbox, not_postgres};
+use super::frames::{Inbox, not_postgres};
 use super::url::{Binding, Url};
+use crate::net::Outbox;
 
 /// What the server says about itself and the session.
 #[derive(Clone, Debug, Default)]

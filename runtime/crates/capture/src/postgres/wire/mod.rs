@@ -8,15 +8,14 @@ mod connector;
 mod fault;
 mod frames;
 mod login;
-mod socket;
-mod tls;
 mod url;
 
 use std::time::Duration;
 
+pub use crate::net::{Outbox, lost, silent};
 pub use connector::{Connector, Endpoint, Purpose};
 pub use fault::Fault;
-pub use frames::{Inbox, Outbox, lost, silent};
+pub use frames::Inbox;
 pub use login::Greeting;
 pub use postgres_protocol::escape::{escape_identifier as identifier, escape_literal as literal};
 use postgres_protocol::message::frontend;

@@ -1,4 +1,4 @@
-//! TLS, with the meaning that libpq gives to each `sslmode`.
+//! TLS towards a database.
 
 use std::fmt::Display;
 use std::net::IpAddr;
@@ -13,41 +13,49 @@ use openssl::x509::X509VerifyResult;
 use openssl::x509::verify::X509CheckFlags;
 use tokio::io::BufReader;
 use tokio_openssl::SslStream;
-use weir_model::{Error, Result};
+use weir_model::{Error, Result, Secret};
 
 use super::socket::Socket;
-use super::url::{SslMode, Url};
 
 /// Each change is a TLS record of its own, and OpenSSL would read each with two system calls.
 const READ_AHEAD: usize = 64 << 10;
+
+/// What a source's URL says about TLS.
+#[derive(Clone, Copy)]
+pub struct TlsSettings<'a> {
+    /// Whether the server must have a trusted certificate for the host's name. With `roots` alone, only the chain is checked.
+    pub checks_name: bool,
+    /// By default the host's trust store.
+    pub roots: Option<&'a Path>,
+    pub certificate: Option<&'a Path>,
+    pub key: Option<&'a Path>,
+    pub password: Option<&'a Secret>,
+    /// What the URL calls the roots, the certificate and the key.
+    pub parameters: [&'static str; 3],
+}
 
 pub struct Tls {
     context: SslContext,
     checks_chain: bool,
     checks_name: bool,
+    roots_parameter: &'static str,
 }
 
 impl Tls {
-    pub fn new(url: &Url) -> Result<Self> {
-        if url.ssl_mode == SslMode::VerifyCa && url.ssl_roots.is_none() {
-            return Err(Error::usage(
-                "sslmode=verify-ca with the host's trust store would accept any public certificate",
-            )
-            .remedy("add sslrootcert=FILE to the URL, or use sslmode=verify-full"));
-        }
-        let checks_name = url.ssl_mode == SslMode::VerifyFull;
-        let checks_chain = checks_name || url.ssl_roots.is_some();
+    pub fn new(settings: TlsSettings<'_>) -> Result<Self> {
+        let TlsSettings { checks_name, parameters: [roots_parameter, ..], .. } = settings;
+        let checks_chain = checks_name || settings.roots.is_some();
         let mut context = SslContext::builder(SslMethod::tls_client()).map_err(broken)?;
         context.set_min_proto_version(Some(SslVersion::TLS1_2)).map_err(broken)?;
         context.set_mode(Mode::ACCEPT_MOVING_WRITE_BUFFER | Mode::ENABLE_PARTIAL_WRITE | Mode::AUTO_RETRY);
         context.set_verify(if checks_chain { SslVerifyMode::PEER } else { SslVerifyMode::NONE });
-        match &url.ssl_roots {
-            Some(path) => load("sslrootcert", path, |_| context.set_ca_file(path))?,
+        match settings.roots {
+            Some(path) => load(roots_parameter, path, |_| context.set_ca_file(path))?,
             None if checks_chain => context.set_default_verify_paths().map_err(broken)?,
             None => {}
         }
-        identify(&mut context, url)?;
-        Ok(Self { context: context.build(), checks_chain, checks_name })
+        identify(&mut context, settings)?;
+        Ok(Self { context: context.build(), checks_chain, checks_name, roots_parameter })
     }
 
     pub async fn handshake(&self, socket: Socket, host: &str) -> Result<SslStream<BufReader<Socket>>> {
@@ -69,21 +77,27 @@ impl Tls {
         let verdict = stream.ssl().verify_result();
         if self.checks_chain && verdict != X509VerifyResult::OK {
             return Err(Error::fatal(format!("the server's certificate is not trusted: {}", verdict.error_string()))
-                .remedy("give its authority with sslrootcert=FILE, and connect by a name that the certificate holds"));
+                .remedy(format!(
+                    "give its authority with {}=FILE, and connect by a name that the certificate holds",
+                    self.roots_parameter
+                )));
         }
         Err(Error::environment(format!("the TLS handshake failed: {error}")))
     }
 }
 
 /// Loads the client's certificate and key, if the URL names them.
-fn identify(context: &mut SslContextBuilder, url: &Url) -> Result<()> {
-    let Some(certificate) = &url.ssl_certificate else {
-        return url.ssl_key.as_ref().map_or(Ok(()), |_| Err(Error::usage("the source URL has sslkey but no sslcert")));
+fn identify(context: &mut SslContextBuilder, settings: TlsSettings<'_>) -> Result<()> {
+    let [_, certificate_parameter, key_parameter] = settings.parameters;
+    let Some(certificate) = settings.certificate else {
+        return settings.key.map_or(Ok(()), |_| {
+            Err(Error::usage(format!("the source URL has {key_parameter} but no {certificate_parameter}")))
+        });
     };
-    load("sslcert", certificate, |_| context.set_certificate_chain_file(certificate))?;
-    load("sslkey", url.ssl_key.as_ref().unwrap_or(certificate), |pem| {
+    load(certificate_parameter, certificate, |_| context.set_certificate_chain_file(certificate))?;
+    load(key_parameter, settings.key.unwrap_or(certificate), |pem| {
         // Given no passphrase at all, OpenSSL would ask for one on the terminal.
-        let passphrase = url.ssl_password.as_ref().map_or("", |password| password.expose());
+        let passphrase = settings.password.map_or("", |password| password.expose());
         let key = PKey::private_key_from_pem_passphrase(pem, passphrase.as_bytes())?;
         context.set_private_key(&key)?;
         context.check_private_key()
