@@ -38,7 +38,7 @@ lint: ## Run rustfmt, clippy and shellcheck
 	"$(WEIR_CACHE)/bin/shellcheck" .ci/run $$(find scripts tests -name '*.sh')
 
 test: lint ## Set up everything, lint, and run all tests; ARGS=NAME runs only some
-	scripts/setup.sh wasm postgres kafka
+	scripts/setup.sh wasm postgres mysql mariadb kafka
 	scripts/build-guests.sh --check
 	$(BUILD) --all-targets $(SERVERS)
 	$(CARGO) test --locked --workspace $(SERVERS) --no-fail-fast $(ARGS)

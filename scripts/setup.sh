@@ -12,8 +12,10 @@ usage: scripts/setup.sh WHAT...
   build         C and C++ compilers, make, pkg-config, OpenSSL and zlib headers
   wasm          the pinned Rust toolchain that builds guests
   postgres[-N]  PostgreSQL N, from 14 to 18 (default: $WEIR_TEST_POSTGRES, or 17)
+  mysql[-V]     MySQL 8.0, 8.4 or 9 (default: $WEIR_TEST_MYSQL, or 8.4)
+  mariadb       MariaDB, with no system service
   kafka         Apache Kafka with its tools and Kafka Connect, and Java to run them
-  debezium      Debezium's PostgreSQL connector, for the benchmark
+  debezium      Debezium's PostgreSQL and MySQL connectors, for the benchmark
   lint          shellcheck
 
 Files go to $WEIR_CACHE, by default ${XDG_CACHE_HOME:-~/.cache}/weir.
@@ -30,6 +32,8 @@ source "$here/setup/installers.sh"
 source "$here/setup/toolchains.sh"
 # shellcheck source=scripts/setup/postgres.sh
 source "$here/setup/postgres.sh"
+# shellcheck source=scripts/setup/mysql.sh
+source "$here/setup/mysql.sh"
 # shellcheck source=scripts/setup/kafka.sh
 source "$here/setup/kafka.sh"
 
@@ -43,6 +47,9 @@ for what in "$@"; do
         wasm) setup_wasm ;;
         postgres) setup_postgres "${WEIR_TEST_POSTGRES:-17}" ;;
         postgres-*) setup_postgres "${what#postgres-}" ;;
+        mysql) setup_mysql "${WEIR_TEST_MYSQL:-8.4}" ;;
+        mysql-*) setup_mysql "${what#mysql-}" ;;
+        mariadb) setup_mariadb ;;
         kafka) setup_kafka ;;
         debezium) setup_debezium ;;
         lint) setup_lint ;;

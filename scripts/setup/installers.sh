@@ -10,6 +10,11 @@ fail() {
 
 have() { command -v "$1" >/dev/null; }
 
+# prefix_of PROGRAM: the folder above the one that holds it.
+prefix_of() {
+    have "$1" && dirname "$(dirname "$(realpath "$(command -v "$1")")")"
+}
+
 # link TARGET NAME: makes NAME, in the cache folder, lead to TARGET.
 link() {
     local name=${cache:?}/$2

@@ -10,7 +10,7 @@ is_postgres() {
 # link_installed_postgres VERSION: looks on PATH, and where Debian keeps its servers.
 link_installed_postgres() {
     local prefix prefixes=("/usr/lib/postgresql/$1")
-    have postgres && prefixes=("$(dirname "$(dirname "$(realpath "$(command -v postgres)")")")" "${prefixes[@]}")
+    have postgres && prefixes=("$(prefix_of postgres)" "${prefixes[@]}")
     for prefix in "${prefixes[@]}"; do
         if is_postgres "$prefix" "$1"; then
             link "$prefix" "postgres-$1"

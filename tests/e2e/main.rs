@@ -4,3 +4,5 @@ mod faults;
 mod harness;
 mod postgres;
 mod main_job;
+mod mysql_harness;
+mod source;

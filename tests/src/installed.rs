@@ -30,7 +30,7 @@ pub(crate) fn variable(name: &str) -> Option<PathBuf> {
     env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
 }
 
-fn cache() -> PathBuf {
+pub(crate) fn cache() -> PathBuf {
     variable("WEIR_CACHE").unwrap_or_else(|| {
         let caches = variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
         caches.expect("set WEIR_CACHE or HOME").join("weir")
