@@ -2,10 +2,25 @@
 
 use std::time::Duration;
 
-use weir_tests::faults::{self, Fault, Plan, PostgresSource};
+use weir_tests::faults::{self, Fault, MysqlSource, Plan, PostgresSource};
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Source {
+    Postgres,
+    /// With GTIDs
+    Mysql,
+    MysqlNoGtids,
+    Mariadb,
+}
 
 #[derive(clap::Args)]
 pub struct Options {
+    /// The database that the pipeline reads
+    #[arg(long, default_value = "postgres")]
+    source: Source,
+    /// Only 20 to 30 faults, still of every kind
+    #[arg(long)]
+    short: bool,
     /// Repeats an earlier run's faults; by default $WEIR_SEED, or a new one
     #[arg(long)]
     seed: Option<u64>,
@@ -18,10 +33,20 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) {
-    let mut plan = Plan::full(options.seed.unwrap_or_else(faults::seed));
+    let seed = options.seed.unwrap_or_else(faults::seed);
+    let mut plan = if options.short { Plan::short(seed) } else { Plan::full(seed) };
+    if options.source != Source::Postgres {
+        plan = plan.for_mysql(if options.short { 4 } else { 10 });
+    }
     plan.outage = options.outage.map_or(plan.outage, Duration::from_secs);
     if !options.only.is_empty() {
         plan.keep_only(&options.only);
     }
-    println!("\n{}", faults::run(PostgresSource::start(), &plan));
+    let report = match options.source {
+        Source::Postgres => faults::run(PostgresSource::start(), &plan),
+        Source::Mysql => faults::run(MysqlSource::with_gtids(), &plan),
+        Source::MysqlNoGtids => faults::run(MysqlSource::without_gtids(), &plan),
+        Source::Mariadb => faults::run(MysqlSource::mariadb(), &plan),
+    };
+    println!("\n{report}");
 }

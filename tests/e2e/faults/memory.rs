@@ -10,12 +10,12 @@ use super::pipeline::Pipeline;
 /// The default window of 24 MiB, which may or may not have been full at the first measurement, and the allocator's slack.
 const LEEWAY_MEGABYTES: f64 = 40.0;
 
-fn assert_flat(what: &str, small: f64, large: f64) {
+pub fn assert_flat(what: &str, small: f64, large: f64) {
     println!("peak memory {what}: {small:.0} MB, then {large:.0} MB");
     assert!(large < small + LEEWAY_MEGABYTES, "peak memory {what} grew from {small:.0} MB to {large:.0} MB");
 }
 
-fn peak(weir: &Process) -> f64 {
+pub fn peak(weir: &Process) -> f64 {
     weir.peak_megabytes().expect("the pipeline is running")
 }
 

@@ -4,6 +4,7 @@ mod endpoint;
 mod health;
 mod memory;
 mod metrics;
+mod mysql;
 mod pipeline;
 mod stopping;
 mod suite;

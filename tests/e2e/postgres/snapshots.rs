@@ -1,11 +1,11 @@
 //! Snapshots: exact, parallel, resumable, and never newer or older than the changes around them.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::atomic::{AtomicBool, Ordering};
 
-use weir_tests::{Database, Process};
+use weir_tests::Database;
 
-use super::rig::{self, Event, NOTHING, Rig, Tap, briefs, members};
+use super::rig::{self, NOTHING, Rig, briefs, members};
+use crate::source::{reads, while_repeating};
 
 /// Enough to be cut into several ranges.
 const ROWS: usize = 60_000;
@@ -19,41 +19,16 @@ fn stock(rows: usize) -> String {
 
 /// Does `work` while rows of `stock` are updated, deleted and inserted. A row's version only rises.
 fn while_writing<T>(db: &Database, rows: usize, work: impl FnOnce() -> T) -> T {
-    struct Done<'a>(&'a AtomicBool);
-    impl Drop for Done<'_> {
-        fn drop(&mut self) {
-            self.0.store(true, Ordering::Relaxed);
-        }
-    }
-    let done = AtomicBool::new(false);
-    std::thread::scope(|scope| {
-        scope.spawn(|| {
-            let (mut client, mut random) = (db.connect(), fastrand::Rng::with_seed(3));
-            for version in (1..).take_while(|_| !done.load(Ordering::Relaxed)) {
-                let [put, gone] = [(); 2].map(|()| random.usize(1..rows + 100));
-                let sql = format!(
-                    "INSERT INTO stock VALUES ({put}, {version}) ON CONFLICT (id) DO UPDATE SET version = {version};
-                     DELETE FROM stock WHERE id = {gone}; SELECT pg_sleep(0.002)"
-                );
-                client.batch_execute(&sql).unwrap();
-            }
-        });
-        let _done = Done(&done);
-        work()
-    })
-}
-
-fn reads(events: &[Event]) -> impl Iterator<Item = &Event> {
-    events.iter().filter(|event| event.operation == "READ")
-}
-
-/// Lets a run go on slowly until its checkpoint has no range left that starts at the first key.
-fn wait_for_cursor(rig: &Rig, process: &mut Process, tap: &mut Tap) {
-    process.wait_until("the checkpoint to pass the first rows", || {
-        tap.sip();
-        let checkpoint = rig.checkpoint().replace([' ', '\n'], "");
-        checkpoint.contains("partly") && !checkpoint.contains(r#""after":null"#)
-    });
+    let (mut client, mut random) = (db.connect(), fastrand::Rng::with_seed(3));
+    let write = |version| {
+        let [put, gone] = [(); 2].map(|()| random.usize(1..rows + 100));
+        let sql = format!(
+            "INSERT INTO stock VALUES ({put}, {version}) ON CONFLICT (id) DO UPDATE SET version = {version};
+             DELETE FROM stock WHERE id = {gone}; SELECT pg_sleep(0.002)"
+        );
+        client.batch_execute(&sql).unwrap();
+    };
+    while_repeating(write, work)
 }
 
 #[test]
@@ -80,7 +55,7 @@ fn a_first_snapshot_and_the_stream_meet_without_gap_or_overlap() {
 fn a_killed_snapshot_goes_on_from_its_ranges_on_the_same_slot() {
     let rig = Rig::new(&stock(ROWS), &["stock"]);
     let (mut process, mut tap) = rig.start_held(&[]);
-    wait_for_cursor(&rig, &mut process, &mut tap);
+    rig.wait_for_cursor(&mut process, &mut tap);
     let mut all = tap.kill(process);
     let before = all.len();
     // Rows that have been published are deleted, and the rest move in the heap.

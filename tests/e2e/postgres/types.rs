@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 
 use super::rig::{Rig, members};
+use crate::source::random::{many, pick};
 
 const ROWS: usize = 40;
 
@@ -18,14 +19,6 @@ const INTERNAL: [&str; 7] = [
     "pg_ndistinct",
     "pg_node_tree",
 ];
-
-fn pick(random: &mut Rng, choices: &[&str]) -> String {
-    choices[random.usize(..choices.len())].to_owned()
-}
-
-fn many(random: &mut Rng, count: std::ops::Range<usize>, between: &str, one: impl Fn(&mut Rng) -> String) -> String {
-    (0..random.usize(count)).map(|_| one(random)).collect::<Vec<_>>().join(between)
-}
 
 fn text(random: &mut Rng) -> String {
     let pieces = ["a", " ", "\"", "'", "\\", "\t", "\n", "\r", "\u{1}", ",", ";", "{", "}", "NULL", "\\N", "é", "😀"];

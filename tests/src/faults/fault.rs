@@ -33,11 +33,16 @@ pub enum Fault {
     /// SIGKILL and a new start while the disk is full
     FullDiskKill,
     DamagedCheckpoint,
+    /// MySQL only: the server starts new files of its log
+    LogRotation,
+    /// MySQL only: SIGKILL, and columns are added, moved and dropped before the next start
+    DdlWhileDown,
 }
 
 impl Fault {
+    /// The kinds that do not depend on the source.
     pub fn all() -> impl Iterator<Item = Self> {
-        Self::value_variants().iter().copied()
+        Self::value_variants().iter().copied().filter(|fault| fault.share() > 0)
     }
 
     /// Whether the contract lets records go out twice after it.
@@ -46,6 +51,7 @@ impl Fault {
             self,
             Self::Terminate
                 | Self::FullDisk
+                | Self::LogRotation
                 | Self::BrokerCut
                 | Self::BrokerStall
                 | Self::BrokerStranded
@@ -59,6 +65,7 @@ impl Fault {
     /// How often it strikes a stream in the full plan. The slow ones are rare.
     pub(super) fn share(self) -> usize {
         match self {
+            Self::LogRotation | Self::DdlWhileDown => 0,
             Self::Kill => 40,
             Self::DatabaseCut | Self::BrokerCut => 24,
             Self::BrokerLostAcks => 16,

@@ -5,6 +5,7 @@
 
 mod audit;
 mod fault;
+mod mysql;
 mod plan;
 mod report;
 mod rig;
@@ -18,6 +19,7 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 
 pub use self::fault::Fault;
+pub use self::mysql::MysqlSource;
 pub use self::plan::{Episode, Plan};
 pub use self::report::Report;
 use self::rig::Rig;

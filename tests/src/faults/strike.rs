@@ -89,6 +89,8 @@ impl Rig {
                 rig.wait_until("a save to fail again", |rig| rig.failed_saves() > 0);
             }),
             Fault::DamagedCheckpoint => self.damage_checkpoint(random),
+            Fault::LogRotation => self.rotate_log(random),
+            Fault::DdlWhileDown => self.alter_while_down(random),
         }
     }
 

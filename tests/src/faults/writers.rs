@@ -156,7 +156,7 @@ fn insert_or_delete(session: &mut dyn Session, id: u64, serial: u64) -> Result<(
             Some(stamp) => (format!("DELETE FROM {TABLE} WHERE id = {id}"), "DELETE", stamp),
             None => {
                 let stamp = (serial * STAMP_STEP + id).to_string();
-                (format!("INSERT INTO {TABLE} VALUES {}", new_row(id, serial)), "INSERT", stamp)
+                (format!("INSERT INTO {TABLE} (id, stamp, email, note) VALUES {}", new_row(id, serial)), "INSERT", stamp)
             }
         };
     session.run(&statement)?;

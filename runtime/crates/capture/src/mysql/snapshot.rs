@@ -99,10 +99,12 @@ impl Snapshot<'_> {
             return Ok(());
         }
         // The lock waits for every transaction that has written to the table. Writers queue behind it, so it gives up soon.
-        connection.execute("SET @usual_wait = @@lock_wait_timeout, lock_wait_timeout = 1").await?;
+        // If the network fails while the lock is held, only the server can free the writers, by ending an idle session.
+        connection.execute("SET @usual_wait = @@lock_wait_timeout, @usual_idle = @@wait_timeout").await?;
+        connection.execute("SET lock_wait_timeout = 1, wait_timeout = 2").await?;
         connection.execute(&format!("LOCK TABLES {} READ", quoted(&table.name))).await?;
         connection.execute("UNLOCK TABLES").await?;
-        Ok(connection.execute("SET lock_wait_timeout = @usual_wait").await?)
+        Ok(connection.execute("SET lock_wait_timeout = @usual_wait, wait_timeout = @usual_idle").await?)
     }
 }
 
