@@ -8,3 +8,5 @@ mod leaks;
 mod main_job;
 mod postgres;
 mod privacy;
+mod mysql_harness;
+mod source;
