@@ -55,26 +55,25 @@ pub fn reads(events: &[Event]) -> impl Iterator<Item = &Event> {
 /// Fails unless each key's events, merged in order, are the stored rows, which are JSON objects.
 #[track_caller]
 pub fn assert_merged(table: &str, events: &[Event], stored: &[Option<String>]) {
-        let mut merged: BTreeMap<&str, Map<String, Value>> = BTreeMap::new();
-        for event in events.iter().filter(|event| event.table == table) {
-            match event.operation.as_str() {
-                "DELETE" => drop(merged.remove(event.key.as_str())),
-                "TRUNCATE" => merged.clear(),
-                _ => merged.entry(&event.key).or_default().extend(object(&event.data)),
-            }
+    let mut merged: BTreeMap<&str, Map<String, Value>> = BTreeMap::new();
+    for event in events.iter().filter(|event| event.table == table) {
+        match event.operation.as_str() {
+            "DELETE" => drop(merged.remove(event.key.as_str())),
+            "TRUNCATE" => merged.clear(),
+            _ => merged.entry(&event.key).or_default().extend(object(&event.data)),
         }
-        let sorted = |rows: Vec<Map<String, Value>>| {
-            let mut rows: Vec<_> = rows.into_iter().map(|row| format!("{:?}", BTreeMap::from_iter(row))).collect();
-            rows.sort();
-            rows
-        };
-        let stored = sorted(stored.iter().flatten().map(|row| object(row)).collect());
-        let merged = sorted(merged.into_values().collect());
-        let difference = merged.iter().zip(&stored).find(|(merged, stored)| merged != stored);
-        assert_eq!((merged.len(), difference), (stored.len(), None), "published and stored rows of {table}");
+    }
+    let sorted = |rows: Vec<Map<String, Value>>| {
+        let mut rows: Vec<_> = rows.into_iter().map(|row| format!("{:?}", BTreeMap::from_iter(row))).collect();
+        rows.sort();
+        rows
+    };
+    let stored = sorted(stored.iter().flatten().map(|row| object(row)).collect());
+    let merged = sorted(merged.into_values().collect());
+    let difference = merged.iter().zip(&stored).find(|(merged, stored)| merged != stored);
+    assert_eq!((merged.len(), difference), (stored.len(), None), "published and stored rows of {table}");
 }
 
 fn object(json: &str) -> Map<String, Value> {
     serde_json::from_str(json).expect("a row is an object")
 }
-

@@ -59,4 +59,3 @@ impl Tap {
         self.bytes.len() > before
     }
 }
-

@@ -151,14 +151,17 @@ fn update(session: &mut dyn Session, ids: RangeInclusive<u64>, serial: u64) -> R
 }
 
 fn insert_or_delete(session: &mut dyn Session, id: u64, serial: u64) -> Result<(), String> {
-    let (statement, operation, stamp) =
-        match session.run(&format!("SELECT stamp FROM {TABLE} WHERE id = {id} FOR UPDATE"))?.concat().pop() {
-            Some(stamp) => (format!("DELETE FROM {TABLE} WHERE id = {id}"), "DELETE", stamp),
-            None => {
-                let stamp = (serial * STAMP_STEP + id).to_string();
-                (format!("INSERT INTO {TABLE} (id, stamp, email, note) VALUES {}", new_row(id, serial)), "INSERT", stamp)
-            }
-        };
+    let (statement, operation, stamp) = match session
+        .run(&format!("SELECT stamp FROM {TABLE} WHERE id = {id} FOR UPDATE"))?
+        .concat()
+        .pop()
+    {
+        Some(stamp) => (format!("DELETE FROM {TABLE} WHERE id = {id}"), "DELETE", stamp),
+        None => {
+            let stamp = (serial * STAMP_STEP + id).to_string();
+            (format!("INSERT INTO {TABLE} (id, stamp, email, note) VALUES {}", new_row(id, serial)), "INSERT", stamp)
+        }
+    };
     session.run(&statement)?;
     session.run(&format!("INSERT INTO journal VALUES ('{operation}', {stamp}, {serial})")).map(drop)
 }

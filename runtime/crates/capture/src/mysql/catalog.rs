@@ -51,7 +51,7 @@ pub fn dotted((database, table): &Name) -> String {
 
 pub async fn estimate_rows(connection: &mut Connection, name: &Name) -> Result<u64> {
     // The catalog's own figure can be a day old.
-    let plan = connection.texts(&format!("EXPLAIN FORMAT=TRADITIONAL SELECT * FROM {}", quoted(name))).await?;
+    let plan = connection.texts(&format!("EXPLAIN FORMAT=TRADITIONAL SELECT 1 FROM {}", quoted(name))).await?;
     let column = if connection.is_mariadb { 8 } else { 9 };
     Ok(plan.first().and_then(|row| row.get(column)?.parse().ok()).unwrap_or(0))
 }

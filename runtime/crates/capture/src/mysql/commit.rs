@@ -1,15 +1,20 @@
 //! Turns a committed transaction into events.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use weir_model::{Batch, Error, Mark, Operation, Origin, Result, Snapshot, Table, TableProgress};
+use weir_model::{Batch, Error, Mark, Operation, Origin, Result, Rows, Snapshot, Table, TableProgress};
 
 use super::binlog::rows::{RowEvent, cut_short};
 use super::binlog::tracker::Committed;
+use super::binlog::transaction::Gap;
 use super::effects::Effects;
 use super::plans::Plans;
 use crate::SourceSettings;
 use crate::ledger::Ledger;
+
+const WROTE_ELSEWHERE: &str =
+    "changes of other tables are logged as SQL; what their triggers or views do to captured tables is not seen";
 
 pub struct Publisher<'a> {
     pub settings: &'a SourceSettings,
@@ -20,7 +25,8 @@ pub struct Publisher<'a> {
     /// Whether the tables must be selected again before the stream goes on.
     pub tables_changed: bool,
     pub scratch: String,
-    pub warned_of_statements: bool,
+    /// The causes that have been warned of.
+    pub warned: HashSet<String>,
 }
 
 impl Publisher<'_> {
@@ -29,12 +35,9 @@ impl Publisher<'_> {
         let Committed { transaction, time, skip, .. } = &committed;
         let (transaction, time, skip) = (transaction.clone(), *time, *skip);
         let origin = |row| Origin::Mysql { transaction: transaction.clone(), row };
-        let effects = Effects::of(&committed.content.statements, plans);
-        let unseen = effects.unseen.clone().map(|cause| {
-            (cause, "keep binlog_format = ROW in every session, and publish the table again with --resnapshot".into())
-        });
-        if let Some((cause, remedy)) = committed.content.problem.take().or(unseen) {
-            self.cannot_capture(&origin(skip), &cause, &remedy)?;
+        let mut effects = Effects::of(&committed.content.statements, plans);
+        for gap in committed.content.gaps.drain(..).chain(effects.gaps.drain(..)) {
+            self.cannot_capture(&origin(skip), gap, plans)?;
         }
         if !committed.content.statements.is_empty() {
             plans.known.clear();
@@ -46,45 +49,52 @@ impl Publisher<'_> {
             if event.number < skip.0 {
                 continue;
             }
-            let (table, mut row) = (&event.plan.table, 0);
-            let mut rows = RowEvent::parse(event.kind, event.body, event.plan);
-            let mut fault = rows.is_none().then(cut_short);
-            while let Some(rows) = rows.as_mut().filter(|rows| !rows.is_done() && fault.is_none()) {
-                let here = (event.number, row);
-                if self.batch.is_full() && here >= skip {
+            let table = &event.plan.table;
+            let gap = |fault| Gap { table: Some(table.name.clone()), cause: format!("{} {fault}", table.name) };
+            let Some(mut rows) = RowEvent::parse(event.kind, event.body, event.plan) else {
+                self.cannot_capture(&origin(skip.max((event.number, 0))), gap(cut_short()), plans)?;
+                continue;
+            };
+            for here in (0..).map(|row| (event.number, row)) {
+                if rows.is_done() {
+                    break;
+                } else if here < skip {
+                    let _ = rows.next(&mut Rows::new(table.columns.len()), &mut self.scratch);
+                    continue;
+                } else if self.batch.is_full() {
                     self.batch.marks.extend(origin(here).before().map(Mark::Position));
                     self.ledger.send(&mut self.batch).await;
                 }
-                let batch = if here < skip { &mut Batch::default() } else { &mut self.batch };
-                fault = batch
-                    .push(table, rows.operation, time, origin(here), |into| rows.next(into, &mut self.scratch))
-                    .err();
-                row += u32::from(fault.is_none());
-            }
-            if let Some(fault) = fault {
-                let remedy = format!(
-                    "leave the column out with [source.columns], or mend the value and use --resnapshot {}",
-                    table.name
-                );
-                self.cannot_capture(
-                    &origin(skip.max((event.number, row))),
-                    &format!("{} {fault}", table.name),
-                    &remedy,
-                )?;
+                let (operation, scratch) = (rows.operation, &mut self.scratch);
+                if let Err(fault) =
+                    self.batch.push(table, operation, time, origin(here), |into| rows.next(into, scratch))
+                {
+                    self.cannot_capture(&origin(here), gap(fault), plans)?;
+                }
             }
         }
         Ok(())
     }
 
-    /// Stops, unless the user has said to pass over this very transaction.
-    fn cannot_capture(&mut self, origin: &Origin, cause: &str, remedy: &str) -> Result<()> {
+    /// Stops, unless a snapshot is about to stand in, or the user has said to pass over this very transaction.
+    fn cannot_capture(&mut self, origin: &Origin, Gap { table, cause }: Gap, plans: &Plans<'_>) -> Result<()> {
+        let is_made_up_for = match &table {
+            Some(table) => plans.tables.get(&plans.patterns.fold(table)).is_some_and(|table| table.awaits_snapshot),
+            None => plans.tables.values().all(|table| table.awaits_snapshot),
+        };
         if self.settings.pass_over.contains(&origin.to_string()) {
             tracing::warn!("passing over what cannot be captured at {origin}: {cause}");
-            return Ok(());
+        } else if !is_made_up_for {
+            self.batch.marks.extend(origin.before().map(Mark::Position));
+            return Err(Error::fatal(format!("at {origin}: {cause}")).remedy(format!(
+                "mend the cause; then --resnapshot {} publishes the rows as they are now, or \
+                 --opt source.pass_over={origin} goes on without this change",
+                table.as_deref().unwrap_or("'*.*'")
+            )));
+        } else if self.warned.insert(cause.clone()) {
+            tracing::warn!("a snapshot stands in for what cannot be captured, first at {origin}: {cause}");
         }
-        self.batch.marks.extend(origin.before().map(Mark::Position));
-        Err(Error::fatal(format!("at {origin}: {cause}"))
-            .remedy(format!("{remedy}; --opt source.pass_over={origin} goes on without it")))
+        Ok(())
     }
 
     /// Rows that vanish without row events are a TRUNCATE, and those that appear need a snapshot.
@@ -96,11 +106,8 @@ impl Publisher<'_> {
         origin: &dyn Fn((u32, u32)) -> Origin,
         skip: (u32, u32),
     ) {
-        if effects.wrote_elsewhere && !std::mem::replace(&mut self.warned_of_statements, true) {
-            tracing::warn!(
-                "at {}: changes of other tables are logged as SQL; what their triggers or views do to captured tables is not seen",
-                origin(skip)
-            );
+        if effects.wrote_elsewhere && self.warned.insert(WROTE_ELSEWHERE.into()) {
+            tracing::warn!("at {}: {WROTE_ELSEWHERE}", origin(skip));
         }
         for ((folded, how), row) in effects.emptied.iter().zip(0..).filter(|&(_, row)| (0, row) >= skip) {
             let Some(enrolment) = plans.tables.get(folded) else { continue };

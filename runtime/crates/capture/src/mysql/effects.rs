@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::binlog::statement::{Name, Statement};
+use super::binlog::transaction::Gap;
 use super::catalog::dotted;
 use super::patterns::{is_shadow, is_system};
 use super::plans::Plans;
@@ -20,8 +21,7 @@ pub struct Effects {
     pub filled: BTreeSet<String>,
     /// Tables that the patterns select and that are not captured yet.
     pub new: BTreeSet<String>,
-    /// What cannot be captured.
-    pub unseen: Option<String>,
+    pub gaps: Vec<Gap>,
     /// Whether a statement wrote to other tables, from where a trigger could have reached a captured one.
     pub wrote_elsewhere: bool,
 }
@@ -66,15 +66,16 @@ impl Reading<'_> {
                 }
                 gains.iter().for_each(|table| self.fill(table));
             }
-            Statement::Write(None) => {
-                self.effects.unseen = Some("a statement was logged as SQL that may have changed any table".into())
-            }
-            Statement::Write(Some(names)) => match names.iter().find_map(|name| self.captured(name)) {
-                Some(table) => {
-                    self.effects.unseen = Some(format!("a change of {table} was logged as SQL, not as rows"))
+            Statement::Write(None) => self.miss(None, "a statement was logged as SQL that may have changed any table"),
+            Statement::Write(Some(names)) => {
+                let tables: Vec<_> = names.iter().filter_map(|name| self.captured(name)).collect();
+                self.effects.wrote_elsewhere |=
+                    tables.is_empty() && !names.iter().any(|(database, _)| is_system(database));
+                for table in tables {
+                    let cause = format!("a change of {table} was logged as SQL, since binlog_format was not ROW");
+                    self.miss(Some(table), &cause);
                 }
-                None => self.effects.wrote_elsewhere |= !names.iter().any(|(database, _)| is_system(database)),
-            },
+            }
             _ => {}
         }
     }
@@ -98,11 +99,15 @@ impl Reading<'_> {
         }
     }
 
+    fn miss(&mut self, table: Option<String>, cause: &str) {
+        self.effects.gaps.push(Gap { table, cause: cause.into() });
+    }
+
     fn captured(&mut self, table: &Name) -> Option<String> {
         let name = self.plans.patterns.fold(&dotted(table));
         // The statement was in another character set, so a name outside ASCII cannot be told.
         if name.contains(char::REPLACEMENT_CHARACTER) && self.plans.tables.keys().any(|known| !known.is_ascii()) {
-            self.effects.unseen = Some("a statement names a table in a character set other than UTF-8".into());
+            self.miss(None, "a statement names a table in a character set other than UTF-8");
         }
         self.plans.tables.contains_key(&name).then_some(name)
     }

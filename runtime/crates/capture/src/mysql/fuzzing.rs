@@ -52,7 +52,7 @@ fn read_rows(mut input: Reader<'_>) -> Option<()> {
     let (mut rows, plan) = (Rows::new(columns.len()), Plan { table: Arc::new(table), columns });
     let mut event = RowEvent::parse([23, 24, 25, 30, 31, 39, 166, 170][choices & 7], input.0, &plan)?;
     while !event.is_done() {
-        let (data, old) = event.next(&mut rows, &mut String::new()).ok()?;
+        let Ok((data, old)) = event.next(&mut rows, &mut String::new()) else { continue };
         for row in [data, old].into_iter().flatten() {
             (0..plan.columns.len()).filter_map(|slot| rows.get(row, slot)).for_each(check);
         }

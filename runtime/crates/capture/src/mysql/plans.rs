@@ -25,8 +25,10 @@ pub enum Verdict {
     NotCaptured,
     /// The patterns select it, and the catalog has not been asked about it yet.
     New(String),
-    /// With the cause and the remedy.
-    Unreadable(String, String),
+    Unreadable {
+        table: String,
+        cause: String,
+    },
 }
 
 /// A captured table.
@@ -37,6 +39,8 @@ pub struct Enrolment {
     pub keys: String,
     /// As it was last seen.
     pub table: Option<Arc<Table>>,
+    /// Whether all its rows are about to be read, which makes up for changes that cannot be captured.
+    pub awaits_snapshot: bool,
 }
 
 pub struct Plans<'a> {
@@ -86,14 +90,14 @@ async fn plan(
     catalog: &mut Catalog,
 ) -> Result<Verdict> {
     let (Catalog { connection, server, charsets }, table) = (catalog, &enrolment.name);
-    let again = format!("publish the table again with --resnapshot {table}");
+    let unreadable = |cause| Ok(Verdict::Unreadable { table: table.clone(), cause });
     let Some(mut map) = TableMap::parse(map, server.is_mariadb) else {
-        return Ok(Verdict::Unreadable(format!("{table} has a column of a type that Weir does not know"), again));
+        return unreadable(format!("{table} has a column of a type that Weir does not know"));
     };
     if !map.has_names {
         let cause =
             format!("rows of {table} were logged without their columns' names, while binlog_row_metadata was not FULL");
-        return Ok(Verdict::Unreadable(cause, again));
+        return unreadable(cause);
     }
     let today = if server.is_mariadb { Described::read(connection, charsets, name).await?.columns } else { Vec::new() };
     for column in &mut map.columns {
@@ -103,10 +107,7 @@ async fn plan(
         };
         let hint = today.iter().find(|known| known.name == column.name).and_then(|known| known.form.as_ref());
         let Some(form) = refine(column, charset, hint) else {
-            return Ok(Verdict::Unreadable(
-                format!("a label of column {} of {table} stands for no Unicode text", column.name),
-                again,
-            ));
+            return unreadable(format!("a label of column {} of {table} stands for no Unicode text", column.name));
         };
         column.form = form;
     }
@@ -132,7 +133,7 @@ async fn plan(
     if key.is_empty() || !enrolment.keys.split('\n').any(|known| known == key) {
         let cause =
             format!("the primary key of {table} has changed to ({key}), so its rows would get other message keys");
-        return Ok(Verdict::Unreadable(cause, format!("{again}, which accepts the new key")));
+        return unreadable(cause);
     }
     let Some(admitted) = admission.admit(whole)? else { return Ok(Verdict::NotCaptured) };
     let slots = admitted.slots.iter().copied().chain(std::iter::repeat(None));

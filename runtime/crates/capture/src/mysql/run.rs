@@ -37,6 +37,8 @@ pub struct Run<'a> {
     status: Arc<SourceStatus>,
     /// Whether the start-up is over: the tables have been accepted, and `--resnapshot` recorded.
     running: bool,
+    /// Whether the stream has just caught up, so that a snapshot which is due can be read.
+    is_level: bool,
     goal: Option<Place>,
     sought: HashSet<String>,
 }
@@ -49,6 +51,7 @@ impl<'a> Run<'a> {
             ledger: Arc::new(Ledger::new(feed)),
             status,
             running: false,
+            is_level: false,
             goal: None,
             sought: HashSet::new(),
         }
@@ -84,8 +87,9 @@ impl<'a> Run<'a> {
 
     async fn attempt(&mut self) -> Result<End> {
         let (source, progress, mut found) = (self.source, self.ledger.sent(Progress::clone), Findings::default());
+        let is_level = std::mem::take(&mut self.is_level) || progress.position.is_none();
         let mut catalog = Catalog::open(source).await?;
-        let tables = Surveyor { source, progress: &progress, start: self.start, running: self.running }
+        let mut tables = Surveyor { source, progress: &progress, start: self.start, running: self.running }
             .survey(&mut catalog, &mut found)
             .await?;
         found.verdict()?;
@@ -104,6 +108,20 @@ impl<'a> Run<'a> {
             .filter(|_| !self.start.trial)
             .or(kept_id)
             .unwrap_or_else(|| fastrand::u32(DRAWN_IDS));
+        let done = Place::read(&from.place)?;
+        let is_behind = |goal: &Place| !done.has_reached(goal) || from.skip != (0, 0);
+        let needs_rows =
+            |table: &Captured| is_due(&progress, &source.settings, &table.admitted.table.name, table.again);
+        // An older change that came after a table's rows could undo what only the snapshot shows.
+        let level = match !is_level && tables.iter().any(needs_rows) {
+            true => Some(catalog.server.log_status(&mut catalog.connection).await?.0).filter(is_behind),
+            false => None,
+        };
+        if level.is_some() {
+            // What happened to an added table before now is not this pipeline's concern.
+            let is_known = |table: &Captured| progress.tables.contains_key(&table.admitted.table.name);
+            tables.retain(|table| is_known(table) || table.again || !needs_rows(table));
+        }
         let mut marks = self.enrol(&progress, &tables, &catalog.server);
         marks.extend(self.ledger.fact(SERVER_ID, Some(id.to_string())));
         marks.extend(progress.position.is_none().then(|| Mark::Position(Position::Mysql(Box::new(from.clone())))));
@@ -111,11 +129,12 @@ impl<'a> Run<'a> {
         self.running = true;
         self.status.recovered();
 
-        let done = Place::read(&from.place)?;
-        let is_wanted = |table: &&Captured| {
-            self.ledger.sent(|sent| is_due(sent, &source.settings, &table.admitted.table.name, false))
-        };
-        let wanted: Vec<_> = tables.iter().filter(is_wanted).collect();
+        if let Some(level) = level {
+            let end = self.follow(catalog, &tables, from, id, Some(level)).await?;
+            self.is_level = end == End::Reached;
+            return Ok(End::TablesChanged);
+        }
+        let wanted: Vec<_> = tables.iter().filter(|table| needs_rows(table)).collect();
         if !wanted.is_empty() {
             Snapshot { source, ledger: &self.ledger, status: &self.status, from: &done }
                 .read(&mut catalog, wanted)
@@ -127,14 +146,11 @@ impl<'a> Run<'a> {
         {
             self.goal = Some(catalog.server.log_status(&mut catalog.connection).await?.0);
         }
-        if self.goal.as_ref().is_some_and(|goal| done.has_reached(goal)) && from.skip == (0, 0) {
+        if self.goal.as_ref().is_some_and(|goal| !is_behind(goal)) {
             catalog.connection.close().await;
             return Ok(End::Reached);
         }
-        self.follow(catalog, &tables, from, id).await.map_err(|error| match error.class {
-            Class::Environment => error.within(format_args!("MySQL at {}", source.url.place())),
-            _ => error,
-        })
+        self.follow(catalog, &tables, from, id, self.goal.clone()).await
     }
 
     /// A table that has gone from the catalog stays enrolled, since its last changes are still in the log.
@@ -165,7 +181,14 @@ impl<'a> Run<'a> {
         marks
     }
 
-    async fn follow(&mut self, catalog: Catalog, tables: &[Captured], from: BinlogPosition, id: u32) -> Result<End> {
+    async fn follow(
+        &mut self,
+        catalog: Catalog,
+        tables: &[Captured],
+        from: BinlogPosition,
+        id: u32,
+        goal: Option<Place>,
+    ) -> Result<End> {
         let (server, settings) = (&catalog.server, &self.source.settings);
         let mut reader = Catalog::open(self.source).await?;
         if reader.server.identity != server.identity {
@@ -189,6 +212,7 @@ impl<'a> Run<'a> {
                     name: name.clone(),
                     keys: known.identity.clone(),
                     table: today.get(name).map(|&table| table.clone()),
+                    awaits_snapshot: known.snapshot == State::Wanted,
                 },
             )
         };
@@ -209,18 +233,22 @@ impl<'a> Run<'a> {
                 marks: Vec::new(),
                 tables_changed: false,
                 scratch: String::new(),
-                warned_of_statements: false,
+                warned: HashSet::new(),
             },
             catalog: &catalog,
-            goal: self.goal.as_ref(),
+            goal: goal.as_ref(),
             marked: from,
             tracker,
         };
-        tokio::select! {
+        let end = tokio::select! {
             biased;
             end = stream.follow(&mut reader.connection.packets) => end,
             Err(error) = measure(&catalog, ledger, &self.status) => Err(error),
-        }
+        };
+        end.map_err(|error| match error.class {
+            Class::Environment => error.within(format_args!("MySQL at {}", self.source.url.place())),
+            _ => error,
+        })
     }
 }
 

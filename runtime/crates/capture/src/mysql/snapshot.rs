@@ -3,8 +3,8 @@
 //! No lock holds a view still, and each range sees the table as it is when its query starts. What
 //! makes that whole is the order of things: every commit before the stream's position is visible
 //! before the first range is read, and every commit after it is published later. So a key may step
-//! back for a moment, and always ends at its row. An earlier attempt's position is kept, since only
-//! the log has the deletes of rows that it published.
+//! back for a moment, and always ends at its row. Before a later or resumed snapshot the stream
+//! catches up, since only the log has the deletes of rows that were published before.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -40,6 +40,7 @@ impl Snapshot<'_> {
     pub async fn read(&self, catalog: &mut Catalog, tables: Vec<&Captured>) -> Result<()> {
         let (work, mut readers) = (Arc::new(Work::new(self.ledger.clone(), self.status.clone())), JoinSet::new());
         let reading = async {
+            self.wait_until_visible(catalog, &tables).await?;
             for table in tables {
                 self.plan(catalog, table, &work)
                     .await
@@ -65,7 +66,6 @@ impl Snapshot<'_> {
 
     async fn plan(&self, catalog: &mut Catalog, table: &Captured, work: &Work<Query>) -> Result<()> {
         let (query, name) = (Query::new(table.described.clone(), table.admitted.clone()), &table.admitted.table.name);
-        self.wait_until_visible(catalog, &table.described).await?;
         let connection = &mut catalog.connection;
         let mut rows = catalog::estimate_rows(connection, &table.described.name).await?;
         let parts = range_count(rows, self.source.settings.snapshot_readers);
@@ -90,7 +90,7 @@ impl Snapshot<'_> {
     async fn wait_until_visible(
         &self,
         Catalog { connection, server, .. }: &mut Catalog,
-        table: &Described,
+        tables: &[&Captured],
     ) -> Result<()> {
         if self.from.gtids.is_some() && server.has_gtids() {
             while !server.visible(connection).await?.has_reached(self.from) {
@@ -98,12 +98,15 @@ impl Snapshot<'_> {
             }
             return Ok(());
         }
-        // The lock waits for every transaction that has written to the table. Writers queue behind it, so it gives up soon.
-        // If the network fails while the lock is held, only the server can free the writers, by ending an idle session.
+        // The lock waits for every transaction that has written to the table. Writers queue behind it, so it gives up
+        // soon. If the network fails while it is held, only the server can free them, by ending an idle session.
         connection.execute("SET @usual_wait = @@lock_wait_timeout, @usual_idle = @@wait_timeout").await?;
         connection.execute("SET lock_wait_timeout = 1, wait_timeout = 2").await?;
-        connection.execute(&format!("LOCK TABLES {} READ", quoted(&table.name))).await?;
-        connection.execute("UNLOCK TABLES").await?;
+        for table in tables {
+            let locked = connection.execute(&format!("LOCK TABLES {} READ", quoted(&table.described.name))).await;
+            locked.map_err(|fault| in_snapshot(fault.error, &table.admitted.table.name))?;
+            connection.execute("UNLOCK TABLES").await?;
+        }
         Ok(connection.execute("SET lock_wait_timeout = @usual_wait, wait_timeout = @usual_idle").await?)
     }
 }

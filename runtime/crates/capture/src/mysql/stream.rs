@@ -152,8 +152,9 @@ impl Stream<'_> {
                         tracing::debug!("the log has rows of {name}, which is not captured yet");
                         return Ok(Some(End::TablesChanged));
                     }
-                    Verdict::Unreadable(cause, remedy) => {
-                        self.tracker.content().map(|content| content.cannot_capture(cause, remedy)).map(|()| None)?
+                    Verdict::Unreadable { table, cause } => {
+                        self.tracker.content()?.cannot_capture(Some(table), cause);
+                        None
                     }
                 };
                 self.tracker.plans.insert(id, plan);

@@ -76,7 +76,7 @@ impl CheckpointFile {
 
     fn damaged(&self, why: &str) -> Error {
         Error::fatal(format!("the checkpoint {} is damaged: {why}", self.path.display()))
-            .remedy("move it away and start with --opt source.adopt_slot=true, which goes on from what the source last heard was safe")
+            .remedy("move it away and start with --opt source.adopt_slot=true, which goes on from a PostgreSQL slot; other sources start over")
     }
 }
 

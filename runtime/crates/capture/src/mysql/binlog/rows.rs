@@ -72,15 +72,16 @@ impl<'a> RowEvent<'a> {
         self.done == self.data.len()
     }
 
-    /// The next row, as `(data, old)`.
+    /// The next row, as `(data, old)`. A value that cannot be read costs its row, and the next can still be had.
     #[inline]
     pub fn next(&mut self, rows: &mut Rows, scratch: &mut String) -> Result<(Option<RowId>, Option<RowId>), String> {
-        let mut data = Reader(&self.data[self.done..]);
-        let first = self.image(&mut data, 0, None, rows, scratch)?;
+        let start = std::mem::replace(&mut self.done, self.data.len());
+        let (mut data, mut unread) = (Reader(&self.data[start..]), None);
+        let first = self.image(&mut data, None, rows, scratch, &mut unread).ok_or_else(cut_short)?;
         let images = match self.operation {
             Operation::Delete => (rows.duplicate(first), Some(first)),
             Operation::Update => {
-                let new = self.image(&mut data, 1, Some(first), rows, scratch)?;
+                let new = self.image(&mut data, Some(first), rows, scratch, &mut unread).ok_or_else(cut_short)?;
                 // A minimal image leaves out a key that has not changed.
                 for &slot in &self.plan.table.key {
                     if rows.span(new, slot) == Span::ABSENT {
@@ -91,30 +92,31 @@ impl<'a> RowEvent<'a> {
             }
             _ => (first, None),
         };
-        let done = self.data.len() - data.0.len();
-        if std::mem::replace(&mut self.done, done) == done {
-            return Err(cut_short());
+        self.done = Some(self.data.len() - data.0.len()).filter(|&done| done > start).ok_or_else(cut_short)?;
+        match unread {
+            Some(slot) => Err(unreadable(&self.plan.table, slot)),
+            None => Ok((Some(images.0), images.1)),
         }
-        Ok((Some(images.0), images.1))
     }
 
+    /// `None` if the bytes end too soon. `unread` gets the slot of a value that cannot be read.
     #[inline]
     fn image(
         &self,
         data: &mut Reader<'_>,
-        which: usize,
         before: Option<RowId>,
         rows: &mut Rows,
         scratch: &mut String,
-    ) -> Result<RowId, String> {
-        let (plan, (present, count)) = (self.plan, self.present[which]);
+        unread: &mut Option<usize>,
+    ) -> Option<RowId> {
+        let (plan, (present, count)) = (self.plan, self.present[usize::from(before.is_some())]);
         // One bit for each JSON column of the table, set where the value is a list of edits.
         let mut edited: &[u8] = &[];
-        if self.is_partial && before.is_some() && data.packed().ok_or_else(cut_short)? & 1 == 1 {
+        if self.is_partial && before.is_some() && data.packed()? & 1 == 1 {
             let documents = plan.columns.iter().filter(|column| column.form == Form::Json).count();
-            edited = data.take(documents.div_ceil(8)).ok_or_else(cut_short)?;
+            edited = data.take(documents.div_ceil(8))?;
         }
-        let nulls = data.take(count.div_ceil(8)).ok_or_else(cut_short)?;
+        let nulls = data.take(count.div_ceil(8))?;
         let (row, mut seen, mut documents) = (rows.add(), 0, 0);
         for (index, column) in plan.columns.iter().enumerate() {
             let is_json = matches!(column.form, Form::Json);
@@ -130,8 +132,7 @@ impl<'a> RowEvent<'a> {
             let stored = match column.storage {
                 Storage::Fixed(bytes) => data.take(bytes),
                 Storage::Prefixed(prefix) => data.prefixed(prefix),
-            };
-            let stored = stored.ok_or_else(cut_short)?;
+            }?;
             let Some(slot) = column.slot else { continue };
             let written = if is_json && bit(edited, documents - 1) {
                 // Without the old document the new one is not known, so it is absent.
@@ -142,9 +143,11 @@ impl<'a> RowEvent<'a> {
                     .unpack(stored)
                     .and_then(|stored| rows.write(row, slot, |out| column.form.write_stored(out, &stored, scratch)))
             };
-            written.ok_or_else(|| unreadable(&plan.table, slot))?;
+            if written.is_none() {
+                *unread = Some(slot);
+            }
         }
-        Ok(row)
+        Some(row)
     }
 }
 

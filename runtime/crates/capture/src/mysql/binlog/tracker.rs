@@ -17,8 +17,6 @@ use super::transaction::Content;
 use crate::mysql::bytes::Reader;
 use crate::mysql::gtid::Gtid;
 
-const REPUBLISH: &str = "rows may have changed unseen, so publish the tables again with --resnapshot";
-
 pub enum Step {
     Nothing,
     /// No transaction is open.
@@ -169,7 +167,7 @@ impl Tracker {
                 if self.open.is_none() {
                     return Ok(self.lone_problem(cause));
                 }
-                self.content()?.cannot_capture(cause, REPUBLISH);
+                self.content()?.cannot_capture(None, cause);
                 if self.open.as_ref().is_some_and(|open| other == kind::INCIDENT && !open.has_begun) {
                     return self.commit(None);
                 }
@@ -259,7 +257,7 @@ impl Tracker {
             (Arc::new(BinlogTransaction { start: self.here(), gtid: None }), Content::default());
         let is_new = self.resuming.is_none();
         self.settle(None);
-        content.cannot_capture(cause, REPUBLISH);
+        content.cannot_capture(None, cause);
         if is_new {
             Step::Commit(Box::new(Committed { transaction, time: 0, skip: (0, 0), content }))
         } else {
@@ -278,8 +276,9 @@ impl Tracker {
         let start = (xid.is_some() || !content.is_empty()).then(|| self.here());
         match xid.map(|xid| self.prepared.iter().position(|prepared| prepared.xid == xid)) {
             Some(Some(index)) => content = self.prepared.remove(index).content,
-            Some(None) => content
-                .cannot_capture("an XA transaction commits that was prepared before the pipeline began", REPUBLISH),
+            Some(None) => {
+                content.cannot_capture(None, "an XA transaction commits that was prepared before the pipeline began")
+            }
             None => {}
         }
         let (Some(skip), Some(start)) = (self.end(gtid.as_ref()), start) else { return Ok(Step::Between) };

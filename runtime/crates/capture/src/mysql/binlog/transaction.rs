@@ -16,14 +16,22 @@ use crate::mysql::bytes::Reader;
 /// An event's number, its plan's index, its type and its length.
 const RECORD_HEADER: usize = 13;
 
+/// Something in a transaction that cannot be captured.
+#[derive(Debug)]
+pub struct Gap {
+    /// The table whose changes are missing, or `None` if it could be any.
+    pub table: Option<String>,
+    pub cause: String,
+}
+
 #[derive(Default)]
 pub struct Content {
     /// How many events the transaction has had.
     pub events: u32,
     /// Statements that remove or bring rows without row events.
     pub statements: Vec<Statement>,
-    /// The first thing in it that cannot be captured, and the remedy.
-    pub problem: Option<(String, String)>,
+    /// The first for each table.
+    pub gaps: Vec<Gap>,
     plans: Vec<Arc<Plan>>,
     rows: Spool,
     /// By a digest of the name, since some programs make up a name for every row.
@@ -35,11 +43,13 @@ pub struct Content {
 
 impl Content {
     pub fn is_empty(&self) -> bool {
-        self.rows.is_empty() && self.statements.is_empty() && self.problem.is_none()
+        self.rows.is_empty() && self.statements.is_empty() && self.gaps.is_empty()
     }
 
-    pub fn cannot_capture(&mut self, cause: impl Into<String>, remedy: impl Into<String>) {
-        self.problem.get_or_insert_with(|| (cause.into(), remedy.into()));
+    pub fn cannot_capture(&mut self, table: Option<String>, cause: impl Into<String>) {
+        if self.gaps.iter().all(|gap| gap.table != table) {
+            self.gaps.push(Gap { table, cause: cause.into() });
+        }
     }
 
     #[inline]
