@@ -1,0 +1,3 @@
+// What globals.js adds to the language's own objects.
+
+declare var console: import("./console.ts").Console;
