@@ -1,4 +1,4 @@
-"""The component's entry. componentize-py finds the two classes by their names."""
+"""The component's entry. The build calls the interface `weir_step`; componentize-py finds the classes by name."""
 
 import importlib
 import io

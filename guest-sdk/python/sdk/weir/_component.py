@@ -37,6 +37,8 @@ class Catalog:
         given = parse(config.strip() or "null")
         settings = _settings.read(found.settings, {} if given is None else thawed([given])[0])
         apply = found.bind(settings, plan)
+        if apply is None and not plan._declared.per_event:
+            return Bound(plan, lambda _: None)
         if not callable(apply):
             raise Error(f"`{name}` must return the function that is called for each event")
         return Bound(plan, apply)
@@ -123,15 +125,15 @@ def _wit_plan(plan: Plan) -> wit.Plan:
         writes_parts=_wit_parts(declared.writes_parts),
         discards=declared.discards,
         splits=declared.splits,
-        per_event=True,
+        per_event=declared.per_event,
         append_only=declared.append_only,
         unmatched=sorted(declared.unmatched),
-        key=None,
-        table_in_key=False,
-        topic=None,
+        key=declared.key,
+        table_in_key=declared.table_in_key,
+        topic=declared.topic,
         removes=sorted(declared.removes),
-        keeps=None,
-        renames=[],
+        keeps=declared.keeps,
+        renames=declared.renames,
         extra=None,
     )
 

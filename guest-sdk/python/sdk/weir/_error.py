@@ -9,6 +9,17 @@ class Error(Exception):
     """Fails one event, or a bind, with just this message."""
 
 
+def checked_text(text: object, what: str) -> str:
+    """Anything but well-formed text would trap on its way to the host, and take the batch with it."""
+    if not isinstance(text, str):
+        raise Error(f"{what} must be a str, not {type(text).__name__}")
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise Error(f"{what} holds a lone surrogate, which UTF-8 cannot carry") from None
+    return text
+
+
 def explain(error: BaseException) -> str:
     """The message of an `Error`; for any other exception, also its type and the author's line."""
     try:

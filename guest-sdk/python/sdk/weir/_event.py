@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple, TypeVar
 
-from ._error import Error
+from ._error import Error, checked_text
 from ._image import ABSENT, Image
 from ._json import frozen, parse, to_json
 from ._plan import Part, Plan, Table
@@ -180,7 +180,7 @@ class Event:
         if not isinstance(column, str):
             raise Error(f"a column's name must be a str, not {type(column).__name__}")
         if not column.isascii():
-            _checked_text(column, "a column's name")
+            checked_text(column, "a column's name")
 
     def _part(self, part: Part) -> Any:
         if self._parts is not None and part in self._parts:
@@ -225,7 +225,7 @@ class Event:
 
     @topic.setter
     def topic(self, topic: str) -> None:
-        self._set_part("topic", _checked_text(topic, "the topic"))
+        self._set_part("topic", checked_text(topic, "the topic"))
 
     @property
     def partition(self) -> int | None:
@@ -283,22 +283,11 @@ def _view(image: Image) -> Mapping[str, Any]:
     return MappingProxyType({column: frozen(value) for column, value in image.row.items()})
 
 
-def _checked_text(text: object, what: str) -> str:
-    """Anything but well-formed text would trap on its way to the host, and take the batch with it."""
-    if not isinstance(text, str):
-        raise Error(f"{what} must be a str, not {type(text).__name__}")
-    try:
-        text.encode()
-    except UnicodeEncodeError:
-        raise Error(f"{what} holds a lone surrogate, which UTF-8 cannot carry") from None
-    return text
-
-
 def _header(name: str, value: object) -> Header:
-    name = _checked_text(name, "a header's name")
+    name = checked_text(name, "a header's name")
     if isinstance(value, (bytes, bytearray, memoryview)):
         return Header(name, bytes(value))
-    return Header(name, None if value is None else _checked_text(value, "a header's value, if not bytes,").encode())
+    return Header(name, None if value is None else checked_text(value, "a header's value, if not bytes,").encode())
 
 
 def _from_payload(payload: str | bytes | None) -> Any:

@@ -13,7 +13,7 @@ class Pattern:
     """A column name that has been read."""
 
     def __init__(self, text: str) -> None:
-        if len(text.encode(errors="replace")) > _MAX_NAME_BYTES:
+        if len(text.encode()) > _MAX_NAME_BYTES:
             raise Error(f"a column name is longer than {_MAX_NAME_BYTES} bytes")
         # Each part is the literal text around its stars.
         parts = [[""]]

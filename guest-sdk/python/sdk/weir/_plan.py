@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Literal, get_args
 
-from ._error import Error
+from ._error import Error, checked_text
 from ._names import Pattern
 
 Part = Literal["key", "topic", "partition", "headers", "metadata", "body"]
@@ -48,6 +48,12 @@ class Declared:
     discards: bool = False
     splits: bool = False
     append_only: bool = False
+    per_event: bool = True
+    key: list[str] | None = None
+    table_in_key: bool = False
+    topic: str | None = None
+    keeps: list[str] | None = None
+    renames: list[tuple[str, str]] = field(default_factory=list)
 
 
 class Plan:
@@ -61,7 +67,7 @@ class Plan:
     def find(self, names: str | Iterable[str]) -> tuple[str, ...]:
         """The columns that `[TABLE:]COLUMN` names match, in the table's order. The host hears of any that miss."""
         found = set()
-        for name in [names] if isinstance(names, str) else names:
+        for name in _listed(names):
             pattern = Pattern(name)
             matching = [column for column in self._columns if pattern.matches(self.table.name, column)]
             if not matching:
@@ -111,6 +117,7 @@ class Plan:
         keeps_distinct: bool = False,
     ) -> None:
         """Declares that the column with exactly this name is added, overwritten, or removed from some events."""
+        checked_text(name, _NAME)
         writes = self._declared.writes
         if writes is None:
             if hides or keeps_distinct:
@@ -121,7 +128,7 @@ class Plan:
         if earlier:  # Two changes to one column promise only what both do.
             hides, keeps_distinct = hides and earlier.hides, keeps_distinct and earlier.keeps_distinct
             nullable = nullable or column.nullable
-        column = replace(column, kind=kind or column.kind, nullable=bool(nullable))
+        column = replace(column, kind=checked_text(kind or column.kind, "a kind"), nullable=bool(nullable))
         writes[name] = Write(column, bool(hides), bool(keeps_distinct))
 
     def write_any(self) -> None:
@@ -133,6 +140,30 @@ class Plan:
     def remove(self, names: str | Iterable[str]) -> None:
         """Has the host remove the named columns from every event, after this transform has seen it."""
         self._declared.removes.update(self.find(names))
+
+    def keep_only(self, names: str | Iterable[str]) -> None:
+        """Has the host remove all granted columns but the named ones."""
+        self._declared.keeps = list(self.find(names))
+
+    def rename(self, old: str, new: str) -> None:
+        """Has the host rename the column with exactly this name."""
+        self._declared.renames.append((checked_text(old, _NAME), checked_text(new, _NAME)))
+
+    def set_key(self, columns: str | Iterable[str]) -> None:
+        """Has the host make the key from the columns with exactly these names, in this order."""
+        self._declared.key = _listed(columns)
+
+    def table_in_key(self) -> None:
+        """Has the host put `__table` first in the key, so that tables can share a topic."""
+        self._declared.table_in_key = True
+
+    def set_topic(self, topic: str) -> None:
+        """Has the host send all events of the table to this topic."""
+        self._declared.topic = checked_text(topic, "the topic")
+
+    def skip_apply(self) -> None:
+        """Says that the plan is all there is to do for this table, so that no event is handed over."""
+        self._declared.per_event = False
 
     def read_parts(self, *parts: Part) -> None:
         """Asks for parts of the event besides its columns."""
@@ -155,7 +186,12 @@ class Plan:
         self._declared.append_only = True
 
 
+_NAME = "a column's name"
 _PROMISE_LOST = "a plan with `write_any` cannot promise `hides` or `keeps_distinct`; declare each column instead"
+
+
+def _listed(names: str | Iterable[str]) -> list[str]:
+    return [checked_text(name, _NAME) for name in ([names] if isinstance(names, str) else names)]
 
 
 def _checked(parts: tuple[Part, ...]) -> tuple[Part, ...]:

@@ -85,6 +85,8 @@ def read(hint: Any, value: Any, path: str = "") -> Any:
         return read(arguments[0], value, path)
     if (inner := _optional(hint)) is not None:
         return None if value is None else read(inner, value, path)
+    if origin is list and isinstance(value, str) and schema(arguments[0]).get("type") == "string":
+        value = [item.strip() for item in value.split(",") if item.strip()]
     if origin is list and isinstance(value, list):
         return [read(arguments[0], item, f"{path}[{index}]") for index, item in enumerate(value)]
     if origin is dict and isinstance(value, dict):

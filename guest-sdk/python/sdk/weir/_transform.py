@@ -25,7 +25,7 @@ class Transform:
     name: str
     description: str
     settings: type
-    bind: Callable[[Any, Plan], Apply]
+    bind: Callable[[Any, Plan], Apply | None]
 
     def describe(self) -> dict[str, Any]:
         return {"name": self.name, "description": self.description, "settings": _settings.schema(self.settings)}
@@ -63,7 +63,7 @@ def transform(
     return decorate if function is None else decorate(function)
 
 
-Bind = Callable[[Plan], Apply] | Callable[[Any, Plan], Apply]
+Bind = Callable[[Plan], Apply | None] | Callable[[Any, Plan], Apply | None]
 
 
 @overload
@@ -75,10 +75,11 @@ def bind(
 ) -> Transform | Callable[[Bind], Transform]:
     """Decorates a function that runs for each table, fills in a plan, and returns the function on one event.
 
-    It takes `(plan)`, or `(settings, plan)` with `settings` annotated as a dataclass.
+    It takes `(plan)`, or `(settings, plan)` with `settings` annotated as a dataclass. After `plan.skip_apply()`
+    it returns nothing.
     """
 
-    def decorate(binder: Callable[..., Apply]) -> Transform:
+    def decorate(binder: Callable[..., Apply | None]) -> Transform:
         title = _title(binder, name, description)
         parameters = list(inspect.signature(binder).parameters)
         if len(parameters) == 1:
