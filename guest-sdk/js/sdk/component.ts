@@ -23,7 +23,9 @@ export function serve(project: object) {
       try {
         const found = transforms.get(name);
         if (found) return new Served(found, config, table);
-        throw new Error(`the component has no transform named \`${name}\`; it has ${[...transforms.keys()].join(", ")}`);
+        throw new Error(
+          `the component has no transform named \`${name}\`; it has ${[...transforms.keys()].join(", ")}`,
+        );
       } catch (error) {
         // The bindings make the `err` of the result from a thrown string.
         throw explain(error);
@@ -38,7 +40,8 @@ function catalog(project: object): Map<string, Transform> {
   const transforms = new Map<string, Transform>();
   for (const found of new Set(Object.values(project))) {
     if (!(found instanceof Transform)) continue;
-    if (transforms.has(found.name)) throw new Error(`two transforms are named \`${found.name}\`; give one another name`);
+    if (transforms.has(found.name))
+      throw new Error(`two transforms are named \`${found.name}\`; give one another name`);
     transforms.set(found.name, found);
   }
   if (transforms.size === 0) {

@@ -287,7 +287,7 @@ export function isFailure(error: unknown): error is Error {
 
 function header(name: string, value: string | Uint8Array | null): wit.Header {
   checkedText(name, "a header's name");
-  if (value === null || value instanceof Uint8Array) return Object.freeze({ name, value: value && value.slice() });
+  if (value === null || value instanceof Uint8Array) return Object.freeze({ name, value: value?.slice() ?? null });
   return Object.freeze({ name, value: encodeUtf8(checkedText(value, "a header's value, if not bytes or null,")) });
 }
 

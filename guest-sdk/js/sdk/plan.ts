@@ -195,6 +195,7 @@ function union(names: string[], more: string[]): string[] {
 }
 
 function checkedPart(part: Part): Part {
-  if (!PARTS.includes(part)) throw new Error(`\`${part}\` is not a part of an event; the parts are ${PARTS.join(", ")}`);
+  if (!PARTS.includes(part))
+    throw new Error(`\`${part}\` is not a part of an event; the parts are ${PARTS.join(", ")}`);
   return part;
 }

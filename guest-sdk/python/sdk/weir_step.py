@@ -6,9 +6,10 @@ import sys
 from typing import Self
 
 from componentize_py_types import Err
+from wit_world.imports import types as wit
+
 from weir._component import Bound, Catalog
 from weir._error import explain
-from wit_world.imports import types as wit
 
 # Only what is imported during the build is in the component, and the standard library imports these on first use.
 for _module in ("_strptime", "encodings.ascii", "encodings.latin_1", "encodings.utf_16", "traceback", "unicodedata"):
