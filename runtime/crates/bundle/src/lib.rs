@@ -1,0 +1,19 @@
+//! How transforms travel: as an [`Artifact`], which is a file's bytes with their detached signature.
+//!
+//! A bundle is an artifact whose component carries a [`Manifest`]. [`Trust`] decides whether an
+//! artifact may be opened, and looks at nothing but its bytes and signature to do so.
+
+mod artifact;
+mod digest;
+mod keys;
+mod manifest;
+mod oci;
+mod section;
+mod trust;
+
+pub use artifact::{Artifact, signature_path, write_whole};
+pub use digest::Digest;
+pub use keys::{PrivateKey, PublicKey, Signature};
+pub use manifest::{CaseFile, Ceilings, Manifest, Offer};
+pub use oci::{Pulled, Reference, Registry, Shelf};
+pub use trust::{Trust, Voucher};
