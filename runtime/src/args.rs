@@ -6,6 +6,9 @@ use clap::error::ErrorKind;
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 use weir_pipeline::{Flags, RunOptions};
 
+use crate::bundle::BundleCommand;
+use crate::transform::TransformCommand;
+
 const USUAL_FILE: &str = "pipeline.toml";
 
 /// Weir: database changes, through sandboxed WebAssembly transforms, to Kafka.
@@ -43,22 +46,18 @@ pub enum Command {
     Run(PipelineArgs),
     /// Test the connections, bind every step and explain the result; change nothing
     Check(CheckArgs),
+    /// Swap the chain of a running pipeline, given the arguments that it runs with
+    Reload(PipelineArgs),
     /// Drop the slot, publication and checkpoint that a pipeline made
     Remove(PipelineArgs),
     /// Send sample changes through a mask to an in-process broker, and read them back
     Demo,
-    /// Work with transforms
+    /// Make, build, test and inspect transforms
     #[command(subcommand)]
     Transform(TransformCommand),
-}
-
-#[derive(Subcommand)]
-pub enum TransformCommand {
-    /// Describe the standard transforms and their settings
-    List {
-        /// Only this one
-        name: Option<String>,
-    },
+    /// Pack, sign and ship transforms
+    #[command(subcommand)]
+    Bundle(BundleCommand),
 }
 
 #[derive(Args)]
@@ -90,7 +89,7 @@ pub struct PipelineArgs {
     /// A key column, for a file of bare rows
     #[arg(long, value_name = "COLUMN")]
     key: Vec<String>,
-    /// A step: a standard transform's name or a .wasm file, with #NAME to pick one of several
+    /// A step: a standard transform's name, a .wasm file or an oci:// bundle, with #NAME to pick one of several
     #[arg(long, value_name = "REF")]
     transform: Vec<String>,
     /// A setting of the --transform before it
@@ -111,7 +110,10 @@ pub struct PipelineArgs {
     /// Publish a table's rows again
     #[arg(long, value_name = "TABLE")]
     resnapshot: Vec<String>,
-    /// Start although the chain exposes a column that it used to hide, or changes existing keys
+    /// Reload whenever the pipeline file or a transform's file changes
+    #[arg(long)]
+    pub watch: bool,
+    /// Go on although the chain exposes a column that it used to hide, or changes existing keys
     #[arg(long)]
     accept_change: bool,
     /// Log what transforms print and why they fail events, which may hold personal data
@@ -128,7 +130,7 @@ impl Cli {
         let matches = Self::command().get_matches();
         let mut cli = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
         if let (
-            Command::Run(args) | Command::Remove(args) | Command::Check(CheckArgs { pipeline: args, .. }),
+            Command::Run(args) | Command::Reload(args) | Command::Remove(args) | Command::Check(CheckArgs { pipeline: args, .. }),
             Some((_, matches)),
         ) = (&mut cli.command, matches.subcommand())
         {
@@ -165,6 +167,7 @@ impl PipelineArgs {
             Some(file.to_owned())
         };
         Flags {
+            folder: PathBuf::new(),
             file: self.file.or_else(usual),
             name: self.name,
             source: self.source,

@@ -1,12 +1,12 @@
-//! What each command does.
+//! The commands about a pipeline.
 
 use std::fmt::Write as _;
 use std::io::{IsTerminal, Write as _};
+use std::sync::Arc;
 
-use serde_json::Value;
 use tokio::runtime::Handle;
-use weir_model::{Class, Error, Result, suggestion};
-use weir_pipeline::{Config, Host, Pipeline, Secrets, standard_transforms};
+use weir_model::{Class, Error, Result};
+use weir_pipeline::{Config, Host, Pipeline, Reloader, Secrets, request_reload};
 
 use crate::args::{CheckArgs, PipelineArgs};
 use crate::logs::Log;
@@ -20,8 +20,10 @@ pub struct Context {
 impl Context {
     pub fn run(&self, args: PipelineArgs, log: &Log) -> Result<()> {
         let stop = signals::stop_on_signal(&self.reactor)?;
-        let (options, host) = (args.options(), Host::new(self.reactor.clone(), args.guest_output));
-        let pipeline = Pipeline::new(Config::load(&args.into_flags(), &self.secrets)?, &host)?;
+        let hangups = signals::hangups(&self.reactor)?;
+        let (options, watch, host) = (args.options(), args.watch, Arc::new(self.host(args.guest_output)));
+        let reloader = Reloader::new(args.into_flags(), host.clone(), self.secrets.clone())?;
+        let pipeline = &reloader.pipeline;
         if host.guest_output {
             tracing::warn!("--guest-output is on, so logs and dead letters may hold personal data");
         }
@@ -36,12 +38,15 @@ impl Context {
             tokio::select! {
                 result = pipeline.run(options, &stop) => result,
                 never = progress::show(&pipeline.monitor.source, log) => match never {},
+                never = reloader.serve() => match never {},
+                never = reloader.watch(), if watch => match never {},
+                never = signals::reload_on(hangups, &reloader) => match never {},
             }
         })
     }
 
     pub fn check(&self, args: CheckArgs) -> Result<()> {
-        let (options, host) = (args.pipeline.options(), Host::new(self.reactor.clone(), true));
+        let (options, host) = (args.pipeline.options(), self.host(true));
         let pipeline = Pipeline::new(Config::load(&args.pipeline.into_flags(), &self.secrets)?, &host)?;
         let report = self.reactor.block_on(pipeline.check(&options, args.sample.map_or(0, usize::from)))?;
         let findings = &report.findings;
@@ -64,41 +69,18 @@ impl Context {
         })
     }
 
+    pub fn reload(&self, args: PipelineArgs) -> Result<()> {
+        let accept_change = args.options().accept_change;
+        self.print(&(self.reactor.block_on(request_reload(args.into_flags(), accept_change, &self.secrets))? + "\n"))
+    }
+
     pub fn remove(&self, args: PipelineArgs) -> Result<()> {
         let config = Config::load(&args.into_flags(), &self.secrets)?;
         self.print(&(self.reactor.block_on(Pipeline::remove(&config))?.join("\n") + "\n"))
     }
 
-    pub fn list_transforms(&self, name: Option<&str>) -> Result<()> {
-        let all = standard_transforms(&Host::new(self.reactor.clone(), true).sandbox)?;
-        let mut blocks = Vec::new();
-        for transform in
-            all.iter().filter(|transform| name.is_none_or(|name| name.eq_ignore_ascii_case(&transform.name)))
-        {
-            let (schema, mut text) =
-                (&transform.settings, format!("{}\n  {}\n", transform.name, transform.description));
-            let settings = schema["properties"].as_object().into_iter().flatten();
-            let width = settings.clone().map(|(key, _)| key.len()).max().unwrap_or(0);
-            for (key, setting) in settings {
-                let is_required =
-                    schema["required"].as_array().is_some_and(|required| required.iter().any(|name| name == key));
-                let note = match &setting["default"] {
-                    _ if is_required => " Required.".into(),
-                    Value::Null => String::new(),
-                    default => format!(" Default: {default}."),
-                };
-                let about = setting["description"].as_str().unwrap_or_default().replace('\n', " ");
-                let _ = writeln!(text, "    {key:width$}  {about}{note}");
-            }
-            blocks.push(text);
-        }
-        if let (Some(name), true) = (name, blocks.is_empty()) {
-            let near = suggestion(name, all.iter().map(|transform| transform.name.as_str()));
-            let remedy = near
-                .map_or_else(|| "leave the name out to see them all".into(), |near| format!("did you mean `{near}`?"));
-            return Err(Error::usage(format!("there is no standard transform named `{name}`")).remedy(remedy));
-        }
-        self.print(&blocks.join("\n"))
+    pub fn host(&self, guest_output: bool) -> Host {
+        Host::new(self.reactor.clone(), guest_output)
     }
 
     /// A reader that has gone away, as `head` does, is no error.

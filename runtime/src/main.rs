@@ -1,19 +1,21 @@
 //! `runtime`: Weir's command line.
 
 mod args;
+mod bundle;
 mod commands;
 mod demo;
 mod logs;
 mod progress;
 mod server;
 mod signals;
+mod transform;
 
 use std::process::ExitCode;
 
 use weir_model::{Class, Error};
 use weir_pipeline::Secrets;
 
-use crate::args::{Cli, Command, TransformCommand};
+use crate::args::{Cli, Command};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -43,9 +45,11 @@ fn execute(command: Command, secrets: Secrets, log: &logs::Log) -> weir_model::R
     let result = match command {
         Command::Run(args) => context.run(args, log),
         Command::Check(args) => context.check(args),
+        Command::Reload(args) => context.reload(args),
         Command::Remove(args) => context.remove(args),
         Command::Demo => demo::run(&context),
-        Command::Transform(TransformCommand::List { name }) => context.list_transforms(name.as_deref()),
+        Command::Transform(command) => command.run(&context),
+        Command::Bundle(command) => command.run(&context),
     };
     // A thread may still wait for a server that is gone, and has nothing left to finish.
     reactor.shutdown_background();

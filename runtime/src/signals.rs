@@ -1,14 +1,15 @@
-//! SIGINT and SIGTERM.
+//! SIGINT, SIGTERM and SIGHUP.
+
+use std::convert::Infallible;
 
 use tokio::runtime::Handle;
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 use weir_model::{Error, Result};
-use weir_pipeline::Stop;
+use weir_pipeline::{Reloader, Stop};
 
 /// The first signal asks for a clean stop. A second ends the process, which loses nothing either.
 pub fn stop_on_signal(reactor: &Handle) -> Result<Stop> {
     let _entered = reactor.enter();
-    let listen = |kind| signal(kind).map_err(|error| Error::fatal(format!("cannot listen for signals: {error}")));
     let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
     let stop = Stop::default();
     let requester = stop.clone();
@@ -20,4 +21,22 @@ pub fn stop_on_signal(reactor: &Handle) -> Result<Stop> {
         std::process::exit(1);
     });
     Ok(stop)
+}
+
+/// From here on SIGHUP does not end the process.
+pub fn hangups(reactor: &Handle) -> Result<Signal> {
+    let _entered = reactor.enter();
+    listen(SignalKind::hangup())
+}
+
+pub async fn reload_on(mut hangups: Signal, reloader: &Reloader) -> Infallible {
+    while hangups.recv().await.is_some() {
+        // The outcome is logged.
+        let _ = reloader.reload(None, false).await;
+    }
+    std::future::pending().await
+}
+
+fn listen(kind: SignalKind) -> Result<Signal> {
+    signal(kind).map_err(|error| Error::fatal(format!("cannot listen for signals: {error}")))
 }

@@ -19,6 +19,7 @@ mod status;
 
 pub use admission::{Admission, OnUnlisted};
 pub use feed::{Feed, Intake, Queued, Saved, feed};
+pub use file::script;
 #[cfg(feature = "fuzzing")]
 pub use mysql::fuzzing as mysql_fuzzing;
 #[cfg(feature = "fuzzing")]

@@ -9,7 +9,7 @@ use weir_model::{Batch, Error, Findings, Shape, Table, suggestion, write_object}
 use weir_names::ColumnName;
 use weir_publish::StdoutTarget;
 
-use crate::chain::{Chain, Output};
+use crate::chain::{Blueprint, Chain, Output};
 use crate::checkpoint::{Checkpoint, CheckpointFile, Store};
 use crate::guard::Watch;
 use crate::pipeline::blocking;
@@ -49,7 +49,7 @@ impl Pipeline {
         survey.findings.note(loaded);
         let wanted = sample > 0 && (!survey.tables.is_empty() || survey.findings.problems.is_empty());
         let batches = if wanted { survey.findings.note(self.source.sample(sample).await) } else { None };
-        let pipeline = self.clone();
+        let blueprint = survey.chain.blueprint.clone();
         blocking(move || {
             let Survey { mut findings, mut chain, mut tables, .. } = survey;
             let batches = batches.unwrap_or_default();
@@ -59,7 +59,7 @@ impl Pipeline {
             let column_list = explain::column_list(&tables);
             let tables = tables
                 .iter()
-                .filter_map(|table| Some(explain::table(&pipeline.blueprint, chain.bind(table).ok()?)))
+                .filter_map(|table| Some(explain::table(&blueprint, chain.bind(table).ok()?)))
                 .collect();
             let samples = batches.into_iter().flat_map(|batch| show_sample(&mut chain, batch, &mut findings)).collect();
             Ok(Report { findings, tables, samples, column_list })
@@ -89,20 +89,29 @@ impl Pipeline {
             findings.passed.push(format!("{target} answers and accepts the connection"));
         }
         let remembered = checkpoint.filter(|_| !options.accept_change).map(|checkpoint| checkpoint.chain.clone());
-        let pipeline = self.clone();
-        blocking(move || {
-            let (chain, watch) = (Chain::new(pipeline.blueprint.clone()), Watch::new(remembered.unwrap_or_default()));
-            let mut survey = Survey { findings, target, chain, tables, watch, topics: Vec::new() };
-            pipeline.bind_all(&mut survey);
-            Ok(survey)
-        })
-        .await
+        let (chain, watch) = (Chain::new(self.blueprint.lock().clone()), Watch::new(remembered.unwrap_or_default()));
+        let survey = Survey { findings, target, ..Survey::new(chain, tables, watch) };
+        blocking(move || Ok(survey.bind_all())).await
+    }
+}
+
+impl Survey {
+    pub fn new(chain: Chain, tables: Vec<Arc<Table>>, watch: Watch) -> Self {
+        Self { findings: Findings::default(), target: None, chain, tables, watch, topics: Vec::new() }
     }
 
-    fn bind_all(&self, survey: &mut Survey) {
-        let Survey { findings, chain, tables, watch, topics, .. } = survey;
+    /// Logs the warnings that are new.
+    pub fn warn(&self) {
+        let warnings = self.findings.warnings.iter().map(ToString::to_string);
+        warnings.filter(|warning| self.chain.blueprint.is_news(warning)).for_each(|warning| tracing::warn!("{warning}"));
+    }
+
+    /// Runs guests, so it blocks.
+    pub fn bind_all(mut self) -> Self {
+        let Self { findings, chain, tables, watch, topics, .. } = &mut self;
+        let blueprint = chain.blueprint.clone();
         let all_tables_known = findings.problems.is_empty();
-        let mut names: Vec<Option<Names>> = self.blueprint.steps.iter().map(|_| None).collect();
+        let mut names: Vec<Option<Names>> = blueprint.steps.iter().map(|_| None).collect();
         let mut bound_all = true;
         let mut refusals = Vec::new();
         for table in tables.iter() {
@@ -111,7 +120,7 @@ impl Pipeline {
                 continue;
             };
             for (index, link) in bound.links.iter().enumerate() {
-                Names::meet(&mut names[link.step], bound.shape_before(index), bound.unmatched(&self.blueprint, index));
+                Names::meet(&mut names[link.step], bound.shape_before(index), bound.unmatched(&blueprint, index));
             }
             refusals.extend(watch.admit_at_start(&bound.summary).err());
             topics.extend(bound.certain_topic().cloned());
@@ -123,36 +132,38 @@ impl Pipeline {
         topics.dedup();
         // A name may belong to a table that could not be read or bound.
         if !tables.is_empty() && bound_all && all_tables_known {
-            for (step, names) in self.blueprint.steps.iter().zip(names).filter(|(step, _)| !step.config.optional) {
+            for (step, names) in blueprint.steps.iter().zip(names).filter(|(step, _)| !step.config.optional) {
                 let who = format!("{}: step {}", step.config.place, step.settings.name);
                 names
                     .into_iter()
                     .for_each(|names| names.report(&who, ", or set optional = true on the step", findings));
             }
-            self.check_other_names(tables, findings);
+            check_other_names(&blueprint, tables, findings);
         }
         findings.problems.extend(refusals);
+        self
     }
+}
 
-    fn check_other_names(&self, tables: &[Arc<Table>], findings: &mut Findings) {
+    fn check_other_names(blueprint: &Blueprint, tables: &[Arc<Table>], findings: &mut Findings) {
         let mut protected = None;
         for table in tables {
-            let shape = self.blueprint.shape_of(table.clone());
+            let shape = blueprint.shape_of(table.clone());
             let is_absent =
                 |name: &&ColumnName| !table.columns.iter().any(|column| name.matches(&table.name, &column.name));
             Names::meet(
                 &mut protected,
                 &shape,
-                self.config.protect.iter().filter(is_absent).map(ToString::to_string).collect(),
+                blueprint.protect.iter().filter(is_absent).map(ToString::to_string).collect(),
             );
         }
         if let Some(mut names) = protected {
             // A protected column may be one that [source.columns] keeps out.
-            names.certain &= !self.config.source.admission.is_listed();
+            names.certain &= !blueprint.columns_are_listed;
             names.report("protect", "", findings);
         }
         for (place, glob) in
-            self.config.table_names.iter().filter(|(_, glob)| !tables.iter().any(|table| glob.matches(&table.name)))
+            blueprint.table_names.iter().filter(|(_, glob)| !tables.iter().any(|table| glob.matches(&table.name)))
         {
             let (given, names) = (glob.to_string(), || tables.iter().map(|table| table.name.as_str()));
             let near =
@@ -164,7 +175,6 @@ impl Pipeline {
             );
         }
     }
-}
 
 /// Column names that have matched nothing in any table so far.
 struct Names {

@@ -11,11 +11,15 @@ mod inside;
 mod metrics;
 mod pipeline;
 mod predicate;
+mod rehearsal;
+mod reload;
 mod run;
 
 pub use chain::standard_transforms;
 pub use check::Report;
-pub use config::{Config, Flags, MetricsConfig, Secrets};
+pub use config::{Config, Flags, MetricsConfig, Secrets, document, node, read_allow, read_grant, read_limits};
 pub use metrics::Monitor;
 pub use pipeline::{Host, Pipeline};
+pub use rehearsal::{Outcome, Rehearsal};
+pub use reload::{Reloader, request_reload};
 pub use run::{RunOptions, Stop};

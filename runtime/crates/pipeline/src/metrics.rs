@@ -41,6 +41,7 @@ pub struct Metrics {
     step_events: Labelled<Counter>,
     step_seconds: Labelled<Seconds>,
     failures: Labelled<Counter>,
+    reloads: Labelled<Counter>,
 }
 
 impl Metrics {
@@ -50,6 +51,10 @@ impl Metrics {
             events: self.step_events.get_or_create_owned(&labels),
             seconds: self.step_seconds.get_or_create_owned(&labels),
         }
+    }
+
+    pub fn reloaded(&self, swapped: bool) {
+        self.reloads.get_or_create(&vec![("outcome", if swapped { "swapped" } else { "refused" }.into())]).inc();
     }
 
     /// Counts an event that could not go out as it was, and what the policy did with it.
@@ -96,6 +101,7 @@ impl Monitor {
             step_events: add(to, "step_events", "Events that a step was applied to"),
             step_seconds: add(to, "step_seconds", "Time spent in a step, host work included"),
             failures: add(to, "failures", "Events that could not go out as they were, by kind and by what was done"),
+            reloads: add(to, "reloads", "Reloads of the chain, by outcome"),
         };
         Self {
             source: Arc::default(),

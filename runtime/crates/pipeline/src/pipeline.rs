@@ -4,7 +4,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use etcetera::BaseStrategy;
+use parking_lot::Mutex;
 use tokio::runtime::Handle;
+use tokio::sync::{Notify, watch};
+use weir_bundle::Shelf;
 use weir_capture::Source;
 use weir_model::{Error, Result};
 use weir_publish::{KafkaTarget, StdoutTarget};
@@ -12,6 +15,7 @@ use weir_sandbox::Sandbox;
 
 use crate::chain::Blueprint;
 use crate::checkpoint::{Checkpoint, CheckpointFile, Store};
+use crate::run::Running;
 use crate::{Config, Monitor};
 
 /// What the pipelines of one process share.
@@ -30,10 +34,15 @@ impl Host {
 }
 
 pub struct Pipeline {
+    /// As it started. After a reload, the blueprint has the chain and its policies.
     pub config: Config,
     pub monitor: Arc<Monitor>,
     pub(crate) source: Source,
-    pub(crate) blueprint: Arc<Blueprint>,
+    pub(crate) blueprint: Mutex<Arc<Blueprint>>,
+    /// The run that is under way.
+    pub(crate) running: watch::Sender<Option<Running>>,
+    /// Notified once this process holds the checkpoint.
+    pub(crate) locked: Notify,
 }
 
 impl Pipeline {
@@ -41,8 +50,8 @@ impl Pipeline {
     pub fn new(config: Config, host: &Host) -> Result<Arc<Self>> {
         let source = Source::new(config.source.clone())?;
         let monitor = Arc::new(Monitor::new(&config.name));
-        let blueprint = Arc::new(Blueprint::load(&config, &host.sandbox, host.guest_output, monitor.metrics.clone())?);
-        Ok(Arc::new(Self { config, monitor, source, blueprint }))
+        let blueprint = Mutex::new(Arc::new(Blueprint::load(&config, host, monitor.metrics.clone())?));
+        Ok(Arc::new(Self { config, monitor, source, blueprint, running: watch::Sender::default(), locked: Notify::new() }))
     }
 
     /// Drops what the pipeline made on its source and then its checkpoint, and says what it did.
@@ -58,12 +67,18 @@ impl Pipeline {
         }
         let file = CheckpointFile::lock(&config.state_dir, &config.name)?;
         let mut done = Source::new(config.source.clone())?.remove(&file.load()?.unwrap_or_default().source).await?;
+        done.extend(config.shelf().remove()?.map(|folder| format!("removed the bundles in {}", folder.display())));
         done.push(format!("removed the checkpoint {}", file.path().display()));
         file.remove().map(|()| done)
     }
 
     pub(crate) fn keeps_checkpoint(&self) -> bool {
         !self.config.trial && self.source.can_resume()
+    }
+
+    /// Where pulled bundles are kept. A trial keeps nothing.
+    pub(crate) fn shelf(&self) -> Option<Shelf> {
+        (!self.config.trial).then(|| self.config.shelf())
     }
 
     /// Reaches the target and returns its identity, unless the checkpoint belongs to another.

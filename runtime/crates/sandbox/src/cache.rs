@@ -10,9 +10,9 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use sha2::{Digest, Sha256};
 use wasmtime::Engine;
 use wasmtime::component::Component;
+use weir_model::Result;
 
 const KEEP_UNUSED: Duration = Duration::from_secs(30 * 24 * 3600);
 
@@ -29,16 +29,16 @@ impl CodeCache {
         Ok(Self { folder: folder.to_owned() })
     }
 
-    pub fn compile(&self, engine: &Engine, wasm: &[u8]) -> wasmtime::Result<Component> {
+    /// `digest` is that of the file which `compile` compiles.
+    pub fn get_or(&self, engine: &Engine, digest: &str, compile: impl FnOnce() -> Result<Component>) -> Result<Component> {
         let mut engine_hash = DefaultHasher::new();
         engine.precompile_compatibility_hash().hash(&mut engine_hash);
-        let path =
-            self.folder.join(format!("{}-{:016x}.cwasm", hex::encode(Sha256::digest(wasm)), engine_hash.finish()));
+        let path = self.folder.join(format!("{digest}-{:016x}.cwasm", engine_hash.finish()));
         if let Some(component) = load(engine, &path) {
             return Ok(component);
         }
-        let component = Component::new(engine, wasm)?;
-        if let Err(error) = self.store(&path, &component.serialize()?) {
+        let component = compile()?;
+        if let Err(error) = component.serialize().map_err(io::Error::other).and_then(|code| self.store(&path, &code)) {
             tracing::warn!("cannot save compiled code in {}: {error}", self.folder.display());
         }
         Ok(component)

@@ -1,14 +1,13 @@
 //! Engines, and loading guests into them.
 
 use std::collections::HashMap;
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use bytesize::ByteSize;
 use parking_lot::Mutex;
+use sha2::{Digest, Sha256};
 use tokio::runtime::Handle;
 use wasmtime::component::{Component, Linker};
 use wasmtime::{Config, Engine};
@@ -16,6 +15,7 @@ use weir_model::{Error, Result};
 
 use crate::cache::CodeCache;
 use crate::limits::bytes;
+use crate::wrap::{componentize, is_core_module};
 use crate::{Guest, Limits};
 
 /// How often a running guest's time is checked.
@@ -28,6 +28,8 @@ pub struct Sandbox {
     cache: Option<CodeCache>,
     /// The stack limit is a setting of the engine, so there is one engine for each.
     engines: Mutex<HashMap<ByteSize, Engine>>,
+    /// By the digest of their file, and their engine.
+    guests: Mutex<HashMap<(String, ByteSize), Weak<Guest>>>,
 }
 
 impl Sandbox {
@@ -38,45 +40,37 @@ impl Sandbox {
             let warn = |error: &_| tracing::warn!("not using the code cache {}: {error}", folder.display());
             CodeCache::open(folder).inspect_err(warn).ok()
         });
-        Self { reactor, cache, engines: Mutex::default() }
+        Self { reactor, cache, engines: Mutex::default(), guests: Mutex::default() }
     }
 
-    pub fn load_file(&self, path: &Path, limits: &Limits) -> Result<Arc<Guest>> {
-        let mut wasm = Vec::new();
-        let read = File::open(path).and_then(|file| file.take(limits.component.as_u64() + 1).read_to_end(&mut wasm));
-        read.map_err(|error| {
-            Error::usage(format!("cannot read the transform {}: {error}", path.display()))
-                .remedy("give the path of a built .wasm component, or the name of a standard transform")
-        })?;
-        self.load(&wasm, limits).map_err(|error| error.within(path.display()))
-    }
-
+    /// Takes a component or a core module. While a guest is in use, loading it again costs only a digest.
     pub fn load(&self, wasm: &[u8], limits: &Limits) -> Result<Arc<Guest>> {
         limits.check()?;
-        if wasm.len() > bytes(limits.component) {
-            return Err(Error::usage(format!("the file is larger than {}", limits.component))
-                .remedy("strip its debug information, or raise the step's limits.component"));
-        }
-        match wasm {
-            [0, b'a', b's', b'm', _, _, 1, 0, ..] => {}
-            [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => {
-                return Err(Error::usage("this is a core WebAssembly module, not a component")
-                    .remedy("wrap it, for example with `wasm-tools component new`"));
-            }
-            _ => return Err(Error::usage("this is not a WebAssembly file").remedy("give the built .wasm component")),
+        limits.admit_component(wasm.len() as u64)?;
+        let is_core = is_core_module(wasm)?;
+        let which = (hex::encode(Sha256::digest(wasm)), limits.stack);
+        if let Some(guest) = self.guests.lock().get(&which).and_then(Weak::upgrade) {
+            return Ok(guest);
         }
         let engine = self.engine(limits.stack)?;
-        let component = match &self.cache {
-            Some(cache) => cache.compile(&engine, wasm),
-            None => Component::new(&engine, wasm),
+        let compile = || {
+            let wrapped = is_core.then(|| componentize(wasm)).transpose()?;
+            Component::new(&engine, wrapped.as_deref().unwrap_or(wasm)).map_err(|error| {
+                Error::usage(format!("this is not a valid WebAssembly component: {}", error.root_cause()))
+                    .remedy("build it again")
+            })
         };
-        let component = component.map_err(|error| {
-            Error::usage(format!("this is not a valid WebAssembly component: {}", error.root_cause()))
-                .remedy("build it again")
-        })?;
+        let component = match &self.cache {
+            Some(cache) => cache.get_or(&engine, &which.0, compile)?,
+            None => compile()?,
+        };
         let mut linker = Linker::new(&engine);
         wasmtime_wasi::p2::add_to_linker_async(&mut linker).map_err(unavailable)?;
-        Guest::new(&linker, &component, self.reactor.clone(), limits).map(Arc::new)
+        let guest = Arc::new(Guest::new(&linker, &component, self.reactor.clone(), limits)?);
+        let mut guests = self.guests.lock();
+        guests.retain(|_, guest| guest.strong_count() > 0);
+        guests.insert(which, Arc::downgrade(&guest));
+        Ok(guest)
     }
 
     fn engine(&self, stack: ByteSize) -> Result<Engine> {

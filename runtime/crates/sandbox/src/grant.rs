@@ -48,6 +48,8 @@ pub enum Grant {
     Only {
         columns: Vec<ColumnName>,
         allow: Vec<Allow>,
+        /// The most that a bundle asks for. A column must be in both lists.
+        asked: Option<Vec<ColumnName>>,
     },
 }
 
@@ -55,7 +57,9 @@ impl Grant {
     pub fn covers(&self, table: &str, column: &str) -> bool {
         match self {
             Self::WholeEvent => true,
-            Self::Only { columns, .. } => columns.iter().any(|name| name.matches(table, column)),
+            Self::Only { columns, asked, .. } => {
+ std::iter::once(columns).chain(asked).all(|names| names.iter().any(|name| name.matches(table, column)))
+}
         }
     }
 

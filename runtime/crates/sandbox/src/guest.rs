@@ -6,11 +6,9 @@ use wasmtime::component::{Component, InstancePre, Linker};
 use weir_model::{Error, Result, suggestion};
 
 use crate::Limits;
-use crate::abi::INTERFACE;
+use crate::abi::{BUILD_AGAIN, INTERFACE};
 use crate::instance::{Host, Instance};
 use crate::output::printable;
-
-const BUILD_AGAIN: &str = "build it with a Weir SDK, or against the `transformer` world of Weir's WIT";
 
 #[derive(Clone, Debug, Deserialize)]
 pub struct Description {
@@ -27,6 +25,7 @@ pub struct Guest {
     pub(crate) reactor: Handle,
     /// Whether it imports files or sockets, which it will find closed.
     pub(crate) asks_for_io: bool,
+    imports: Vec<String>,
     transforms: Vec<Description>,
 }
 
@@ -43,10 +42,10 @@ impl Guest {
             Error::usage(format!("this component needs something that the sandbox does not give: {error}"))
                 .remedy("build it without that import; only WASI 0.2 without HTTP is linked")
         })?;
-        let asks_for_io = kind
-            .imports(linker.engine())
-            .any(|(name, _)| name.starts_with("wasi:filesystem/") || name.starts_with("wasi:sockets/"));
-        let mut guest = Self { linked, reactor, asks_for_io, transforms: Vec::new() };
+        let imports: Vec<String> = kind.imports(linker.engine()).map(|(name, _)| name.into()).collect();
+        let asks_for_io =
+            imports.iter().any(|name| name.starts_with("wasi:filesystem/") || name.starts_with("wasi:sockets/"));
+        let mut guest = Self { linked, reactor, asks_for_io, imports, transforms: Vec::new() };
 
         #[derive(Deserialize)]
         struct Described {
@@ -67,23 +66,29 @@ impl Guest {
         &self.transforms
     }
 
+    /// The interfaces that it imports, with their versions.
+    pub fn imports(&self) -> &[String] {
+        &self.imports
+    }
+
     /// The named transform, or the only one.
     pub fn transform(&self, name: Option<&str>) -> Result<&Description> {
-        let names = || self.transforms.iter().map(|transform| transform.name.as_str());
-        let list = || printable(&names().collect::<Vec<_>>().join(", "));
-        match (name, self.transforms.as_slice()) {
-            (_, []) => Err(Error::usage("this component describes no transform").remedy(BUILD_AGAIN)),
-            (None, [only]) => Ok(only),
-            (None, _) => Err(Error::usage(format!("this component has several transforms: {}", list()))
-                .remedy("pick one with FILE#NAME")),
-            (Some(name), all) => {
-                all.iter().find(|transform| transform.name.eq_ignore_ascii_case(name)).ok_or_else(|| {
-                    let near =
-                        suggestion(name, names()).map(|near| format!("did you mean `{near}`? ")).unwrap_or_default();
-                    Error::usage(format!("there is no transform named `{name}`"))
-                        .remedy(format!("{near}There are: {}", list()))
-                })
-            }
-        }
+        pick(&self.transforms, |transform| &transform.name, name)
+    }
+}
+
+/// Of a component's transforms, the named one or the only one.
+pub fn pick<'a, T>(transforms: &'a [T], name_of: impl Fn(&T) -> &String, name: Option<&str>) -> Result<&'a T> {
+    let names = || transforms.iter().map(|transform| name_of(transform).as_str());
+    let list = || printable(&names().collect::<Vec<_>>().join(", "));
+    match (name, transforms) {
+        (_, []) => Err(Error::usage("this component describes no transform").remedy(BUILD_AGAIN)),
+        (None, [only]) => Ok(only),
+        (None, _) => Err(Error::usage(format!("this component has several transforms: {}", list()))
+            .remedy("pick one with FILE#NAME")),
+        (Some(name), all) => all.iter().find(|transform| name_of(transform).eq_ignore_ascii_case(name)).ok_or_else(|| {
+            let near = suggestion(name, names()).map(|near| format!("did you mean `{near}`? ")).unwrap_or_default();
+            Error::usage(format!("there is no transform named `{name}`")).remedy(format!("{near}There are: {}", list()))
+        }),
     }
 }

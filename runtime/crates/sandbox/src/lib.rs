@@ -15,11 +15,17 @@ mod instance;
 mod limits;
 mod output;
 mod patch;
+mod settings;
 mod step;
+mod wrap;
 
+pub use abi::{INTERFACE, WIT};
 pub use binding::{Bound, Effect, Write};
 pub use engine::Sandbox;
 pub use grant::{Allow, Grant};
-pub use guest::{Description, Guest};
+pub use guest::{Description, Guest, pick};
 pub use limits::Limits;
+pub use output::printable;
+pub use settings::{check_schema, check_settings};
 pub use step::{Failed, Run, Step, StepSettings};
+pub use wrap::componentize;

@@ -43,6 +43,14 @@ impl Limits {
     /// The most that `handles` and `events` may be set to.
     pub const MAX_COUNT: usize = 1_000_000;
 
+    pub fn admit_component(&self, bytes: u64) -> Result<()> {
+        match bytes > self.component.as_u64() {
+            true => Err(Error::usage(format!("the file is larger than {}", self.component))
+                .remedy("strip its debug information, or raise the step's limits.component")),
+            false => Ok(()),
+        }
+    }
+
     pub fn check(&self) -> Result<()> {
         let sizes = [
             ("memory", self.memory, ByteSize::kib(64), ByteSize::gib(4)),

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use weir_formats::{Change, Columns, read_change, read_row};
-use weir_model::{Batch, Error, Operation, Origin, Result, RowId, Rows, json, time};
+use weir_model::{Batch, Column, Error, Operation, Origin, Result, RowId, Rows, json, time};
 
 use super::schemas::Schemas;
 use crate::SourceSettings;
@@ -14,11 +14,17 @@ const FORMS: &str = "each line must be one JSON object: {\"operation\":\"INSERT\
 pub struct Decoder {
     settings: SourceSettings,
     schemas: Schemas,
+    /// For lines that have none, in place of the present time.
+    timestamp: Option<i64>,
 }
 
 impl Decoder {
     pub fn new(settings: SourceSettings) -> Self {
-        Self { settings, schemas: Schemas::default() }
+        Self { settings, schemas: Schemas::default(), timestamp: None }
+    }
+
+    pub fn scripted(settings: SourceSettings, columns: Vec<Column>, timestamp: i64) -> Self {
+        Self { settings, schemas: Schemas::declared(columns), timestamp: Some(timestamp) }
     }
 
     pub fn decode(&mut self, line: &str, origin: &Origin, batch: &mut Batch) -> Result<()> {
@@ -70,7 +76,7 @@ impl Decoder {
         batch.push(
             &admitted.table,
             change.operation,
-            change.timestamp.unwrap_or_else(time::now),
+            change.timestamp.or(self.timestamp).unwrap_or_else(time::now),
             origin.clone(),
             |rows| {
                 Ok((

@@ -3,6 +3,7 @@
 mod decode;
 mod lines;
 mod schemas;
+mod script;
 
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
@@ -14,6 +15,7 @@ use weir_model::{Batch, Error, Findings, Mark, Position, Progress, Result, Table
 
 use self::decode::Decoder;
 use self::lines::Lines;
+pub use self::script::script;
 use crate::{Feed, SourceSettings, Start};
 
 /// The fact that identifies the file: a digest of the start of what was read.

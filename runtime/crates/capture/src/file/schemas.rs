@@ -38,9 +38,15 @@ impl Version {
 pub struct Schemas {
     /// The most recently used version comes last.
     tables: HashMap<String, Vec<Version>>,
+    /// If there are any, every table has just these columns.
+    declared: Vec<Column>,
 }
 
 impl Schemas {
+    pub fn declared(columns: Vec<Column>) -> Self {
+        Self { declared: columns, ..Self::default() }
+    }
+
     /// A version of the table that has all the columns of both images.
     pub fn find(&mut self, table: &str, key: &[&str], images: [&[&str]; 2], admission: &Admission) -> Result<&Version> {
         if self.tables.len() >= MAX_TABLES {
@@ -49,6 +55,7 @@ impl Schemas {
         let versions = self.tables.entry(table.to_owned()).or_default();
         let version = match versions.iter().rposition(|version| version.fits(key, images)) {
             Some(index) => versions.remove(index),
+            None if !self.declared.is_empty() => declare(table, key, images, &self.declared, admission)?,
             None => {
                 let earlier =
                     versions.last().map(|last| &last.names[..]).filter(|names| names.len() < MAX_MERGED_COLUMNS);
@@ -86,5 +93,15 @@ fn make(table: &str, key: &[&str], images: [&[&str]; 2], earlier: &[String], adm
         key: key.iter().filter_map(|key| names.iter().position(|name| name == key)).collect(),
         complete: false,
     };
+    Ok(Version { admitted: admission.admit(table)?, key: key.iter().map(|&name| name.into()).collect(), names })
+}
+
+fn declare(table: &str, key: &[&str], images: [&[&str]; 2], columns: &[Column], admission: &Admission) -> Result<Version> {
+    let mut table = Table { name: table.to_owned(), columns: columns.to_vec(), key: Vec::new(), complete: true };
+    if let Some(name) = images.concat().into_iter().find(|name| table.position(name).is_none()) {
+        return Err(Error::usage(format!("column {name} is not among the declared `columns`")));
+    }
+    table.key = key.iter().filter_map(|key| table.position(key)).collect();
+    let names = columns.iter().map(|column| column.name.clone()).collect();
     Ok(Version { admitted: admission.admit(table)?, key: key.iter().map(|&name| name.into()).collect(), names })
 }

@@ -1,25 +1,21 @@
 //! A chain's steps, loaded and compiled, from which each worker makes its own running copy.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use weir_model::{Result, Secret, Shape, Table};
-use weir_names::ColumnName;
+use weir_bundle::{Pulled, Reference, Shelf};
+use weir_model::{Result, Shape, Table};
+use weir_names::{ColumnName, Glob};
 use weir_publish::SizeLimit;
-use weir_sandbox::{Description, Limits, Sandbox, StepSettings};
+use weir_sandbox::StepSettings;
 
+use super::load::Loader;
 use super::unmatched::Unmatched;
+use crate::Host;
 use crate::config::{Config, Naming, Policies, StepConfig};
 use crate::guard::TopicClaims;
 use crate::metrics::{Metrics, StepMetrics};
-
-const STANDARD: &[u8] = include_bytes!("../../standard.wasm");
-
-/// Describes the transforms that are built in.
-pub fn standard_transforms(sandbox: &Sandbox) -> Result<Vec<Description>> {
-    Ok(sandbox.load(STANDARD, &Limits::default())?.transforms().to_vec())
-}
 
 pub struct LoadedStep {
     pub config: StepConfig,
@@ -36,51 +32,40 @@ pub struct Blueprint {
     pub claims: TopicClaims,
     pub unmatched: Unmatched,
     pub metrics: Metrics,
+    /// Table names outside `[source]`, each with where it stands.
+    pub table_names: Vec<(String, Glob)>,
+    /// Whether `[source.columns]` may keep columns out.
+    pub columns_are_listed: bool,
+    /// Whether to say nothing about the chain.
+    pub is_quiet: bool,
     naming: Naming,
+    /// What registry references have resolved to, until that is recorded.
+    pulled: Mutex<Vec<(Reference, Pulled)>>,
     /// What has been said about the chain, so that each thing is said once.
     said: Mutex<HashSet<String>>,
 }
 
 impl Blueprint {
-    pub fn load(config: &Config, sandbox: &Sandbox, guest_output: bool, metrics: Metrics) -> Result<Self> {
-        let (mut guests, mut steps) = (HashMap::new(), Vec::<LoadedStep>::new());
+    pub fn load(config: &Config, host: &Host, metrics: Metrics) -> Result<Self> {
+        let (mut loader, mut steps) = (Loader::new(config, &host.sandbox), Vec::<LoadedStep>::new());
         for step in &config.steps {
-            let mut load = || {
-                let which = (step.file.clone(), step.limits.stack, step.limits.component);
-                let guest = match (guests.get(&which), &step.file) {
-                    (Some(guest), _) => Arc::clone(guest),
-                    (None, Some(path)) => sandbox.load_file(path, &step.limits)?,
-                    (None, None) => sandbox.load(STANDARD, &step.limits)?,
-                };
-                guests.insert(which, guest.clone());
-                let description = guest.transform(step.transform.as_deref())?.clone();
-                Ok((guest, description))
-            };
-            let (guest, description) = load().map_err(|error: weir_model::Error| error.within(&step.place))?;
-            let wanted = step.name.clone().unwrap_or_else(|| description.name.escape_debug().take(64).collect());
-            let names = std::iter::once(wanted.clone()).chain((2..).map(|number| format!("{wanted}-{number}")));
-            let name = names
-                .into_iter()
-                .find(|name| steps.iter().all(|other| other.settings.name != *name))
-                .unwrap_or_default();
-            let settings = StepSettings {
-                config: Secret::new(step.config_json(&description.settings)),
-                transform: description.name,
-                grant: step.grant.clone(),
-                limits: step.limits,
-                // The standard transforms never quote a value.
-                show_output: guest_output || step.file.is_none(),
-                name,
-                guest,
-            };
-            steps.push(LoadedStep {
-                config: step.clone(),
-                metrics: metrics.step(&settings.name),
-                settings: Arc::new(settings),
-            });
+            let mut settings = loader.load(step).map_err(|error| error.within(&step.place))?;
+            let wanted = step.name.clone().unwrap_or(settings.name);
+            let mut names = std::iter::once(wanted.clone()).chain((2..).map(|number| format!("{wanted}-{number}")));
+            settings.name =
+                names.find(|name| steps.iter().all(|other| other.settings.name != *name)).unwrap_or_default();
+            // The standard transforms never quote a value.
+            settings.show_output = host.guest_output || step.code.is_standard();
+            // From here on it is what the step gets, and no longer what the operator would give.
+            let config = StepConfig { grant: settings.grant.clone(), ..step.clone() };
+            steps.push(LoadedStep { config, metrics: metrics.step(&settings.name), settings: Arc::new(settings) });
         }
         Ok(Self {
             pipeline: config.name.clone(),
+            table_names: config.table_names.clone(),
+            columns_are_listed: config.source.admission.is_listed(),
+            is_quiet: false,
+            pulled: Mutex::new(loader.pulled),
             protect: config.protect.clone(),
             policies: config.policies.clone(),
             size_limit: config.target.size_limit,
@@ -91,6 +76,13 @@ impl Blueprint {
             metrics,
             steps,
         })
+    }
+
+    /// Records what was pulled. This waits until the chain has bound, so that a bundle which was
+    /// refused does not stay with the pipeline.
+    pub fn keep_bundles(&self, shelf: Option<&Shelf>) -> Result<()> {
+        let pulled = std::mem::take(&mut *self.pulled.lock());
+        pulled.iter().try_for_each(|(reference, pulled)| shelf.map_or(Ok(()), |shelf| shelf.keep(reference, pulled)))
     }
 
     /// A table as it enters the chain.
@@ -107,6 +99,6 @@ impl Blueprint {
     /// True the first time that it is asked about a text, for a bounded number of texts.
     pub fn is_news(&self, text: &str) -> bool {
         let mut said = self.said.lock();
-        said.len() < 10_000 && said.insert(text.to_owned())
+        !self.is_quiet && said.len() < 10_000 && said.insert(text.to_owned())
     }
 }

@@ -3,6 +3,7 @@
 mod blueprint;
 mod encode;
 mod failure;
+mod load;
 mod moves;
 mod table;
 mod unmatched;
@@ -14,8 +15,9 @@ use std::sync::atomic::AtomicBool;
 use weir_model::{Changes, Error, Event, Operation, Records, Result, Table};
 use weir_sandbox::Step;
 
-pub use self::blueprint::{Blueprint, standard_transforms};
+pub use self::blueprint::Blueprint;
 use self::failure::{Failure, Kind};
+pub use self::load::standard_transforms;
 pub use self::table::TableChain;
 use crate::config::{OnFailure, OnTruncate};
 use crate::guard::Summary;
@@ -59,7 +61,7 @@ impl Output {
 
 /// One worker's copy of the chain.
 pub struct Chain {
-    blueprint: Arc<Blueprint>,
+    pub blueprint: Arc<Blueprint>,
     steps: Vec<Step>,
     /// By the table's name, the most recently used version last.
     tables: HashMap<String, Vec<TableChain>>,
@@ -89,7 +91,7 @@ impl Chain {
             let Some(first) = changes.events.first().cloned() else { continue };
             let result = self.take(&changes.table).and_then(|mut chain| {
                 let has_whole_row = !matches!(first.operation, Operation::Delete | Operation::Truncate);
-                if has_whole_row && !chain.input.complete && !std::mem::replace(&mut chain.looked_at, true) {
+                if has_whole_row && !self.blueprint.is_quiet && !chain.input.complete && !std::mem::replace(&mut chain.looked_at, true) {
                     self.blueprint.unmatched.note(&self.blueprint, &chain);
                 }
                 self.process_table(&mut chain, &mut changes, cancel, output)?;

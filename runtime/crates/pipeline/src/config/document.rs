@@ -5,6 +5,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 use weir_model::{Error, Result};
@@ -17,8 +18,10 @@ const MAX_OPT_DEPTH: usize = 16;
 const OPEN_TABLES: [&str; 3] = ["client", "columns", "config"];
 
 /// What the command line says about a pipeline.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Flags {
+    /// What its paths are relative to; empty for the current folder.
+    pub folder: PathBuf,
     pub file: Option<PathBuf>,
     pub name: Option<String>,
     pub source: Option<String>,
@@ -31,18 +34,33 @@ pub struct Flags {
     pub state_dir: Option<String>,
 }
 
-pub fn read(flags: &Flags) -> Result<Node> {
-    let mut root = match &flags.file {
+impl Flags {
+    /// The same, for a process that has another current folder.
+    pub(crate) fn anchored(self) -> std::io::Result<Self> {
+        Ok(Self { folder: std::env::current_dir()?.join(self.folder), ..self })
+    }
+
+    pub(super) fn path(&self) -> Option<PathBuf> {
+        self.file.as_ref().map(|file| self.folder.join(file))
+    }
+
+    fn place(&self, flag: &str) -> Place {
+        Place::Flag(flag.into(), self.folder.as_path().into())
+    }
+}
+
+pub(super) fn read(flags: &Flags) -> Result<Node> {
+    let mut root = match &flags.path() {
         Some(path) => parse(path, &read_text(path, "the pipeline file")?)?,
         None => {
-            Node { key: String::new(), place: Place::Flag("the command line".into()), value: Value::Table(Vec::new()) }
+            Node { key: String::new(), place: flags.place("the command line"), value: Value::Table(Vec::new()) }
         }
     };
     let text = |text: &Option<String>| text.clone().map(Value::Text);
     let list = |flag: &str, items: &[String]| {
         let item = |text: &String| Node {
             key: flag.into(),
-            place: Place::Flag(flag.into()),
+            place: flags.place(flag),
             value: Value::Text(text.clone()),
         };
         (!items.is_empty()).then(|| Value::List(items.iter().flat_map(|text| item(text).items()).collect()))
@@ -56,14 +74,14 @@ pub fn read(flags: &Flags) -> Result<Node> {
         ("--kafka", &["kafka", "bootstrap"], text(&flags.kafka)),
     ] {
         if let Some(value) = value {
-            set(&mut root, path, &Place::Flag(flag.into()), value)?;
+            set(&mut root, path, &flags.place(flag), value)?;
         }
     }
     for (reference, settings) in &flags.transforms {
-        add_step(&mut root, reference, settings)?;
+        add_step(&mut root, flags, reference, settings)?;
     }
     for opt in &flags.opts {
-        let (key, value, place) = assignment("--opt", opt)?;
+        let (key, value, place) = assignment(flags, "--opt", opt)?;
         set(&mut root, &opt_path(key), &place, flag_value(key, value, &place))?;
     }
     Ok(root)
@@ -128,16 +146,16 @@ fn convert(key: String, value: &Spanned<DeValue<'_>>, offset: usize, place: &dyn
 }
 
 /// Splits `KEY=VALUE`. The place names the key alone, since the value may be a secret.
-fn assignment<'a>(flag: &str, text: &'a str) -> Result<(&'a str, &'a str, Place)> {
+fn assignment<'a>(flags: &Flags, flag: &str, text: &'a str) -> Result<(&'a str, &'a str, Place)> {
     let (key, value) = text
         .split_once('=')
         .filter(|(key, _)| !key.trim().is_empty())
         .ok_or_else(|| Error::usage(format!("{flag} takes KEY=VALUE")))?;
-    Ok((key.trim(), value, Place::Flag(format!("{flag} {}", key.trim()).into())))
+    Ok((key.trim(), value, flags.place(&format!("{flag} {}", key.trim()))))
 }
 
 /// Text, unless it is a TOML list or table.
-pub fn flag_value(key: &str, text: &str, place: &Place) -> Value {
+pub(super) fn flag_value(key: &str, text: &str, place: &Place) -> Value {
     match text.starts_with(['[', '{']).then(|| DeValue::parse(text)) {
         Some(Ok(value)) => convert(key.into(), &value, 0, &|_| place.clone()).value,
         _ => Value::Text(text.into()),
@@ -168,12 +186,12 @@ fn opt_path(key: &str) -> Vec<&str> {
 }
 
 /// Adds a step after the file's. Its settings stay text until the transform's schema is known.
-fn add_step(root: &mut Node, reference: &str, settings: &[String]) -> Result<()> {
-    let place = Place::Flag(format!("--transform {reference}").into());
+fn add_step(root: &mut Node, flags: &Flags, reference: &str, settings: &[String]) -> Result<()> {
+    let place = flags.place(&format!("--transform {reference}"));
     let mut step = Node { key: "transform".into(), place: place.clone(), value: Value::Table(Vec::new()) };
     set(&mut step, &["use"], &place, Value::Text(reference.into()))?;
     for setting in settings {
-        let (key, value, place) = assignment("--set", setting)?;
+        let (key, value, place) = assignment(flags, "--set", setting)?;
         set(&mut step, &["config", key], &place, Value::Text(value.into()))?;
     }
     let mut steps =

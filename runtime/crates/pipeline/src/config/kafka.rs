@@ -26,7 +26,7 @@ pub const KEYS: &[&str] = &[
     "client",
 ];
 /// These mean something for standard output too.
-const RECORD_KEYS: usize = 3;
+pub const RECORD_KEYS: &[&str] = KEYS.split_at(3).0;
 const MAX_PRODUCERS: usize = 32;
 
 /// The topic that a table's events start out with.
@@ -62,7 +62,7 @@ pub fn read(node: Option<&Node>, pipeline: &str) -> Result<TargetConfig> {
             .map_err(|error| error.within(&node.place))
     })?;
     let only_records =
-        node.entries()?.iter().all(|entry| KEYS[..RECORD_KEYS].iter().any(|key| same_name(key, &entry.key)));
+        node.entries()?.iter().all(|entry| RECORD_KEYS.iter().any(|key| same_name(key, &entry.key)));
     if !only_records || matches!(node.place, Place::Line(..)) {
         target.kafka = Some(producer(section, pipeline, target.size_limit)?);
     }

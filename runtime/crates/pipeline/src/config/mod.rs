@@ -1,18 +1,21 @@
 //! The pipeline file, with the command line laid over it.
 
-mod document;
+pub mod document;
 mod errors;
 mod kafka;
-mod node;
+pub mod node;
 mod secrets;
 mod source;
 mod step;
+mod trust;
 mod when;
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
+use weir_bundle::{Artifact, Shelf, signature_path};
 use weir_capture::SourceSettings;
 use weir_model::Result;
 use weir_names::{ColumnName, Glob};
@@ -20,9 +23,11 @@ use weir_names::{ColumnName, Glob};
 pub use self::document::Flags;
 pub(crate) use self::errors::{OnFailure, OnKeyChange, OnOversize, OnTruncate, Policies, Policy};
 pub(crate) use self::kafka::{Naming, TargetConfig};
-use self::node::{Node, Section};
+use self::node::{Node, Place, Section};
 pub use self::secrets::Secrets;
-pub(crate) use self::step::StepConfig;
+pub(crate) use self::step::{Code, StepConfig};
+pub use self::step::{read_allow, read_grant, read_limits};
+use self::trust::TrustConfig;
 
 const KEYS: &[&str] = &[
     "name",
@@ -36,7 +41,10 @@ const KEYS: &[&str] = &[
     "errors",
     "table",
     "metrics",
+    "trust",
 ];
+/// What a reload cannot change, besides the name and the state folder.
+const FIXED_KEYS: [&str; 4] = ["source", "kafka", "workers", "metrics"];
 const MAX_STEPS: usize = 256;
 /// With `weir_` before it, a name must fit a PostgreSQL identifier.
 const MAX_NAME_CHARS: usize = 48;
@@ -64,17 +72,74 @@ pub struct Config {
     pub(crate) policies: Policies,
     /// Table names outside `[source]`, each with where it stands, to be checked against the source.
     pub(crate) table_names: Vec<(String, Glob)>,
+    pub(crate) trust: Option<TrustConfig>,
+    /// The values of the fixed keys, with their secret references as written.
+    fixed: [Option<serde_json::Value>; FIXED_KEYS.len()],
 }
 
 impl Config {
     pub fn load(flags: &Flags, secrets: &Secrets) -> Result<Self> {
         let mut root = document::read(flags)?;
+        let fixed = FIXED_KEYS.map(|key| root.entry_mut(key).map(|node| node.to_json()));
         secrets.resolve(&mut root)?;
+        Ok(Self { fixed, ..Self::read(&root, None)? })
+    }
+
+    /// The chain of a document, with nothing that reaches a server. `given` is what `use = "#NAME"`
+    /// means. Without `secrets`, references stay text.
+    pub fn for_rehearsal(mut root: Node, given: Option<(String, Arc<Artifact>)>, secrets: Option<&Secrets>) -> Result<Self> {
+        root.section(KEYS)?;
+        root.retain(&["name", "protect", "source", "transform", "kafka", "output", "errors", "table", "trust"]);
+        if let Some(source) = root.entry_mut("source") {
+            source.retain(&["tables", "key", "columns", "on_unlisted"]);
+        }
+        if let Some(kafka) = root.entry_mut("kafka") {
+            kafka.retain(kafka::RECORD_KEYS);
+            // As flags, these need no broker.
+            kafka.place = Place::Flag("[kafka]".into(), PathBuf::new().into());
+        }
+        secrets.map(|secrets| secrets.resolve(&mut root)).transpose()?;
+        Self::read(&root, given.map(|(name, artifact)| Code::Given(name, artifact)).as_ref())
+    }
+
+    /// A pipeline's name and state folder, for which none of its other secrets is needed.
+    pub(crate) fn locate(flags: &Flags, secrets: &Secrets) -> Result<(String, PathBuf)> {
+        let mut root = document::read(flags)?;
+        root.retain(&["name", "state_dir"]);
+        secrets.resolve(&mut root)?;
+        Self::read(&root, None).map(|config| (config.name, config.state_dir))
+    }
+
+    /// The first thing that differs from a running pipeline's, and that a reload cannot change.
+    pub(crate) fn needs_restart_from(&self, running: &Self) -> Option<String> {
+        let folder = |config: &Self| config.state_dir.canonicalize().ok();
+        let by_table = |config: &Self| format!("{:?}", (&config.source.snapshot_modes, &config.source.emits_truncate));
+        let keys = FIXED_KEYS.into_iter().zip(self.fixed.iter().zip(&running.fixed).map(|(a, b)| a == b));
+        let mut keys = keys.chain([("name", self.name == running.name), ("state_dir", folder(self) == folder(running))]);
+        let changed = keys.find(|(_, is_same)| !is_same).map(|(key, _)| format!("`{key}`"));
+        changed.or_else(|| (by_table(self) != by_table(running)).then(|| "a table's snapshot_mode or on_truncate".into()))
+    }
+
+    /// Those whose change calls for a reload.
+    pub(crate) fn files(&self, flags: &Flags) -> Vec<PathBuf> {
+        let code = self.steps.iter().flat_map(|step| match &step.code {
+            Code::File(path) => vec![path.clone(), signature_path(path)],
+            _ => Vec::new(),
+        });
+        let keys = self.trust.iter().flat_map(|trust| trust.key_files.clone());
+        flags.path().into_iter().chain(code).chain(keys).collect()
+    }
+
+    pub(crate) fn shelf(&self) -> Shelf {
+        Shelf::new(&self.state_dir, &self.name)
+    }
+
+    fn read(root: &Node, given: Option<&Code>) -> Result<Self> {
         let top = root.section(KEYS)?;
         let name = top.read("name", name)?.unwrap_or_else(|| "default".into());
         let state_dir = top.read("state_dir", |node| Ok(node.place.path(&node.text()?)))?;
         let target = kafka::read(top.get("kafka"), &name)?;
-        let steps = top.list("transform", step::read)?;
+        let steps = top.list("transform", |node| step::read(node, given))?;
         if steps.len() > MAX_STEPS {
             return Err(top.require("transform")?.error(format_args!("has more than {MAX_STEPS} steps")));
         }
@@ -89,6 +154,8 @@ impl Config {
             protect: top.list("protect", step::column_name)?,
             policies: Policies::default(),
             table_names: Vec::new(),
+            trust: top.read("trust", trust::read)?,
+            fixed: Default::default(),
             name,
             steps,
             target,

@@ -14,15 +14,16 @@ use weir_model::{Error, Result, suggestion};
 #[derive(Clone, Debug)]
 pub enum Place {
     Line(Arc<Path>, usize),
-    Flag(Arc<str>),
+    /// With the folder in which it was typed.
+    Flag(Arc<str>, Arc<Path>),
 }
 
 impl Place {
-    /// A path as it is meant here: relative to the file, or for a flag to the current folder.
+    /// A path as it is meant here: relative to the file, or for a flag to its folder.
     pub fn path(&self, path: &str) -> PathBuf {
         match self {
             Self::Line(file, _) => file.parent().unwrap_or(Path::new("")).join(path),
-            Self::Flag(_) => path.into(),
+            Self::Flag(_, folder) => folder.join(path),
         }
     }
 }
@@ -31,7 +32,7 @@ impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Line(file, line) => write!(f, "{}, line {line}", file.display()),
-            Self::Flag(flag) => f.write_str(flag),
+            Self::Flag(flag, _) => f.write_str(flag),
         }
     }
 }
@@ -164,6 +165,18 @@ impl Node {
             }
         }
         Ok(Section { node: self, entries, known })
+    }
+
+    /// Takes out of a table all but the entries with these keys.
+    pub fn retain(&mut self, keys: &[&str]) {
+        if let Value::Table(entries) = &mut self.value {
+            entries.retain(|entry| keys.iter().any(|key| same_name(key, &entry.key)));
+        }
+    }
+
+    pub fn entry_mut(&mut self, key: &str) -> Option<&mut Self> {
+        let Value::Table(entries) = &mut self.value else { return None };
+        entries.iter_mut().find(|entry| same_name(key, &entry.key))
     }
 
     pub fn to_json(&self) -> serde_json::Value {

@@ -1,9 +1,12 @@
 //! `[[transform]]`.
 
+use std::fmt;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde_json::Value as Json;
-use weir_model::Result;
+use weir_bundle::{Artifact, Reference};
+use weir_model::{Error, Result};
 use weir_names::ColumnName;
 use weir_sandbox::{Allow, Grant, Limits};
 
@@ -15,12 +18,38 @@ use crate::predicate::Predicate;
 const KEYS: &[&str] = &["name", "use", "config", "when", "grant", "allow", "limits", "optional", "append_only"];
 const LIMITS: &[&str] = &["memory", "time", "stack", "handles", "log", "events", "output", "component"];
 
-#[derive(Clone, Debug)]
+/// Where a step's code comes from.
+#[derive(Clone)]
+pub enum Code {
+    Standard,
+    File(PathBuf),
+    Registry(Reference),
+    /// The component that test cases are about, with its name.
+    Given(String, Arc<Artifact>),
+}
+
+impl Code {
+    pub fn is_standard(&self) -> bool {
+        matches!(self, Self::Standard)
+    }
+}
+
+impl fmt::Display for Code {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Standard => f.write_str("the standard transforms"),
+            Self::File(path) => path.display().fmt(f),
+            Self::Registry(reference) => reference.fmt(f),
+            Self::Given(name, _) => f.write_str(name),
+        }
+    }
+}
+
+#[derive(Clone)]
 pub struct StepConfig {
     pub place: Place,
     pub name: Option<String>,
-    /// `None` for the standard component.
-    pub file: Option<PathBuf>,
+    pub code: Code,
     pub transform: Option<String>,
     config: Vec<Node>,
     pub when: Option<Predicate>,
@@ -34,7 +63,8 @@ pub struct StepConfig {
     pub append_only: bool,
 }
 
-pub fn read(node: &Node) -> Result<StepConfig> {
+/// With `given`, a `use` of `#NAME` or `#` means that component.
+pub fn read(node: &Node, given: Option<&Code>) -> Result<StepConfig> {
     let section = node.section(KEYS)?;
     let reference = section.require("use")?;
     let text = reference.text()?;
@@ -42,16 +72,20 @@ pub fn read(node: &Node) -> Result<StepConfig> {
         Some((source, pick)) if !reference.place.path(&text).is_file() => (source, Some(pick.to_owned())),
         _ => (text.as_str(), None),
     };
-    if source.contains("://") {
-        return Err(reference
-            .error("is a URL, and transforms are loaded from files only")
-            .remedy("download the component and give its path"));
-    }
-    let (file, transform) = match source.contains(['/', '.']) {
-        true => (Some(reference.place.path(source)), pick),
-        false => (None, Some(text.clone())),
+    let (code, transform) = match given {
+        Some(given) if source.is_empty() => (given.clone(), pick.filter(|name| !name.is_empty())),
+        _ if Reference::is_meant_by(source) => {
+            (Code::Registry(source.parse().map_err(|error: Error| error.within(&reference.place))?), pick)
+        }
+        _ if source.contains("://") => {
+            return Err(reference
+                .error("is a URL, and transforms are loaded only from files and from oci:// registries")
+                .remedy("download the component and give its path"));
+        }
+        _ if source.contains(['/', '.']) => (Code::File(reference.place.path(source)), pick),
+        _ => (Code::Standard, Some(text.clone())),
     };
-    if file.is_none() && text.eq_ignore_ascii_case("filter") && section.get("when").is_none() {
+    if code.is_standard() && text.eq_ignore_ascii_case("filter") && section.get("when").is_none() {
         return Err(reference
             .error("is a filter without `when`, which would discard every event")
             .remedy("say what to discard, as in when = { column = \"status\", equals = \"draft\" }"));
@@ -61,21 +95,22 @@ pub fn read(node: &Node) -> Result<StepConfig> {
         (None, Some(idle)) => {
             return Err(idle.error("has no effect without `grant`").remedy("grant = [] gives a step no column"));
         }
-        (Some(columns), _) => Grant::Only {
-            columns: columns.each(whole_column)?,
-            allow: section.list("allow", |node| node.choice(&Allow::ALL.map(|allow| (allow.as_str(), allow))))?,
+        (Some(columns), allow) => Grant::Only {
+            columns: read_grant(columns)?,
+            allow: allow.map(read_allow).transpose()?.unwrap_or_default(),
+            asked: None,
         },
     };
     Ok(StepConfig {
         place: reference.place.clone(),
         name: section.read("name", Node::text)?,
-        file,
+        code,
         transform,
         config: section.read("config", Node::entries)?.unwrap_or_default().to_vec(),
         when: section.read("when", when::read)?,
         when_text: section.get("when").map(|when| when.to_json().to_string()).unwrap_or_default(),
         grant,
-        limits: section.read("limits", limits)?.unwrap_or_default(),
+        limits: section.read("limits", read_limits)?.unwrap_or_default(),
         optional: section.read("optional", Node::flag)?.unwrap_or(false),
         append_only: section.read("append_only", Node::flag)?.unwrap_or(false),
     })
@@ -85,13 +120,21 @@ pub fn column_name(node: &Node) -> Result<ColumnName> {
     node.text()?.parse().map_err(|error| node.error(format_args!("is wrong: {error}")))
 }
 
+pub fn read_grant(node: &Node) -> Result<Vec<ColumnName>> {
+    node.each(whole_column)
+}
+
+pub fn read_allow(node: &Node) -> Result<Vec<Allow>> {
+    node.each(|node| node.choice(&Allow::ALL.map(|allow| (allow.as_str(), allow))))
+}
+
 fn whole_column(node: &Node) -> Result<ColumnName> {
     Some(column_name(node)?)
         .filter(|name| name.path().is_empty())
         .ok_or_else(|| node.error("takes whole columns, not paths into them"))
 }
 
-fn limits(node: &Node) -> Result<Limits> {
+pub fn read_limits(node: &Node) -> Result<Limits> {
     let (section, mut limits) = (node.section(LIMITS)?, Limits::default());
     for (key, size) in [
         ("memory", &mut limits.memory),
@@ -110,9 +153,9 @@ fn limits(node: &Node) -> Result<Limits> {
 
 impl StepConfig {
     /// The settings as JSON. Text takes the type that the transform's schema gives its key.
-    pub fn config_json(&self, schema: &Json) -> String {
+    pub fn settings(&self, schema: &Json) -> Json {
         let typed = |node: &Node| (node.key.clone(), typed(node, &schema["properties"][&node.key], schema));
-        self.config.iter().map(typed).collect::<Json>().to_string()
+        self.config.iter().map(typed).collect()
     }
 }
 

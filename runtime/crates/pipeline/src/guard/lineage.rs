@@ -88,7 +88,7 @@ impl Lineage {
                 self.changed.extend(granted);
                 self.undeclared_from.extend(&read);
                 let spread =
-                    effect.reads.iter().filter(|field| stage.config.file.is_none() && !output.is_key(field.slot));
+                    effect.reads.iter().filter(|field| stage.config.code.is_standard() && !output.is_key(field.slot));
                 self.spread_by.extend(spread.map(|field| (field.slot, stage.name.to_owned())));
             }
         }
@@ -171,7 +171,7 @@ impl Lineage {
         }
         let is_lost = |&&slot: &&usize| !self.table.key.contains(&slot) && !self.table.columns[slot].in_before_image;
         if let Some(&slot) = placing.iter().find(is_lost) {
-            let narrow = if matches!(stage.config.grant, Grant::WholeEvent) && stage.config.file.is_some() {
+            let narrow = if matches!(stage.config.grant, Grant::WholeEvent) && !stage.config.code.is_standard() {
                 ", narrow the step's `grant`"
             } else {
                 ""

@@ -89,6 +89,11 @@ impl Watch {
         &self.memory
     }
 
+    /// The latest version of each table that has been seen.
+    pub fn tables(&self) -> Vec<Arc<Table>> {
+        self.tables.values().filter_map(|seen| Some(seen.latest.as_ref()?.table.clone())).collect()
+    }
+
     /// Whether a table's key values may be stored. For a table not yet seen, they may not.
     pub fn may_store_keys(&self, table: &str) -> bool {
         self.tables.get(table).and_then(|seen| seen.latest.as_ref()).is_some_and(|summary| !summary.private_key)

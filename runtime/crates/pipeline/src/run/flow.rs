@@ -6,11 +6,12 @@ use parking_lot::{Condvar, Mutex};
 use tokio::sync::Notify;
 use weir_model::{Class, Error};
 
+use super::gate::Gate;
 use crate::checkpoint::Ledger;
 use crate::guard::Watch;
 
-#[derive(Default)]
 pub struct Flow {
+    pub gate: Gate,
     pub ledger: Mutex<Ledger>,
     pub watch: Mutex<Watch>,
     /// Set once no further batch may be published.
@@ -31,8 +32,17 @@ struct Outcome {
 }
 
 impl Flow {
-    pub fn new(ledger: Ledger, watch: Watch) -> Self {
-        Self { ledger: Mutex::new(ledger), watch: Mutex::new(watch), ..Self::default() }
+    pub fn new(gate: Gate, ledger: Ledger, watch: Watch) -> Self {
+        Self {
+            gate,
+            ledger: Mutex::new(ledger),
+            watch: Mutex::new(watch),
+            halted: AtomicBool::new(false),
+            changed: Notify::new(),
+            turn: Mutex::new(0),
+            next_turn: Condvar::new(),
+            outcome: Mutex::default(),
+        }
     }
 
     /// Runs `publish` once all earlier batches have been, unless the flow halts first.

@@ -1,6 +1,7 @@
 //! Runs a pipeline, and takes it back to its checkpoint after an environment failure.
 
 mod flow;
+mod gate;
 mod supervisor;
 mod worker;
 
@@ -12,6 +13,7 @@ use weir_model::{Class, Result};
 use weir_names::Glob;
 use weir_publish::{KafkaTarget, StdoutTarget, Target};
 
+pub use self::supervisor::Running;
 use self::supervisor::Supervisor;
 use crate::Pipeline;
 use crate::check::Survey;
@@ -58,6 +60,9 @@ impl Pipeline {
             true => Arc::new(CheckpointFile::lock(&self.config.state_dir, &self.config.name)?),
             false => Arc::new(Nowhere),
         };
+        if self.keeps_checkpoint() {
+ self.locked.notify_one();
+ }
         let (mut backoff, mut setback) = (Backoff::default(), None);
         loop {
             let records = self.monitor.metrics.records.get();
@@ -68,6 +73,7 @@ impl Pipeline {
             let result = match started {
                 Ok(supervisor) => {
                     let result = supervisor.run(&mut options, stop, setback.take()).await;
+ self.running.send_replace(None);
                     result.inspect_err(|error| setback = Some(error.cause.clone()))
                 }
                 Err(error) => Err(error),
@@ -98,14 +104,11 @@ impl Pipeline {
     /// Does all that can fail before anything is created on the source.
     async fn prepare(self: &Arc<Self>, store: &Arc<dyn Store>, options: &RunOptions) -> Result<Supervisor> {
         let stored = store.load()?;
-        let Survey { findings, target: identity, chain, watch, topics, .. } =
-            self.survey(stored.as_ref(), options).await?;
-        findings.verdict()?;
-        for warning in
-            findings.warnings.iter().map(ToString::to_string).filter(|warning| self.blueprint.is_news(warning))
-        {
-            tracing::warn!("{warning}");
-        }
+        let survey = self.survey(stored.as_ref(), options).await?;
+        survey.findings.verdict()?;
+        survey.warn();
+        let Survey { target: identity, chain, watch, topics, .. } = survey;
+        chain.blueprint.keep_bundles(self.shelf().as_ref())?;
         let target: Arc<dyn Target> = match &self.config.target.kafka {
             Some(settings) => Arc::new(KafkaTarget::new(settings)?),
             None => Arc::new(StdoutTarget::default()),

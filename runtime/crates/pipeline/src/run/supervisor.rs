@@ -8,9 +8,10 @@ use tokio::sync::{Notify, watch};
 use weir_capture::{Feed, Intake, Saved};
 use weir_model::{Class, Error, Result, Snapshot};
 use weir_names::Glob;
-use weir_publish::Reports;
+use weir_publish::{Reports, Target};
 
 use super::flow::Flow;
+use super::gate::Gate;
 use super::worker::Workers;
 use super::{Closing, RunOptions, Stop};
 use crate::Pipeline;
@@ -27,6 +28,15 @@ const PARTING_TIME: Duration = Duration::from_secs(3);
 /// How long a run that follows a failed one must last, with nothing to send, to count as well.
 const PROBATION: Duration = Duration::from_secs(10);
 const STALL_WARNING: Duration = Duration::from_secs(10);
+
+/// What a reload needs of a run.
+#[derive(Clone)]
+pub struct Running {
+    pub flow: Arc<Flow>,
+    pub target: Arc<dyn Target>,
+    pub saved: watch::Receiver<Saved>,
+    pub hurry: Arc<Notify>,
+}
 
 pub struct Supervisor {
     pipeline: Arc<Pipeline>,
@@ -60,7 +70,8 @@ impl Supervisor {
         watch: Watch,
     ) -> Result<Self> {
         let (feed, Intake { batches, saved, stop: stop_source, hurry }) = weir_capture::feed(checkpoint.source.clone());
-        let flow = Arc::new(Flow::new(Ledger::new(checkpoint.source.clone()), watch));
+        let blueprint = chain.blueprint.clone();
+        let flow = Arc::new(Flow::new(Gate::new(blueprint.clone()), Ledger::new(checkpoint.source.clone()), watch));
         let (acknowledging, failing) = (flow.clone(), flow.clone());
         let reports = Reports {
             acknowledged: Box::new(move |number| acknowledging.acknowledge(number)),
@@ -76,7 +87,7 @@ impl Supervisor {
         });
         // They end when the feed closes or the flow halts. None is waited for, since one may be
         // blocked on a standard output that no one reads.
-        let others = (1..pipeline.config.workers).map(|_| Chain::new(pipeline.blueprint.clone()));
+        let others = (1..pipeline.config.workers).map(|_| Chain::new(blueprint.clone()));
         for chain in std::iter::once(chain).chain(others) {
             let workers = workers.clone();
             let spawned = std::thread::Builder::new().name("worker".into()).spawn(move || workers.work(chain));
@@ -107,6 +118,12 @@ impl Supervisor {
         let (pipeline, start, feed) =
             (self.pipeline.clone(), self.pipeline.start(options), self.feed.take().ok_or_else(crashed)?);
         pipeline.monitor.source.recovered();
+        pipeline.running.send_replace(Some(Running {
+            flow: self.flow.clone(),
+            target: self.target.0.clone(),
+            saved: self.saved.subscribe(),
+            hurry: self.hurry.clone(),
+        }));
         let mut source = tokio::spawn(async move {
             let result = pipeline.source.run(feed.clone(), &start, pipeline.monitor.source.clone()).await;
             // What came before a source's error still goes out.

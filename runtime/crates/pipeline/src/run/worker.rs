@@ -35,7 +35,13 @@ impl Workers {
         let _guard = HaltOnPanic(&self.flow);
         let mut output = Output::default();
         while !self.flow.is_halted() {
-            let Some(mut queued) = self.batches.lock().blocking_recv() else { break };
+            let mut batches = self.batches.lock();
+            let Some(mut queued) = batches.blocking_recv() else { break };
+            let blueprint = self.flow.gate.pass();
+            drop(batches);
+            if !Arc::ptr_eq(&blueprint, &chain.blueprint) {
+                chain = Chain::new(blueprint);
+            }
             self.metrics.events.inc_by(queued.batch.len() as u64);
             chain.process(std::mem::take(&mut queued.batch.changes), &self.flow.halted, &mut output);
             self.flow.in_turn(queued.number, || {
