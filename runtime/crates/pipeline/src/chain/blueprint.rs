@@ -56,9 +56,7 @@ impl Blueprint {
                 names.find(|name| steps.iter().all(|other| other.settings.name != *name)).unwrap_or_default();
             // The standard transforms never quote a value.
             settings.show_output = host.guest_output || step.code.is_standard();
-            // From here on it is what the step gets, and no longer what the operator would give.
-            let config = StepConfig { grant: settings.grant.clone(), ..step.clone() };
-            steps.push(LoadedStep { config, metrics: metrics.step(&settings.name), settings: Arc::new(settings) });
+            steps.push(LoadedStep { config: step.clone(), metrics: metrics.step(&settings.name), settings: Arc::new(settings) });
         }
         Ok(Self {
             pipeline: config.name.clone(),
