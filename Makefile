@@ -44,7 +44,7 @@ test: lint ## Set up everything, lint, and run all tests; ARGS=NAME runs only so
 	$(CARGO) test --locked --workspace $(SERVERS) --no-fail-fast $(ARGS)
 
 bench: ## Measure Weir beside Debezium and pg_recvlogical; ARGS=--help lists the options
-	scripts/setup.sh build postgres debezium
+	scripts/setup.sh build postgres mysql debezium
 	$(BUILD) --bin runtime --release
 	$(RUN) --bin weir-lab --release -- bench $(ARGS)
 

@@ -1,41 +1,75 @@
 //! Debezium on a standalone Kafka Connect worker.
 
+use std::fs;
+use std::process::Command;
+
 use weir_tests::{Jvm, Port, Workdir, installed, java};
 
 use super::orders::Envelope;
+use super::source::Source;
 use super::{Prepared, Trial};
 
 /// As in Kafka's `connect-standalone.sh`.
 const DEFAULT_HEAP: Jvm = Jvm::Production { initial_heap: "256M", max_heap: "2G" };
 
 pub fn prepare(trial: Trial<'_>) -> Prepared<'_> {
-    let Trial { name, database, kafka, .. } = &trial;
-    let (snapshot_mode, operation) = if trial.load.is_stream() { ("no_data", "c") } else { ("initial", "r") };
-    if trial.load.is_stream() {
-        trial.create_slot();
+    let (folder, rest) = (Workdir::new("connect"), Port::reserve());
+    match trial.source {
+        Source::Postgres { database, .. } if trial.load.is_stream() => trial.create_slot(database),
+        Source::Postgres { .. } => {}
+        Source::Mysql { .. } => {
+            // The connector publishes the table's definition here, before any row.
+            trial.kafka.create_topic(&trial.name, 1, &[]);
+            if trial.load.is_stream() {
+                take_place_in_binlog(&trial, &folder, &rest);
+            }
+        }
     }
-
-    let folder = Workdir::new("connect");
-    let rest = Port::reserve();
-    let worker = format!(
-        "{}bootstrap.servers={}\nlisteners=http://{rest}\nplugin.path={}\n",
-        include_str!("worker.properties"),
-        kafka.bootstrap(),
-        installed("debezium", "debezium").display(),
-    );
-    let connector = format!(
-        "{}name={name}\ntopic.prefix={name}\nslot.name={name}\npublication.name={name}\n\
-         database.port={}\ndatabase.dbname={}\nsnapshot.mode={snapshot_mode}\n",
-        include_str!("connector.properties"),
-        database.port(),
-        database.name(),
-    );
-    let mut command = java(&folder, DEFAULT_HEAP, "org.apache.kafka.connect.cli.ConnectStandalone");
-    command.arg(folder.write("worker.properties", worker)).arg(folder.write("connector.properties", connector));
-
+    let mut command = connect(&trial, &folder, &rest, "");
+    let operation = if trial.load.is_stream() { "c" } else { "r" };
     let envelope = Envelope { row_field: "after", operation_field: "op", operation };
     Box::new(move || {
         let _reserved = rest;
         trial.publish(&envelope, || folder.spawn("Kafka Connect", &mut command))
     })
+}
+
+/// A first run, on the empty table, records the schema and an offset.
+fn take_place_in_binlog(trial: &Trial<'_>, folder: &Workdir, rest: &Port) {
+    let mut worker = folder.spawn("Kafka Connect", &mut connect(trial, folder, rest, "offset.flush.interval.ms=100\n"));
+    worker.wait_until("Debezium to save its offset", || {
+        let offsets = fs::read(folder.path().join("offsets")).unwrap_or_default();
+        let offsets = String::from_utf8_lossy(&offsets);
+        offsets.contains(r#""pos""#) && !offsets.contains(r#""snapshot_completed":false"#)
+    });
+    worker.terminate();
+}
+
+fn connect(trial: &Trial<'_>, folder: &Workdir, rest: &Port, more_for_worker: &str) -> Command {
+    let Trial { name, source, kafka, .. } = trial;
+    let worker = format!(
+        "{}{more_for_worker}bootstrap.servers={}\nlisteners=http://{rest}\nplugin.path={}\n",
+        include_str!("worker.properties"),
+        kafka.bootstrap(),
+        installed("debezium", "debezium").display(),
+    );
+    let own = match source {
+        Source::Postgres { database, .. } => format!(
+            "{}slot.name={name}\npublication.name={name}\ndatabase.port={}\ndatabase.dbname={}\n",
+            include_str!("postgres.properties"),
+            database.port(),
+            database.name(),
+        ),
+        Source::Mysql { database, .. } => {
+            format!("{}database.port={}\n", include_str!("mysql.properties"), database.port())
+        }
+    };
+    let connector = format!(
+        "{}{own}name={name}\ntopic.prefix={name}\nsnapshot.mode={}\n",
+        include_str!("connector.properties").replace("SCHEMA", source.schema()),
+        if trial.load.is_stream() { "no_data" } else { "initial" },
+    );
+    let mut command = java(folder, DEFAULT_HEAP, "org.apache.kafka.connect.cli.ConnectStandalone");
+    command.arg(folder.write("worker.properties", worker)).arg(folder.write("connector.properties", connector));
+    command
 }

@@ -8,13 +8,15 @@ mod measure;
 mod orders;
 mod recvlogical;
 mod report;
+mod source;
 mod weir;
 
 use clap::{Args, ValueEnum, value_parser};
-use weir_tests::{Database, Jvm, Kafka, Postgres, Process, unique_name};
+use weir_tests::{Database, Jvm, Kafka, Process, unique_name};
 
 use self::measure::Measurement;
 use self::report::Series;
+use self::source::Source;
 
 #[derive(Args)]
 pub struct Options {
@@ -37,10 +39,14 @@ pub struct Options {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Load {
-    /// Drain a backlog of inserts from the log
+    /// Drain a backlog of inserts from a slot
     PostgresStream,
     /// Read a full table
     PostgresSnapshot,
+    /// Drain a backlog of inserts from the binary log
+    MysqlStream,
+    /// Read a full table
+    MysqlSnapshot,
 }
 
 impl Load {
@@ -48,11 +54,21 @@ impl Load {
         match self {
             Self::PostgresStream => "PostgreSQL stream",
             Self::PostgresSnapshot => "PostgreSQL snapshot",
+            Self::MysqlStream => "MySQL stream",
+            Self::MysqlSnapshot => "MySQL snapshot",
         }
     }
 
     fn is_stream(self) -> bool {
-        self == Self::PostgresStream
+        matches!(self, Self::PostgresStream | Self::MysqlStream)
+    }
+
+    /// A new server with the empty table.
+    fn start_source(self) -> Source {
+        match self {
+            Self::PostgresStream | Self::PostgresSnapshot => Source::postgres(),
+            Self::MysqlStream | Self::MysqlSnapshot => Source::mysql(),
+        }
     }
 }
 
@@ -97,7 +113,7 @@ struct Trial<'a> {
     name: String,
     load: Load,
     options: &'a Options,
-    database: &'a Database,
+    source: &'a Source,
     kafka: &'a Kafka,
 }
 
@@ -118,9 +134,9 @@ impl Trial<'_> {
     }
 
     /// A publication and a slot, for a program that does not make its own before the rows are written.
-    fn create_slot(&self) {
-        self.database.execute(&format!("CREATE PUBLICATION {} FOR TABLE public.orders", self.name));
-        self.database.execute(&format!("SELECT pg_create_logical_replication_slot('{}', 'pgoutput')", self.name));
+    fn create_slot(&self, database: &Database) {
+        database.execute(&format!("CREATE PUBLICATION {} FOR TABLE public.orders", self.name));
+        database.execute(&format!("SELECT pg_create_logical_replication_slot('{}', 'pgoutput')", self.name));
     }
 }
 
@@ -128,46 +144,44 @@ pub fn run(options: &Options) {
     if cfg!(debug_assertions) {
         eprintln!("This is a debug build, so Weir's figures mean nothing. `make bench` makes a release build.");
     }
-    // Neither server may start work of its own in the middle of a run.
-    let postgres = Postgres::builder()
-        .setting("autovacuum", "off")
-        .setting("checkpoint_timeout", "1d")
-        .setting("max_wal_size", "64GB")
-        .start();
     let kafka = Kafka::builder()
         .jvm(Jvm::Production { initial_heap: "1G", max_heap: "1G" })
         .property("log.segment.delete.delay.ms", "0")
         .start();
 
-    let loads = chosen(&options.loads).into_iter();
-    let results: Vec<_> = loads.map(|load| (load, run_load(load, options, &postgres.database(), &kafka))).collect();
+    let (mut results, mut versions) = (Vec::new(), Vec::new());
+    for load in chosen(&options.loads) {
+        let source = load.start_source();
+        versions.push(source.version());
+        results.push((load, run_load(load, options, &source, &kafka)));
+    }
+    versions.dedup();
     println!(
-        "{} rows, {} to a transaction; PostgreSQL {}; {} cores; runs: {}. Each figure is the median (least to greatest).\n",
+        "{} rows, {} to a transaction; {}; {} cores; runs: {}. Each figure is the median (least to greatest).\n",
         options.rows,
         options.transaction_rows,
-        Postgres::major_version(),
+        versions.join(", "),
         std::thread::available_parallelism().map_or(1, usize::from),
         options.runs,
     );
     print!("{}", report::table(&results));
 }
 
-fn run_load(load: Load, options: &Options, database: &Database, kafka: &Kafka) -> Vec<Series> {
+fn run_load(load: Load, options: &Options, source: &Source, kafka: &Kafka) -> Vec<Series> {
     let mut contenders = chosen(&options.programs);
     contenders.retain(|contender| contender.takes(load));
     let prepare = |contender: Contender| {
-        let trial = Trial { name: unique_name("shop"), load, options, database, kafka };
+        let trial = Trial { name: unique_name("shop"), load, options, source, kafka };
         kafka.create_topic(&trial.topic(), 1, &[]);
         contender.prepare(trial)
     };
 
     eprintln!("{}: preparing", load.title());
-    orders::create_table(database);
     let warm_up = contenders.first().copied().map(prepare);
     // Each round starts one program further on, so that none always follows the same other.
     let order = (0..usize::from(options.runs)).flat_map(|round| round..round + contenders.len());
     let runs: Vec<_> = order.map(|turn| turn % contenders.len()).map(|at| (at, prepare(contenders[at]))).collect();
-    orders::write(database, options.rows, options.transaction_rows);
+    source.write(options.rows, options.transaction_rows);
 
     if let Some(run) = warm_up {
         eprintln!("{}: warm-up, not counted: {}", load.title(), run());

@@ -1,17 +1,18 @@
 //! The rows that go in, and the check of what comes out.
 
 use serde_json::{Value, json};
-use weir_tests::{Database, Record, TopicReader};
+use weir_tests::{Record, TopicReader};
 
 /// The most rows in one statement, so that a transaction of any size can be written.
 const STATEMENT_ROWS: u64 = 1_000;
 
-pub fn create_table(database: &Database) {
-    database.execute(
-        "CREATE TABLE public.orders (
+/// The databases differ only in their name for an instant.
+pub fn create_table(instant: &str) -> String {
+    format!(
+        "CREATE TABLE orders (
             order_id bigint PRIMARY KEY, customer_id bigint, email text, name text, status text, amount numeric(12,2),
-            paid boolean, card text, created_at timestamptz, note text)",
-    );
+            paid boolean, card text, created_at {instant}, note text)"
+    )
 }
 
 /// The row with this id, the same every time.
@@ -33,29 +34,13 @@ fn row(id: u64) -> Value {
     })
 }
 
-/// Writes rows 1 to `rows`, and leaves the table as a long-lived one would be: vacuumed and on disk.
-pub fn write(database: &Database, rows: u64, transaction_rows: u64) {
-    let mut client = database.connect();
-    let insert = client
-        .prepare("INSERT INTO orders SELECT * FROM json_populate_recordset(NULL::orders, $1::text::json)")
-        .expect("prepare the insert");
-    for first in (1..=rows).step_by(transaction_rows as usize) {
+/// Rows 1 to `rows`: for each transaction, the rows of each of its statements.
+pub fn statements(rows: u64, transaction_rows: u64) -> impl Iterator<Item = impl Iterator<Item = Vec<Value>>> {
+    (1..=rows).step_by(transaction_rows as usize).map(move |first| {
         let last = rows.min(first.saturating_add(transaction_rows - 1));
-        let mut transaction = client.transaction().expect("begin");
-        for from in (first..=last).step_by(STATEMENT_ROWS as usize) {
-            let batch: Value = (from..=last.min(from + STATEMENT_ROWS - 1)).map(row).collect();
-            transaction.execute(&insert, &[&batch.to_string()]).expect("insert rows");
-        }
-        transaction.commit().expect("commit");
-    }
-    database.execute("CREATE TABLE last_write AS SELECT pg_current_wal_lsn() AS lsn");
-    database.execute("VACUUM (ANALYZE) orders");
-    database.execute("CHECKPOINT");
-}
-
-/// The position in the log just after the last row, and before the vacuum.
-pub fn end_of_writes(database: &Database) -> String {
-    database.value("SELECT lsn FROM last_write")
+        let statement = move |from: u64| (from..=last.min(from + STATEMENT_ROWS - 1)).map(row).collect();
+        (first..=last).step_by(STATEMENT_ROWS as usize).map(statement)
+    })
 }
 
 /// Where a program's messages hold the row and the operation, and which operation they must name.
@@ -86,6 +71,8 @@ fn verify_record(record: &Record, written: &Value, envelope: &Envelope) {
             "card" => found.is_none(),
             "email" => found.and_then(Value::as_str).is_some_and(|email| !email.contains("customer")),
             "amount" => found.and_then(Value::as_f64) == written.as_f64(),
+            // MySQL's booleans are numbers.
+            "paid" => found == Some(written) || found.and_then(Value::as_u64) == written.as_bool().map(u64::from),
             "created_at" => found.and_then(whole_seconds) == whole_seconds(written),
             _ => found == Some(written),
         };

@@ -4,17 +4,19 @@ use std::process::Command;
 
 use weir_tests::{Postgres, Workdir, wait_until};
 
-use super::{Prepared, Trial, measure, orders};
+use super::source::{Source, end_of_writes};
+use super::{Prepared, Trial, measure};
 
 pub fn prepare(trial: Trial<'_>) -> Prepared<'_> {
-    trial.create_slot();
+    let Source::Postgres { database, .. } = trial.source else { panic!("pg_recvlogical reads only PostgreSQL") };
+    trial.create_slot(database);
     Box::new(move || {
-        let Trial { name, database, options, .. } = &trial;
+        let Trial { name, options, .. } = &trial;
         let mut command = Command::new(Postgres::program("pg_recvlogical"));
         command
             .args(["--dbname", &database.url(), "--slot", name, "--start", "--no-loop", "--file=/dev/null"])
             .args(["--option=proto_version=1", &format!("--option=publication_names={name}")])
-            .args(["--endpos", &orders::end_of_writes(database)]);
+            .args(["--endpos", &end_of_writes(database)]);
         let folder = Workdir::new("recvlogical");
         let measurement = measure::until_exit(options.rows, || folder.spawn("pg_recvlogical", &mut command));
 
