@@ -6,7 +6,7 @@ mod harness;
 mod kafka;
 mod leaks;
 mod main_job;
-mod mysql_harness;
+mod mysql;
 mod postgres;
 mod privacy;
 mod source;

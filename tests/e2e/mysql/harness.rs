@@ -1,8 +1,8 @@
 //! The MySQL harness does what other tests rely on.
 
-use weir_tests::{Flavor, Mysql};
+use weir_tests::Mysql;
 
-const FLAVORS: [Flavor; 2] = [Flavor::Mysql, Flavor::Mariadb];
+use super::rig::FLAVORS;
 
 #[test]
 fn a_session_returns_text_unchanged_and_outlives_an_error() {
