@@ -19,7 +19,6 @@ demo: ## Mask sample changes and read them back from an in-process broker; needs
 
 demo-live: guests ## The same on a real PostgreSQL and Kafka, with mask.wasm built from source
 	scripts/setup.sh postgres kafka
-	$(BUILD) --bin runtime
 	$(RUN) --bin weir-lab -- demo-live
 
 servers: ## Start a throwaway PostgreSQL and Kafka, until Ctrl-C
@@ -29,18 +28,20 @@ servers: ## Start a throwaway PostgreSQL and Kafka, until Ctrl-C
 
 guests: ## Build target/guests/mask.wasm; ARGS=--update also rewrites transforms/standard.wasm
 	scripts/setup.sh build wasm
+	$(BUILD) --bin runtime
 	scripts/build-guests.sh $(if $(filter guests,$(MAKECMDGOALS)),$(ARGS))
 
-lint: ## Run rustfmt, clippy and shellcheck
-	scripts/setup.sh build lint
+lint: ## Run rustfmt, clippy, shellcheck, and the other SDKs' own checks
+	scripts/setup.sh build lint python js go c
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets --all-features -- -D warnings
-	"$(WEIR_CACHE)/bin/shellcheck" .ci/run $$(find scripts tests -name '*.sh')
+	"$(WEIR_CACHE)/bin/shellcheck" .ci/run $$(find scripts tests guest-sdk -name '*.sh')
+	for check in guest-sdk/*/check.sh; do $$check || exit; done
 
 test: lint ## Set up everything, lint, and run all tests; ARGS=NAME runs only some
-	scripts/setup.sh wasm postgres mysql mariadb kafka
-	scripts/build-guests.sh --check
+	scripts/setup.sh wasm postgres mysql mariadb kafka registry
 	$(BUILD) --all-targets $(SERVERS)
+	scripts/build-guests.sh --check
 	$(CARGO) test --locked --workspace $(SERVERS) --no-fail-fast $(ARGS)
 
 bench: ## Measure Weir beside Debezium and pg_recvlogical; ARGS=--help lists the options

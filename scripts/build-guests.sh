@@ -19,6 +19,8 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
 toolchain=${WEIR_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/weir}/rust-wasm
 [[ -x $toolchain/bin/cargo ]] || fail "the guest toolchain is not installed; run scripts/setup.sh wasm"
 toolchain=$(cd "$toolchain" && pwd -P)
+runtime=$(realpath -m "${CARGO_TARGET_DIR:-$root/target}/debug/runtime")
+[[ -x $runtime ]] || fail "runtime is not built; run make guests"
 work=${CARGO_TARGET_DIR:-$root/target}/guest-build
 mkdir -p "$work" "$root/target/guests"
 work=$(cd "$work" && pwd -P)
@@ -51,8 +53,7 @@ path_flags() {
 build() {
     CARGO_ENCODED_RUSTFLAGS=$flags guest_cargo rustc --locked --package "$1" --lib --crate-type cdylib \
         --profile guest --target wasm32-unknown-unknown --target-dir "$work/wasm"
-    "${CARGO:-cargo}" run --locked --quiet --package weir-componentize --target-dir "$work/native" -- \
-        "$work/wasm/wasm32-unknown-unknown/guest/${1//-/_}.wasm" "$2"
+    "$runtime" transform build "$work/wasm/wasm32-unknown-unknown/guest/${1//-/_}.wasm" --output "$2"
 }
 
 flags=$(path_flags)
@@ -62,5 +63,5 @@ build weir-example-mask target/guests/mask.wasm
 build weir-transforms "$work/standard.wasm"
 cmp -s "$work/standard.wasm" transforms/standard.wasm && exit 0
 [[ $mode == --update ]] ||
-    fail "transforms/standard.wasm is not what its sources build; run scripts/build-guests.sh --update and commit it"
+    fail "transforms/standard.wasm is not what its sources build; run make guests ARGS=--update and commit it"
 cp "$work/standard.wasm" transforms/standard.wasm

@@ -16,6 +16,9 @@ usage: scripts/setup.sh WHAT...
   mariadb       MariaDB, with no system service
   kafka         Apache Kafka with its tools and Kafka Connect, and Java to run them
   debezium      Debezium's PostgreSQL and MySQL connectors, for the benchmark
+  python, js, go, c
+                what builds and checks guests in that language
+  registry      an OCI registry, oras and cosign
   lint          shellcheck
 
 Files go to $WEIR_CACHE, by default ${XDG_CACHE_HOME:-~/.cache}/weir.
@@ -36,6 +39,16 @@ source "$here/setup/postgres.sh"
 source "$here/setup/mysql.sh"
 # shellcheck source=scripts/setup/kafka.sh
 source "$here/setup/kafka.sh"
+# shellcheck source=scripts/setup/python.sh
+source "$here/setup/python.sh"
+# shellcheck source=scripts/setup/js.sh
+source "$here/setup/js.sh"
+# shellcheck source=scripts/setup/go.sh
+source "$here/setup/go.sh"
+# shellcheck source=scripts/setup/c.sh
+source "$here/setup/c.sh"
+# shellcheck source=scripts/setup/registry.sh
+source "$here/setup/registry.sh"
 
 (($# > 0)) || usage
 mkdir -p "$cache/bin"
@@ -52,6 +65,7 @@ for what in "$@"; do
         mariadb) setup_mariadb ;;
         kafka) setup_kafka ;;
         debezium) setup_debezium ;;
+        python | js | go | c | registry) "setup_$what" ;;
         lint) setup_lint ;;
         *) usage ;;
     esac

@@ -1,5 +1,6 @@
 //! End-to-end tests on real servers, in one binary so that they share those servers. Run them with `make test`.
 
+mod authoring;
 mod connect;
 mod faults;
 mod harness;

@@ -14,6 +14,7 @@ mod name;
 mod port;
 mod postgres;
 mod process;
+mod project;
 mod proxy;
 mod runtime;
 mod shared;

@@ -40,6 +40,10 @@ impl Runtime {
         self
     }
 
+    pub fn folder(&self) -> &Workdir {
+        &self.folder
+    }
+
     pub fn path(&self) -> &Path {
         self.folder.path()
     }

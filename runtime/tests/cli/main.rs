@@ -1,5 +1,7 @@
 //! The `runtime` binary from a file to standard output. These tests need no server and no WebAssembly toolchain.
 
+mod bundles;
+mod cases;
 mod command_line;
 mod file_source;
 mod pipeline_file;

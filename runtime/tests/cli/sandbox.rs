@@ -142,7 +142,7 @@ fn a_file_that_is_no_transform_gets_one_message_with_the_cause() {
     for (reference, message) in [
         ("missing.wasm", "cannot read the transform missing.wasm: No such file"),
         ("text.wasm", "text.wasm: this is not a WebAssembly file"),
-        ("core.wasm", "a core WebAssembly module, not a component"),
+        ("core.wasm", "this core module is not a Weir transform"),
         ("cut.wasm", "not a valid WebAssembly component"),
         ("other.wasm", "it exports wasi:cli/run@0.2.0, not weir:transform/step@1.0.0"),
         ("good.wasm#tset", "did you mean `test`?"),

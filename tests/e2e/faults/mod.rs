@@ -6,5 +6,6 @@ mod memory;
 mod metrics;
 mod mysql;
 mod pipeline;
+mod reload;
 mod stopping;
 mod suite;

@@ -1,0 +1,4 @@
+//! Transforms in each language, and bundles in a real registry.
+
+mod languages;
+mod registry;
