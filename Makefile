@@ -21,8 +21,8 @@ demo-live: guests ## The same on a real PostgreSQL and Kafka, with mask.wasm bui
 	scripts/setup.sh postgres kafka
 	$(RUN) --bin weir-lab -- demo-live
 
-servers: ## Start a throwaway PostgreSQL and Kafka, until Ctrl-C
-	scripts/setup.sh build postgres kafka
+servers: ## Start a throwaway PostgreSQL, MySQL, MariaDB and Kafka, until Ctrl-C
+	scripts/setup.sh build postgres mysql mariadb kafka
 	$(BUILD) --bin runtime
 	$(RUN) --bin weir-lab -- servers
 
@@ -50,6 +50,6 @@ bench: ## Measure Weir beside Debezium and pg_recvlogical; ARGS=--help lists the
 	$(RUN) --bin weir-lab --release -- bench $(ARGS)
 
 chaos: ## Strike a pipeline with at least 200 faults, and audit its topic; ARGS=--help lists the options
-	scripts/setup.sh build postgres kafka
+	scripts/setup.sh build postgres mysql mariadb kafka
 	$(BUILD) --bin runtime
 	$(RUN) --bin weir-lab -- chaos $(ARGS)

@@ -130,7 +130,10 @@ impl Cli {
         let matches = Self::command().get_matches();
         let mut cli = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
         if let (
-            Command::Run(args) | Command::Reload(args) | Command::Remove(args) | Command::Check(CheckArgs { pipeline: args, .. }),
+            Command::Run(args)
+            | Command::Reload(args)
+            | Command::Remove(args)
+            | Command::Check(CheckArgs { pipeline: args, .. }),
             Some((_, matches)),
         ) = (&mut cli.command, matches.subcommand())
         {

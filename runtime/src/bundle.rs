@@ -93,10 +93,13 @@ impl BundleCommand {
 fn keygen(name: &Path) -> Result<String> {
     let [private, public] = ["key", "pub"].map(|kind| name.with_added_extension(kind));
     if let Some(taken) = [&private, &public].into_iter().find(|file| file.exists()) {
-        return Err(Error::usage(format!("{} already exists", taken.display())).remedy("give the new pair another name"));
+        return Err(
+            Error::usage(format!("{} already exists", taken.display())).remedy("give the new pair another name")
+        );
     }
     let key = PrivateKey::generate()?;
-    for (path, mode, pem) in [(&private, 0o600, key.sealed_pem(&password(true)?)?), (&public, 0o644, key.public_pem()?)] {
+    for (path, mode, pem) in [(&private, 0o600, key.sealed_pem(&password(true)?)?), (&public, 0o644, key.public_pem()?)]
+    {
         let file = OpenOptions::new().write(true).create_new(true).mode(mode).open(path);
         file.and_then(|mut file| file.write_all(pem.as_bytes()).and_then(|()| file.sync_all()))
             .map_err(|error| Error::fatal(format!("cannot write {}: {error}", path.display())))?;

@@ -58,7 +58,10 @@ impl TransformCommand {
             Self::New { name, lang } => {
                 weir_authoring::create(&name, lang)?;
                 let (folder, source) = (name.display(), name.join(lang.source()));
-                context.print(&format!("Made {folder}. Edit {}, then:\n  runtime transform test {folder}\n", source.display()))
+                context.print(&format!(
+                    "Made {folder}. Edit {}, then:\n  runtime transform test {folder}\n",
+                    source.display()
+                ))
             }
             Self::Build { path, output } => context.print(&format!("built {}\n", build(&path, output)?.display())),
             Self::Test { paths, update } => test(context, &paths, update),

@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use weir_tests::{Database, Jvm, Kafka, Postgres, Workdir, java};
+use weir_tests::{Database, Flavor, Jvm, Kafka, Mysql, Postgres, Workdir, java};
 
 const SAMPLE: &str = "
 CREATE TABLE public.orders (order_id bigint PRIMARY KEY, email text, card text, status text, amount numeric(12,2));
@@ -21,6 +21,11 @@ pub fn start() -> (Database, &'static Kafka) {
 
 pub fn run() {
     let (database, kafka) = start();
+    let [mysql, mariadb] = [Flavor::Mysql, Flavor::Mariadb].map(|flavor| {
+        let database = Mysql::shared(flavor).database();
+        database.execute(&SAMPLE.replace("public.", ""));
+        database.url()
+    });
     let (url, bootstrap) = (database.url(), kafka.bootstrap());
     // A checkpoint is refused by any other servers, so it goes when these do.
     let folder = Workdir::new("state");
@@ -34,6 +39,8 @@ pub fn run() {
     println!(
         "
 PostgreSQL  {url}
+MySQL       {mysql}
+MariaDB     {mariadb}
 Kafka       {bootstrap}
 
 Publish the sample table, with its e-mail addresses and card numbers masked:
@@ -49,7 +56,9 @@ Change a row:
 
     {psql} {url} -c \"UPDATE orders SET status = 'shipped' WHERE order_id = 1\"
 
-Ctrl-C stops both servers and removes their data.",
+MySQL and MariaDB have the same table: give their URL, and --table orders.
+
+Ctrl-C stops the servers and removes their data.",
         runtime = std::env::current_exe().expect("find this program").with_file_name("runtime").display(),
         state = state.display(),
         java = consumer.get_program().display(),

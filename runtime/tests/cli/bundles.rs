@@ -29,7 +29,9 @@ fn packing_is_reproducible_whatever_the_folder_and_line_endings() {
     assert!(first.read("geo.wasm") == second.read("geo/geo-1.2.wasm"));
 
     let shown = run(&first, "transform inspect geo.wasm --key weir.pub").expect_success().stdout;
-    for fact in ["geo 1.2", "MIT", "sha256:", "signed by weir.pub", "weir:transform/step@1.0.0", "wasi:", "cases/a.toml"] {
+    for fact in
+        ["geo 1.2", "MIT", "sha256:", "signed by weir.pub", "weir:transform/step@1.0.0", "wasi:", "cases/a.toml"]
+    {
         assert!(shown.contains(fact), "{fact} is not in\n{shown}");
     }
     assert!(run(&first, "transform test geo.wasm").expect_success().stdout.contains("1 passed"));
@@ -99,7 +101,8 @@ fn a_bundle_gets_no_more_than_both_its_manifest_and_the_operator_allow() {
     let standard = checkout().join("transforms/standard.wasm");
     runtime.write("geo/weir.toml", format!("name = 'geo'\nversion = '1'\ncomponent = {standard:?}\ngrant = ['email']"));
     let cases = String::from_utf8(runtime.read("geo/cases/a.toml")).unwrap();
-    runtime.write("geo/cases/a.toml", format!("use = '#mask'\nconfig = {{ columns = ['email'], text = 'x' }}\n{cases}"));
+    runtime
+        .write("geo/cases/a.toml", format!("use = '#mask'\nconfig = {{ columns = ['email'], text = 'x' }}\n{cases}"));
     run(&runtime, "bundle pack geo --output geo.wasm").expect_success();
     runtime.write("in.jsonl", insert(json!({"id": 1, "email": "ada@example.com", "name": "Ada"})));
     let with = |step: &str| {
@@ -119,7 +122,9 @@ fn the_standard_transforms_are_packed_and_signed_like_any_other() {
     let step = "transform = [{ use = 'standard.wasm#mask', grant = ['email'], config.columns = ['email'] }]";
     let runtime = packed(&format!("trust = {{ keys = ['weir.pub'], standard = false }}\n{step}"), "");
     let project = checkout().join("transforms");
-    runtime.run(["bundle", "pack", project.to_str().unwrap(), "-o", "standard.wasm", "--key", "weir.key"]).expect_success();
+    runtime
+        .run(["bundle", "pack", project.to_str().unwrap(), "-o", "standard.wasm", "--key", "weir.key"])
+        .expect_success();
     assert_eq!(each(&run(&runtime, "run").expect_success(), "/value/data/email"), json!(["***"]));
     assert_refused(run(&runtime, "run --transform drop --set columns=email"), "standard = false");
 }

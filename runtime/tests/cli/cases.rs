@@ -76,10 +76,14 @@ fn new_refuses_a_bad_name_or_a_used_folder_and_build_says_what_to_install() {
     let runtime = Runtime::new().env("PATH", "/nonexistent");
     run(&runtime, "transform new Bad.Name").expect_code(2).expect_log("must start with a letter");
     run(&runtime, "transform new x --lang cobol").expect_code(2).expect_log("python");
-    let remedies = [("rust", "rustup"), ("python", "pip install"), ("js", "npm install"), ("go", "go.dev"), ("c", "wasi-libc")];
+    let remedies =
+        [("rust", "rustup"), ("python", "pip install"), ("js", "npm install"), ("go", "go.dev"), ("c", "wasi-libc")];
     for (language, remedy) in remedies {
         run(&runtime, &format!("transform new {language} --lang {language}")).expect_success();
-        run(&runtime, &format!("transform build {language}")).expect_code(1).expect_log("is not installed").expect_log(remedy);
+        run(&runtime, &format!("transform build {language}"))
+            .expect_code(1)
+            .expect_log("is not installed")
+            .expect_log(remedy);
     }
     run(&runtime, "transform new go").expect_code(2).expect_log("already exists");
 }

@@ -63,7 +63,8 @@ fn probe_passes_the_shared_cases(language: &str, sdk: &str, source: &str) {
     succeed(&runtime, &format!("transform new probe --lang {language}"));
     runtime.write(&format!("probe/{source}"), fs::read(sdks.join(sdk).join("probe").join(source)).unwrap());
     let allow = "['key', 'topic', 'partition', 'headers', 'body', 'discard', 'split']";
-    runtime.write("probe/weir.toml", format!("name = 'probe'\nversion = '1'\nlanguage = '{language}'\nallow = {allow}"));
+    runtime
+        .write("probe/weir.toml", format!("name = 'probe'\nversion = '1'\nlanguage = '{language}'\nallow = {allow}"));
     fs::remove_dir_all(runtime.path().join("probe/cases")).unwrap();
     std::os::unix::fs::symlink(sdks.join("cases"), runtime.path().join("probe/cases")).unwrap();
     succeed(&runtime, "bundle pack probe");

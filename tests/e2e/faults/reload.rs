@@ -21,7 +21,9 @@ impl Pipeline {
     }
 
     fn mask_with(&self, text: &str) {
-        self.write_file(&format!("transform = [{{ use = 'mask', config = {{ columns = ['email'], text = '{text}' }} }}]"));
+        self.write_file(&format!(
+            "transform = [{{ use = 'mask', config = {{ columns = ['email'], text = '{text}' }} }}]"
+        ));
     }
 
     fn wait_for_email(&self, email: &str) {

@@ -87,7 +87,9 @@ impl Transform for Suffix {
         };
         let key = if let Some(Payload::Json(key)) = event.key() { key.as_str() } else { "null" };
         let headers = [("operation", Some(operation)), ("key", Some(key)), ("none", None)];
-        event.headers_mut().extend(headers.map(|(name, value)| Header { name: name.into(), value: value.map(Into::into) }));
+        event
+            .headers_mut()
+            .extend(headers.map(|(name, value)| Header { name: name.into(), value: value.map(Into::into) }));
         Ok(())
     }
 }

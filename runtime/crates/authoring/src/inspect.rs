@@ -91,5 +91,7 @@ fn limits(most: &Ceilings) -> String {
     let Ceilings { handles, events, .. } = most;
     let [memory, stack, log, output] = [most.memory, most.stack, most.log, most.output].map(ByteSize);
     let time = humantime::format_duration(Duration::from_millis(most.time_ms));
-    format!("memory {memory}, time {time}, stack {stack}, handles {handles}, log {log}, events {events}, output {output}")
+    format!(
+        "memory {memory}, time {time}, stack {stack}, handles {handles}, log {log}, events {events}, output {output}"
+    )
 }

@@ -59,7 +59,12 @@ impl Project {
             version: version(section.require("version")?)?,
             description: text("description")?,
             license: text("license")?,
-            own_asks: section.read("transform", Node::entries)?.unwrap_or_default().iter().map(own).collect::<Result<_>>()?,
+            own_asks: section
+                .read("transform", Node::entries)?
+                .unwrap_or_default()
+                .iter()
+                .map(own)
+                .collect::<Result<_>>()?,
             folder: folder.to_owned(),
             name,
             asks,

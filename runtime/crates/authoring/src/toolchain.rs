@@ -26,10 +26,12 @@ impl Project {
     /// Returns the component's path.
     pub fn build(&self, output: Option<&Path>) -> Result<PathBuf> {
         let language = self.language.ok_or_else(|| {
-            Error::usage(format!("the project {} names no `language`", self.name))
-                .remedy("set it in weir.toml; or build a module yourself, and give that file to `runtime transform build`")
+            Error::usage(format!("the project {} names no `language`", self.name)).remedy(
+                "set it in weir.toml; or build a module yourself, and give that file to `runtime transform build`",
+            )
         })?;
-        let folder = self.folder.canonicalize().map_err(|error| Error::fatal(format!("cannot find the project: {error}")))?;
+        let folder =
+            self.folder.canonicalize().map_err(|error| Error::fatal(format!("cannot find the project: {error}")))?;
         write_sdk(&folder, language)?;
         let _ = std::fs::remove_file(folder.join(BUILT));
         let built = match language {
@@ -63,8 +65,8 @@ impl Project {
 
 /// Writes a core module, or a component, as a component.
 pub fn wrap_module(module: &Path, output: &Path) -> Result<()> {
-
-    let component = componentize(&Artifact::read(module, &crate::roomy())?.bytes).map_err(|error| error.within(module.display()))?;
+    let component = componentize(&Artifact::read(module, &crate::roomy())?.bytes)
+        .map_err(|error| error.within(module.display()))?;
     write_whole(output, &component)
 }
 
@@ -82,7 +84,8 @@ fn rust(folder: &Path) -> Result<PathBuf> {
     let mut files = artifacts.flat_map(|artifact| artifact["filenames"].as_array().cloned().unwrap_or_default());
     let module = files.rfind(|file| file.as_str().is_some_and(|file| file.ends_with(".wasm")));
     module.and_then(|file| file.as_str().map(PathBuf::from)).ok_or_else(|| {
-        Error::usage("cargo built no WebAssembly module").remedy("set crate-type = [\"cdylib\"] under [lib] in Cargo.toml")
+        Error::usage("cargo built no WebAssembly module")
+            .remedy("set crate-type = [\"cdylib\"] under [lib] in Cargo.toml")
     })
 }
 
@@ -103,7 +106,8 @@ fn javascript(folder: &Path) -> Result<PathBuf> {
     }
     let tool = |name| Tool::new(local(folder, "node_modules/.bin", name), folder, INSTALL_JS);
     let mut bundler = tool("esbuild");
-    bundler.args(".weir/sdk/entry.js --bundle --format=esm --platform=neutral --main-fields=module,main --target=es2023");
+    bundler
+        .args(".weir/sdk/entry.js --bundle --format=esm --platform=neutral --main-fields=module,main --target=es2023");
     bundler.args("--alias:weir=./.weir/sdk/index.ts --external:wasi:* --log-level=warning --outfile=.weir/bundle.js");
     bundler.run()?;
     let mut engine = tool("componentize-qjs");

@@ -46,8 +46,9 @@ impl Trust {
         let signer = self.keys.iter().find(|key| key.verifies(&artifact.bytes, &signature));
         signer.map(Voucher::Key).ok_or_else(|| {
             let keys: Vec<_> = self.keys.iter().map(ToString::to_string).collect();
-            Error::usage(format!("its signature does not match: tried {}", keys.join(", ")))
-                .remedy("the file has changed since it was signed, or another key signed it; get it from its author again")
+            Error::usage(format!("its signature does not match: tried {}", keys.join(", "))).remedy(
+                "the file has changed since it was signed, or another key signed it; get it from its author again",
+            )
         })
     }
 }

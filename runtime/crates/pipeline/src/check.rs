@@ -57,10 +57,8 @@ impl Pipeline {
                 tables.extend(batches.iter().flat_map(|batch| &batch.changes).map(|changes| changes.table.clone()));
             }
             let column_list = explain::column_list(&tables);
-            let tables = tables
-                .iter()
-                .filter_map(|table| Some(explain::table(&blueprint, chain.bind(table).ok()?)))
-                .collect();
+            let tables =
+                tables.iter().filter_map(|table| Some(explain::table(&blueprint, chain.bind(table).ok()?))).collect();
             let samples = batches.into_iter().flat_map(|batch| show_sample(&mut chain, batch, &mut findings)).collect();
             Ok(Report { findings, tables, samples, column_list })
         })
@@ -103,7 +101,9 @@ impl Survey {
     /// Logs the warnings that are new.
     pub fn warn(&self) {
         let warnings = self.findings.warnings.iter().map(ToString::to_string);
-        warnings.filter(|warning| self.chain.blueprint.is_news(warning)).for_each(|warning| tracing::warn!("{warning}"));
+        warnings
+            .filter(|warning| self.chain.blueprint.is_news(warning))
+            .for_each(|warning| tracing::warn!("{warning}"));
     }
 
     /// Runs guests, so it blocks.
@@ -145,36 +145,35 @@ impl Survey {
     }
 }
 
-    fn check_other_names(blueprint: &Blueprint, tables: &[Arc<Table>], findings: &mut Findings) {
-        let mut protected = None;
-        for table in tables {
-            let shape = blueprint.shape_of(table.clone());
-            let is_absent =
-                |name: &&ColumnName| !table.columns.iter().any(|column| name.matches(&table.name, &column.name));
-            Names::meet(
-                &mut protected,
-                &shape,
-                blueprint.protect.iter().filter(is_absent).map(ToString::to_string).collect(),
-            );
-        }
-        if let Some(mut names) = protected {
-            // A protected column may be one that [source.columns] keeps out.
-            names.certain &= !blueprint.columns_are_listed;
-            names.report("protect", "", findings);
-        }
-        for (place, glob) in
-            blueprint.table_names.iter().filter(|(_, glob)| !tables.iter().any(|table| glob.matches(&table.name)))
-        {
-            let (given, names) = (glob.to_string(), || tables.iter().map(|table| table.name.as_str()));
-            let near =
-                names().find(|name| name.ends_with(&format!(".{given}"))).or_else(|| suggestion(&given, names()));
-            let remedy = near
-                .map_or_else(|| "name a table as [source] selects it".into(), |near| format!("did you mean `{near}`?"));
-            findings.problems.push(
-                Error::usage(format!("`{given}` matches none of the source's tables")).within(place).remedy(remedy),
-            );
-        }
+fn check_other_names(blueprint: &Blueprint, tables: &[Arc<Table>], findings: &mut Findings) {
+    let mut protected = None;
+    for table in tables {
+        let shape = blueprint.shape_of(table.clone());
+        let is_absent =
+            |name: &&ColumnName| !table.columns.iter().any(|column| name.matches(&table.name, &column.name));
+        Names::meet(
+            &mut protected,
+            &shape,
+            blueprint.protect.iter().filter(is_absent).map(ToString::to_string).collect(),
+        );
     }
+    if let Some(mut names) = protected {
+        // A protected column may be one that [source.columns] keeps out.
+        names.certain &= !blueprint.columns_are_listed;
+        names.report("protect", "", findings);
+    }
+    for (place, glob) in
+        blueprint.table_names.iter().filter(|(_, glob)| !tables.iter().any(|table| glob.matches(&table.name)))
+    {
+        let (given, names) = (glob.to_string(), || tables.iter().map(|table| table.name.as_str()));
+        let near = names().find(|name| name.ends_with(&format!(".{given}"))).or_else(|| suggestion(&given, names()));
+        let remedy =
+            near.map_or_else(|| "name a table as [source] selects it".into(), |near| format!("did you mean `{near}`?"));
+        findings
+            .problems
+            .push(Error::usage(format!("`{given}` matches none of the source's tables")).within(place).remedy(remedy));
+    }
+}
 
 /// Column names that have matched nothing in any table so far.
 struct Names {

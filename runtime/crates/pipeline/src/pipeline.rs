@@ -51,7 +51,14 @@ impl Pipeline {
         let source = Source::new(config.source.clone())?;
         let monitor = Arc::new(Monitor::new(&config.name));
         let blueprint = Mutex::new(Arc::new(Blueprint::load(&config, host, monitor.metrics.clone())?));
-        Ok(Arc::new(Self { config, monitor, source, blueprint, running: watch::Sender::default(), locked: Notify::new() }))
+        Ok(Arc::new(Self {
+            config,
+            monitor,
+            source,
+            blueprint,
+            running: watch::Sender::default(),
+            locked: Notify::new(),
+        }))
     }
 
     /// Drops what the pipeline made on its source and then its checkpoint, and says what it did.

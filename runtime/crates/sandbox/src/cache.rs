@@ -30,7 +30,12 @@ impl CodeCache {
     }
 
     /// `digest` is that of the file which `compile` compiles.
-    pub fn get_or(&self, engine: &Engine, digest: &str, compile: impl FnOnce() -> Result<Component>) -> Result<Component> {
+    pub fn get_or(
+        &self,
+        engine: &Engine,
+        digest: &str,
+        compile: impl FnOnce() -> Result<Component>,
+    ) -> Result<Component> {
         let mut engine_hash = DefaultHasher::new();
         engine.precompile_compatibility_hash().hash(&mut engine_hash);
         let path = self.folder.join(format!("{digest}-{:016x}.cwasm", engine_hash.finish()));

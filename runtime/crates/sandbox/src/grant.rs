@@ -58,8 +58,8 @@ impl Grant {
         match self {
             Self::WholeEvent => true,
             Self::Only { columns, asked, .. } => {
- std::iter::once(columns).chain(asked).all(|names| names.iter().any(|name| name.matches(table, column)))
-}
+                std::iter::once(columns).chain(asked).all(|names| names.iter().any(|name| name.matches(table, column)))
+            }
         }
     }
 

@@ -86,9 +86,12 @@ pub fn pick<'a, T>(transforms: &'a [T], name_of: impl Fn(&T) -> &String, name: O
         (None, [only]) => Ok(only),
         (None, _) => Err(Error::usage(format!("this component has several transforms: {}", list()))
             .remedy("pick one with FILE#NAME")),
-        (Some(name), all) => all.iter().find(|transform| name_of(transform).eq_ignore_ascii_case(name)).ok_or_else(|| {
-            let near = suggestion(name, names()).map(|near| format!("did you mean `{near}`? ")).unwrap_or_default();
-            Error::usage(format!("there is no transform named `{name}`")).remedy(format!("{near}There are: {}", list()))
-        }),
+        (Some(name), all) => {
+            all.iter().find(|transform| name_of(transform).eq_ignore_ascii_case(name)).ok_or_else(|| {
+                let near = suggestion(name, names()).map(|near| format!("did you mean `{near}`? ")).unwrap_or_default();
+                Error::usage(format!("there is no transform named `{name}`"))
+                    .remedy(format!("{near}There are: {}", list()))
+            })
+        }
     }
 }

@@ -17,8 +17,11 @@ pub fn componentize(wasm: &[u8]) -> Result<Vec<u8>> {
         return Ok(wasm.to_vec());
     }
     wrap(wasm).map_err(|error| {
-        Error::usage(format!("this core module is not a Weir transform: {}", printable(&error.root_cause().to_string())))
-            .remedy(BUILD_AGAIN)
+        Error::usage(format!(
+            "this core module is not a Weir transform: {}",
+            printable(&error.root_cause().to_string())
+        ))
+        .remedy(BUILD_AGAIN)
     })
 }
 

@@ -10,8 +10,23 @@ use weir_sandbox::Allow;
 
 /// A case has all but the first. The top of a file has all but the last three, for every case in it.
 const CASE_KEYS: &[&str] = &[
-    "case", "pipeline", "columns", "table", "key", "errors", "protect", "use", "config", "when", "grant", "allow",
-    "limits", "append_only", "name", "input", "output",
+    "case",
+    "pipeline",
+    "columns",
+    "table",
+    "key",
+    "errors",
+    "protect",
+    "use",
+    "config",
+    "when",
+    "grant",
+    "allow",
+    "limits",
+    "append_only",
+    "name",
+    "input",
+    "output",
 ];
 const STEP_KEYS: [&str; 7] = ["use", "config", "when", "grant", "allow", "limits", "append_only"];
 
@@ -35,7 +50,10 @@ pub struct Case {
 
 pub enum Chain {
     /// A pipeline's document, with one step: the component under test, or another.
-    Step { document: Node, is_own: bool },
+    Step {
+        document: Node,
+        is_own: bool,
+    },
     Pipeline(PathBuf),
 }
 
@@ -69,7 +87,8 @@ impl CaseFile {
         let cases = cases.and_then(|(_, cases)| cases.as_array_of_tables_mut()).ok_or_else(unusable)?;
         for (index, lines) in outputs {
             let case = cases.get_mut(*index).ok_or_else(unusable)?;
-            let key = case.iter().map(|(key, _)| key).find(|key| same_name(key, "output")).unwrap_or("output").to_owned();
+            let key =
+                case.iter().map(|(key, _)| key).find(|key| same_name(key, "output")).unwrap_or("output").to_owned();
             let text: String = lines.iter().map(|line| format!("{line}\n")).collect();
             let literal = format!("'''\n{text}'''").parse::<toml_edit::Value>().ok();
             let value = literal.filter(|value| value.as_str() == Some(&text)).unwrap_or_else(|| text.into());

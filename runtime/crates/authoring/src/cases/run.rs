@@ -44,8 +44,11 @@ impl Case {
             let (first, other) = (as_lines(&outcomes), as_lines(&play(size, starts_over)?));
             if first != other {
                 let diff = lines::diff(&first, &other);
-                return Err(Error::fatal(format!("the transform is not pure: run {how}, it gives\n{}", diff.trim_end()))
-                    .remedy("a result must depend on its event alone, and not on earlier ones, the time or chance"));
+                return Err(Error::fatal(format!(
+                    "the transform is not pure: run {how}, it gives\n{}",
+                    diff.trim_end()
+                ))
+                .remedy("a result must depend on its event alone, and not on earlier ones, the time or chance"));
             }
         }
         Ok(Ran { outcomes, _rehearsal: Some(rehearsal) })

@@ -32,8 +32,9 @@ impl FromStr for Reference {
     /// The text is never quoted, since someone may have put a password in it.
     fn from_str(text: &str) -> Result<Self> {
         let wrong = |why: &str| {
-            Error::usage(format!("the registry reference is wrong: {why}"))
-                .remedy("write oci://HOST/NAME:TAG, with @sha256:DIGEST to pin it; credentials come from `docker login`")
+            Error::usage(format!("the registry reference is wrong: {why}")).remedy(
+                "write oci://HOST/NAME:TAG, with @sha256:DIGEST to pin it; credentials come from `docker login`",
+            )
         };
         let rest = if Self::is_meant_by(text) { &text[6..] } else { text };
         let (host, rest) = rest.split_once('/').ok_or_else(|| wrong("it needs a host and a name"))?;

@@ -52,7 +52,12 @@ impl Session {
             .timeout_global(Some(TRANSFER_TIME));
         let agent: Agent = config.build().into();
         let is_plain = is_local && agent.get(format!("http://{host}/v2/")).call().is_ok_and(|got| got.status() != 400);
-        Ok(Self { agent, base: base(if is_plain { "http" } else { "https" })?, server: server.into(), authorization: None })
+        Ok(Self {
+            agent,
+            base: base(if is_plain { "http" } else { "https" })?,
+            server: server.into(),
+            authorization: None,
+        })
     }
 
     pub fn url(&self, path: &str) -> Result<Url> {
@@ -70,7 +75,13 @@ impl Session {
         self.call(method, url, self.authorization.as_deref(), body)
     }
 
-    fn call(&self, method: &str, url: &Url, authorization: Option<&str>, body: Option<(&str, &[u8])>) -> Result<Answer> {
+    fn call(
+        &self,
+        method: &str,
+        url: &Url,
+        authorization: Option<&str>,
+        body: Option<(&str, &[u8])>,
+    ) -> Result<Answer> {
         let mut request = Request::builder().method(method).uri(url.as_str());
         request = request.header("accept", format!("{IMAGE_MANIFEST}, application/json, */*"));
         if let Some(authorization) = authorization {
@@ -116,13 +127,14 @@ impl Session {
     }
 
     fn credential(&self) -> Result<Option<DockerCredential>> {
-        let found = docker_credential::get_credential(&self.server).or_else(|error| {
-            docker_credential::get_podman_credential(&self.server).map_err(|_| error)
-        });
+        let found = docker_credential::get_credential(&self.server)
+            .or_else(|error| docker_credential::get_podman_credential(&self.server).map_err(|_| error));
         match found {
             Ok(credential) => Ok(Some(credential)),
             // A helper fails when it has nothing for this registry, too.
-            Err(Retrieval::NoCredentialConfigured | Retrieval::ConfigNotFound | Retrieval::HelperFailure { .. }) => Ok(None),
+            Err(Retrieval::NoCredentialConfigured | Retrieval::ConfigNotFound | Retrieval::HelperFailure { .. }) => {
+                Ok(None)
+            }
             Err(Retrieval::ConfigReadError) => Ok(None),
             Err(error) => Err(Error::fatal(format!("cannot get the credentials for {}: {error}", self.server))
                 .remedy("log in again with `docker login` or `oras login`")),
@@ -139,7 +151,9 @@ impl Answer {
         let said = self.json()["errors"][0]["message"].as_str().map(|text| format!(" ({})", printable(text)));
         let cause = format!("the registry answered {status}{}", said.unwrap_or_default());
         Err(match status.as_u16() {
-            401 | 403 => Error::fatal(cause).remedy("log in with `docker login` or `oras login`, as a user who may do this"),
+            401 | 403 => {
+                Error::fatal(cause).remedy("log in with `docker login` or `oras login`, as a user who may do this")
+            }
             404 => Error::fatal(cause).remedy("check the name and tag"),
             429 | 500.. => Error::environment(cause).remedy("try again later"),
             _ => Error::fatal(cause),

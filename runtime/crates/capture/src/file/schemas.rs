@@ -96,7 +96,13 @@ fn make(table: &str, key: &[&str], images: [&[&str]; 2], earlier: &[String], adm
     Ok(Version { admitted: admission.admit(table)?, key: key.iter().map(|&name| name.into()).collect(), names })
 }
 
-fn declare(table: &str, key: &[&str], images: [&[&str]; 2], columns: &[Column], admission: &Admission) -> Result<Version> {
+fn declare(
+    table: &str,
+    key: &[&str],
+    images: [&[&str]; 2],
+    columns: &[Column],
+    admission: &Admission,
+) -> Result<Version> {
     let mut table = Table { name: table.to_owned(), columns: columns.to_vec(), key: Vec::new(), complete: true };
     if let Some(name) = images.concat().into_iter().find(|name| table.position(name).is_none()) {
         return Err(Error::usage(format!("column {name} is not among the declared `columns`")));

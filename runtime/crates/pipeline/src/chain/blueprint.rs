@@ -56,7 +56,11 @@ impl Blueprint {
                 names.find(|name| steps.iter().all(|other| other.settings.name != *name)).unwrap_or_default();
             // The standard transforms never quote a value.
             settings.show_output = host.guest_output || step.code.is_standard();
-            steps.push(LoadedStep { config: step.clone(), metrics: metrics.step(&settings.name), settings: Arc::new(settings) });
+            steps.push(LoadedStep {
+                config: step.clone(),
+                metrics: metrics.step(&settings.name),
+                settings: Arc::new(settings),
+            });
         }
         Ok(Self {
             pipeline: config.name.clone(),

@@ -91,7 +91,11 @@ impl Chain {
             let Some(first) = changes.events.first().cloned() else { continue };
             let result = self.take(&changes.table).and_then(|mut chain| {
                 let has_whole_row = !matches!(first.operation, Operation::Delete | Operation::Truncate);
-                if has_whole_row && !self.blueprint.is_quiet && !chain.input.complete && !std::mem::replace(&mut chain.looked_at, true) {
+                if has_whole_row
+                    && !self.blueprint.is_quiet
+                    && !chain.input.complete
+                    && !std::mem::replace(&mut chain.looked_at, true)
+                {
                     self.blueprint.unmatched.note(&self.blueprint, &chain);
                 }
                 self.process_table(&mut chain, &mut changes, cancel, output)?;

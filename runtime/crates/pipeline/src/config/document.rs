@@ -52,17 +52,12 @@ impl Flags {
 pub(super) fn read(flags: &Flags) -> Result<Node> {
     let mut root = match &flags.path() {
         Some(path) => parse(path, &read_text(path, "the pipeline file")?)?,
-        None => {
-            Node { key: String::new(), place: flags.place("the command line"), value: Value::Table(Vec::new()) }
-        }
+        None => Node { key: String::new(), place: flags.place("the command line"), value: Value::Table(Vec::new()) },
     };
     let text = |text: &Option<String>| text.clone().map(Value::Text);
     let list = |flag: &str, items: &[String]| {
-        let item = |text: &String| Node {
-            key: flag.into(),
-            place: flags.place(flag),
-            value: Value::Text(text.clone()),
-        };
+        let item =
+            |text: &String| Node { key: flag.into(), place: flags.place(flag), value: Value::Text(text.clone()) };
         (!items.is_empty()).then(|| Value::List(items.iter().flat_map(|text| item(text).items()).collect()))
     };
     for (flag, path, value) in [

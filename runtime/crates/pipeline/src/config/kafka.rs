@@ -61,8 +61,7 @@ pub fn read(node: Option<&Node>, pipeline: &str) -> Result<TargetConfig> {
         SizeLimit::new(usize::try_from(node.size()?.as_u64()).unwrap_or(usize::MAX))
             .map_err(|error| error.within(&node.place))
     })?;
-    let only_records =
-        node.entries()?.iter().all(|entry| RECORD_KEYS.iter().any(|key| same_name(key, &entry.key)));
+    let only_records = node.entries()?.iter().all(|entry| RECORD_KEYS.iter().any(|key| same_name(key, &entry.key)));
     if !only_records || matches!(node.place, Place::Line(..)) {
         target.kafka = Some(producer(section, pipeline, target.size_limit)?);
     }

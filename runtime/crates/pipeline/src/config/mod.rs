@@ -87,7 +87,11 @@ impl Config {
 
     /// The chain of a document, with nothing that reaches a server. `given` is what `use = "#NAME"`
     /// means. Without `secrets`, references stay text.
-    pub fn for_rehearsal(mut root: Node, given: Option<(String, Arc<Artifact>)>, secrets: Option<&Secrets>) -> Result<Self> {
+    pub fn for_rehearsal(
+        mut root: Node,
+        given: Option<(String, Arc<Artifact>)>,
+        secrets: Option<&Secrets>,
+    ) -> Result<Self> {
         root.section(KEYS)?;
         root.retain(&["name", "protect", "source", "transform", "kafka", "output", "errors", "table", "trust"]);
         if let Some(source) = root.entry_mut("source") {
@@ -115,9 +119,11 @@ impl Config {
         let folder = |config: &Self| config.state_dir.canonicalize().ok();
         let by_table = |config: &Self| format!("{:?}", (&config.source.snapshot_modes, &config.source.emits_truncate));
         let keys = FIXED_KEYS.into_iter().zip(self.fixed.iter().zip(&running.fixed).map(|(a, b)| a == b));
-        let mut keys = keys.chain([("name", self.name == running.name), ("state_dir", folder(self) == folder(running))]);
+        let mut keys =
+            keys.chain([("name", self.name == running.name), ("state_dir", folder(self) == folder(running))]);
         let changed = keys.find(|(_, is_same)| !is_same).map(|(key, _)| format!("`{key}`"));
-        changed.or_else(|| (by_table(self) != by_table(running)).then(|| "a table's snapshot_mode or on_truncate".into()))
+        changed
+            .or_else(|| (by_table(self) != by_table(running)).then(|| "a table's snapshot_mode or on_truncate".into()))
     }
 
     /// Those whose change calls for a reload.

@@ -95,7 +95,9 @@ impl Reloader {
         let socket = match Socket::bind(state_dir, name) {
             Ok(socket) => socket,
             Err(error) => {
-                tracing::warn!("`runtime reload` will not work, but SIGHUP will: no socket in the state folder: {error}");
+                tracing::warn!(
+                    "`runtime reload` will not work, but SIGHUP will: no socket in the state folder: {error}"
+                );
                 return std::future::pending().await;
             }
         };

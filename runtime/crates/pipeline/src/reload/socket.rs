@@ -53,7 +53,11 @@ impl Socket {
         Ok(Self { listener, path })
     }
 
-    pub async fn serve_one(&self, secrets: &Secrets, reload: impl AsyncFnOnce(Request) -> Result<String>) -> io::Result<()> {
+    pub async fn serve_one(
+        &self,
+        secrets: &Secrets,
+        reload: impl AsyncFnOnce(Request) -> Result<String>,
+    ) -> io::Result<()> {
         let (mut stream, _) = self.listener.accept().await?;
         if ![0, rustix::process::geteuid().as_raw()].contains(&stream.peer_cred()?.uid()) {
             return Err(io::Error::other("the caller is another user"));
@@ -84,9 +88,9 @@ impl Drop for Socket {
 pub async fn request_reload(flags: Flags, accept_change: bool, secrets: &Secrets) -> Result<String> {
     let (pipeline, state_dir) = crate::Config::locate(&flags, secrets)?;
     let connect = async {
- let (_folder, address) = address(&state_dir, &pipeline)?;
- UnixStream::connect(address).await
- };
+        let (_folder, address) = address(&state_dir, &pipeline)?;
+        UnixStream::connect(address).await
+    };
     let mut stream = connect.await.map_err(|error: io::Error| {
         Error::fatal(format!("pipeline {pipeline} is not running from {}: {error}", state_dir.display()))
             .remedy("give the arguments that it runs with, as its user; a pipeline with no checkpoint takes SIGHUP")

@@ -61,8 +61,8 @@ impl Pipeline {
             false => Arc::new(Nowhere),
         };
         if self.keeps_checkpoint() {
- self.locked.notify_one();
- }
+            self.locked.notify_one();
+        }
         let (mut backoff, mut setback) = (Backoff::default(), None);
         loop {
             let records = self.monitor.metrics.records.get();
@@ -73,7 +73,7 @@ impl Pipeline {
             let result = match started {
                 Ok(supervisor) => {
                     let result = supervisor.run(&mut options, stop, setback.take()).await;
- self.running.send_replace(None);
+                    self.running.send_replace(None);
                     result.inspect_err(|error| setback = Some(error.cause.clone()))
                 }
                 Err(error) => Err(error),
