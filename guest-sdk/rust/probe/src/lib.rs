@@ -82,7 +82,7 @@ impl Transform for Suffix {
             Operation::Insert => "INSERT",
             Operation::Update => "UPDATE",
             Operation::Delete => "DELETE",
-            Operation::Snapshot => "SNAPSHOT",
+            Operation::Read => "SNAPSHOT",
             Operation::Truncate => "TRUNCATE",
         };
         let key = if let Some(Payload::Json(key)) = event.key() { key.as_str() } else { "null" };

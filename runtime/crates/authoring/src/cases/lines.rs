@@ -39,7 +39,11 @@ impl Line {
     pub fn of(outcome: &Outcome) -> Self {
         match outcome {
             Outcome::Record(line) => Self::Record(record(line)),
-            Outcome::Failure(note) => Self::Failure(note.clone()),
+            Outcome::Failure(note) => {
+                // Without its line's number, so that an input line can be added above it.
+                let cause = note.split_once(" at line ").and_then(|(_, rest)| rest.split_once(": "));
+                Self::Failure(cause.map_or(&**note, |(_, cause)| cause).into())
+            }
             Outcome::Stop(error) => Self::Stop(error.cause.clone()),
         }
     }
