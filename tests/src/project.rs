@@ -6,12 +6,12 @@ const CASES: &str = r#"[[case]]
 name = "sets the address"
 table = "users"
 key = "id"
-input = '{"id":1,"email":"a"}'
+input = '{"id":1,"email":"a!"}'
 output = '{"topic":"users","key":{"id":1},"value":{"operation":"INSERT","data":{"id":1,"email":"x"}}}'
 "#;
 
 impl Runtime {
-    /// Writes the project `geo`, whose transform sets the column `email` to "x", with more lines for its `weir.toml`.
+    /// Writes the project `geo`, with more lines for its `weir.toml`. It sets `email` to "x" in rows that have a `!`.
     pub fn write_project(&self, more: &str) {
         self.write("geo/geo.wasm", wat_guest("write-email"));
         self.write("geo/weir.toml", format!("name = 'geo'\nversion = '1.2'\nlicense = 'MIT'\n{more}"));

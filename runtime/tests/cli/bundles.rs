@@ -1,14 +1,14 @@
 //! Packing, signing and `[trust]`.
 
 use serde_json::json;
-use weir_tests::{Finished, Runtime, checkout};
+use weir_tests::{Finished, Runtime, checkout, wat_guest};
 
 use crate::{each, insert, pipeline, run};
 
 const STEP: &str = "transform = [{ use = 'geo.wasm', grant = ['email'] }]";
 
 fn packed(toml: &str, asks: &str) -> Runtime {
-    let runtime = pipeline(toml, insert(json!({"id": 1, "email": "ada@example.com"})));
+    let runtime = pipeline(toml, insert(json!({"id": 1, "email": "ada!"})));
     runtime.pack_project(asks);
     runtime
 }
@@ -30,7 +30,7 @@ fn packing_is_reproducible_whatever_the_folder_and_line_endings() {
 
     let shown = run(&first, "transform inspect geo.wasm --key weir.pub").expect_success().stdout;
     for fact in
-        ["geo 1.2", "MIT", "sha256:", "signed by weir.pub", "weir:transform/step@1.0.0", "wasi:", "cases/a.toml"]
+        ["geo 1.2", "MIT", "sha256:", "signed by weir.pub", "weir:transform/step@1.0.0", "imports", "cases/a.toml"]
     {
         assert!(shown.contains(fact), "{fact} is not in\n{shown}");
     }
@@ -42,8 +42,12 @@ fn nothing_is_packed_with_a_failing_case_or_a_foreign_import() {
     let runtime = Runtime::new();
     runtime.write_project("grant = ['name']");
     run(&runtime, "bundle pack geo").expect_code(1).expect_log("not packed");
-    runtime.write("geo/geo.wasm", wat::parse_str(r#"(component (import "a:b/c" (func)))"#).unwrap());
-    run(&runtime, "bundle pack geo").expect_code(2).expect_log("a:b/c");
+    let mut foreign = wat_guest("nap");
+    while let Some(at) = foreign.windows(11).position(|bytes| bytes == b"wasi:clocks") {
+        foreign[at..at + 4].copy_from_slice(b"acme");
+    }
+    runtime.write("geo/geo.wasm", foreign);
+    run(&runtime, "bundle pack geo").expect_code(2).expect_log("acme:clocks");
     assert!(!runtime.path().join("geo/geo-1.2.wasm").exists());
 }
 
@@ -111,8 +115,8 @@ fn a_bundle_gets_no_more_than_both_its_manifest_and_the_operator_allow() {
     };
     let masked = with("use = 'geo.wasm#mask', grant = ['*'], config.columns = ['email']").expect_success();
     assert_eq!(each(&masked, "/value/data/email"), json!(["***"]));
-    assert_refused(with("use = 'geo.wasm#mask', grant = ['*'], config.columns = ['name']"), "name");
-    assert_refused(with("use = 'geo.wasm#mask', grant = ['name'], config.columns = ['email']"), "email");
+    assert_refused(with("use = 'geo.wasm#mask', grant = ['*'], config.columns = ['name']"), "not granted");
+    assert_refused(with("use = 'geo.wasm#mask', grant = ['name'], config.columns = ['email']"), "not granted");
     assert_refused(with("use = 'geo.wasm#route', grant = ['*'], allow = ['topic'], config.topic = 'a'"), "topic");
     assert_refused(with("use = 'geo.wasm#mask', grant = ['*'], config = { columns = ['email'], keep = [] }"), "keep");
 }

@@ -64,7 +64,7 @@ fn a_whole_pipeline_file_is_tested_without_its_servers() {
 fn a_transform_that_remembers_earlier_events_is_caught() {
     let runtime = Runtime::new();
     runtime.write("count.wasm", wat_guest("count"));
-    let input = "{\"id\":1,\"email\":\"a\"}\n".repeat(3);
+    let input = "{\"id\":1,\"email\":\"a!\"}\n".repeat(3);
     let case = format!("[[case]]\nname = 'n'\nuse = 'count.wasm'\ntable = 't'\nkey = 'id'\ninput = '''\n{input}'''");
     runtime.write("a.toml", case);
     let report = run(&runtime, "transform test a.toml --update").expect_code(1).stdout;

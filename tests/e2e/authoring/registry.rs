@@ -44,7 +44,7 @@ fn run_step(runtime: &Runtime, reference: &str, more: &str) -> Finished {
     let step = format!("transform = [{{ use = '{reference}', grant = ['email']{more} }}]");
     let source = "source = { url = 'in.jsonl', tables = ['t'], key = 'id' }";
     runtime.write("pipeline.toml", format!("state_dir = 'state'\n{source}\ntrust.keys = ['weir.pub']\n{step}"));
-    runtime.write("in.jsonl", "{\"id\":1,\"email\":\"a\"}\n");
+    runtime.write("in.jsonl", "{\"id\":1,\"email\":\"a!\"}\n");
     weir(runtime, "run")
 }
 

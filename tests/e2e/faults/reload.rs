@@ -121,6 +121,6 @@ fn watch_swaps_in_a_changed_bundle_only_once_it_is_signed() {
 
     pipeline.write_file(step);
     wait_until("the refusal", || weir.stderr().contains("[trust] is gone"));
-    pipeline.insert(1..=1, 0);
+    pipeline.database.execute("INSERT INTO users VALUES (1, 'a!')");
     pipeline.wait_for_email("x");
 }

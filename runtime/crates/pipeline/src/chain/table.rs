@@ -6,10 +6,11 @@ use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
 use weir_formats::Envelope;
-use weir_model::{Batch, Changes, Operation, Origin, Result, Shape, Table};
+use weir_model::{Batch, Changes, Error, Operation, Origin, Result, Shape, Table};
+use weir_names::ColumnName;
 use weir_sandbox::{Allow, Bound, Grant, Run, Step};
 
-use super::blueprint::Blueprint;
+use super::blueprint::{Blueprint, LoadedStep};
 use super::encode::key_of;
 use super::failure::{Failure, Kind};
 use crate::config::{OnFailure, Policy};
@@ -116,6 +117,7 @@ impl TableChain {
             };
             let bound = steps[step].bind(self.output(), condition.is_some())?;
             self.links.push(Link { step, condition, bound });
+            self.check_reach(loaded)?;
         }
         let mut lineage = Lineage::new(self.input.table.clone());
         for (index, link) in self.links.iter().enumerate() {
@@ -137,6 +139,20 @@ impl TableChain {
             blueprint.claims.claim(topic, &self.input.table.name, self.has_plain_keys())?;
         }
         Ok(())
+    }
+
+    /// A mask that cannot see the column it names would let it pass.
+    fn check_reach(&self, step: &LoadedStep) -> Result<()> {
+        let (last, table) = (self.links.len() - 1, &self.input.table.name);
+        let names = self.links[last].bound.effect.unmatched.iter().filter_map(|name| name.parse::<ColumnName>().ok());
+        let names: Vec<_> = names.filter(|_| !step.config.optional).collect();
+        let is_out_of_reach = |column: &&str| {
+            !step.settings.grant.covers(table, column) && names.iter().any(|name| name.matches(table, column))
+        };
+        self.shape_before(last).fields.iter().map(|field| field.name()).find(is_out_of_reach).map_or(Ok(()), |column| {
+            Err(Error::usage(format!("step {} names column `{column}` of {table}, which it is not granted", step.settings.name))
+                .remedy("add it to `grant`, within what a bundle's manifest asks for; or limit the step with `when`"))
+        })
     }
 
     /// Tells how keys are made, by making one for an invented row. So a change of settings that
