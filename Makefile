@@ -36,10 +36,11 @@ lint: ## Run rustfmt, clippy, shellcheck, and the other SDKs' own checks
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets --all-features -- -D warnings
 	"$(WEIR_CACHE)/bin/shellcheck" .ci/run $$(find scripts tests guest-sdk -name '*.sh')
+	"$(WEIR_CACHE)/bin/ruff" check --quiet --no-cache --config guest-sdk/python/pyproject.toml tests
 	for check in guest-sdk/*/check.sh; do $$check || exit; done
 
 test: lint ## Set up everything, lint, and run all tests; ARGS=NAME runs only some
-	scripts/setup.sh wasm postgres mysql mariadb kafka registry
+	scripts/setup.sh wasm postgres mysql mariadb debezium registry clients
 	$(BUILD) --all-targets $(SERVERS)
 	scripts/build-guests.sh --check
 	$(CARGO) test --locked --workspace $(SERVERS) --no-fail-fast $(ARGS)

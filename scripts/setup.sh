@@ -15,10 +15,11 @@ usage: scripts/setup.sh WHAT...
   mysql[-V]     MySQL 8.0, 8.4 or 9 (default: $WEIR_TEST_MYSQL, or 8.4)
   mariadb       MariaDB, with no system service
   kafka         Apache Kafka with its tools and Kafka Connect, and Java to run them
-  debezium      Debezium's PostgreSQL and MySQL connectors, for the benchmark
+  debezium      Debezium's PostgreSQL and MySQL connectors
   python, js, go, c
                 what builds and checks guests in that language
   registry      an OCI registry, oras and cosign
+  clients       Confluent's Python clients, a Connect client, DuckDB and a schema registry
   lint          shellcheck
 
 Files go to $WEIR_CACHE, by default ${XDG_CACHE_HOME:-~/.cache}/weir.
@@ -49,6 +50,8 @@ source "$here/setup/go.sh"
 source "$here/setup/c.sh"
 # shellcheck source=scripts/setup/registry.sh
 source "$here/setup/registry.sh"
+# shellcheck source=scripts/setup/clients.sh
+source "$here/setup/clients.sh"
 
 (($# > 0)) || usage
 mkdir -p "$cache/bin"
@@ -65,7 +68,7 @@ for what in "$@"; do
         mariadb) setup_mariadb ;;
         kafka) setup_kafka ;;
         debezium) setup_debezium ;;
-        python | js | go | c | registry) "setup_$what" ;;
+        python | js | go | c | registry | clients) "setup_$what" ;;
         lint) setup_lint ;;
         *) usage ;;
     esac

@@ -7,6 +7,8 @@ use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand,
 use weir_pipeline::{Flags, RunOptions};
 
 use crate::bundle::BundleCommand;
+use crate::import::ImportArgs;
+use crate::read::ReadArgs;
 use crate::transform::TransformCommand;
 
 const USUAL_FILE: &str = "pipeline.toml";
@@ -52,6 +54,10 @@ pub enum Command {
     Remove(PipelineArgs),
     /// Send sample changes through a mask to an in-process broker, and read them back
     Demo,
+    /// Show a topic's records
+    Read(ReadArgs),
+    /// Write the pipeline file for a Debezium connector
+    Import(ImportArgs),
     /// Make, build, test and inspect transforms
     #[command(subcommand)]
     Transform(TransformCommand),
@@ -80,7 +86,7 @@ pub struct PipelineArgs {
     /// Names the pipeline's checkpoint and slot
     #[arg(long)]
     name: Option<String>,
-    /// A postgres:// or mysql:// URL, a JSON Lines file, or - for standard input
+    /// A postgres://, mysql:// or kafka:// URL, a JSON Lines file, or - for standard input
     #[arg(long, value_name = "URL|FILE|-")]
     source: Option<String>,
     /// A table to capture, as SCHEMA.TABLE; * matches anything
@@ -152,6 +158,12 @@ fn owners(matches: &ArgMatches) -> Option<Vec<usize>> {
     places("set").map(|set| places("transform").filter(|&transform| transform < set).count().checked_sub(1)).collect()
 }
 
+pub fn usual_file() -> Option<PathBuf> {
+    let file = Some(Path::new(USUAL_FILE)).filter(|file| file.exists())?;
+    tracing::info!("using ./{USUAL_FILE}, with the flags laid over it");
+    Some(file.to_owned())
+}
+
 impl PipelineArgs {
     pub fn options(&self) -> RunOptions {
         RunOptions {
@@ -164,14 +176,9 @@ impl PipelineArgs {
     pub fn into_flags(self) -> Flags {
         let mut transforms: Vec<_> = self.transform.into_iter().map(|reference| (reference, Vec::new())).collect();
         self.owners.into_iter().zip(self.set).for_each(|(owner, setting)| transforms[owner].1.push(setting));
-        let usual = || {
-            let file = Some(Path::new(USUAL_FILE)).filter(|file| file.exists())?;
-            tracing::info!("using ./{USUAL_FILE}, with the flags laid over it");
-            Some(file.to_owned())
-        };
         Flags {
             folder: PathBuf::new(),
-            file: self.file.or_else(usual),
+            file: self.file.or_else(usual_file),
             name: self.name,
             source: self.source,
             tables: self.tables,

@@ -4,10 +4,13 @@ mod args;
 mod bundle;
 mod commands;
 mod demo;
+mod import;
 mod logs;
 mod progress;
+mod read;
 mod server;
 mod signals;
+mod table;
 mod transform;
 
 use std::process::ExitCode;
@@ -24,6 +27,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const MOST_REACTOR_THREADS: usize = 4;
 
 fn main() -> ExitCode {
+    // First, so that OpenSSL does not free its state at exit while another thread still uses it.
+    openssl::init();
     let cli = Cli::read();
     let secrets = Secrets::default();
     let log = logs::start(cli.log_format, cli.log_level, secrets.clone());
@@ -48,6 +53,8 @@ fn execute(command: Command, secrets: Secrets, log: &logs::Log) -> weir_model::R
         Command::Reload(args) => context.reload(args),
         Command::Remove(args) => context.remove(args),
         Command::Demo => demo::run(&context),
+        Command::Read(args) => read::run(&context, args),
+        Command::Import(args) => import::run(&context, &args),
         Command::Transform(command) => command.run(&context),
         Command::Bundle(command) => command.run(&context),
     };

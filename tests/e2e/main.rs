@@ -2,6 +2,7 @@
 
 mod authoring;
 mod connect;
+mod ecosystem;
 mod faults;
 mod harness;
 mod kafka;

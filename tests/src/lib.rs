@@ -4,6 +4,7 @@
 //! [`Workdir`], which removes it however the test process ends.
 
 mod certificate;
+mod connect;
 pub mod faults;
 mod installed;
 mod java;
@@ -17,12 +18,14 @@ mod process;
 mod project;
 mod proxy;
 mod runtime;
+mod schema_registry;
 mod shared;
 mod wait;
 mod wat;
 mod workdir;
 
 pub use crate::certificate::Certificate;
+pub use crate::connect::connect_worker;
 pub use crate::installed::{checkout, guest, installed};
 pub use crate::java::{Jvm, java};
 pub use crate::kafka::{Kafka, KafkaBuilder, Record, SecureKafka, TopicReader};
@@ -34,6 +37,7 @@ pub use crate::postgres::{Database, Postgres, PostgresBuilder};
 pub use crate::process::{Finished, Process};
 pub use crate::proxy::Proxy;
 pub use crate::runtime::Runtime;
+pub use crate::schema_registry::{SchemaRegistry, python};
 pub use crate::wait::{PATIENCE, wait_for, wait_until, wait_within};
 pub use crate::wat::wat_guest;
 pub use crate::workdir::Workdir;

@@ -50,7 +50,7 @@ fn a_whole_pipeline_file_is_tested_without_its_servers() {
     let runtime = Runtime::new();
     runtime.write(
         "pipeline.toml",
-        "source = { url = 'postgres://user@127.0.0.1:1/shop', tables = ['t'] }\nkafka.brokers = '127.0.0.1:1'\n\
+        "source = { url = 'postgres://user@127.0.0.1:1/shop', tables = ['t'] }\nkafka.bootstrap = '127.0.0.1:1'\n\
          transform = [{ use = 'mask', config.columns = ['email'] }, { use = 'drop', config.columns = ['card'] }]",
     );
     let case = "[[case]]\nname = 'n'\npipeline = '../pipeline.toml'\nkey = 'id'\n\

@@ -4,6 +4,8 @@ mod bundles;
 mod cases;
 mod command_line;
 mod file_source;
+mod formats;
+mod import;
 mod pipeline_file;
 mod policies;
 mod predicates;

@@ -16,7 +16,8 @@ impl Pipeline {
     fn write_file(&self, more: &str) {
         let (name, source, brokers) = (&self.name, self.database.url(), self.kafka.bootstrap());
         let source = format!("source = {{ url = '{source}', tables = ['public.users'] }}");
-        let text = format!("name = '{name}'\ntopic_prefix = '{name}.'\n{source}\nkafka.brokers = '{brokers}'\n{more}");
+        let text =
+            format!("name = '{name}'\nkafka.topic_prefix = '{name}.'\n{source}\nkafka.bootstrap = '{brokers}'\n{more}");
         self.runtime.write("pipeline.toml", text);
     }
 

@@ -82,10 +82,10 @@ fn rows_that_vanish_without_row_events_are_a_truncate_and_those_that_appear_are_
 
 #[test]
 fn a_table_that_is_gone_has_its_last_changes_published_before_the_stop() {
-    for removal in ["DROP TABLE shelf", "ALTER TABLE shelf RENAME TO rack", "DROP DATABASE NAME"] {
+    for removal in ["DROP TABLE shelf", "ALTER TABLE shelf RENAME TO rack", "DROP DATABASE ?"] {
         for rig in Rig::each(SHELF, &["shelf"]) {
             rig.catch_up();
-            rig.db.execute(&format!("INSERT INTO shelf VALUES (2, 2); {}", removal.replace("NAME", rig.db.name())));
+            rig.db.execute(&format!("INSERT INTO shelf VALUES (2, 2); {}", removal.replace('?', rig.db.name())));
             let refusal = rig.refuses(&[&rig.full_name("shelf"), "counts as a TRUNCATE"]);
             assert_eq!(briefs(&refusal.stdout), [r#"INSERT {"id":2,"a":2}"#]);
         }

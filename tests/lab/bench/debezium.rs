@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use weir_tests::{Jvm, Port, Workdir, installed, java};
+use weir_tests::{Jvm, Port, Workdir, connect_worker};
 
 use super::orders::Envelope;
 use super::source::Source;
@@ -47,12 +47,6 @@ fn take_place_in_binlog(trial: &Trial<'_>, folder: &Workdir, rest: &Port) {
 
 fn connect(trial: &Trial<'_>, folder: &Workdir, rest: &Port, more_for_worker: &str) -> Command {
     let Trial { name, source, kafka, .. } = trial;
-    let worker = format!(
-        "{}{more_for_worker}bootstrap.servers={}\nlisteners=http://{rest}\nplugin.path={}\n",
-        include_str!("worker.properties"),
-        kafka.bootstrap(),
-        installed("debezium", "debezium").display(),
-    );
     let own = match source {
         Source::Postgres { database, .. } => format!(
             "{}slot.name={name}\npublication.name={name}\ndatabase.port={}\ndatabase.dbname={}\n",
@@ -69,7 +63,8 @@ fn connect(trial: &Trial<'_>, folder: &Workdir, rest: &Port, more_for_worker: &s
         include_str!("connector.properties").replace("SCHEMA", source.schema()),
         if trial.load.is_stream() { "no_data" } else { "initial" },
     );
-    let mut command = java(folder, DEFAULT_HEAP, "org.apache.kafka.connect.cli.ConnectStandalone");
-    command.arg(folder.write("worker.properties", worker)).arg(folder.write("connector.properties", connector));
+    let worker = format!("producer.batch.size=524288\nproducer.linger.ms=5\n{more_for_worker}");
+    let mut command = connect_worker(folder, DEFAULT_HEAP, kafka, rest, &worker);
+    command.arg(folder.write("connector.properties", connector));
     command
 }

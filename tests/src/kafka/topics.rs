@@ -1,6 +1,8 @@
 //! Creating, listing and reading a cluster's topics.
 
 use rdkafka::admin::{AdminOptions, NewTopic, TopicReplication};
+use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 
 use super::{Kafka, REQUEST_TIME, Record, TopicReader, admin_client};
 use crate::{Jvm, PATIENCE, java, wait_for, wait_until};
@@ -33,6 +35,19 @@ impl Kafka {
         let mut names: Vec<_> = metadata.topics().iter().map(|topic| topic.name().to_owned()).collect();
         names.sort();
         names
+    }
+
+    /// Sends keys and values with one header, and waits until they are stored.
+    pub fn produce<'a>(&self, topic: &str, records: impl IntoIterator<Item = (Option<&'a [u8]>, Option<&'a [u8]>)>) {
+        let mut config = self.client_config();
+        config.set("enable.idempotence", "true").set("max.in.flight", "1").set("partitioner", "murmur2_random");
+        let producer: BaseProducer = config.create().expect("create a producer");
+        for (key, payload) in records {
+            let headers = OwnedHeaders::new().insert(Header { key: "origin", value: Some("test") });
+            let record = BaseRecord::<[u8], [u8]> { key, payload, ..BaseRecord::to(topic).headers(headers) };
+            producer.send(record).map_err(|(error, _)| error).expect("queue a record");
+        }
+        producer.flush(crate::PATIENCE).expect("store the records");
     }
 
     /// A reader from the start of a topic, which need not exist yet.

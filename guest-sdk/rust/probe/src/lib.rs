@@ -79,11 +79,11 @@ impl Transform for Suffix {
         event.set_topic(format!("{}{}", event.topic().unwrap_or_default(), self.suffix));
         event.set_partition(0);
         let operation = match event.operation() {
-            Operation::Insert => "INSERT",
-            Operation::Update => "UPDATE",
-            Operation::Delete => "DELETE",
-            Operation::Read => "SNAPSHOT",
-            Operation::Truncate => "TRUNCATE",
+            Operation::Insert => "insert",
+            Operation::Update => "update",
+            Operation::Delete => "delete",
+            Operation::Read => "read",
+            Operation::Truncate => "truncate",
         };
         let key = if let Some(Payload::Json(key)) = event.key() { key.as_str() } else { "null" };
         let headers = [("operation", Some(operation)), ("key", Some(key)), ("none", None)];

@@ -12,10 +12,12 @@ mod net;
 mod numbers;
 mod pace;
 mod postgres;
+mod schemaless;
 mod settings;
 mod snapshot;
 mod source;
 mod status;
+mod topics;
 
 pub use admission::{Admission, OnUnlisted};
 pub use feed::{Feed, Intake, Queued, Saved, feed};
@@ -27,3 +29,4 @@ pub use postgres::fuzzing as postgres_fuzzing;
 pub use settings::{SnapshotMode, SourceSettings};
 pub use source::{Source, Start};
 pub use status::{Backoff, SnapshotStatus, SourceStatus};
+pub use topics::{RecordFormat, TopicSettings, TopicSurvey};

@@ -6,7 +6,7 @@ use std::time::Duration;
 use weir_model::Secret;
 use weir_names::Glob;
 
-use crate::Admission;
+use crate::{Admission, TopicSettings};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum SnapshotMode {
@@ -47,6 +47,8 @@ pub struct SourceSettings {
     pub pass_over: Vec<String>,
     /// Whether a TRUNCATE of some tables is published, so that consumers clear them. The last match counts.
     pub emits_truncate: Vec<(Glob, bool)>,
+    /// For a `kafka://` URL.
+    pub topics: Option<TopicSettings>,
     /// How long a server may stay silent before the connection counts as lost.
     pub stall_timeout: Duration,
 }
@@ -71,6 +73,7 @@ impl SourceSettings {
             server_id: None,
             pass_over: Vec::new(),
             emits_truncate: Vec::new(),
+            topics: None,
             stall_timeout: Duration::from_secs(60),
         }
     }

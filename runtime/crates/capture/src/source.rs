@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use weir_formats::Home;
 use weir_model::{Batch, Error, Findings, Progress, Result, Table};
 use weir_names::Glob;
 
 use crate::file::FileSource;
 use crate::mysql::MysqlSource;
 use crate::postgres::PostgresSource;
+use crate::topics::{TopicSource, TopicSurvey};
 use crate::{Feed, SourceSettings, SourceStatus};
 
 /// How one run of a source is to go.
@@ -26,6 +28,7 @@ pub struct Source(Kind);
 enum Kind {
     Postgres(Box<PostgresSource>),
     Mysql(Box<MysqlSource>),
+    Topics(Box<TopicSource>),
     File(Box<FileSource>),
 }
 
@@ -36,10 +39,11 @@ impl Source {
         Ok(Self(match scheme.as_deref() {
             Some("postgres" | "postgresql") => Kind::Postgres(Box::new(PostgresSource::new(settings)?)),
             Some("mysql" | "mariadb") => Kind::Mysql(Box::new(MysqlSource::new(settings)?)),
+            Some("kafka") => Kind::Topics(Box::new(TopicSource::new(settings)?)),
             None => Kind::File(Box::new(FileSource::new(settings)?)),
             Some(other) => {
                 return Err(Error::usage(format!("{other}:// is not a kind of source that Weir reads")).remedy(
-                    "give a postgres:// or mysql:// URL, the path of a JSON Lines file, or - for standard input",
+                    "give a postgres://, mysql:// or kafka:// URL, the path of a JSON Lines file, or - for standard input",
                 ));
             }
         }))
@@ -51,7 +55,21 @@ impl Source {
         match &self.0 {
             Kind::Postgres(source) => source.inspect(progress, start, findings).await,
             Kind::Mysql(source) => source.inspect(progress, start, findings).await,
+            Kind::Topics(_) => Vec::new(),
             Kind::File(source) => source.inspect(progress, findings),
+        }
+    }
+
+    /// As `inspect`, for a source of topics.
+    pub async fn inspect_topics(&self, progress: &Progress, findings: &mut Findings) -> Option<TopicSurvey> {
+        if let Kind::Topics(source) = &self.0 { source.survey(progress, findings).await } else { None }
+    }
+
+    pub fn home(&self) -> Home {
+        match &self.0 {
+            Kind::Postgres(source) => Home::Postgres { database: source.database().into() },
+            Kind::Mysql(_) => Home::Mysql,
+            Kind::Topics(_) | Kind::File(_) => Home::Elsewhere,
         }
     }
 
@@ -60,6 +78,7 @@ impl Source {
         match &self.0 {
             Kind::Postgres(source) => source.sample(rows).await,
             Kind::Mysql(source) => source.sample(rows).await,
+            Kind::Topics(source) => source.sample(rows).await,
             Kind::File(source) => source.sample(rows),
         }
     }
@@ -70,6 +89,7 @@ impl Source {
         match &self.0 {
             Kind::Postgres(source) => source.run(feed, start, status).await,
             Kind::Mysql(source) => source.run(feed, start, status).await,
+            Kind::Topics(source) => source.run(feed, start, status).await,
             Kind::File(source) => source.run(feed, start).await,
         }
     }
@@ -78,14 +98,14 @@ impl Source {
     pub async fn remove(&self, progress: &Progress) -> Result<Vec<String>> {
         match &self.0 {
             Kind::Postgres(source) => source.remove(progress).await,
-            Kind::Mysql(_) | Kind::File(_) => Ok(Vec::new()),
+            Kind::Mysql(_) | Kind::Topics(_) | Kind::File(_) => Ok(Vec::new()),
         }
     }
 
     /// Whether a later run can go on where this one ended. Standard input and pipes cannot.
     pub fn can_resume(&self) -> bool {
         match &self.0 {
-            Kind::Postgres(_) | Kind::Mysql(_) => true,
+            Kind::Postgres(_) | Kind::Mysql(_) | Kind::Topics(_) => true,
             Kind::File(source) => source.can_resume(),
         }
     }

@@ -26,11 +26,11 @@ impl ProducerContext for Health {
     fn delivery(&self, _: &DeliveryResult<'_>, (): ()) {}
 }
 
-/// Returns the cluster's id. `config` is that of `connection`, with any further settings.
-pub fn probe(connection: &Connection, config: &ClientConfig) -> Result<String> {
+/// What a checkpoint knows the cluster by, whatever its address. `config` is that of `connection`, with any further settings.
+pub fn identify(connection: &Connection, config: &ClientConfig) -> Result<String> {
     let prober = Prober { connection, config };
     let failure = match prober.attempt(&[])? {
-        Ok(id) => return Ok(id),
+        Ok(id) => return Ok(format!("Kafka cluster {id}")),
         Err(failure) => failure,
     };
     if let Some(failure) = &failure
@@ -111,6 +111,11 @@ impl Prober<'_> {
         loop {
             if let Some(id) = client.client().fetch_cluster_id(Duration::from_millis(50)) {
                 return Ok(Ok(id));
+            }
+            // An endpoint that only speaks Kafka's protocol may have no id.
+            let is_late = started.elapsed() > ATTEMPT_TIME / 5 && self.config.get("acks") == Some("1");
+            if is_late && client.client().fetch_metadata(None, ATTEMPT_TIME / 10).is_ok() {
+                return Ok(Ok(client.client().fetch_cluster_id(Duration::ZERO).unwrap_or_else(|| "with no id".into())));
             }
             client.poll(Duration::from_millis(5));
             let failure = health.failure();

@@ -1,5 +1,7 @@
 //! The producer's settings, and which of them a user may change.
 
+use std::time::Duration;
+
 use rdkafka::ClientConfig;
 use weir_model::{Error, Result, Secret};
 
@@ -76,6 +78,8 @@ pub struct ProducerSettings {
     /// A codec by librdkafka's name.
     pub compression: Option<&'static str>,
     pub throughput: Throughput,
+    /// With `acks = 1`, how long the checkpoint trails an acknowledgement.
+    pub weaker: Option<Duration>,
     client: Vec<(String, Secret)>,
 }
 
@@ -93,22 +97,12 @@ impl ProducerSettings {
             let same = value.expose().eq_ignore_ascii_case(fixed) || (*fixed == "all" && value.expose() == "-1");
             return if same { Ok(()) } else { refuse(format!("any value but {fixed} could {cost}")) };
         }
-        if let Some((_, why)) = CLOSED.iter().find(|(names, _)| names.iter().any(|closed| name.starts_with(closed))) {
-            return refuse((*why).into());
-        }
         if name == "batch.size" && !value.expose().parse().is_ok_and(|size: usize| size <= MAX_BATCH_BYTES) {
             return refuse(format!(
                 "it must be a number up to {MAX_BATCH_BYTES}, or a default broker would refuse batches"
             ));
         }
-        if name.starts_with("ssl.") && self.connection.tls.is_none() {
-            return refuse("it has no effect with this security_protocol".into());
-        }
-        if let Err(error) = ClientConfig::new().set(name, value.expose()).create_native_config() {
-            let error = unusable(error).within(format_args!("client setting {name}"));
-            return Err(error.remedy("see librdkafka's CONFIGURATION.md"));
-        }
-        self.client.push((name.to_owned(), value));
+        self.client.push((check_passed(name, &value, &self.connection)?, value));
         Ok(())
     }
 
@@ -125,9 +119,29 @@ impl ProducerSettings {
         for (names, value, _) in FIXED {
             config.set(names[0], value);
         }
+        if self.weaker.is_some() {
+            config.set("acks", "1").set("enable.idempotence", "false").set("enable.gapless.guarantee", "false");
+        }
         // These two are right by default, and deprecated.
         config.remove("queuing.strategy").remove("api.version.request");
         config
+    }
+}
+
+/// What holds for any client's setting. Returns its name.
+pub(crate) fn check_passed(name: &str, value: &Secret, connection: &Connection) -> Result<String> {
+    let name = plain_name(name);
+    let closed = CLOSED.iter().find(|(names, _)| names.iter().any(|closed| name.starts_with(closed)));
+    let idle = (name.starts_with("ssl.") && connection.tls.is_none())
+        .then_some("it has no effect with this security_protocol");
+    if let Some(why) = closed.map(|(_, why)| *why).or(idle) {
+        return Err(Error::usage(format!("client setting {name} is refused: {why}")).remedy("leave it out"));
+    }
+    match ClientConfig::new().set(&name, value.expose()).create_native_config() {
+        Ok(_) => Ok(name),
+        Err(error) => Err(unusable(error)
+            .within(format_args!("client setting {name}"))
+            .remedy("see librdkafka's CONFIGURATION.md")),
     }
 }
 

@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::{Event, Mark, Operation, Origin, Table};
+use crate::{Event, Mark, Operation, Origin, Parts, Payload, Table};
 
 /// A batch is full at this many bytes or events: enough to spread the cost of a call into a guest,
 /// and little enough to stay in a core's cache.
@@ -167,6 +167,17 @@ impl Batch {
         Ok(())
     }
 
+    /// For the event that was added last.
+    pub fn set_parts(&mut self, parts: Parts) {
+        if let Some(event) = self.changes[self.last].events.last_mut().filter(|_| parts != Parts::default()) {
+            let payloads = [&parts.key, &parts.body].into_iter().flatten().filter_map(Payload::bytes);
+            let headers =
+                parts.headers.iter().map(|header| header.name.len() + header.value.as_ref().map_or(0, Vec::len));
+            self.bytes += size_of::<Parts>() + payloads.map(<[u8]>::len).chain(headers).sum::<usize>();
+            event.parts = Some(parts.into());
+        }
+    }
+
     fn switch_to(&mut self, table: &Arc<Table>) {
         self.last = *self.by_table.entry(Arc::as_ptr(table).addr()).or_insert_with(|| {
             let rows = Rows::new(table.columns.len());
@@ -218,7 +229,12 @@ mod tests {
     #[test]
     fn interleaved_tables_are_grouped_and_keep_their_place() {
         let table = |name: &str| {
-            Arc::new(Table { name: name.into(), columns: vec![Column::untyped("id")], key: vec![0], complete: true })
+            Arc::new(Table {
+                name: name.into(),
+                columns: vec![Column::untyped("id")],
+                key: vec![0],
+                ..Table::default()
+            })
         };
         let tables = [table("a"), table("b")];
         let mut batch = Batch::default();

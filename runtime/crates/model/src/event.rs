@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::{BinlogPosition, Lsn, Position, RowId, json};
+use crate::{BinlogPosition, Lsn, Mark, Position, RowId, json};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Operation {
@@ -45,9 +45,10 @@ pub struct BinlogTransaction {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Origin {
     Snapshot,
-    /// `row` counts the changes before this one in the transaction that commits at `commit`.
+    /// `row` counts the changes before this one in the transaction that commits at `commit`, and `at` is its own place.
     Postgres {
         commit: Lsn,
+        at: Lsn,
         row: u64,
         xid: u32,
     },
@@ -61,26 +62,34 @@ pub enum Origin {
         number: u64,
         offset: u64,
     },
+    Topic {
+        topic: Arc<str>,
+        partition: i32,
+        offset: i64,
+    },
 }
 
 impl Origin {
-    /// The position from which a source would start with this very event.
-    pub fn before(&self) -> Option<Position> {
-        match *self {
-            Self::Snapshot => None,
-            Self::Mysql { ref transaction, row } => {
-                Some(Position::Mysql(Box::new(BinlogPosition { skip: row, ..transaction.start.clone() })))
+    /// The progress from which a source would start with this very event.
+    pub fn before(&self) -> Option<Mark> {
+        Some(Mark::Position(match *self {
+            Self::Snapshot => return None,
+            Self::Topic { ref topic, partition, offset } => {
+                return Some(Mark::Offset((topic.clone(), partition), offset));
             }
-            Self::Postgres { commit, row, .. } => Some(Position::Postgres { lsn: commit, skip: row }),
-            Self::Line { number, offset } => Some(Position::File { offset, lines: number - 1 }),
-        }
+            Self::Mysql { ref transaction, row } => {
+                Position::Mysql(Box::new(BinlogPosition { skip: row, ..transaction.start.clone() }))
+            }
+            Self::Postgres { commit, row, .. } => Position::Postgres { lsn: commit, skip: row },
+            Self::Line { number, offset } => Position::File { offset, lines: number - 1 },
+        }))
     }
 
     /// The JSON object that transforms get as an event's metadata.
     pub fn metadata(&self) -> String {
         match self {
             Self::Snapshot => r#"{"snapshot":true}"#.to_owned(),
-            Self::Postgres { commit, row, xid } => {
+            Self::Postgres { commit, row, xid, .. } => {
                 format!(r#"{{"snapshot":false,"position":"{commit}:{row}","lsn":"{commit}","transaction":{xid}}}"#)
             }
             Self::Mysql { transaction, row: (event, row) } => {
@@ -93,6 +102,10 @@ impl Origin {
                 )
             }
             Self::Line { number, .. } => format!(r#"{{"snapshot":false,"position":"{number}","line":{number}}}"#),
+            Self::Topic { topic, partition, offset } => format!(
+                r#"{{"snapshot":false,"position":"{partition}:{offset}","topic":{},"partition":{partition},"offset":{offset}}}"#,
+                json::quoted(topic)
+            ),
         }
     }
 }
@@ -104,6 +117,7 @@ impl fmt::Display for Origin {
             Self::Postgres { commit, row, .. } => write!(f, "change {} of the commit at {commit}", row + 1),
             Self::Mysql { transaction, .. } => write!(f, "{}", transaction.start.place),
             Self::Line { number, .. } => write!(f, "line {number}"),
+            Self::Topic { topic, partition, offset } => write!(f, "offset {offset} of {topic}-{partition}"),
         }
     }
 }
@@ -134,7 +148,7 @@ pub struct Header {
     pub value: Option<Vec<u8>>,
 }
 
-/// What steps have set on an event besides its columns.
+/// What steps, or the topic that it was read from, have set on an event besides its columns.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Parts {
     pub key: Option<Payload>,
@@ -142,6 +156,8 @@ pub struct Parts {
     pub partition: Option<u32>,
     pub headers: Vec<Header>,
     pub body: Option<Payload>,
+    /// Why the source could not read it, which fails the event before any step.
+    pub fault: Option<String>,
 }
 
 #[derive(Clone, Debug)]

@@ -19,4 +19,4 @@ pub use event::{BinlogTransaction, Event, Header, Operation, Origin, Parts, Payl
 pub use progress::{BinlogPlace, BinlogPosition, KeyRange, Lsn, Mark, Position, Progress, Snapshot, TableProgress};
 pub use record::{Encoded, Record, RecordSpans, Records};
 pub use shape::{Field, Shape, write_object};
-pub use table::{Column, MAX_COLUMNS, Table};
+pub use table::{Column, MAX_COLUMNS, Native, Table};

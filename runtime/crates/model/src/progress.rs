@@ -135,6 +135,9 @@ pub struct Progress {
     /// What else the source must remember, such as who it is and what it made on the server.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub facts: BTreeMap<String, String>,
+    /// For each partition that this run has read, the next offset. The group stores these.
+    #[serde(skip)]
+    pub offsets: BTreeMap<(Arc<str>, i32), i64>,
 }
 
 /// One step of progress. `None` removes an entry.
@@ -145,6 +148,18 @@ pub enum Mark {
     /// What is left of one range of a table's snapshot.
     Range(String, u32, Option<KeyRange>),
     Fact(String, Option<String>),
+    Offset((Arc<str>, i32), i64),
+}
+
+impl Mark {
+    /// Whether an earlier mark makes no difference once this one is applied.
+    pub fn replaces(&self, earlier: &Self) -> bool {
+        match (self, earlier) {
+            (Self::Position(_), Self::Position(_)) => true,
+            (Self::Offset(partition, _), Self::Offset(other, _)) => partition == other,
+            _ => false,
+        }
+    }
 }
 
 impl Progress {
@@ -157,6 +172,7 @@ impl Progress {
         }
         match mark {
             Mark::Position(position) => self.position = Some(position),
+            Mark::Offset(partition, offset) => _ = self.offsets.insert(partition, offset),
             Mark::Table(name, table) => put(&mut self.tables, name, table),
             Mark::Fact(name, fact) => put(&mut self.facts, name, fact),
             Mark::Range(name, number, rest) => {

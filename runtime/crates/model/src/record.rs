@@ -27,6 +27,8 @@ pub struct RecordSpans {
     pub partition: Option<u32>,
     pub key: Encoded,
     pub value: Encoded,
+    /// `None` for a record with none of the standard headers.
+    pub content_type: Option<&'static str>,
     /// Those after the standard three.
     pub headers: Vec<Header>,
 }
@@ -98,10 +100,14 @@ impl<'a> Record<'a> {
     #[inline]
     pub fn headers(&self) -> impl Iterator<Item = (&'a str, Option<&'a [u8]>)> + use<'a> {
         let own = &self.spans.headers;
-        let opaque = matches!(self.spans.value, Encoded::Bytes(_));
-        let content_type = if opaque { "application/octet-stream" } else { "application/json" };
-        [("cdc-table", self.table), ("cdc-operation", self.spans.operation.as_str()), ("content-type", content_type)]
+        let (table, operation) = (self.table, self.spans.operation.as_str());
+        let standard = self
+            .spans
+            .content_type
+            .map(|kind| [("cdc-table", table), ("cdc-operation", operation), ("content-type", kind)]);
+        standard
             .into_iter()
+            .flatten()
             .filter(move |(name, _)| own.iter().all(|header| header.name != *name))
             .map(|(name, value)| (name, Some(value.as_bytes())))
             .chain(own.iter().map(|header| (header.name.as_str(), header.value.as_deref())))

@@ -1,13 +1,39 @@
 //! A table's schema at one moment.
 
+use std::sync::Arc;
+
 /// The most columns that a table may have, counting those that steps add.
 pub const MAX_COLUMNS: usize = 8192;
+
+/// What a column's kind leaves out about its type in the source, and Debezium's format shows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Native {
+    #[default]
+    Plain,
+    Tiny,
+    Year,
+    Money,
+    Jsonb,
+    Xml,
+    Bits(u32),
+    Point,
+    Geometry,
+}
+
+impl Native {
+    /// What still holds once a step has written other values of the same kind.
+    #[must_use]
+    pub fn rewritten(self) -> Self {
+        if matches!(self, Self::Bits(_) | Self::Point | Self::Geometry) { Self::Plain } else { self }
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Column {
     pub name: String,
     /// A kind as transforms know it, such as `int64`, `decimal(12,2)` or `array<text>`.
     pub kind: String,
+    pub native: Native,
     pub nullable: bool,
     /// Whether the source logs the column's old value when a row is updated or deleted.
     pub in_before_image: bool,
@@ -16,12 +42,12 @@ pub struct Column {
 impl Column {
     /// A column about which nothing is known but its name.
     pub fn untyped(name: impl Into<String>) -> Self {
-        Self { name: name.into(), kind: "any".into(), nullable: true, in_before_image: true }
+        Self { name: name.into(), kind: "any".into(), native: Native::Plain, nullable: true, in_before_image: true }
     }
 }
 
 /// Shared by all events that have this schema. A source makes a new one when the schema changes.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Table {
     /// As selected: `schema.table` for PostgreSQL.
     pub name: String,
@@ -30,6 +56,8 @@ pub struct Table {
     pub key: Vec<usize>,
     /// False where the source has no schema, so that other events may have other columns.
     pub complete: bool,
+    /// The topic that it was read from, after which its output is named.
+    pub topic: Option<Arc<str>>,
 }
 
 impl Table {

@@ -82,12 +82,26 @@ impl Pipeline {
         let progress = checkpoint.map(|checkpoint| checkpoint.source.clone()).unwrap_or_default();
         let (tables, target) =
             tokio::join!(self.source.inspect(&progress, &start, &mut findings), self.identify_target(checkpoint));
+        let topics = self.source.inspect_topics(&progress, &mut findings).await;
         let target = findings.note(target);
         if let (Some(target), Some(_)) = (&target, &self.config.target.kafka) {
             findings.passed.push(format!("{target} answers and accepts the connection"));
         }
         let remembered = checkpoint.filter(|_| !options.accept_change).map(|checkpoint| checkpoint.chain.clone());
         let (chain, watch) = (Chain::new(self.blueprint.lock().clone()), Watch::new(remembered.unwrap_or_default()));
+        if let Some((found, read)) =
+            topics.filter(|found| Some(&found.cluster) == target.as_ref()).zip(self.config.source.topics.as_ref())
+        {
+            let _ = chain.blueprint.claims.read.set(read.consumer.selection.clone());
+            findings.note(check_loop(&chain.blueprint, &found.topics));
+        }
+        if self.config.target.kafka.as_ref().is_some_and(|kafka| kafka.weaker.is_some()) {
+            let delay = humantime::format_duration(self.checkpoint_delay());
+            findings.warnings.push(Error::usage(format!(
+                "acks = 1 gives up durability and idempotence: a retry can repeat a change, and one that the endpoint loses \
+                 more than {delay} after acknowledging it (checkpoint_delay) is lost for good"
+            )));
+        }
         let survey = Survey { findings, target, ..Survey::new(chain, tables, watch) };
         blocking(move || Ok(survey.bind_all())).await
     }
@@ -123,7 +137,9 @@ impl Survey {
                 Names::meet(&mut names[link.step], bound.shape_before(index), bound.unmatched(&blueprint, index));
             }
             refusals.extend(watch.admit_at_start(&bound.summary).err());
+            findings.note(bound.certain_topic().map_or(Ok(()), |topic| bound.writer.try_out(topic)));
             topics.extend(bound.certain_topic().cloned());
+            topics.extend(bound.announcement.as_ref().map(|news| news.topic.clone()));
             topics.extend(
                 bound.policy.dead_letter_topic.as_deref().filter(|_| bound.policy.uses_dead_letters()).map(Arc::from),
             );
@@ -145,10 +161,25 @@ impl Survey {
     }
 }
 
+/// Where steps choose topics, a loop shows only with the first record, and still before it is sent.
+fn check_loop(blueprint: &Blueprint, read: &[Arc<str>]) -> weir_model::Result<()> {
+    if blueprint
+        .steps
+        .iter()
+        .any(|step| !step.config.code.is_standard() || ["route", "outbox"].contains(&&*step.settings.transform))
+    {
+        return Ok(());
+    }
+    read.iter().try_for_each(|topic| {
+        let table = Table { name: topic.to_string(), topic: Some(topic.clone()), ..Table::default() };
+        blueprint.claims.claim(&blueprint.shape_of(table.into(), &Default::default()).topic, topic, false)
+    })
+}
+
 fn check_other_names(blueprint: &Blueprint, tables: &[Arc<Table>], findings: &mut Findings) {
     let mut protected = None;
     for table in tables {
-        let shape = blueprint.shape_of(table.clone());
+        let shape = Shape::new(table.clone(), "".into(), false);
         let is_absent =
             |name: &&ColumnName| !table.columns.iter().any(|column| name.matches(&table.name, &column.name));
         Names::meet(

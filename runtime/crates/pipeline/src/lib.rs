@@ -17,7 +17,7 @@ mod run;
 
 pub use chain::standard_transforms;
 pub use check::Report;
-pub use config::{Config, Flags, MetricsConfig, Secrets, document, node, read_allow, read_grant, read_limits};
+pub use config::{Config, Flags, MetricsConfig, Reading, Secrets, document, node, read_allow, read_grant, read_limits};
 pub use metrics::Monitor;
 pub use pipeline::{Host, Pipeline};
 pub use rehearsal::{Outcome, Rehearsal};

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use etcetera::BaseStrategy;
 use parking_lot::Mutex;
@@ -81,6 +82,10 @@ impl Pipeline {
 
     pub(crate) fn keeps_checkpoint(&self) -> bool {
         !self.config.trial && self.source.can_resume()
+    }
+
+    pub(crate) fn checkpoint_delay(&self) -> Duration {
+        self.config.target.kafka.as_ref().and_then(|kafka| kafka.weaker).unwrap_or_default()
     }
 
     /// Where pulled bundles are kept. A trial keeps nothing.

@@ -41,6 +41,8 @@ struct Shared {
     /// The brokers would give no producer id. The library then drops its queue without saying why.
     denied: AtomicBool,
     window: Window,
+    /// With `acks = 1` the library infers nothing, and an endpoint need not give offsets.
+    is_weaker: bool,
 }
 
 struct Context(Arc<Shared>);
@@ -55,7 +57,8 @@ struct Sent {
 
 impl KafkaTarget {
     pub fn new(settings: &ProducerSettings) -> Result<Self> {
-        let (config, shared) = (settings.client_config(), Arc::<Shared>::default());
+        let (config, shared) =
+            (settings.client_config(), Arc::new(Shared { is_weaker: settings.weaker.is_some(), ..Shared::default() }));
         let create = |_| config.create_with_context(Context(shared.clone())).map_err(weir_kafka::unusable);
         let producers = (0..settings.throughput.producers.max(1)).map(create).collect::<Result<_>>()?;
         Ok(Self { producers, shared, topics: Mutex::default(), window_bytes: settings.throughput.window_bytes })
@@ -63,7 +66,7 @@ impl KafkaTarget {
 
     /// What a checkpoint knows the cluster by, whatever its address.
     pub fn identify(settings: &ProducerSettings) -> Result<String> {
-        weir_kafka::probe(&settings.connection, &settings.client_config()).map(|id| format!("Kafka cluster {id}"))
+        weir_kafka::identify(&settings.connection, &settings.client_config())
     }
 
     fn go_on(&self) -> Result<()> {
@@ -204,7 +207,7 @@ impl ProducerContext for Context {
         let shared = &*self.0;
         let error = match result {
             _ if shared.health.has_met_other_cluster() => other_cluster(),
-            Ok(message) if message.offset() >= 0 => return shared.count_off(&sent),
+            Ok(message) if message.offset() >= 0 || shared.is_weaker => return shared.count_off(&sent),
             // The library has only inferred that this one was stored.
             Ok(message) => {
                 Error::environment(format!("Kafka gave no offset for a record of topic {}", message.topic()))
@@ -213,6 +216,9 @@ impl ProducerContext for Context {
                 Code::PurgeQueue | Code::PurgeInflight if shared.is_open().is_err() => return,
                 _ if shared.denied.load(Ordering::Acquire) => {
                     refusal(Code::ClusterAuthorizationFailed, message.topic())
+                }
+                Code::InvalidMessage | Code::InvalidMessageSize if shared.is_weaker => {
+                    refusal(Code::InvalidRecord, message.topic())
                 }
                 code => refusal(code, message.topic()),
             },

@@ -14,7 +14,7 @@ use std::sync::Arc;
 pub use kafka::KafkaTarget;
 pub use receipt::{Receipt, Reports};
 pub use size::{MAX_MESSAGE_BYTES, SizeLimit};
-pub use stdout::StdoutTarget;
+pub use stdout::{StdoutTarget, write_bytes};
 use weir_model::{Error, Records, Result};
 
 /// Where records go. Its calls may block, and come from one thread at a time.

@@ -26,10 +26,10 @@ pub fn refusal(code: Code, topic: &str) -> Error {
             ("refused a record as invalid", "a compacted topic needs a key on each record; see the broker's log")
         }
         Code::InvalidTimestamp => ("refused a record's time", "check the clocks of this machine and the broker"),
-        Code::UnsupportedForMessageFormat
-        | Code::UnsupportedCompressionType
-        | Code::InvalidRequiredAcks
-        | Code::PolicyViolation => {
+        Code::InvalidRequiredAcks => {
+            ("refuses acks=all", "if you can accept what it gives up, set acks = 1 in [kafka]")
+        }
+        Code::UnsupportedForMessageFormat | Code::UnsupportedCompressionType | Code::PolicyViolation => {
             return Error::fatal(format!("topic {topic} refused a batch: {code}")).remedy("see the broker's log");
         }
         _ => return Error::environment(format!("Kafka did not take a record for topic {topic}: {code}")),

@@ -76,7 +76,7 @@ fn write_line(out: &mut String, text: &str, record: &Record<'_>) {
 }
 
 /// A string if the bytes are UTF-8, and otherwise `{"base64": ...}`.
-fn write_bytes(out: &mut String, bytes: Option<&[u8]>) {
+pub fn write_bytes(out: &mut String, bytes: Option<&[u8]>) {
     match bytes.map(|bytes| str::from_utf8(bytes).map_err(|_| bytes)) {
         None => out.push_str("null"),
         Some(Ok(text)) => json::write_string(out, text),

@@ -220,7 +220,7 @@ impl Binder<'_> {
         let mut writes = Vec::new();
         for write in declared.iter().take(MAX_COLUMNS + 1) {
             let abi::Column { name, kind, nullable } = write.column.clone();
-            let mut column = Column { name, kind, nullable, in_before_image: true };
+            let mut column = Column { kind, nullable, ..Column::untyped(name) };
             let adds = self.output.field(&column.name).is_none();
             let field = if adds {
                 let field = self.output.allot(column);
@@ -236,6 +236,9 @@ impl Binder<'_> {
                 self.refuse_for_key(&old, self.conditional, "changes {} for some events only")?;
                 if self.conditional && column.kind != old.column.kind {
                     column.kind = "any".into();
+                }
+                if column.kind == old.column.kind {
+                    column.native = old.column.native.rewritten();
                 }
                 column.nullable |= self.conditional && old.column.nullable;
                 let field = Field::new(column, old.slot);

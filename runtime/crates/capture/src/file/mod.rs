@@ -1,8 +1,6 @@
 //! The file source: JSON Lines from a file, a pipe or standard input.
 
-mod decode;
 mod lines;
-mod schemas;
 mod script;
 
 use std::fs::File;
@@ -13,9 +11,9 @@ use std::sync::Arc;
 use tokio::sync::mpsc;
 use weir_model::{Batch, Error, Findings, Mark, Position, Progress, Result, Table};
 
-use self::decode::Decoder;
 use self::lines::Lines;
 pub use self::script::script;
+use crate::schemaless::Decoder;
 use crate::{Feed, SourceSettings, Start};
 
 /// The fact that identifies the file: a digest of the start of what was read.

@@ -2,8 +2,8 @@
 
 use weir_model::{Batch, Column, Origin, Result};
 
-use super::decode::Decoder;
 use crate::SourceSettings;
+use crate::schemaless::Decoder;
 
 /// For events that give no time: 2026-01-01T00:00:00Z.
 const TIMESTAMP_MICROS: i64 = 1_767_225_600_000_000;

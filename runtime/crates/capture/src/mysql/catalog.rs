@@ -1,11 +1,13 @@
 //! Tables as the server's catalog has them now. The log describes its own rows; this serves the
 //! checks at the start, and snapshots.
 
-use weir_model::{Column, Error, Result, Table};
+use weir_model::{Column, Error, Native, Result, Table};
 
 use super::binlog::statement::Name;
 use super::values::{Charsets, Form};
 use super::wire::{Connection, identifier, literal};
+
+const GEOMETRIES: [&str; 4] = ["geom", "point", "linestring", "polygon"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Described {
@@ -124,12 +126,24 @@ impl Described {
                 .remedy(format!("if it is a time from before MariaDB 10.1: ALTER TABLE {} FORCE;", quoted(&self.name)))
             })?;
             let in_before_image = logs_whole_rows || self.key.contains(&index);
-            Ok(Column { name: column.name.clone(), kind: form.kind(), nullable: column.nullable, in_before_image })
+            let native = form.native().unwrap_or(match column.declared.as_str() {
+                "point" => Native::Point,
+                other if GEOMETRIES.iter().any(|part| other.contains(part)) && !other.contains('(') => Native::Geometry,
+                _ => Native::Plain,
+            });
+            Ok(Column {
+                name: column.name.clone(),
+                kind: form.kind(),
+                native,
+                nullable: column.nullable,
+                in_before_image,
+            })
         };
         Ok(Table {
             columns: self.columns.iter().enumerate().map(column).collect::<Result<_>>()?,
             key: self.key.clone(),
             complete: true,
+            topic: None,
             name,
         })
     }
@@ -160,10 +174,7 @@ fn form(kind: &str, declared: &str, precision: usize, scale: usize) -> Option<Fo
         "inet4" => Form::Inet4,
         "inet6" => Form::Inet6,
         "enum" | "set" => Form::Text(super::values::Charset::Utf8.into()),
-        _ if ["binary", "blob", "geom", "point", "linestring", "polygon", "vector"]
-            .iter()
-            .any(|part| kind.contains(part)) =>
-        {
+        _ if ["binary", "blob", "vector"].iter().chain(&GEOMETRIES).any(|part| kind.contains(part)) => {
             Form::Bytes { least: 0 }
         }
         _ => return None,

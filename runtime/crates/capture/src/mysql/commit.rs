@@ -62,7 +62,7 @@ impl Publisher<'_> {
                     let _ = rows.next(&mut Rows::new(table.columns.len()), &mut self.scratch);
                     continue;
                 } else if self.batch.is_full() {
-                    self.batch.marks.extend(origin(here).before().map(Mark::Position));
+                    self.batch.marks.extend(origin(here).before());
                     self.ledger.send(&mut self.batch).await;
                 }
                 let (operation, scratch) = (rows.operation, &mut self.scratch);
@@ -85,7 +85,7 @@ impl Publisher<'_> {
         if self.settings.pass_over.contains(&origin.to_string()) {
             tracing::warn!("passing over what cannot be captured at {origin}: {cause}");
         } else if !is_made_up_for {
-            self.batch.marks.extend(origin.before().map(Mark::Position));
+            self.batch.marks.extend(origin.before());
             return Err(Error::fatal(format!("at {origin}: {cause}")).remedy(format!(
                 "mend the cause; then --resnapshot {} publishes the rows as they are now, or \
                  --opt source.pass_over={origin} goes on without this change",
@@ -118,9 +118,7 @@ impl Publisher<'_> {
                     enrolment.name
                 );
             }
-            let unknown = || {
-                Arc::new(Table { name: enrolment.name.clone(), columns: Vec::new(), key: Vec::new(), complete: false })
-            };
+            let unknown = || Arc::new(Table { name: enrolment.name.clone(), ..Table::default() });
             let table = enrolment.table.clone().unwrap_or_else(unknown);
             let Ok(()) = self.batch.push::<std::convert::Infallible>(
                 &table,

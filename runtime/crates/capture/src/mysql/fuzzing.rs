@@ -47,8 +47,7 @@ fn read_rows(mut input: Reader<'_>) -> Option<()> {
         let form = refine(column, charset.map(Arc::new), hint.as_ref())?;
         columns.push(Planned { storage: column.storage, form, is_compressed: column.is_compressed, slot: Some(slot) });
     }
-    let table =
-        Table { name: String::new(), columns: vec![Column::untyped(""); columns.len()], key: map.key, complete: true };
+    let table = Table { columns: vec![Column::untyped(""); columns.len()], key: map.key, ..Table::default() };
     let (mut rows, plan) = (Rows::new(columns.len()), Plan { table: Arc::new(table), columns });
     let mut event = RowEvent::parse([23, 24, 25, 30, 31, 39, 166, 170][choices & 7], input.0, &plan)?;
     while !event.is_done() {

@@ -119,6 +119,7 @@ async fn plan(
     let column = |(index, column): (usize, &MappedColumn<'_>)| Column {
         name: column.name.clone(),
         kind: column.form.kind(),
+        native: column.form.native().unwrap_or(column.shape),
         nullable: column.nullable,
         in_before_image: server.logs_whole_rows() || map.key.contains(&index),
     };
@@ -128,6 +129,7 @@ async fn plan(
         columns: map.columns[..visible].iter().enumerate().map(column).collect(),
         key,
         complete: true,
+        topic: None,
     };
     let key = key_identity(&whole);
     if key.is_empty() || !enrolment.keys.split('\n').any(|known| known == key) {

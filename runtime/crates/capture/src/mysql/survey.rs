@@ -53,10 +53,11 @@ impl Surveyor<'_> {
         server.check_settings(findings);
         findings.note(server.check_replica(connection).await);
         let status = if server.has_log() { findings.note(server.log_status(connection).await) } else { None };
+        let mut is_own = true;
         if let Some((end, _)) = &status {
-            findings.note(self.check_lineage(catalog, end).await);
+            is_own = findings.note(self.check_lineage(catalog, end).await).is_some();
         }
-        if !self.running && catalog.server.has_log() {
+        if !self.running && is_own && catalog.server.has_log() {
             findings.note(self.check_stream(&catalog.server, status.as_ref().map(|(end, _)| end)).await);
         }
         let tables = self.select(catalog, findings).await?;
@@ -97,6 +98,16 @@ impl Surveyor<'_> {
         };
         if !is_same && !done.is_related_to(has) {
             return Err(foreign(&position.place.server));
+        }
+        if !is_same && catalog.server.is_mariadb && !catalog.server.is_read_only() {
+            // Strangers share the default domain, so only the servers that wrote its transactions tell them apart.
+            let state = catalog.connection.texts("SELECT @@gtid_binlog_state").await?.concat().concat();
+            let writers = |gtids: &str| {
+                Vec::from_iter(gtids.split(',').filter_map(|gtid| Some(gtid.rsplit_once('-')?.0.to_owned())))
+            };
+            if !writers(&done.to_string()).iter().any(|writer| writers(&state).contains(writer)) {
+                return Err(foreign(&position.place.server));
+            }
         }
         // The log runs a moment ahead of what the server counts as executed.
         if has.includes(done)
@@ -192,21 +203,7 @@ impl Surveyor<'_> {
                     .remedy("capture the tables behind it"));
             }
         }
-        // The catalog hides columns that the user may not read, and a snapshot would lack them.
         let wants_rows = is_due(self.progress, &self.source.settings, &table, again);
-        if wants_rows && !self.source.settings.admission.is_listed() {
-            connection
-                .execute(&format!("SELECT * FROM {} LIMIT 0", quoted(name)))
-                .await
-                .map_err(|fault| unreadable(server, name, fault))?;
-        }
-        let described = Described::read(connection, charsets, name).await?;
-        if described.columns.is_empty() {
-            return Err(Error::environment(format!("{table} has just been dropped or renamed")));
-        }
-        let Some(admitted) = self.source.settings.admission.admit(described.table(server.logs_whole_rows())?)? else {
-            return Ok(None);
-        };
         if wants_rows && !server.has_gtids() {
             // A table that is not there shows whether the right is, and locks nothing.
             let probe =
@@ -225,6 +222,20 @@ impl Surveyor<'_> {
                 );
             }
         }
+        // The catalog hides columns that the user may not read, and a snapshot would lack them.
+        if wants_rows && !self.source.settings.admission.is_listed() {
+            connection
+                .execute(&format!("SELECT * FROM {} LIMIT 0", quoted(name)))
+                .await
+                .map_err(|fault| unreadable(server, name, fault))?;
+        }
+        let described = Described::read(connection, charsets, name).await?;
+        if described.columns.is_empty() {
+            return Err(Error::environment(format!("{table} has just been dropped or renamed")));
+        }
+        let Some(admitted) = self.source.settings.admission.admit(described.table(server.logs_whole_rows())?)? else {
+            return Ok(None);
+        };
         for constraint in if self.running { Vec::new() } else { catalog::cascades(connection, name).await? } {
             findings.warnings.push(
                 Error::fatal(format!(

@@ -116,10 +116,11 @@ impl Decoder {
 
     #[inline]
     pub fn accept(&mut self, message: &[u8]) -> Result<Step> {
+        let at = Lsn(message.get(1..).and_then(<[u8]>::first_chunk).copied().map_or(0, u64::from_be_bytes));
         let lsn = match Message::parse(message)? {
-            Message::Change(table, change) => return self.change(table, change).map(|()| Step::Nothing),
+            Message::Change(table, change) => return self.change(table, change, at).map(|()| Step::Nothing),
             Message::Truncate(tables) => {
-                tables.into_iter().try_for_each(|table| self.change(table, Change::Truncate))?;
+                tables.into_iter().try_for_each(|table| self.change(table, Change::Truncate, at))?;
                 return Ok(Step::Nothing);
             }
             Message::Begin { commit, time, xid } => {
@@ -137,7 +138,7 @@ impl Decoder {
     }
 
     #[inline]
-    fn change(&mut self, table: u32, change: Change<'_>) -> Result<()> {
+    fn change(&mut self, table: u32, change: Change<'_>, at: Lsn) -> Result<()> {
         let transaction = self.transaction.as_mut().ok_or(Malformed)?;
         let Transaction { commit, time, xid, changes: row } = *transaction;
         transaction.changes += 1;
@@ -145,7 +146,7 @@ impl Decoder {
         if (commit, row) < self.position {
             return Ok(());
         }
-        let origin = Origin::Postgres { commit, row, xid };
+        let origin = Origin::Postgres { commit, at, row, xid };
         if let Some(target) = self.targets.get_mut(&table) {
             let (operation, old, new) = match change {
                 Change::Insert(new) => (Operation::Insert, None, Some(new)),

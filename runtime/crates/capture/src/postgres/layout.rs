@@ -63,7 +63,7 @@ impl Layouts {
         identity: &Identity,
         types: &Types,
     ) -> Result<Option<Layout>> {
-        let mut table = Table { name: described.name(), columns: Vec::new(), key: Vec::new(), complete: true };
+        let mut table = Table { name: described.name(), complete: true, ..Table::default() };
         let mut codecs = Vec::new();
         for Sent { name, type_oid, modifier } in sent {
             let known = described.column(name);
@@ -75,7 +75,13 @@ impl Layouts {
             let (codec, kind) = types.resolve(type_oid, modifier);
             let nullable = !key.iter().any(|key| key == name) && known.is_none_or(|known| known.nullable);
             codecs.push(Some((table.columns.len(), codec)));
-            table.columns.push(Column { name: name.to_owned(), kind, nullable, in_before_image: identity.has(name) });
+            table.columns.push(Column {
+                name: name.to_owned(),
+                kind,
+                native: types.native(type_oid, modifier),
+                nullable,
+                in_before_image: identity.has(name),
+            });
         }
         table.key = key.iter().filter_map(|name| table.position(name)).collect();
         let Some(admitted) = self.admission.admit(table)? else { return Ok(None) };

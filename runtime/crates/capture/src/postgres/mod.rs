@@ -69,6 +69,10 @@ impl PostgresSource {
         Ok(Self { layouts: Layouts::new(settings.admission.clone()), settings, connector, slot })
     }
 
+    pub fn database(&self) -> &str {
+        &self.connector.url.database
+    }
+
     pub async fn inspect(&self, progress: &Progress, start: &Start, findings: &mut Findings) -> Vec<Arc<Table>> {
         let names = &self.names(start.trial);
         let selector = Selector { source: self, names, progress, resnapshot: &start.resnapshot, running: false };

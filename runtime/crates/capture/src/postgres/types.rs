@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use serde::Deserialize;
-use weir_model::Result;
+use weir_model::{Native, Result};
 
 use super::catalog::list;
 use super::values::Codec;
@@ -72,6 +72,25 @@ impl Types {
                 (Codec::Array(Box::new(codec), delimiter.unwrap_or(b',')), format!("array<{kind}>"))
             }
             found => scalar(found.and_then(|found| found.built_in.as_deref()).unwrap_or("text"), modifier),
+        }
+    }
+
+    /// That of the type, or of its elements.
+    pub fn native(&self, oid: u32, modifier: i32) -> Native {
+        let inner = |&(found, modifier): &(&Type, i32)| {
+            Some((
+                self.0.get(&found.base.or(found.element)?)?,
+                if found.base.is_some() { found.modifier } else { modifier },
+            ))
+        };
+        let innermost =
+            std::iter::successors(self.0.get(&oid).map(|found| (found, modifier)), inner).take(DEEPEST).last();
+        match innermost.and_then(|(found, modifier)| Some((found.built_in.as_deref()?, modifier))) {
+            Some(("jsonb", _)) => Native::Jsonb,
+            Some(("money", _)) => Native::Money,
+            Some(("xml", _)) => Native::Xml,
+            Some(("bit", length @ 1..)) => Native::Bits(length.cast_unsigned()),
+            _ => Native::Plain,
         }
     }
 

@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use weir_bundle::{Pulled, Reference, Shelf};
+use weir_capture::Source;
+use weir_formats::{Home, Output, debezium_topic};
 use weir_model::{Result, Shape, Table};
 use weir_names::{ColumnName, Glob};
 use weir_publish::SizeLimit;
@@ -38,6 +40,9 @@ pub struct Blueprint {
     pub columns_are_listed: bool,
     /// Whether to say nothing about the chain.
     pub is_quiet: bool,
+    pub home: Home,
+    /// Whether records of topics pass byte for byte.
+    pub is_verbatim: bool,
     naming: Naming,
     /// What registry references have resolved to, until that is recorded.
     pulled: Mutex<Vec<(Reference, Pulled)>>,
@@ -67,6 +72,8 @@ impl Blueprint {
             table_names: config.table_names.clone(),
             columns_are_listed: config.source.admission.is_listed(),
             is_quiet: false,
+            home: Source::new(config.source.clone())?.home(),
+            is_verbatim: config.is_verbatim(),
             pulled: Mutex::new(loader.pulled),
             protect: config.protect.clone(),
             policies: config.policies.clone(),
@@ -88,11 +95,16 @@ impl Blueprint {
     }
 
     /// A table as it enters the chain.
-    pub fn shape_of(&self, table: Arc<Table>) -> Shape {
+    pub fn shape_of(&self, table: Arc<Table>, output: &Output) -> Shape {
         match &self.naming {
             Naming::Prefix(prefix) => {
-                let topic = format!("{prefix}{}", table.name).into();
-                Shape::new(table, topic, false)
+                let topic = match &table.topic {
+                    Some(read) => format!("{prefix}{read}"),
+                    None if !output.follows_debezium() => format!("{prefix}{}", table.name),
+                    None if prefix.is_empty() => debezium_topic(&format!("{}.{}", output.server_name, table.name)),
+                    None => debezium_topic(&format!("{prefix}{}", table.name)),
+                };
+                Shape::new(table, topic.into(), false)
             }
             Naming::Shared(topic) => Shape::new(table, topic.as_str().into(), true),
         }

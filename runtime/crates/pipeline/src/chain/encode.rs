@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use weir_formats::Misfit;
 use weir_model::{
     Changes, Encoded, Error, Event, Field, Header, Operation, Payload, RecordSpans, Records, Rows, Shape, Span, json,
 };
@@ -18,23 +19,9 @@ const MAX_CLAIMED: usize = 1000;
 /// The bytes of an event's key, unless it lacks a key column.
 pub fn key_of(shape: &Shape, rows: &Rows, event: &Event) -> Option<Vec<u8>> {
     let mut text = String::new();
-    match write_key(&mut text, shape, rows, event).ok()? {
-        Encoded::Bytes(bytes) => Some(bytes),
-        Encoded::Json(_) | Encoded::Null => Some(text.into_bytes()),
-    }
-}
-
-#[inline]
-fn write_key<'a>(out: &mut String, shape: &'a Shape, rows: &Rows, event: &Event) -> Result<Encoded, &'a Field> {
-    if let Some(own) = event.parts.as_ref().and_then(|parts| parts.key.as_ref()) {
-        return Ok(write_payload(out, own));
-    }
-    match event.operation {
-        Operation::Truncate => Ok(write_payload(out, &Payload::Json(table_key(&shape.table.name)))),
-        _ => {
-            let start = out.len();
-            shape.write_key(out, rows, event).map(|()| Encoded::Json(start..out.len()))
-        }
+    match event.parts.as_ref().and_then(|parts| parts.key.as_ref()) {
+        Some(own) => Some(own.bytes().unwrap_or_default().to_vec()),
+        None => shape.write_key(&mut text, rows, event).ok().map(|()| text.into_bytes()),
     }
 }
 
@@ -63,13 +50,32 @@ pub fn encode(
     failures: &mut Vec<Failure>,
 ) {
     let mut encoder = Encoder { blueprint, chain, records, topics: HashMap::new(), usual_topic: None };
-    for event in &mut changes.events {
+    let Changes { events, rows, .. } = changes;
+    for (index, event) in events.iter().enumerate() {
         let (start, count) = (encoder.records.text.len(), encoder.records.spans.len());
-        if let Err((kind, cause)) = encoder.encode(&mut changes.rows, event) {
+        if let Err((kind, cause)) = encoder.encode(rows, event, other_half(events, index)) {
             encoder.records.text.truncate(start);
             encoder.records.spans.truncate(count);
             failures.push(Failure::new(event.clone(), kind, cause));
         }
+    }
+}
+
+/// For the DELETE and the INSERT that an update was split into, each other.
+#[inline]
+fn other_half(events: &[Event], index: usize) -> Option<&Event> {
+    let (event, wanted) = match events[index].operation {
+        Operation::Delete => (events.get(index + 1)?, Operation::Insert),
+        Operation::Insert => (events.get(index.checked_sub(1)?)?, Operation::Delete),
+        _ => return None,
+    };
+    (event.ordinal == events[index].ordinal && event.operation == wanted).then_some(event)
+}
+
+fn failed(kind: Kind) -> impl FnOnce(Misfit) -> (Kind, String) {
+    |misfit| match misfit {
+        Misfit::Value(cause) => (kind, cause),
+        Misfit::Schema(error) => (Kind::Fatal(error.clone()), error.cause),
     }
 }
 
@@ -84,22 +90,40 @@ struct Encoder<'a> {
 
 impl Encoder<'_> {
     #[inline]
-    fn encode(&mut self, rows: &mut Rows, event: &mut Event) -> Result<(), (Kind, String)> {
-        let start = self.records.text.len();
+    fn encode(&mut self, rows: &mut Rows, event: &Event, other_half: Option<&Event>) -> Result<(), (Kind, String)> {
+        let (start, parts) = (self.records.text.len(), event.parts.as_deref());
+        let is_row_delete = event.operation == Operation::Delete && parts.is_none_or(|parts| parts.body.is_none());
+        if is_row_delete && self.chain.policy.output.drops_deletes() {
+            return Ok(());
+        }
+        let is_plain = self.chain.policy.output.is_plain_json();
+        let check = |chain: &TableChain, rows: &Rows, encoded: Option<&str>| {
+            chain.tripwire.check(chain.output(), rows, event, encoded).map_err(|cause| (Kind::Tripwire, cause))
+        };
+        // Writing may register a schema under a topic's name, which must not hold a protected value.
+        if !is_plain {
+            check(self.chain, rows, None)?;
+        }
         let (key, value) = self.write(rows, event)?;
-        let chain = &*self.chain;
-        chain
-            .tripwire
-            .check(chain.output(), rows, event, &self.records.text[start..])
-            .map_err(|cause| (Kind::Tripwire, cause))?;
+        if is_plain {
+            check(self.chain, rows, Some(&self.records.text[start..]))?;
+        }
         let topic = self.topic(event).map_err(|error| (Kind::Fatal(error.clone()), error.cause))?;
-        let parts = event.parts.as_deref();
+        let chain = &*self.chain;
+        let mut headers = parts.map(|parts| parts.headers.clone()).unwrap_or_default();
+        chain.writer.add_headers(&mut headers, event);
+        if let Some(other) = other_half.filter(|_| chain.policy.output.follows_debezium()) {
+            let name = if event.operation == Operation::Delete { "__debezium.newkey" } else { "__debezium.oldkey" };
+            let key = chain.writer.key_text(chain.output(), rows, other).map_err(failed(Kind::Key))?;
+            headers.insert(0, Header { name: name.into(), value: Some(key.into()) });
+        }
         let mut spans = RecordSpans {
             ordinal: event.ordinal,
             table: self.records.tables.len() - 1,
             operation: event.operation,
             partition: parts.and_then(|parts| parts.partition),
-            headers: parts.map(|parts| parts.headers.clone()).unwrap_or_default(),
+            content_type: (!self.blueprint.is_verbatim).then(|| chain.writer.content_type(&value)),
+            headers,
             topic,
             key,
             value,
@@ -107,25 +131,19 @@ impl Encoder<'_> {
         if !self.blueprint.size_limit.admits(self.records.view(&spans).size()) {
             self.shrink(rows, event, &mut spans, start)?;
         }
+        let tombstone = (is_row_delete && self.chain.policy.output.adds_tombstones())
+            .then(|| RecordSpans { value: Encoded::Null, ..spans.clone() });
         self.records.spans.push(spans);
+        self.records.spans.extend(tombstone);
         Ok(())
     }
 
     #[inline]
     fn write(&mut self, rows: &Rows, event: &Event) -> Result<(Encoded, Encoded), (Kind, String)> {
-        let TableChain { links, input, envelope, .. } = &mut *self.chain;
+        let TableChain { links, input, writer, .. } = &mut *self.chain;
         let (shape, out) = (links.last().map_or(&*input, |link| &link.bound.output), &mut self.records.text);
-        let key = write_key(out, shape, rows, event)
-            .map_err(|field| (Kind::Key, format!("it lacks key column {}", field.name())))?;
-        let value = match event.parts.as_ref().and_then(|parts| parts.body.as_ref()) {
-            Some(body) => write_payload(out, body),
-            None => {
-                let start = out.len();
-                envelope.write(out, &shape.fields, rows, event);
-                Encoded::Json(start..out.len())
-            }
-        };
-        Ok((key, value))
+        let key = writer.key(out, shape, rows, event).map_err(failed(Kind::Key))?;
+        Ok((key, writer.value(out, shape, rows, event).map_err(failed(Kind::Format))?))
     }
 
     #[inline]

@@ -3,6 +3,8 @@
 //! What is said about one names its table, position, column and cause. It shows the row's key only
 //! where none of that is hidden or protected, and no other value at all.
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use serde_json::json;
 use weir_formats::Envelope;
 use weir_model::{Changes, Error, Event, Header, Operation, Origin, Payload, RecordSpans, Records, Rows, Shape, time};
@@ -19,6 +21,8 @@ pub enum Kind {
     Step(String),
     Tripwire,
     Key,
+    /// A topic's record cannot be read, or a value does not fit its encoding.
+    Format,
     Oversize,
     KeyChange,
     Truncate,
@@ -33,6 +37,7 @@ impl Kind {
             Self::Step(_) => "transform",
             Self::Tripwire => "protect",
             Self::Key => "key",
+            Self::Format => "format",
             Self::Oversize => "oversize",
             Self::KeyChange => "key-change",
             Self::Truncate => "truncate",
@@ -42,7 +47,7 @@ impl Kind {
 
     pub fn action(&self, policy: &Policy) -> OnFailure {
         match self {
-            Self::Step(_) | Self::Tripwire | Self::Key => policy.on_failure,
+            Self::Step(_) | Self::Tripwire | Self::Key | Self::Format => policy.on_failure,
             Self::Oversize if policy.on_oversize == OnOversize::DeadLetter => OnFailure::DeadLetter,
             Self::Oversize | Self::KeyChange | Self::Truncate | Self::Fatal(_) => OnFailure::Stop,
         }
@@ -53,6 +58,7 @@ impl Kind {
             Self::Step(_) | Self::Key | Self::Fatal(_) => {
                 "mend the step, or set on_failure in [errors] to \"skip\" or \"dead-letter\""
             }
+            Self::Format => "mend the cause, or set on_failure in [errors] to \"skip\" or \"dead-letter\"",
             Self::Tripwire => "hide it there too (`redact` finds it in free text), or set on_failure in [errors]",
             Self::Oversize => {
                 "drop or truncate the large column with a step, or set on_oversize in [errors] to \"omit-columns\" or \"dead-letter\""
@@ -83,6 +89,7 @@ impl Failure {
         let shape = Shape { table_in_key: false, ..chain.input.clone() };
         let may_show = !chain.summary.private_key
             && self.event.operation != Operation::Truncate
+            && !shape.key.is_empty()
             && shape.write_key(&mut key, rows, &self.event).is_ok()
             && key.len() <= MAX_SHOWN_KEY_BYTES
             && !chain.tripwire.is_tripped_by(rows, &self.event, &key);
@@ -153,7 +160,10 @@ impl Failure {
         let original = entered.and_then(|entered| {
             let event = entered.events.iter().find(|event| event.ordinal == self.event.ordinal)?;
             let mut text = ",\"original\":".to_owned();
-            Envelope::new(table).write(&mut text, &chain.input.fields, &entered.rows, event);
+            match event.parts.as_ref().and_then(|parts| parts.body.as_ref()?.bytes()) {
+                Some(bytes) => text += &json!({"base64": STANDARD.encode(bytes)}).to_string(),
+                None => Envelope::new(table).write(&mut text, &chain.input.fields, &entered.rows, event),
+            }
             Some(text)
         });
 
@@ -173,6 +183,7 @@ impl Failure {
                 partition: (self.event.operation == Operation::Truncate).then_some(0),
                 key: write_payload(&mut records.text, &Payload::Json(key.clone())),
                 value: write_payload(&mut records.text, &Payload::Json(format!("{value}{ending}}}"))),
+                content_type: Some("application/json"),
                 headers: headers.clone(),
             };
             if blueprint.size_limit.admits(records.view(&spans).size()) {

@@ -1,5 +1,6 @@
 //! The chain of steps: from a batch of events to its records.
 
+mod announce;
 mod blueprint;
 mod encode;
 mod failure;
@@ -15,6 +16,7 @@ use std::sync::atomic::AtomicBool;
 use weir_model::{Changes, Error, Event, Operation, Records, Result, Table};
 use weir_sandbox::Step;
 
+pub use self::announce::{Announced, Announcement};
 pub use self::blueprint::Blueprint;
 use self::failure::{Failure, Kind};
 pub use self::load::standard_transforms;
@@ -34,6 +36,7 @@ pub struct Output {
     pub records: Records,
     /// For each table, what the chain did to it and its first event.
     pub tables: Vec<(Arc<Summary>, Event)>,
+    pub announcements: Vec<(Arc<Announcement>, Event)>,
     /// What to say about the events that a policy dropped, by ordinal.
     pub dropped: Vec<(u32, String)>,
     /// The first event that stops the pipeline. No record is from it or from a later one.
@@ -83,7 +86,7 @@ impl Chain {
     /// Fills `output`, whose memory is used again.
     pub fn process(&mut self, batch: Vec<Changes>, cancel: &AtomicBool, output: &mut Output) {
         output.records.clear();
-        (output.tables, output.dropped, output.stop) = (Vec::new(), Vec::new(), None);
+        (output.tables, output.announcements, output.dropped, output.stop) = (Vec::new(), Vec::new(), Vec::new(), None);
         for mut changes in batch {
             if let Some((stop, _)) = &output.stop {
                 changes.events.retain(|event| event.ordinal < stop.ordinal);
@@ -94,11 +97,13 @@ impl Chain {
                 if has_whole_row
                     && !self.blueprint.is_quiet
                     && !chain.input.complete
+                    && !chain.input.fields.is_empty()
                     && !std::mem::replace(&mut chain.looked_at, true)
                 {
                     self.blueprint.unmatched.note(&self.blueprint, &chain);
                 }
                 self.process_table(&mut chain, &mut changes, cancel, output)?;
+                output.announcements.extend(chain.announcement.clone().map(|news| (news, first.clone())));
                 output.tables.push((self.keep(chain).summary.clone(), first.clone()));
                 Ok(())
             });
@@ -134,6 +139,9 @@ impl Chain {
                     ));
                 }
             }
+        }
+        if changes.table.topic.is_some() {
+            take_unreadable(chain.needs_rows(blueprint), changes, &mut failures);
         }
         chain.tripwire.arm(changes);
         let moves = moves::expand(chain, changes);
@@ -206,4 +214,16 @@ impl Chain {
         }
         versions.push_mut(chain)
     }
+}
+
+/// Records of a topic that are no rows, where they must be.
+fn take_unreadable(needs_rows: bool, changes: &mut Changes, failures: &mut Vec<Failure>) {
+    changes.events.retain(|event| {
+        let Some(parts) = &event.parts else { return true };
+        let is_opaque = needs_rows && parts.body.as_ref().is_some_and(|body| body.bytes().is_some());
+        let opaque =
+            || is_opaque.then(|| "its value is no row, so the columns that steps name cannot be found in it".into());
+        let cause = parts.fault.clone().or_else(opaque);
+        cause.map(|cause| failures.push(Failure::new(event.clone(), Kind::Format, cause))).is_none()
+    });
 }

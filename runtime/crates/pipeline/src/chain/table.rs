@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
-use weir_formats::Envelope;
+use weir_formats::Writer;
 use weir_model::{Batch, Changes, Error, Operation, Origin, Result, Shape, Table};
 use weir_names::ColumnName;
 use weir_sandbox::{Allow, Bound, Grant, Run, Step};
 
+use super::announce::Announcement;
 use super::blueprint::{Blueprint, LoadedStep};
 use super::encode::key_of;
 use super::failure::{Failure, Kind};
@@ -43,7 +44,8 @@ pub struct TableChain {
     /// Source columns whose change can move a row into or out of a filter.
     pub filtering: Vec<usize>,
     pub tripwire: Tripwire,
-    pub envelope: Envelope,
+    pub writer: Writer,
+    pub announcement: Option<Arc<Announcement>>,
     /// Topics that this table has claimed, each with whether its keys there are plain.
     pub claimed: HashSet<(Arc<str>, bool)>,
     /// Whether its unmatched names have been noted.
@@ -52,12 +54,15 @@ pub struct TableChain {
 
 impl TableChain {
     pub fn bind(blueprint: &Blueprint, steps: &mut [Step], table: Arc<Table>) -> Result<Self> {
+        let policy = blueprint.policies.of(&table.name)?;
+        let input = blueprint.shape_of(table.clone(), &policy.output);
         let mut chain = Self {
-            policy: blueprint.policies.of(&table.name)?,
             summary: Arc::new(Lineage::new(table.clone()).summary(&[], None)?),
             tripwire: Tripwire::new(&table, &blueprint.protect),
-            envelope: Envelope::new(&table.name),
-            input: blueprint.shape_of(table),
+            writer: Writer::new(Arc::default(), &blueprint.home, &input, [false; 2])?,
+            announcement: None,
+            policy,
+            input,
             links: Vec::new(),
             placing: Vec::new(),
             filtering: Vec::new(),
@@ -65,7 +70,11 @@ impl TableChain {
             looked_at: false,
         };
         match chain.bind_from(blueprint, steps, 0) {
-            Ok(()) => Ok(chain),
+            Ok(()) => {
+                let topic = chain.policy.output.schema_change_topic.as_ref().filter(|_| table.complete);
+                chain.announcement = topic.map(|topic| Announcement::new(topic, chain.output()).into());
+                Ok(chain)
+            }
             Err(error) => {
                 chain.release(steps);
                 Err(error)
@@ -88,7 +97,11 @@ impl TableChain {
 
     /// Whether every event's key is made from columns, without `__table`.
     pub fn has_plain_keys(&self) -> bool {
-        !self.output().table_in_key && self.links.iter().all(|link| !link.bound.effect.sets.contains(&Allow::Key))
+        !self.output().table_in_key && !self.sets(Allow::Key) && self.input.table.topic.is_none()
+    }
+
+    fn sets(&self, part: Allow) -> bool {
+        self.links.iter().any(|link| link.bound.effect.sets.contains(&part))
     }
 
     /// The topic that all events go to, if some must and it is known beforehand.
@@ -132,8 +145,15 @@ impl TableChain {
             };
             lineage.follow(&stage, &link.bound.output)?;
         }
-        let key = self.key_digest(blueprint, steps)?;
+        let signature = self.policy.output.key_signature();
+        let key = self.key_digest(blueprint, steps)?.map(|digest| digest + &signature);
         self.summary = Arc::new(lineage.summary(&blueprint.protect, key)?);
+        let (table, sets) = (&self.input.table, [Allow::Key, Allow::Body].map(|part| self.sets(part)));
+        let writer = Writer::new(self.policy.output.clone(), &blueprint.home, self.output(), sets);
+        self.writer = writer.map_err(|error| error.within(format_args!("table {}", table.name)))?;
+        if table.topic.is_some() && first == 0 {
+            self.tripwire.watch_inherited(table, &self.summary.hidden);
+        }
         (self.placing, self.filtering) = (Vec::from_iter(lineage.placing), Vec::from_iter(lineage.filtering));
         if let Some(topic) = self.certain_topic() {
             blueprint.claims.claim(topic, &self.input.table.name, self.has_plain_keys())?;
@@ -150,8 +170,11 @@ impl TableChain {
             !step.settings.grant.covers(table, column) && names.iter().any(|name| name.matches(table, column))
         };
         self.shape_before(last).fields.iter().map(|field| field.name()).find(is_out_of_reach).map_or(Ok(()), |column| {
-            Err(Error::usage(format!("step {} names column `{column}` of {table}, which it is not granted", step.settings.name))
-                .remedy("add it to `grant`, within what a bundle's manifest asks for; or limit the step with `when`"))
+            Err(Error::usage(format!(
+                "step {} names column `{column}` of {table}, which it is not granted",
+                step.settings.name
+            ))
+            .remedy("add it to `grant`, within what a bundle's manifest asks for; or limit the step with `when`"))
         })
     }
 
@@ -188,6 +211,16 @@ impl TableChain {
         let key = probe.events.first().and_then(|event| key_of(self.output(), &probe.rows, event));
         let names = || self.output().key.iter().map(|field| field.name()).collect::<Vec<_>>().join(",");
         Ok(Some(guard::digest(&key.unwrap_or_else(|| (names() + &settings).into_bytes()))))
+    }
+
+    /// Whether a record of a topic must be a row, since some column is to be hidden in it.
+    pub fn needs_rows(&self, blueprint: &Blueprint) -> bool {
+        let names_columns = |link: &Link| link.is_privacy_step() || !link.bound.effect.unmatched.is_empty();
+        let tests_columns =
+            |step: &LoadedStep| step.config.when.iter().any(|when| when.column_names().into_iter().next().is_some());
+        !blueprint.protect.is_empty()
+            || self.links.iter().any(names_columns)
+            || blueprint.steps.iter().any(tests_columns)
     }
 
     /// Runs the steps. Events that fail are taken out and added to `failures`.

@@ -63,9 +63,7 @@ impl Ledger {
             && let Some((mut earlier, _)) = self.open.remove(before)
         {
             let later = &mut self.open[before].0;
-            if later.marks.iter().any(|mark| matches!(mark, Mark::Position(_))) {
-                earlier.marks.retain(|mark| !matches!(mark, Mark::Position(_)));
-            }
+            earlier.marks.retain(|mark| !later.marks.iter().any(|newer| newer.replaces(mark)));
             earlier.marks.append(&mut later.marks);
             later.marks = earlier.marks;
             later.records += earlier.records;

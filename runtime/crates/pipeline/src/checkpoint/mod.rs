@@ -9,12 +9,14 @@ mod file;
 mod ledger;
 #[cfg(test)]
 mod simulation;
+mod trail;
 
 use serde::{Deserialize, Serialize};
 use weir_model::{Progress, Result};
 
 pub use self::file::CheckpointFile;
 pub use self::ledger::{Entry, Ledger};
+pub use self::trail::Trail;
 use crate::guard::Memory;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

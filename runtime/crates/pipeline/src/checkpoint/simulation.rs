@@ -31,7 +31,8 @@ fn make_log(random: &mut Rng) -> Vec<Change> {
         for row in 0..rows {
             let (lsn, skip) = if row + 1 == rows { (Lsn(end), 0) } else { (commit, row + 1) };
             let records = random.choice([0, 0, 1, 1, 1, 3]).unwrap();
-            let (origin, after) = (Origin::Postgres { commit, row, xid: 0 }, Position::Postgres { lsn, skip });
+            let (origin, after) =
+                (Origin::Postgres { commit, at: commit, row, xid: 0 }, Position::Postgres { lsn, skip });
             log.push(Change { origin, after, records, safe: vec![false; records] });
         }
     }
@@ -62,7 +63,8 @@ fn run(log: &mut [Change], mut saved: Progress, random: &mut Rng) -> Progress {
                 stopped = random.usize(..25) == 0;
                 if stopped {
                     end = random.usize(next..end);
-                    position = log[end].origin.before().unwrap();
+                    let Some(Mark::Position(before)) = log[end].origin.before() else { unreachable!() };
+                    position = before;
                 }
                 let records: Vec<_> = (next..end)
                     .flat_map(|index| (0..log[index].records).map(move |part| (batches, index, part)))

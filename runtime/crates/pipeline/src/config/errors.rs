@@ -1,10 +1,14 @@
 //! `[errors]`: what becomes of an event that cannot go out as it is.
 
-use weir_model::Result;
+use std::sync::Arc;
+
+use weir_formats::{Format, Output};
+use weir_model::{Error, Result};
 use weir_names::Glob;
 
 use super::kafka::topic_name;
 use super::node::Node;
+use super::output;
 
 const KEYS: &[&str] =
     &["on_failure", "on_oversize", "on_key_change", "on_truncate", "dead_letter_topic", "dead_letter_payload"];
@@ -50,6 +54,7 @@ pub struct Policy {
     pub dead_letter_topic: Option<String>,
     /// Whether dead letters carry the event as it entered, before any mask.
     pub dead_letter_payload: bool,
+    pub output: Arc<Output>,
 }
 
 impl Policy {
@@ -85,17 +90,28 @@ impl Policy {
     }
 }
 
-/// The pipeline's policy, and what `[[table]]` entries lay over it.
+/// The pipeline's `[errors]` and `[output]`, and what `[[table]]` entries lay over them.
 #[derive(Clone, Debug, Default)]
 pub struct Policies {
-    pub(super) all: Policy,
-    pub(super) by_table: Vec<(Vec<Glob>, Node)>,
+    pub(super) output: Output,
+    pub(super) outputs: Vec<(Vec<Glob>, Node)>,
+    /// The pipeline's own comes first.
+    pub(super) errors: Vec<(Vec<Glob>, Node)>,
 }
 
 impl Policies {
     /// Every matching entry applies, in the file's order.
     pub fn of(&self, table: &str) -> Result<Policy> {
-        let mut own = self.by_table.iter().filter(|(globs, _)| globs.iter().any(|glob| glob.matches(table)));
-        own.try_fold(self.all.clone(), |policy, (_, node)| policy.with(node))
+        let is_own = |(globs, _): &&(Vec<Glob>, Node)| globs.iter().any(|glob| glob.matches(table));
+        let output =
+            self.outputs.iter().filter(is_own).try_fold(self.output.clone(), |all, (_, own)| output::with(all, own))?;
+        let on_key_change = if output.follows_debezium() { OnKeyChange::Split } else { OnKeyChange::Stop };
+        let usual = Policy { on_key_change, output: output.into(), ..Policy::default() };
+        let policy = self.errors.iter().filter(is_own).try_fold(usual, |policy, (_, node)| policy.with(node))?;
+        if policy.on_truncate == OnTruncate::Emit && policy.output.format == Format::Row {
+            return Err(Error::usage(format!("table {table} has the format \"row\", which cannot show a TRUNCATE"))
+                .remedy("set on_truncate to \"stop\" or \"skip\""));
+        }
+        Ok(policy)
     }
 }

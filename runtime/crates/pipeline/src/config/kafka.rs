@@ -1,5 +1,7 @@
 //! `[kafka]`.
 
+use std::time::Duration;
+
 use weir_kafka::{ClientCertificate, Connection, Mechanism, ProducerSettings, Sasl, Throughput, Tls};
 use weir_model::{Result, Secret, topic};
 use weir_publish::SizeLimit;
@@ -24,9 +26,12 @@ pub const KEYS: &[&str] = &[
     "producers",
     "window",
     "client",
+    "acks",
+    "checkpoint_delay",
 ];
 /// These mean something for standard output too.
 pub const RECORD_KEYS: &[&str] = KEYS.split_at(3).0;
+const CHECKPOINT_DELAY: Duration = Duration::from_secs(10);
 const MAX_PRODUCERS: usize = 32;
 
 /// The topic that a table's events start out with.
@@ -75,6 +80,19 @@ pub fn topic_name(node: &Node) -> Result<String> {
 
 fn producer(section: Section<'_>, pipeline: &str, limit: SizeLimit) -> Result<ProducerSettings> {
     let bootstrap = section.require("bootstrap").map_err(|error| error.remedy("set it, or give --kafka HOST:PORT"))?;
+    let connection = connection(section, bootstrap.each(address)?, pipeline)?;
+    let codecs = ["none", "gzip", "snappy", "lz4", "zstd"].map(|codec| (codec, codec));
+    let mut settings = ProducerSettings::new(connection, section.read("compression", |node| node.choice(&codecs))?);
+    settings.weaker = weaker(section)?;
+    settings.throughput = throughput(section, limit)?;
+    for entry in section.read("client", Node::dotted_entries)?.unwrap_or_default() {
+        settings.pass_through(&entry.key, Secret::new(entry.text()?)).map_err(|error| error.within(&entry.place))?;
+    }
+    Ok(settings)
+}
+
+/// Reads the keys for security, which a source of topics has too.
+pub fn connection(section: Section<'_>, bootstrap: Vec<String>, pipeline: &str) -> Result<Connection> {
     let protocols = [
         ("plaintext", (false, false)),
         ("ssl", (false, true)),
@@ -94,21 +112,34 @@ fn producer(section: Section<'_>, pipeline: &str, limit: SizeLimit) -> Result<Pr
         }
     }
     let connection = Connection {
-        bootstrap: bootstrap.each(address)?,
+        bootstrap,
         client_id: format!("weir-{pipeline}"),
         sasl: uses_sasl.then(|| sasl(section)).transpose()?,
         tls: uses_tls.then(|| tls(section)).transpose()?,
     };
     if connection.bootstrap.is_empty() {
-        return Err(bootstrap.error("names no broker"));
+        return Err(section.node.error("names no broker"));
     }
-    let codecs = ["none", "gzip", "snappy", "lz4", "zstd"].map(|codec| (codec, codec));
-    let mut settings = ProducerSettings::new(connection, section.read("compression", |node| node.choice(&codecs))?);
-    settings.throughput = throughput(section, limit)?;
-    for entry in section.read("client", Node::dotted_entries)?.unwrap_or_default() {
-        settings.pass_through(&entry.key, Secret::new(entry.text()?)).map_err(|error| error.within(&entry.place))?;
+    Ok(connection)
+}
+
+/// Only an explicit `acks = 1` weakens delivery.
+fn weaker(section: Section<'_>) -> Result<Option<Duration>> {
+    let is_weaker = section.read("acks", |node| match node.text()?.to_ascii_lowercase().as_str() {
+        "all" | "-1" => Ok(false),
+        "1" => Ok(true),
+        "0" => Err(node.error("cannot be 0, since nothing would ever show that a change has arrived")),
+        _ => Err(node.error("must be \"all\" or 1")),
+    })?;
+    match (is_weaker, section.get("checkpoint_delay")) {
+        (Some(true), delay) => Ok(Some(delay.map_or(Ok(CHECKPOINT_DELAY), |node| {
+            Some(node.duration()?)
+                .filter(|delay| delay.as_secs() <= 3600)
+                .ok_or_else(|| node.error("must be at most 1h"))
+        })?)),
+        (_, Some(idle)) => Err(idle.error("has no effect without acks = 1")),
+        (_, None) => Ok(None),
     }
-    Ok(settings)
 }
 
 fn throughput(section: Section<'_>, limit: SizeLimit) -> Result<Throughput> {
@@ -122,7 +153,7 @@ fn throughput(section: Section<'_>, limit: SizeLimit) -> Result<Throughput> {
     Ok(throughput)
 }
 
-fn address(node: &Node) -> Result<String> {
+pub fn address(node: &Node) -> Result<String> {
     let text = node.text()?;
     let is_host = |host: &str| !host.is_empty() && !host.contains(['/', '@', ' ']);
     match text.rsplit_once(':') {
@@ -131,7 +162,7 @@ fn address(node: &Node) -> Result<String> {
     }
 }
 
-fn secret(node: &Node) -> Result<Secret> {
+pub fn secret(node: &Node) -> Result<Secret> {
     node.text().map(Secret::new)
 }
 
@@ -146,10 +177,6 @@ fn sasl(section: Section<'_>) -> Result<Sasl> {
 }
 
 fn tls(section: Section<'_>) -> Result<Tls> {
-    let pem = |node: &Node| match node.text()? {
-        text if text.contains("-----BEGIN ") => Ok(text),
-        _ => Err(node.error("must be PEM text").remedy("to read it from a file, write ${file:PATH}")),
-    };
     let client = || -> Result<_> {
         Ok(ClientCertificate {
             certificate_pem: pem(section.require("ssl_certificate_pem")?)?,
@@ -165,4 +192,11 @@ fn tls(section: Section<'_>) -> Result<Tls> {
         check_host_name: section.read("ssl_endpoint_identification", identification)?.unwrap_or(true),
         client: has_client.then(client).transpose()?,
     })
+}
+
+pub fn pem(node: &Node) -> Result<String> {
+    match node.text()? {
+        text if text.contains("-----BEGIN ") => Ok(text),
+        _ => Err(node.error("must be PEM text").remedy("to read it from a file, write ${file:PATH}")),
+    }
 }

@@ -4,9 +4,12 @@ pub mod document;
 mod errors;
 mod kafka;
 pub mod node;
+mod output;
+mod reading;
 mod secrets;
 mod source;
 mod step;
+mod topics;
 mod trust;
 mod when;
 
@@ -16,14 +19,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use weir_bundle::{Artifact, Shelf, signature_path};
-use weir_capture::SourceSettings;
+use weir_capture::{RecordFormat, SourceSettings};
 use weir_model::Result;
 use weir_names::{ColumnName, Glob};
 
 pub use self::document::Flags;
 pub(crate) use self::errors::{OnFailure, OnKeyChange, OnOversize, OnTruncate, Policies, Policy};
 pub(crate) use self::kafka::{Naming, TargetConfig};
-use self::node::{Node, Place, Section};
+use self::node::{Node, Place, Section, Value};
+pub use self::reading::Reading;
 pub use self::secrets::Secrets;
 pub(crate) use self::step::{Code, StepConfig};
 pub use self::step::{read_allow, read_grant, read_limits};
@@ -102,6 +106,13 @@ impl Config {
             // As flags, these need no broker.
             kafka.place = Place::Flag("[kafka]".into(), PathBuf::new().into());
         }
+        let offline = |node: &mut Node| {
+            node.entry_mut("output").into_iter().for_each(|output| output.retain(output::OFFLINE_KEYS))
+        };
+        offline(&mut root);
+        if let Some(Node { value: Value::List(tables), .. }) = root.entry_mut("table") {
+            tables.iter_mut().for_each(offline);
+        }
         secrets.map(|secrets| secrets.resolve(&mut root)).transpose()?;
         Self::read(&root, given.map(|(name, artifact)| Code::Given(name, artifact)).as_ref())
     }
@@ -123,6 +134,9 @@ impl Config {
             keys.chain([("name", self.name == running.name), ("state_dir", folder(self) == folder(running))]);
         let changed = keys.find(|(_, is_same)| !is_same).map(|(key, _)| format!("`{key}`"));
         changed
+            .or_else(|| {
+                (self.is_verbatim() != running.is_verbatim()).then(|| "whether records pass byte for byte".into())
+            })
             .or_else(|| (by_table(self) != by_table(running)).then(|| "a table's snapshot_mode or on_truncate".into()))
     }
 
@@ -149,7 +163,8 @@ impl Config {
         if steps.len() > MAX_STEPS {
             return Err(top.require("transform")?.error(format_args!("has more than {MAX_STEPS} steps")));
         }
-        top.read("output", output)?;
+        let prefix = if let Naming::Prefix(prefix) = &target.naming { prefix.trim_end_matches('.') } else { "" };
+        let output = output::read(top.get("output"), if prefix.is_empty() { name.clone() } else { prefix.into() })?;
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let mut config = Self {
             source: source::read(top.get("source"), &name)?,
@@ -158,7 +173,7 @@ impl Config {
             state_dir: state_dir.unwrap_or_else(|| root.place.path(".weir")),
             workers: top.read("workers", |node| node.count(1..=256))?.unwrap_or(cores.min(4)),
             protect: top.list("protect", step::column_name)?,
-            policies: Policies::default(),
+            policies: Policies { output, ..Policies::default() },
             table_names: Vec::new(),
             trust: top.read("trust", trust::read)?,
             fixed: Default::default(),
@@ -166,11 +181,13 @@ impl Config {
             steps,
             target,
         };
-        top.update("errors", &mut config.policies.all, |node| Policy::default().with(node))?;
-        config.source.emits_truncate.push((Glob::new("*"), config.policies.all.on_truncate == OnTruncate::Emit));
+        let usual = top.read("errors", |node| Policy::default().with(node))?.unwrap_or_default();
+        config.policies.errors.extend(top.get("errors").map(|node| (vec![Glob::new("*")], node.clone())));
+        config.source.emits_truncate.push((Glob::new("*"), usual.on_truncate == OnTruncate::Emit));
         for table in top.get("table").map(Node::items).unwrap_or_default() {
-            config.read_table(table.section(&["match", "errors", "output", "snapshot_mode"])?)?;
+            config.read_table(table.section(&["match", "errors", "output", "snapshot_mode"])?, &usual)?;
         }
+        config.settle_verbatim(top);
         for step in &config.steps {
             let globs = step.when.iter().flat_map(|when| when.table_names());
             config
@@ -180,20 +197,38 @@ impl Config {
         Ok(config)
     }
 
-    fn read_table(&mut self, section: Section<'_>) -> Result<()> {
+    /// Records of topics pass byte for byte, unless something asks for them to be read as rows.
+    fn settle_verbatim(&mut self, top: Section<'_>) {
+        let (SourceSettings { topics, tables, key, admission, .. }, policies) = (&mut self.source, &self.policies);
+        let is_shaped = top.get("output").is_some() || !policies.outputs.is_empty() || !self.steps.is_empty();
+        let is_picked = !tables.is_empty() || !key.is_empty() || admission.is_listed() || !self.protect.is_empty();
+        let is_open = |format| matches!(format, RecordFormat::Auto | RecordFormat::Bytes);
+        if let Some(topics) = topics.as_mut().filter(|topics| is_open(topics.format) && !is_shaped && !is_picked) {
+            (topics.format, topics.verbatim) = (RecordFormat::Bytes, true);
+        }
+    }
+
+    pub(crate) fn is_verbatim(&self) -> bool {
+        self.source.topics.as_ref().is_some_and(|topics| topics.verbatim)
+    }
+
+    fn read_table(&mut self, section: Section<'_>, usual: &Policy) -> Result<()> {
         let matches = section.require("match")?;
         let globs = matches.each(source::glob)?;
         self.table_names.extend(globs.iter().map(|glob| (matches.place.to_string(), glob.clone())));
-        section.read("output", output)?;
+        if let Some(own) = section.get("output") {
+            output::with(self.policies.output.clone(), own)?;
+            self.policies.outputs.push((globs.clone(), own.clone()));
+        }
         if let Some(mode) = section.read("snapshot_mode", source::snapshot_mode)? {
             self.source.snapshot_modes.extend(globs.iter().map(|glob| (glob.clone(), mode)));
         }
         if let Some(errors) = section.get("errors") {
-            let emits = self.policies.all.with(errors)?.on_truncate == OnTruncate::Emit;
+            let emits = usual.with(errors)?.on_truncate == OnTruncate::Emit;
             if errors.entries()?.iter().any(|entry| node::same_name(&entry.key, "on_truncate")) {
                 self.source.emits_truncate.extend(globs.iter().map(|glob| (glob.clone(), emits)));
             }
-            self.policies.by_table.push((globs, errors.clone()));
+            self.policies.errors.push((globs, errors.clone()));
         }
         Ok(())
     }
@@ -209,10 +244,6 @@ fn name(node: &Node) -> Result<String> {
         );
     }
     Ok(name)
-}
-
-fn output(node: &Node) -> Result<()> {
-    node.section(&["format"])?.read("format", |node| node.choice(&[("weir", ())])).map(drop)
 }
 
 fn metrics(node: Option<&Node>) -> Result<MetricsConfig> {

@@ -4,7 +4,8 @@ use weir_capture::{Admission, OnUnlisted, SnapshotMode, SourceSettings};
 use weir_model::{Result, Secret};
 use weir_names::Glob;
 
-use super::node::Node;
+use super::node::{Node, same_name};
+use super::topics;
 
 const KEYS: &[&str] = &[
     "url",
@@ -23,12 +24,42 @@ const KEYS: &[&str] = &[
     "stall_timeout",
 ];
 
+const TOPIC_KEYS: &[&str] = &[
+    "url",
+    "tables",
+    "key",
+    "columns",
+    "on_unlisted",
+    "topics",
+    "topic_pattern",
+    "group_id",
+    "starting_offset",
+    "ending_offset",
+    "timeout",
+    "retries",
+    "format",
+    "registry",
+    "client",
+    "security_protocol",
+    "sasl_mechanism",
+    "sasl_username",
+    "sasl_password",
+    "ssl_ca_pem",
+    "ssl_endpoint_identification",
+    "ssl_certificate_pem",
+    "ssl_key_pem",
+    "ssl_key_password",
+];
+
 pub fn read(node: Option<&Node>, pipeline: &str) -> Result<SourceSettings> {
     let mut settings = SourceSettings::new(pipeline, "-");
     let Some(node) = node else {
         return Ok(settings);
     };
-    let section = node.section(KEYS)?;
+    let url = node.entries()?.iter().find(|entry| same_name(&entry.key, "url"));
+    let brokers = url.filter(|url| url.text().is_ok_and(|url| topics::is_meant_by(url.trim())));
+    let section = node.section(if brokers.is_some() { TOPIC_KEYS } else { KEYS })?;
+    settings.topics = brokers.map(|url| topics::read(section, url, pipeline)).transpose()?;
     if let Some(url) = section.get("url") {
         (settings.url, settings.base) = (Secret::new(url.text()?.trim()), url.place.path(""));
     }

@@ -1,15 +1,21 @@
 //! Keeps topics and keys from running into one another.
 
 use std::collections::HashMap;
+use std::sync::OnceLock;
 
 use parking_lot::Mutex;
+use weir_kafka::Selection;
 use weir_model::{Error, Result, topic};
 
 /// Steps can make up any number of topics. Past this many, the oldest claims go unchecked.
 const MAX_CLAIMS: usize = 100_000;
 
 #[derive(Default)]
-pub struct TopicClaims(Mutex<HashMap<String, Claim>>);
+pub struct TopicClaims {
+    claims: Mutex<HashMap<String, Claim>>,
+    /// The topics that the pipeline reads, where those are in the cluster that it writes to.
+    pub read: OnceLock<Selection>,
+}
 
 struct Claim {
     topic: String,
@@ -24,7 +30,11 @@ impl TopicClaims {
             return Err(Error::usage(format!("table {table} would go to topic `{name}`, whose name {fault}"))
                 .remedy("change topic_prefix, or add a `route` step that gives it a legal name"));
         }
-        let mut claims = self.0.lock();
+        if self.read.get().is_some_and(|read| read.has(name)) {
+            return Err(Error::usage(format!("the pipeline would read its own output, in topic {name}"))
+                .remedy("set topic_prefix or add a `route` step, so that the output is outside the source's topics"));
+        }
+        let mut claims = self.claims.lock();
         if claims.len() >= MAX_CLAIMS {
             claims.clear();
         }

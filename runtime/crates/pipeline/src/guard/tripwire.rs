@@ -3,10 +3,13 @@
 //! It looks for the source text as it is, so it catches mistakes. Only a grant stops a guest that
 //! encodes what it leaks.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use memchr::memmem;
-use weir_model::{Changes, Event, Field, Payload, Rows, Shape, Span, Table, json};
+use weir_model::{Changes, Event, Field, Parts, Payload, Rows, Shape, Span, Table, json};
 use weir_names::{ColumnName, Glob};
 
+use super::memory::Cover;
 use crate::inside;
 
 /// Shorter text turns up in other values by chance.
@@ -17,6 +20,8 @@ const LEAST_DIGEST_CHARS: usize = 32;
 pub struct Tripwire {
     /// Source slots, each with a path into its value.
     protected: Vec<(usize, Vec<Glob>)>,
+    /// How many of those come from `protect`. The rest are looked for only outside the row.
+    named: usize,
     /// The batch's source values: the event's ordinal, an index into `protected`, and the text.
     values: Vec<(u32, usize, Span)>,
 }
@@ -28,7 +33,15 @@ impl Tripwire {
             let names = protect.iter().filter(|name| name.matches(&table.name, &column.name));
             protected.extend(names.map(|name| (slot, name.path().to_vec())));
         }
-        Self { protected, values: Vec::new() }
+        Self { named: protected.len(), protected, values: Vec::new() }
+    }
+
+    /// A record of a topic brings its own key and headers, in which a hidden column's value may stand.
+    pub fn watch_inherited(&mut self, table: &Table, hidden: &BTreeMap<String, BTreeSet<Cover>>) {
+        for (slot, covers) in hidden.iter().filter_map(|(column, covers)| Some((table.position(column)?, covers))) {
+            let path = |cover: &Cover| cover.path.iter().flat_map(|path| path.split('/')).map(Glob::new).collect();
+            self.protected.extend(covers.iter().filter(|cover| cover.when.is_none()).map(|cover| (slot, path(cover))));
+        }
     }
 
     /// Notes the protected values before any step runs.
@@ -49,17 +62,17 @@ impl Tripwire {
         }
     }
 
-    /// Says which protected column is where in the event. `encoded` is all of its JSON, in which
+    /// Says which protected column is where in the event. `encoded` is all of its JSON, if it is plain, in which
     /// one quick search mostly shows that there is nothing to find.
     #[inline]
-    pub fn check(&self, shape: &Shape, rows: &Rows, event: &Event, encoded: &str) -> Result<(), String> {
+    pub fn check(&self, shape: &Shape, rows: &Rows, event: &Event, encoded: Option<&str>) -> Result<(), String> {
         if self.values.is_empty() {
             return Ok(());
         }
-        let found = self.find(rows, event, |needle| {
-            (event.parts.is_some() || needle.is_in(encoded.as_bytes()))
-                .then(|| locate(needle, shape, rows, event))
-                .flatten()
+        let found = self.find(rows, event, |needle, is_named| {
+            let may_be_there = event.parts.is_some() || encoded.is_none_or(|text| needle.is_in(text.as_bytes()));
+            let in_row = (may_be_there && is_named).then(|| locate_in_row(needle, shape, rows, event)).flatten();
+            in_row.or_else(|| locate_in_parts(needle, event.parts.as_deref()?, is_named))
         });
         found.map_or(Ok(()), |(slot, place)| {
             Err(format!("the value of protected column {} is still in {place}", shape.table.columns[slot].name))
@@ -68,10 +81,15 @@ impl Tripwire {
 
     /// Whether `text` holds one of the event's protected values.
     pub fn is_tripped_by(&self, rows: &Rows, event: &Event, text: &str) -> bool {
-        self.find(rows, event, |needle| needle.is_in(text.as_bytes()).then_some(())).is_some()
+        self.find(rows, event, |needle, _| needle.is_in(text.as_bytes()).then_some(())).is_some()
     }
 
-    fn find<T>(&self, rows: &Rows, event: &Event, search: impl Fn(&Needle<'_>) -> Option<T>) -> Option<(usize, T)> {
+    fn find<T>(
+        &self,
+        rows: &Rows,
+        event: &Event,
+        search: impl Fn(&Needle<'_>, bool) -> Option<T>,
+    ) -> Option<(usize, T)> {
         let own = self.values[self.values.partition_point(|&(ordinal, ..)| ordinal < event.ordinal)..].iter();
         own.take_while(|&&(ordinal, ..)| ordinal == event.ordinal).find_map(|&(_, index, span)| {
             let ((slot, path), value, mut found) = (&self.protected[index], rows.text(span)?, None);
@@ -79,7 +97,7 @@ impl Tripwire {
                 let plain = json::unquoted(leaf);
                 if found.is_none() && plain.chars().nth(LEAST_CHARS - 1).is_some() {
                     let escaped = leaf.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(leaf);
-                    found = search(&Needle { plain: &plain, escaped });
+                    found = search(&Needle { plain: &plain, escaped }, index < self.named);
                 }
             };
             // A value that the path cannot be followed into is protected as a whole.
@@ -115,10 +133,8 @@ impl Needle<'_> {
     }
 }
 
-fn locate(needle: &Needle<'_>, shape: &Shape, rows: &Rows, event: &Event) -> Option<String> {
+fn locate_in_row(needle: &Needle<'_>, shape: &Shape, rows: &Rows, event: &Event) -> Option<String> {
     let parts = event.parts.as_deref();
-    let in_payload =
-        |payload: Option<&Payload>| payload.and_then(Payload::bytes).is_some_and(|bytes| needle.is_in_value(bytes));
     // A step can make a column's name out of a value.
     let is_named_by_it =
         |field: &Field| field.slot >= shape.table.columns.len() && needle.is_in(field.name().as_bytes());
@@ -134,18 +150,21 @@ fn locate(needle: &Needle<'_>, shape: &Shape, rows: &Rows, event: &Event) -> Opt
             format!("column {}", field.name())
         });
     }
-    let parts = parts?;
+    let has_own_key = parts.is_some_and(|parts| parts.key.is_some());
+    (!has_own_key && shape.key.iter().any(|field| holds_it(&field))).then(|| "the key".into())
+}
+
+fn locate_in_parts(needle: &Needle<'_>, parts: &Parts, with_body: bool) -> Option<String> {
+    let in_payload =
+        |payload: Option<&Payload>| payload.and_then(Payload::bytes).is_some_and(|bytes| needle.is_in_value(bytes));
     let in_headers = parts.headers.iter().any(|header| {
         needle.is_in(header.name.as_bytes()) || header.value.as_ref().is_some_and(|value| needle.is_in_value(value))
     });
     let places = [
-        (
-            in_payload(parts.key.as_ref()) || (parts.key.is_none() && shape.key.iter().any(|field| holds_it(&field))),
-            "the key",
-        ),
+        (in_payload(parts.key.as_ref()), "the key"),
         (parts.topic.as_ref().is_some_and(|topic| needle.is_in_value(topic.as_bytes())), "the topic"),
         (in_headers, "a header"),
-        (in_payload(body), "the body"),
+        (with_body && in_payload(parts.body.as_ref()), "the body"),
     ];
     places.into_iter().find_map(|(found, place)| found.then(|| place.into()))
 }

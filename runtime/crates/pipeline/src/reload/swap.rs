@@ -32,6 +32,9 @@ impl Pipeline {
         let unlisted: Vec<_> = seen.into_iter().filter(|seen| tables.iter().all(|now| now.name != seen.name)).collect();
         tables.extend(unlisted);
 
+        if let Some(read) = self.blueprint.lock().claims.read.get() {
+            let _ = blueprint.claims.read.set(read.clone());
+        }
         let flow = run.flow.clone();
         let memory = || if accept_change { Watch::default() } else { Watch::new(flow.watch.lock().memory().clone()) };
         let survey = Survey::new(Chain::new(blueprint.clone()), tables, memory());

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use weir_capture::{Feed, Intake, Saved};
-use weir_model::{Class, Error, Result, Snapshot};
+use weir_model::{Class, Error, Progress, Result, Snapshot};
 use weir_names::Glob;
 use weir_publish::{Reports, Target};
 
@@ -15,8 +15,8 @@ use super::gate::Gate;
 use super::worker::Workers;
 use super::{Closing, RunOptions, Stop};
 use crate::Pipeline;
-use crate::chain::Chain;
-use crate::checkpoint::{Checkpoint, Ledger, Store};
+use crate::chain::{Announced, Chain};
+use crate::checkpoint::{Checkpoint, Ledger, Store, Trail};
 use crate::guard::Watch;
 use crate::pipeline::{blocking, crashed};
 
@@ -50,6 +50,7 @@ pub struct Supervisor {
     /// As last saved, and the ledger's count of advances then.
     checkpoint: Checkpoint,
     saved_advances: u64,
+    trail: Trail<(Progress, u64, u64)>,
     save_error: Option<Error>,
     /// The ledger's counts at the last tick.
     seen: (u64, u64),
@@ -83,6 +84,7 @@ impl Supervisor {
             target: target.0.clone(),
             reports: Arc::new(reports),
             metrics: pipeline.monitor.metrics.clone(),
+            announced: Mutex::new(Announced::new(&checkpoint.source)),
             notes: Mutex::new((Instant::now(), 0)),
         });
         // They end when the feed closes or the flow halts. None is waited for, since one may be
@@ -95,6 +97,7 @@ impl Supervisor {
         }
         let (feed, began) = (Some(feed), Instant::now());
         Ok(Self {
+            trail: Trail::new(pipeline.checkpoint_delay()),
             pipeline,
             store,
             target,
@@ -148,7 +151,7 @@ impl Supervisor {
             }
             if deadline.is_none() && (stop.is_requested() || self.flow.is_halted()) {
                 self.stop_source.send_replace(true);
-                deadline = Some(Instant::now() + DRAIN_TIME);
+                deadline = Some(Instant::now() + DRAIN_TIME + self.pipeline.checkpoint_delay().min(DRAIN_TIME));
             }
             let is_idle = self.flow.ledger.lock().waiting() == 0;
             let is_over = self.flow.is_broken()
@@ -206,7 +209,9 @@ impl Supervisor {
             if ledger.advances == self.saved_advances {
                 return;
             }
-            (ledger.progress.clone(), ledger.batches, ledger.advances)
+            let now = (ledger.progress.clone(), ledger.batches, ledger.advances);
+            let Some(due) = self.trail.pass(now, ledger.records, Instant::now()) else { return };
+            due
         };
         let mut checkpoint =
             Checkpoint { target: self.checkpoint.target.clone(), source: progress.clone(), ..Checkpoint::default() };

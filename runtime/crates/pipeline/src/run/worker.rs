@@ -11,7 +11,7 @@ use weir_model::{Mark, Origin};
 use weir_publish::{Receipt, Reports, Target};
 
 use super::flow::Flow;
-use crate::chain::{Chain, Output};
+use crate::chain::{Announced, Blueprint, Chain, Output};
 use crate::checkpoint::Entry;
 use crate::metrics::Metrics;
 use crate::pipeline::crashed;
@@ -25,6 +25,7 @@ pub struct Workers {
     pub target: Arc<dyn Target>,
     pub reports: Arc<Reports>,
     pub metrics: Metrics,
+    pub announced: Mutex<Announced>,
     /// When the current second began, and how many dropped events have been noted in it.
     pub notes: Mutex<(Instant, u32)>,
 }
@@ -45,12 +46,12 @@ impl Workers {
             self.metrics.events.inc_by(queued.batch.len() as u64);
             chain.process(std::mem::take(&mut queued.batch.changes), &self.flow.halted, &mut output);
             self.flow.in_turn(queued.number, || {
-                self.publish(queued.number, std::mem::take(&mut queued.batch.marks), &mut output)
+                self.publish(&chain.blueprint, queued.number, std::mem::take(&mut queued.batch.marks), &mut output)
             });
         }
     }
 
-    fn publish(&self, number: u64, mut marks: Vec<Mark>, output: &mut Output) {
+    fn publish(&self, blueprint: &Blueprint, number: u64, mut marks: Vec<Mark>, output: &mut Output) {
         let mut committed = None;
         let mut watch = self.flow.watch.lock();
         for (summary, first) in std::mem::take(&mut output.tables) {
@@ -64,11 +65,13 @@ impl Workers {
             committed = committed.or(streamed.then_some(first.timestamp));
         }
         drop(watch);
+        let announced = self.announce(blueprint, output);
         output.cut();
         output.dropped.iter().for_each(|(_, note)| self.note(note));
         if let Some((event, _)) = &output.stop {
-            marks = event.origin.before().map(Mark::Position).into_iter().collect();
+            marks = event.origin.before().into_iter().collect();
         }
+        marks.extend(announced);
 
         let records = &output.records;
         records.iter().for_each(|record| self.metrics.record_bytes.observe(record.size() as f64));
@@ -83,6 +86,20 @@ impl Workers {
         if let Some((_, error)) = output.stop.take() {
             self.flow.stop_with(error);
         }
+    }
+
+    fn announce(&self, blueprint: &Blueprint, output: &mut Output) -> Vec<Mark> {
+        let mut marks = Vec::new();
+        for (news, first) in std::mem::take(&mut output.announcements) {
+            if output.stop.as_ref().is_some_and(|(stop, _)| stop.ordinal <= first.ordinal) {
+                break;
+            }
+            match self.announced.lock().add(&news, &first, &mut output.records, blueprint.size_limit) {
+                Ok(mark) => marks.extend(mark),
+                Err(error) => output.stop_at(&first, error),
+            }
+        }
+        marks
     }
 
     fn note(&self, note: &str) {

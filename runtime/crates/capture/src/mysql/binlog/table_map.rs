@@ -1,5 +1,7 @@
 //! A table map, which describes a table as it was when the rows after it were written.
 
+use weir_model::Native;
+
 use crate::mysql::bytes::{Reader, bit};
 use crate::mysql::values::{Form, decimal_size};
 
@@ -36,6 +38,8 @@ pub struct MappedColumn<'a> {
     pub collation: Option<usize>,
     pub labels: Vec<&'a [u8]>,
     pub is_compressed: bool,
+    /// Of a geometry.
+    pub shape: Native,
     code: u8,
 }
 
@@ -81,6 +85,7 @@ impl<'a> TableMap<'a> {
             2 | 3 => matches!(column.form, Form::Bytes { .. }) && (column.code != GEOMETRY || is_mariadb),
             5 => column.code == SET,
             6 => column.code == ENUM,
+            7 => column.code == GEOMETRY,
             10 | 11 => matches!(column.code, ENUM | SET),
             _ => true,
         };
@@ -112,6 +117,11 @@ impl<'a> TableMap<'a> {
             5 | 6 => {
                 for column in columns {
                     column.labels = (0..data.packed()?).map(|_| data.packed_bytes()).collect::<Option<_>>()?;
+                }
+            }
+            7 => {
+                for column in columns {
+                    column.shape = if data.packed()? == 1 { Native::Point } else { Native::Geometry };
                 }
             }
             // The key's columns; in 9, each with the length of its prefix.
@@ -191,6 +201,7 @@ fn column<'a>(mut code: u8, details: &mut Reader<'_>, nullable: bool) -> Option<
         collation: None,
         labels: Vec::new(),
         is_compressed,
+        shape: if code == GEOMETRY { Native::Geometry } else { Native::Plain },
         code,
     })
 }

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use weir_model::json;
+use weir_model::{Native, json};
 
 pub use self::charset::{Charset, Charsets};
 pub use self::numeric::decimal_size;
@@ -85,6 +85,15 @@ impl Form {
         }
     }
 
+    pub fn native(&self) -> Option<Native> {
+        match *self {
+            Self::Integer { bytes: 1, is_unsigned: false } => Some(Native::Tiny),
+            Self::Year => Some(Native::Year),
+            Self::Bit { bits } => Some(Native::Bits(bits as u32)),
+            _ => None,
+        }
+    }
+
     /// What a snapshot selects for a column, so that no digit is rounded away.
     pub fn selected(&self, column: &str) -> String {
         match self {
@@ -103,8 +112,8 @@ impl Form {
         match self {
             Self::Integer { .. } | Self::Year | Self::Bit { .. } => write_integer(out, without_zero_fill(text()?)),
             Self::Decimal { .. } => write_decimal(out, without_zero_fill(text()?)),
-            Self::Float => write_shortest(out, text()?.parse::<f64>().ok()? as f32),
-            Self::Double => write_shortest(out, text()?.parse::<f64>().ok()?),
+            Self::Float => write_shortest(out, text()?.parse::<f64>().ok()? as f32 + 0.0),
+            Self::Double => write_shortest(out, text()?.parse::<f64>().ok()? + 0.0),
             Self::Date | Self::Time(_) | Self::DateTime(_) => write_iso(out, text()?, false),
             Self::Timestamp(_) => write_iso(out, text()?, true),
             // The server breaks the lines of base64 without escaping the breaks.
@@ -128,8 +137,9 @@ impl Form {
                 );
             }
             Self::Bit { .. } => return write_integer(out, digits.format(big_endian(stored))),
-            Self::Float => return write_shortest(out, f32::from_le_bytes(stored.try_into().ok()?)),
-            Self::Double => return write_shortest(out, f64::from_le_bytes(stored.try_into().ok()?)),
+            // Adding zero takes the sign off a zero, which MariaDB stores and does not print.
+            Self::Float => return write_shortest(out, f32::from_le_bytes(stored.try_into().ok()?) + 0.0),
+            Self::Double => return write_shortest(out, f64::from_le_bytes(stored.try_into().ok()?) + 0.0),
             Self::Decimal { precision, scale } => {
                 return write_stored_decimal(scratch, stored, *precision, *scale)
                     .and_then(|()| write_decimal(out, scratch));

@@ -1,8 +1,9 @@
-//! Turns a line into an event.
+//! Turns a line, or a change that has been read, into an event.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
-use weir_formats::{Change, Columns, read_change, read_row};
+use weir_formats::{Change, Columns, Misfit, read_change, read_row};
 use weir_model::{Batch, Column, Error, Operation, Origin, Result, RowId, Rows, json, time};
 
 use super::schemas::Schemas;
@@ -11,20 +12,31 @@ use crate::SourceSettings;
 const FORMS: &str = "each line must be one JSON object: {\"operation\":\"INSERT\",\"table\":\"t\",\"key\":{\"id\":1},\
     \"data\":{\"id\":1}}, a Debezium envelope, or a bare row with --table NAME --key COLUMN";
 
+/// What is known about a change from outside it.
+pub struct Context<'a> {
+    pub table: &'a str,
+    pub topic: Option<&'a Arc<str>>,
+    /// Where it came with a schema.
+    pub columns: Option<&'a Arc<[Column]>>,
+    /// Whether those are all of the table's.
+    pub complete: bool,
+    pub origin: &'a Origin,
+}
+
 pub struct Decoder {
     settings: SourceSettings,
     schemas: Schemas,
-    /// For lines that have none, in place of the present time.
-    timestamp: Option<i64>,
+    /// For lines that have no time, in place of the present one, and for all lines their columns.
+    script: (Option<i64>, Option<Arc<[Column]>>),
 }
 
 impl Decoder {
     pub fn new(settings: SourceSettings) -> Self {
-        Self { settings, schemas: Schemas::default(), timestamp: None }
+        Self { settings, schemas: Schemas::default(), script: (None, None) }
     }
 
     pub fn scripted(settings: SourceSettings, columns: Vec<Column>, timestamp: i64) -> Self {
-        Self { settings, schemas: Schemas::declared(columns), timestamp: Some(timestamp) }
+        Self { script: (Some(timestamp), (!columns.is_empty()).then(|| columns.into())), ..Self::new(settings) }
     }
 
     pub fn decode(&mut self, line: &str, origin: &Origin, batch: &mut Batch) -> Result<()> {
@@ -42,10 +54,30 @@ impl Decoder {
             None if only_table.is_some() && !self.settings.key.is_empty() => read_row(line).map_err(malformed)?,
             None => return Err(malformed("the line has no `operation` with `data`, and no `op` with `after`".into())),
         };
-        let named = change.table.take();
-        let table = named.as_deref().or(only_table).ok_or_else(|| malformed("the line names no `table`".into()))?;
-        if !self.settings.tables.is_empty() && !self.settings.tables.iter().any(|glob| glob.matches(table)) {
-            return Ok(());
+        let table = change.table.take().or_else(|| only_table.map(Into::into));
+        let table = table.ok_or_else(|| malformed("the line names no `table`".into()))?;
+        let is_keyless = change.key.as_ref().is_none_or(Vec::is_empty) && self.settings.key.is_empty();
+        if is_keyless && change.operation != Operation::Truncate && self.selects(&table) {
+            return Err(Error::fatal("the line has no `key`")
+                .remedy("add \"key\": {\"id\": 1}, or name the key with --key COLUMN"));
+        }
+        let (timestamp, columns) = self.script.clone();
+        change.timestamp = change.timestamp.or(timestamp);
+        let context = Context { table: &table, topic: None, columns: columns.as_ref(), complete: true, origin };
+        self.push(change, &context, batch).map(drop).map_err(|misfit| match misfit {
+            Misfit::Value(cause) => Error::fatal(cause),
+            Misfit::Schema(error) => error,
+        })
+    }
+
+    fn selects(&self, table: &str) -> bool {
+        self.settings.tables.is_empty() || self.settings.tables.iter().any(|glob| glob.matches(table))
+    }
+
+    /// False if its table stays out.
+    pub fn push(&mut self, mut change: Change<'_>, context: &Context<'_>, batch: &mut Batch) -> Result<bool, Misfit> {
+        if !self.selects(context.table) {
+            return Ok(false);
         }
         let given = change.key.take().unwrap_or_default();
         let key: Vec<&str> = match given.is_empty() {
@@ -57,9 +89,9 @@ impl Decoder {
 
         let (data, old) = (names(&change.data)?, names(&change.old)?);
         let images = if data.is_empty() { [&old[..], &data[..]] } else { [&data[..], &old[..]] };
-        let version = self.schemas.find(table, &key, images, &self.settings.admission)?;
+        let version = self.schemas.find(context, &key, images, &self.settings.admission)?;
         let Some(admitted) = &version.admitted else {
-            return Ok(());
+            return Ok(false);
         };
         let write = |rows: &mut Rows, columns: &Columns<'_>| -> RowId {
             let (row, mut next) = (rows.add(), 0);
@@ -73,31 +105,27 @@ impl Decoder {
             }
             row
         };
-        batch.push(
+        batch.push::<Error>(
             &admitted.table,
             change.operation,
-            change.timestamp.or(self.timestamp).unwrap_or_else(time::now),
-            origin.clone(),
+            change.timestamp.unwrap_or_else(time::now),
+            context.origin.clone(),
             |rows| {
                 Ok((
                     change.data.as_ref().map(|data| write(rows, data)),
                     change.old.as_ref().map(|old| write(rows, old)),
                 ))
             },
-        )
+        )?;
+        Ok(true)
     }
 }
 
 /// Makes sure that the row has its key columns, since a message's key is always made from the row.
-fn complete_key<'a>(change: &mut Change<'a>, key: &[&str], given: &Columns<'a>) -> Result<()> {
+fn complete_key<'a>(change: &mut Change<'a>, key: &[&str], given: &Columns<'a>) -> Result<(), Misfit> {
     if change.operation == Operation::Truncate {
         (change.data, change.old) = (None, None);
         return Ok(());
-    }
-    if key.is_empty() {
-        return Err(
-            Error::fatal("the line has no `key`").remedy("add \"key\": {\"id\": 1}, or name the key with --key COLUMN")
-        );
     }
     let has_data = change.data.as_ref().is_some_and(|data| !data.is_empty());
     if change.operation == Operation::Delete && !has_data {
@@ -110,12 +138,12 @@ fn complete_key<'a>(change: &mut Change<'a>, key: &[&str], given: &Columns<'a>) 
     for name in key {
         let value = |columns: &Columns<'a>| columns.iter().find(|(known, _)| known == name).cloned();
         match (value(row), value(given)) {
-            (None, None) => return Err(Error::fatal(format!("the row has no key column {name}"))),
+            (None, None) => return Err(Misfit::Value(format!("the row has no key column {name}"))),
             (None, Some(column)) => row.push(column),
             (Some((_, a)), Some((_, b)))
                 if a != b && json::compact(a) != json::compact(b) && json::unquoted(a) != json::unquoted(b) =>
             {
-                return Err(Error::fatal(format!("column {name} differs between `key` and the row")));
+                return Err(Misfit::Value(format!("column {name} differs between `key` and the row")));
             }
             (Some(_), _) => {}
         }
@@ -123,11 +151,11 @@ fn complete_key<'a>(change: &mut Change<'a>, key: &[&str], given: &Columns<'a>) 
     Ok(())
 }
 
-fn names<'a>(columns: &'a Option<Columns<'_>>) -> Result<Vec<&'a str>> {
+fn names<'a>(columns: &'a Option<Columns<'_>>) -> Result<Vec<&'a str>, Misfit> {
     let names: Vec<&str> = columns.iter().flatten().map(|(name, _)| &**name).collect();
     let mut seen = HashSet::with_capacity(names.len());
     match names.iter().find(|&&name| !seen.insert(name)) {
-        Some(twice) => Err(Error::fatal(format!("the row has column {twice} twice")).remedy("keep one of them")),
+        Some(twice) => Err(Misfit::Value(format!("the row has column {twice} twice; keep one of them"))),
         None => Ok(names),
     }
 }

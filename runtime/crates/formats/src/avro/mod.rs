@@ -1,0 +1,9 @@
+//! Avro's schemas and its binary encoding.
+//!
+//! The usual library drops a primitive type's `connect.name`, which is all that tells Debezium's dates from integers.
+
+mod binary;
+mod schema;
+
+pub use self::binary::{read, write};
+pub use self::schema::{parse, text};

@@ -1,0 +1,7 @@
+//! Weir beside Debezium, Confluent's clients and Connect's converters, and with topics as its source.
+
+mod debezium;
+mod encodings;
+mod read;
+mod topics;
+mod weaker;
