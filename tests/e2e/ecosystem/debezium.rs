@@ -111,8 +111,8 @@ fn compare(source: &Source<'_>) {
     let mut catch_up = |key: &str| {
         for name in &names {
             wait_for_debezium(&mut worker, &topics(name)[2], key);
-            let slot = format!("source.slot=weir_{name}");
-            runtime.run(["run", &format!("{name}.toml"), "--until-caught-up", "--opt", &slot]).expect_success();
+            let own = if source.schema == "public" { format!("source.slot=weir_{name}") } else { "workers=1".into() };
+            runtime.run(["run", &format!("{name}.toml"), "--until-caught-up", "--opt", &own]).expect_success();
         }
     };
     catch_up(r#""id":1"#);

@@ -123,11 +123,14 @@ fn confluent_reads_debeziums_envelope_as_avro() {
 #[test]
 fn confluent_reads_our_protobuf_across_ddl_with_the_newest_schema() {
     let rig = Rig::new("key_encoding = 'protobuf'\nvalue_encoding = 'protobuf'", "register");
-    rig.run_through_changes();
+    rig.run().expect_success();
+    // This registry, unlike Confluent's, calls it incompatible to remove a field.
+    rig.database.execute(&CHANGES.replace(", DROP day", ""));
+    rig.run().expect_success();
     let records = rig.read_with_confluent("protobuf");
     assert_eq!(records[0][0], json!({"id": "9007199254740993"}));
     let read = json!({
-        "id": "9007199254740993", "amount": "-1.10", "at": "2031-02-03T04:05:06.7+00:00",
+        "id": "9007199254740993", "amount": "-1.10", "at": "2031-02-03T04:05:06.7+00:00", "day": "1969-12-31",
         "tags": {"items": [{"value": "a"}, {}]}, "doc": "{\"n\":1.10}", "e_mail": "***", "large": "x".repeat(3000),
     });
     assert_eq!(records[0][1]["data"], read);

@@ -14,7 +14,7 @@ ALTER TABLE "odd$name" ALTER large SET STORAGE EXTERNAL;
 CREATE TABLE whole (id int PRIMARY KEY, email text, card text, note text);
 ALTER TABLE whole REPLICA IDENTITY FULL;
 INSERT INTO sample VALUES (
-    9007199254740993, 'é😀"', true, -32768, 2147483647, 1.1, 0.1e-30,
+    9007199254740993, 'é😀"', true, -32768, 2147483647, 1.1, 1.25e-7,
     -12.50, 123456789012345678901234567890.0000000001, 128, 1.100, 1234.56, 0.001,
     'a', E'tab\t\n', '\xc0de00', '123e4567-e89b-12d3-a456-426614174000', '{"b": [1, 2.50], "a": "x, y: z"}', '{"a":1}',
     '<a/>', 'busy', '2031-02-03', '04:05:06.789012', '04:05:06.7', '04:05:06.5+02', '2031-02-03 04:05:06.789012',

@@ -39,11 +39,13 @@ fn pressure_is_retried_bad_data_is_not_and_nothing_weakens_unasked() {
         (Refusal::RD_KAFKA_RESP_ERR_REQUEST_TIMED_OUT, weaker, "stopped after 1 records"),
         (Refusal::RD_KAFKA_RESP_ERR_THROTTLING_QUOTA_EXCEEDED, weaker, "stopped after 1 records"),
         (Refusal::RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE, weaker, "too large"),
+        (Refusal::RD_KAFKA_RESP_ERR_INVALID_RECORD, weaker, "as invalid"),
         (Refusal::RD_KAFKA_RESP_ERR_INVALID_MSG, weaker, "as invalid"),
         (Refusal::RD_KAFKA_RESP_ERR_INVALID_REQUIRED_ACKS, "", "refuses acks=all"),
     ] {
         let broker = MockCluster::new(1).unwrap();
-        broker.request_errors(RDKafkaApiKey::Produce, &[refusal]);
+        let times = if refusal == Refusal::RD_KAFKA_RESP_ERR_INVALID_MSG { 6 } else { 1 };
+        broker.request_errors(RDKafkaApiKey::Produce, &vec![refusal; times]);
         let finished = with_input().run(command("t", &broker.bootstrap_servers(), options)).expect_log(outcome);
         assert_eq!(finished.status.success(), outcome.starts_with("stopped"), "{refusal:?}");
     }

@@ -225,6 +225,9 @@ impl Registry {
 type Refusal = (u16, String);
 
 fn shown(said: &Json) -> String {
+    if said.is_null() {
+        return "it gives no reason".into();
+    }
     said.as_str()
         .map_or_else(|| said.to_string(), str::to_owned)
         .replace(char::is_control, " ")

@@ -129,6 +129,8 @@ pub struct Output {
     pub subject_strategy: SubjectStrategy,
     pub registry: Option<Arc<Registry>>,
     pub schema_change_topic: Option<String>,
+    /// In a test case an event is processed at its own time, so that the result can be compared.
+    pub is_rehearsed: bool,
 }
 
 impl Output {

@@ -120,6 +120,8 @@ impl ProducerSettings {
             config.set(names[0], value);
         }
         if self.weaker.is_some() {
+            // The library also retries a message that is called corrupt. Other faults go on being retried from the checkpoint.
+            config.set("retries", "5");
             config.set("acks", "1").set("enable.idempotence", "false").set("enable.gapless.guarantee", "false");
         }
         // These two are right by default, and deprecated.

@@ -2,8 +2,8 @@
 
 use weir_model::{Error, Event, Operation, Origin, Result, time};
 
-use crate::Home;
 use crate::typed::{Kind, Null, Schema, Value};
+use crate::{Home, Output};
 
 const SNAPSHOT_STATES: &str = "true,first,first_in_data_collection,last_in_data_collection,last,false,incremental";
 /// The envelope's members after `before` and `after`.
@@ -12,6 +12,7 @@ const OUTER: [&str; 6] = ["source", "transaction", "op", "ts_ms", "ts_us", "ts_n
 pub struct Facts {
     home: Home,
     server: String,
+    is_rehearsed: bool,
     /// The two parts of the table's name.
     namespace: String,
     table: String,
@@ -35,9 +36,15 @@ impl Added {
 }
 
 impl Facts {
-    pub fn new(home: &Home, server: &str, table: &str) -> Self {
+    pub fn new(home: &Home, output: &Output, table: &str) -> Self {
         let (namespace, table) = table.split_once('.').unwrap_or(("", table));
-        Self { home: home.clone(), server: server.into(), namespace: namespace.into(), table: table.into() }
+        Self {
+            home: home.clone(),
+            server: output.server_name.clone(),
+            is_rehearsed: output.is_rehearsed,
+            namespace: namespace.into(),
+            table: table.into(),
+        }
     }
 
     fn connector(&self) -> &'static str {
@@ -97,7 +104,7 @@ impl Facts {
     pub fn values<'a>(&'a self, event: &'a Event) -> [Value<'a>; 6] {
         let times = |micros: i64| [micros.div_euclid(1000), micros, micros.saturating_mul(1000)].map(Value::Int);
         let ([millis, micros, nanos], [now_millis, now_micros, now_nanos]) =
-            (times(event.timestamp), times(time::now()));
+            (times(event.timestamp), times(if self.is_rehearsed { event.timestamp } else { time::now() }));
         let database = if let Home::Postgres { database } = &self.home { database } else { &self.namespace };
         let sequence = match event.origin {
             Origin::Postgres { commit, at, .. } => Value::text(format!("[\"{}\",\"{}\"]", commit.0, at.0)),

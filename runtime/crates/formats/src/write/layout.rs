@@ -29,7 +29,7 @@ pub struct Layout {
 impl Layout {
     pub fn new(output: &Arc<Output>, home: &Home, shape: &Shape) -> Result<Self> {
         let (debezium, table) = (output.follows_debezium(), &shape.table.name);
-        let facts = Facts::new(home, &output.server_name, table);
+        let facts = Facts::new(home, output, table);
         let [for_key, for_value] =
             [output.key_encoding, output.value_encoding].map(|encoding| Conventions::new(output, home, encoding));
         let schema = |conventions: Conventions, field: &Field| {

@@ -114,7 +114,9 @@ impl Config {
             tables.iter_mut().for_each(offline);
         }
         secrets.map(|secrets| secrets.resolve(&mut root)).transpose()?;
-        Self::read(&root, given.map(|(name, artifact)| Code::Given(name, artifact)).as_ref())
+        let mut config = Self::read(&root, given.map(|(name, artifact)| Code::Given(name, artifact)).as_ref())?;
+        config.policies.output.is_rehearsed = true;
+        Ok(config)
     }
 
     /// A pipeline's name and state folder, for which none of its other secrets is needed.

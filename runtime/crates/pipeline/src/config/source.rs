@@ -76,6 +76,9 @@ pub fn read(node: Option<&Node>, pipeline: &str) -> Result<SourceSettings> {
         (None, Some(idle)) => return Err(idle.error("has no effect without [source.columns]")),
         (None, None) => {}
     }
+    if brokers.is_some() {
+        return Ok(settings);
+    }
     section.update("snapshot_mode", &mut settings.snapshot_mode, snapshot_mode)?;
     section.update("snapshot_readers", &mut settings.snapshot_readers, |node| node.count(1..=64))?;
     settings.slot = section.read("slot", Node::text)?;
