@@ -40,7 +40,7 @@ lint: ## Run rustfmt, clippy, shellcheck, and the other SDKs' own checks
 	for check in guest-sdk/*/check.sh; do $$check || exit; done
 
 test: lint ## Set up everything, lint, and run all tests; ARGS=NAME runs only some
-	scripts/setup.sh wasm postgres mysql mariadb debezium registry clients
+	scripts/setup.sh wasm postgres mysql mariadb debezium registry clients browser
 	$(BUILD) --all-targets $(SERVERS)
 	scripts/build-guests.sh --check
 	$(CARGO) test --locked --workspace $(SERVERS) --no-fail-fast $(ARGS)

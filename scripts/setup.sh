@@ -20,6 +20,7 @@ usage: scripts/setup.sh WHAT...
                 what builds and checks guests in that language
   registry      an OCI registry, oras and cosign
   clients       Confluent's Python clients, a Connect client, DuckDB and a schema registry
+  browser       Chromium, and Playwright to drive it
   lint          shellcheck
 
 Files go to $WEIR_CACHE, by default ${XDG_CACHE_HOME:-~/.cache}/weir.
@@ -68,7 +69,7 @@ for what in "$@"; do
         mariadb) setup_mariadb ;;
         kafka) setup_kafka ;;
         debezium) setup_debezium ;;
-        python | js | go | c | registry | clients) "setup_$what" ;;
+        python | js | go | c | registry | clients | browser) "setup_$what" ;;
         lint) setup_lint ;;
         *) usage ;;
     esac

@@ -54,6 +54,8 @@ pub enum Command {
     Remove(PipelineArgs),
     /// Send sample changes through a mask to an in-process broker, and read them back
     Demo,
+    /// Run many pipelines behind Kafka Connect's REST API, alone or as a cluster
+    Serve(ServeArgs),
     /// Show a topic's records
     Read(ReadArgs),
     /// Write the pipeline file for a Debezium connector
@@ -64,6 +66,39 @@ pub enum Command {
     /// Pack, sign and ship transforms
     #[command(subcommand)]
     Bundle(BundleCommand),
+}
+
+#[derive(Args)]
+pub struct ServeArgs {
+    /// The worker's own file. Flags override it
+    #[arg(value_name = "WORKER.toml")]
+    file: Option<PathBuf>,
+    /// 127.0.0.1:8083 by default; any but loopback needs a token
+    #[arg(long, value_name = "ADDRESS")]
+    listen: Option<String>,
+    /// Share the pipelines with the other workers of this group
+    #[arg(long, value_name = "NAME")]
+    group: Option<String>,
+    /// The brokers
+    #[arg(long, value_name = "HOST:PORT,...")]
+    kafka: Option<String>,
+    /// Sets any key of the worker's file; with no section, one of [kafka]
+    #[arg(long, value_name = "[SECTION.]KEY=VALUE")]
+    opt: Vec<String>,
+    /// Where a worker on its own keeps its pipelines; .weir by default
+    #[arg(long, value_name = "DIR")]
+    state_dir: Option<String>,
+    /// Log what transforms print and why they fail events, which may hold personal data
+    #[arg(long)]
+    pub guest_output: bool,
+}
+
+impl ServeArgs {
+    pub fn into_flags(self) -> Flags {
+        let own = [("listen", self.listen), ("group", self.group)].into_iter();
+        let opts = own.filter_map(|(key, value)| Some(format!("serve.{key}={}", value?))).chain(self.opt).collect();
+        Flags { file: self.file, kafka: self.kafka, state_dir: self.state_dir, opts, ..Flags::default() }
+    }
 }
 
 #[derive(Args)]

@@ -8,7 +8,7 @@ use tokio::runtime::Handle;
 use weir_model::{Class, Error, Result};
 use weir_pipeline::{Config, Host, Pipeline, Reloader, Secrets, request_reload};
 
-use crate::args::{CheckArgs, PipelineArgs};
+use crate::args::{CheckArgs, PipelineArgs, ServeArgs};
 use crate::logs::Log;
 use crate::{progress, server, signals};
 
@@ -76,7 +76,19 @@ impl Context {
 
     pub fn remove(&self, args: PipelineArgs) -> Result<()> {
         let config = Config::load(&args.into_flags(), &self.secrets)?;
-        self.print(&(self.reactor.block_on(Pipeline::remove(&config))?.join("\n") + "\n"))
+        let done = self.reactor.block_on(config.remove())?.ok_or_else(|| {
+            Error::fatal(format!("pipeline {} has no checkpoint, so nothing is known to be its own", config.name))
+                .remedy("give the --name and --state-dir that it ran with")
+        })?;
+        self.print(&(done.join("\n") + "\n"))
+    }
+
+    pub fn serve(&self, args: ServeArgs) -> Result<()> {
+        let (stop, host) = (signals::stop_on_signal(&self.reactor)?, self.host(args.guest_output));
+        if host.guest_output {
+            tracing::warn!("--guest-output is on, so logs, status and dead letters may hold personal data");
+        }
+        weir_server::serve(&args.into_flags(), &self.secrets, host, &self.reactor, &stop)
     }
 
     pub fn host(&self, guest_output: bool) -> Host {

@@ -53,6 +53,7 @@ fn execute(command: Command, secrets: Secrets, log: &logs::Log) -> weir_model::R
         Command::Reload(args) => context.reload(args),
         Command::Remove(args) => context.remove(args),
         Command::Demo => demo::run(&context),
+        Command::Serve(args) => context.serve(args),
         Command::Read(args) => read::run(&context, args),
         Command::Import(args) => import::run(&context, &args),
         Command::Transform(command) => command.run(&context),

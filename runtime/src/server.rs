@@ -8,9 +8,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
 use tokio::net::TcpListener;
 use weir_model::{Error, Result};
-use weir_pipeline::{MetricsConfig, Monitor, Secrets};
-
-const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+use weir_pipeline::{MetricsConfig, Monitor, OPEN_METRICS, Secrets};
 
 /// Serves in the background, if an address is set.
 pub async fn start(config: &MetricsConfig, monitor: Arc<Monitor>, secrets: Secrets) -> Result<()> {

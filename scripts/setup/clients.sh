@@ -11,3 +11,8 @@ setup_clients() {
     tar -xzf "$cache"/apicurio/libs/*.tar.gz -C "$cache/apicurio/unpacking"
     mv "$cache/apicurio/unpacking" "$cache/apicurio/app"
 }
+
+setup_browser() {
+    pip_install browser playwright==1.66.1
+    have chromium || apt_install chromium || fail "install Chromium, as chromium on the PATH, and run this again"
+}

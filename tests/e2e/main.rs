@@ -11,4 +11,5 @@ mod main_job;
 mod mysql;
 mod postgres;
 mod privacy;
+mod serve;
 mod source;

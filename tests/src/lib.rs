@@ -23,6 +23,7 @@ mod shared;
 mod wait;
 mod wat;
 mod workdir;
+mod worker;
 
 pub use crate::certificate::Certificate;
 pub use crate::connect::connect_worker;
@@ -41,4 +42,5 @@ pub use crate::schema_registry::{SchemaRegistry, python};
 pub use crate::wait::{PATIENCE, wait_for, wait_until, wait_within};
 pub use crate::wat::wat_guest;
 pub use crate::workdir::Workdir;
+pub use crate::worker::Worker;
 pub use rustix::process::Signal;

@@ -55,6 +55,11 @@ impl Kafka {
         TopicReader::new(self.client_config(), topic)
     }
 
+    /// One that also sees the records of open and aborted transactions.
+    pub fn uncommitted_reader(&self, topic: &str) -> TopicReader {
+        TopicReader::new(self.client_config().set("isolation.level", "read_uncommitted").clone(), topic)
+    }
+
     /// All that a topic holds now, by partition and offset. A topic that does not exist holds nothing.
     pub fn records(&self, topic: &str) -> Vec<Record> {
         let mut records = Vec::new();

@@ -3,6 +3,7 @@
 //! A source decodes straight into batches and hands them to its [`Feed`]. It learns what is safely
 //! published only from the saved checkpoint, and never lets its server discard anything beyond that.
 
+mod access;
 mod admission;
 mod feed;
 mod file;
@@ -19,6 +20,7 @@ mod source;
 mod status;
 mod topics;
 
+pub use access::Access;
 pub use admission::{Admission, OnUnlisted};
 pub use feed::{Feed, Intake, Queued, Saved, feed};
 pub use file::script;
@@ -29,4 +31,4 @@ pub use postgres::fuzzing as postgres_fuzzing;
 pub use settings::{SnapshotMode, SourceSettings};
 pub use source::{Source, Start};
 pub use status::{Backoff, SnapshotStatus, SourceStatus};
-pub use topics::{RecordFormat, TopicSettings, TopicSurvey};
+pub use topics::{Membership, RecordFormat, TopicSettings, TopicSurvey};

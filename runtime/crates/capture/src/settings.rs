@@ -6,7 +6,7 @@ use std::time::Duration;
 use weir_model::Secret;
 use weir_names::Glob;
 
-use crate::{Admission, TopicSettings};
+use crate::{Access, Admission, TopicSettings};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum SnapshotMode {
@@ -24,6 +24,7 @@ pub struct SourceSettings {
     pub url: Secret,
     /// The folder that relative paths in `url` start from.
     pub base: PathBuf,
+    pub access: Access,
     pub tables: Vec<Glob>,
     /// The key columns of a file of bare rows.
     pub key: Vec<String>,
@@ -60,6 +61,7 @@ impl SourceSettings {
             pipeline: pipeline.into(),
             url: Secret::new(url),
             base: PathBuf::new(),
+            access: Access::default(),
             tables: Vec::new(),
             key: Vec::new(),
             admission: Admission::default(),

@@ -9,11 +9,11 @@ use weir_names::Glob;
 use crate::file::FileSource;
 use crate::mysql::MysqlSource;
 use crate::postgres::PostgresSource;
-use crate::topics::{TopicSource, TopicSurvey};
+use crate::topics::{Membership, TopicSource, TopicSurvey};
 use crate::{Feed, SourceSettings, SourceStatus};
 
 /// How one run of a source is to go.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Start {
     /// Nothing will be saved, so nothing may be left behind or disturbed on the server.
     pub trial: bool,
@@ -21,6 +21,10 @@ pub struct Start {
     pub until_caught_up: bool,
     /// Tables to publish again.
     pub resnapshot: Vec<Glob>,
+    /// Whoever ran this pipeline before can no longer save its checkpoint, and may be put off the server.
+    pub has_fenced: bool,
+    /// Where a topic's offsets are committed in the target's transaction, what that needs to know.
+    pub transaction: Option<Membership>,
 }
 
 pub struct Source(Kind);

@@ -30,6 +30,8 @@ pub enum Place {
     Earliest,
     Latest,
     Offset(i64),
+    /// An offset that is not held within the partition's committed records.
+    Exactly(i64),
     /// The first record at or after this time, in milliseconds.
     Time(i64),
 }

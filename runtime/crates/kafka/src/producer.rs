@@ -31,7 +31,7 @@ const FIXED: [(&[&str], &str, &str); 12] = [
 
 /// Settings that cannot be passed through at all, by the start of their names.
 const CLOSED: [(&[&str], &str); 9] = [
-    (&["transactional.id"], "Weir does not produce in transactions"),
+    (&["transactional.id"], "`delivery` in [kafka] turns transactions on"),
     (&["plugin.library.paths", "ssl.engine", "ssl.providers"], "it loads native code"),
     (&["enable.ssl.certificate.verification"], "certificates are always checked; see ssl_ca_pem"),
     (&["test."], "records would be acknowledged by a mock and reach no broker"),
@@ -80,6 +80,7 @@ pub struct ProducerSettings {
     pub throughput: Throughput,
     /// With `acks = 1`, how long the checkpoint trails an acknowledgement.
     pub weaker: Option<Duration>,
+    pub is_transactional: bool,
     client: Vec<(String, Secret)>,
 }
 
@@ -106,6 +107,15 @@ impl ProducerSettings {
         Ok(())
     }
 
+    /// One producer, since a transaction has one.
+    #[must_use]
+    pub fn transactional(&self, id: &str) -> Self {
+        let mut settings = Self { is_transactional: true, ..self.clone() };
+        settings.client.push(("transactional.id".into(), Secret::new(id)));
+        settings.throughput.producers = 1;
+        settings
+    }
+
     /// The result holds secrets, and must not be printed.
     pub fn client_config(&self) -> ClientConfig {
         let mut config = self.connection.client_config();
@@ -118,6 +128,10 @@ impl ProducerSettings {
         }
         for (names, value, _) in FIXED {
             config.set(names[0], value);
+        }
+        if self.is_transactional {
+            // A gap aborts the transaction anyway. The coordinator often asks for a retry right after a commit.
+            config.set("enable.gapless.guarantee", "false").set("retry.backoff.ms", "10");
         }
         if self.weaker.is_some() {
             // The library also retries a message that is called corrupt. Other faults go on being retried from the checkpoint.

@@ -25,6 +25,7 @@ pub type Offsets = BTreeMap<(Arc<str>, i32), i64>;
 pub enum Polled<T> {
     Record(T),
     Idle,
+    Assigned,
     /// The group wants the partitions back, and gets them at the next poll. Commit before that.
     Revoked,
     /// Each partition of this reader has reached its end.
@@ -92,15 +93,28 @@ impl Reader {
         self.topics.iter()
     }
 
+    pub(crate) fn partitions(&self) -> impl Iterator<Item = &(Arc<str>, i32)> {
+        self.starts.keys()
+    }
+
+    pub(crate) fn ends(&self) -> impl Iterator<Item = i64> {
+        self.ends.iter().flat_map(|ends| ends.values().copied())
+    }
+
+    /// Holds from one `Polled::Assigned` to the next.
     pub fn membership(&self) -> Option<ConsumerGroupMetadata> {
         self.consumer.group_metadata()
     }
 
     fn list(&self) -> Result<Vec<(Arc<str>, i32)>> {
         let ConsumerSettings { selection, timeout, partition, .. } = &self.settings;
-        let metadata = self.consumer.fetch_metadata(None, *timeout).map_err(|error| self.explain(&error))?;
-        if let Some(missing) =
-            selection.topics.iter().find(|name| metadata.topics().iter().all(|topic| topic.name() != *name))
+        let only =
+            if let ([only], None) = (&selection.topics[..], &selection.pattern) { Some(only.as_str()) } else { None };
+        let metadata = self.consumer.fetch_metadata(only, *timeout).map_err(|error| self.explain(&error))?;
+        if let Some(missing) = selection
+            .topics
+            .iter()
+            .find(|name| metadata.topics().iter().all(|topic| topic.name() != *name || topic.partitions().is_empty()))
         {
             // A broker that has just started can still be without it.
             let class = if self.topics.is_empty() { Class::Fatal } else { Class::Environment };
@@ -148,6 +162,7 @@ impl Reader {
         };
         Ok(match place {
             Place::Earliest => ask(Offset::Beginning)?,
+            Place::Exactly(offset) => partitions.iter().map(|key| (key.clone(), offset)).collect(),
             Place::Latest => ask(Offset::End)?,
             Place::Time(millis) => ask(Offset::End)?.into_iter().chain(ask(Offset::Offset(millis))?).collect(),
             Place::Offset(offset) => {
@@ -158,7 +173,7 @@ impl Reader {
         })
     }
 
-    fn read_list(&self, list: &TopicPartitionList) -> Result<Offsets> {
+    pub(crate) fn read_list(&self, list: &TopicPartitionList) -> Result<Offsets> {
         let mut offsets = Offsets::new();
         for entry in list.elements() {
             entry.error().map_err(|error| self.explain(&error).within(format_args!("topic {}", entry.topic())))?;
@@ -246,6 +261,7 @@ impl Reader {
             Some(Turn::Take(partitions)) => {
                 self.take(&partitions)
                     .inspect_err(|_| *self.consumer.context().turn.lock() = Some(Turn::Take(partitions)))?;
+                return Ok(Polled::Assigned);
             }
             None => {}
         }

@@ -10,7 +10,7 @@ use weir_names::ColumnName;
 use weir_publish::StdoutTarget;
 
 use crate::chain::{Blueprint, Chain, Output};
-use crate::checkpoint::{Checkpoint, CheckpointFile, Store};
+use crate::checkpoint::Checkpoint;
 use crate::guard::Watch;
 use crate::pipeline::blocking;
 use crate::{Pipeline, RunOptions, explain};
@@ -42,9 +42,8 @@ pub(crate) struct Survey {
 impl Pipeline {
     /// Changes nothing, on the servers or on disk.
     pub async fn check(self: &Arc<Self>, options: &RunOptions, sample: usize) -> weir_model::Result<Report> {
-        let loaded =
-            self.keeps_checkpoint().then(|| CheckpointFile::peek(&self.config.state_dir, &self.config.name).load());
-        let loaded = loaded.transpose().map(Option::flatten);
+        let store = self.keeps_checkpoint().then(|| self.config.store(false, self.membership.clone())).transpose()?;
+        let loaded = blocking(move || store.map_or(Ok(None), |store| store.load())).await;
         let mut survey = self.survey(loaded.as_ref().ok().and_then(Option::as_ref), options).await?;
         survey.findings.note(loaded);
         let wanted = sample > 0 && (!survey.tables.is_empty() || survey.findings.problems.is_empty());
@@ -70,6 +69,8 @@ impl Pipeline {
             trial: self.config.trial,
             until_caught_up: options.until_caught_up,
             resnapshot: options.resnapshot_globs(),
+            has_fenced: self.config.target.positions.is_some(),
+            transaction: self.is_exactly_once().then(|| self.membership.clone()),
         }
     }
 

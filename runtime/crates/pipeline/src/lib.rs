@@ -14,11 +14,15 @@ mod predicate;
 mod rehearsal;
 mod reload;
 mod run;
+mod stored;
 
 pub use chain::standard_transforms;
 pub use check::Report;
-pub use config::{Config, Flags, MetricsConfig, Reading, Secrets, document, node, read_allow, read_grant, read_limits};
-pub use metrics::Monitor;
+pub use checkpoint::REPLACED;
+pub use config::{
+    Config, Flags, Hosting, MetricsConfig, Reading, Secrets, document, node, read_allow, read_grant, read_limits,
+};
+pub use metrics::{Figures, Monitor, OPEN_METRICS};
 pub use pipeline::{Host, Pipeline};
 pub use rehearsal::{Outcome, Rehearsal};
 pub use reload::{Reloader, request_reload};

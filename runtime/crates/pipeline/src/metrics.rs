@@ -2,6 +2,7 @@
 //!
 //! Labels hold names from the pipeline file and the schema, and never anything from a row.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::{Duration, Instant};
@@ -12,8 +13,15 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
 use weir_capture::SourceStatus;
 use weir_model::time;
+
+pub const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+/// Bounds on what a worker reports of one task.
+const MAX_LISTED: usize = 1_000;
+const MAX_TABLES_BYTES: usize = 300_000;
 
 type Labelled<M> = Family<Vec<(&'static str, String)>, M>;
 type Seconds = Counter<f64, AtomicU64>;
@@ -42,11 +50,45 @@ pub struct Metrics {
     step_seconds: Labelled<Seconds>,
     failures: Labelled<Counter>,
     reloads: Labelled<Counter>,
+    pub seen: Arc<Mutex<Seen>>,
+}
+
+/// What a worker's API and page show besides the metrics.
+#[derive(Default)]
+pub struct Seen {
+    steps: Vec<String>,
+    topics: BTreeSet<Arc<str>>,
+    /// By table, what the chain does to it.
+    tables: BTreeMap<String, String>,
+}
+
+impl Seen {
+    pub fn add_topics(&mut self, topics: &[Arc<str>]) {
+        self.topics.extend(topics.iter().take(MAX_LISTED.saturating_sub(self.topics.len())).cloned());
+    }
+
+    pub fn add_table(&mut self, name: &str, explained: impl FnOnce() -> String) {
+        if self.tables.len() < MAX_LISTED || self.tables.contains_key(name) {
+            self.tables.insert(name.into(), explained());
+        }
+    }
+}
+
+/// Part of a cluster's stored reports.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Figures {
+    pub records: u64,
+    pub lag_seconds: f64,
+    pub stall: Option<String>,
+    steps: Vec<serde_json::Value>,
+    snapshots: Vec<serde_json::Value>,
 }
 
 impl Metrics {
     pub fn step(&self, name: &str) -> StepMetrics {
-        let labels = vec![("step", name.to_owned())];
+        let (labels, steps) = (vec![("step", name.to_owned())], &mut self.seen.lock().steps);
+        steps.extend(steps.iter().all(|known| known != name).then(|| name.into()));
         StepMetrics {
             events: self.step_events.get_or_create_owned(&labels),
             seconds: self.step_seconds.get_or_create_owned(&labels),
@@ -94,6 +136,7 @@ impl Monitor {
         to.register("record_bytes", "Sizes of the records sent", record_bytes.clone());
         let metrics = Metrics {
             record_bytes,
+            seen: Arc::default(),
             events: add(to, "events", "Events read from the source"),
             records: add(to, "records", "Records that the target has acknowledged"),
             restarts: add(to, "restarts", "Returns to the checkpoint after an environment failure"),
@@ -148,11 +191,44 @@ impl Monitor {
         (since.elapsed() > after).then(|| format!("no progress for {}s: {why}", since.elapsed().as_secs()))
     }
 
+    fn lag(&self) -> f64 {
+        self.behind.lock().map_or(0, |committed| time::now().saturating_sub(committed).max(0)) as f64 / 1e6
+    }
+
+    pub fn figures(&self) -> Figures {
+        let step = |name: String| {
+            let StepMetrics { events, seconds } = self.metrics.step(&name);
+            json!({"name": name, "events": events.get(), "seconds": seconds.get()})
+        };
+        let (steps, mut snapshots) =
+            (self.metrics.seen.lock().steps.clone(), Vec::from_iter(self.source.lock().snapshots.clone()));
+        snapshots.sort_by_key(|(_, snapshot)| snapshot.done);
+        let snapshots = snapshots.into_iter().take(MAX_LISTED / 10).map(|(table, snapshot)| {
+            json!({"table": table, "rows": snapshot.rows, "expected_rows": snapshot.expected_rows, "done": snapshot.done})
+        });
+        Figures {
+            records: self.metrics.records.get(),
+            lag_seconds: self.lag(),
+            stall: self.stall(Duration::from_secs(5)),
+            steps: steps.into_iter().map(step).collect(),
+            snapshots: snapshots.collect(),
+        }
+    }
+
+    /// Adds the topics that were written to since the last call, and gives what the chain does to each table.
+    pub fn hand_over(&self, topics: &mut BTreeSet<String>, tables: &mut Vec<String>) {
+        let mut seen = self.metrics.seen.lock();
+        let new = std::mem::take(&mut seen.topics).into_iter().take(MAX_LISTED.saturating_sub(topics.len()));
+        topics.extend(new.map(|topic| topic.to_string()));
+        let mut room = MAX_TABLES_BYTES;
+        let fits = |text: &&String| room.checked_sub(text.len()).map(|left| room = left).is_some();
+        *tables = seen.tables.values().filter(fits).cloned().collect();
+    }
+
     /// The metrics, as OpenMetrics text.
     pub fn render(&self) -> String {
         let source = self.source.lock().clone();
-        let lag = self.behind.lock().map_or(0, |committed| time::now().saturating_sub(committed).max(0));
-        self.lag_seconds.set(lag as f64 / 1e6);
+        self.lag_seconds.set(self.lag());
         self.lag_bytes.set(source.lag_bytes.cast_signed());
         self.retained_bytes.set(source.retained_bytes.cast_signed());
         self.source_retries.inner().store(source.retries, std::sync::atomic::Ordering::Relaxed);

@@ -9,13 +9,13 @@ use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, watch};
 use weir_bundle::Shelf;
-use weir_capture::Source;
+use weir_capture::{Membership, Source};
 use weir_model::{Error, Result};
 use weir_publish::{KafkaTarget, StdoutTarget};
 use weir_sandbox::Sandbox;
 
 use crate::chain::Blueprint;
-use crate::checkpoint::{Checkpoint, CheckpointFile, Store};
+use crate::checkpoint::Checkpoint;
 use crate::run::Running;
 use crate::{Config, Monitor};
 
@@ -44,13 +44,17 @@ pub struct Pipeline {
     pub(crate) running: watch::Sender<Option<Running>>,
     /// Notified once this process holds the checkpoint.
     pub(crate) locked: Notify,
+    pub(crate) membership: Membership,
 }
 
 impl Pipeline {
     /// Compiles the steps, so it blocks, and must not be called on the reactor.
     pub fn new(config: Config, host: &Host) -> Result<Arc<Self>> {
         let source = Source::new(config.source.clone())?;
-        let monitor = Arc::new(Monitor::new(&config.name));
+        if config.target.positions.is_some() && !source.can_resume() {
+            return Err(Error::usage("this source cannot be read twice, so it has no position to keep in a topic"));
+        }
+        let monitor = Arc::new(Monitor::new(&config.key()));
         let blueprint = Mutex::new(Arc::new(Blueprint::load(&config, host, monitor.metrics.clone())?));
         Ok(Arc::new(Self {
             config,
@@ -59,25 +63,12 @@ impl Pipeline {
             blueprint,
             running: watch::Sender::default(),
             locked: Notify::new(),
+            membership: Membership::default(),
         }))
     }
 
-    /// Drops what the pipeline made on its source and then its checkpoint, and says what it did.
-    pub async fn remove(config: &Config) -> Result<Vec<String>> {
-        let peeked = CheckpointFile::peek(&config.state_dir, &config.name);
-        if !peeked.path().exists() {
-            return Err(Error::fatal(format!(
-                "pipeline {} has no checkpoint at {}, so nothing is known to be its own",
-                config.name,
-                peeked.path().display()
-            ))
-            .remedy("give the --name and --state-dir that it ran with"));
-        }
-        let file = CheckpointFile::lock(&config.state_dir, &config.name)?;
-        let mut done = Source::new(config.source.clone())?.remove(&file.load()?.unwrap_or_default().source).await?;
-        done.extend(config.shelf().remove()?.map(|folder| format!("removed the bundles in {}", folder.display())));
-        done.push(format!("removed the checkpoint {}", file.path().display()));
-        file.remove().map(|()| done)
+    pub(crate) fn is_exactly_once(&self) -> bool {
+        self.config.target.positions.as_ref().is_some_and(|positions| positions.exactly_once)
     }
 
     pub(crate) fn keeps_checkpoint(&self) -> bool {
@@ -112,7 +103,8 @@ impl Pipeline {
 
 /// Runs work that blocks off the reactor.
 pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(|_| crashed())?
+    let span = tracing::Span::current();
+    tokio::task::spawn_blocking(move || span.in_scope(work)).await.map_err(|_| crashed())?
 }
 
 pub(crate) fn crashed() -> Error {

@@ -11,7 +11,7 @@ mod window;
 
 use std::sync::Arc;
 
-pub use kafka::KafkaTarget;
+pub use kafka::{Entry, KafkaTarget};
 pub use receipt::{Receipt, Reports};
 pub use size::{MAX_MESSAGE_BYTES, SizeLimit};
 pub use stdout::{StdoutTarget, write_bytes};

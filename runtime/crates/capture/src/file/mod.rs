@@ -30,6 +30,10 @@ pub(crate) struct FileSource {
 impl FileSource {
     pub fn new(settings: SourceSettings) -> Result<Self> {
         let path = Some(settings.url.expose()).filter(|&url| url != "-").map(|url| settings.base.join(url));
+        if path.is_none() && settings.access.is_limited() {
+            return Err(Error::usage("a pipeline from the API cannot read standard input").remedy("set source.url"));
+        }
+        path.iter().try_for_each(|path| settings.access.check_file(path))?;
         Ok(Self { path, settings })
     }
 

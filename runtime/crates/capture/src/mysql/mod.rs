@@ -58,7 +58,7 @@ impl MysqlSource {
         if settings.stall_timeout < Duration::from_secs(1) {
             return refuse("stall_timeout is too short", "give at least 1s");
         }
-        Ok(Self { url: Url::parse(settings.url.expose(), &settings.base)?, settings })
+        Ok(Self { url: Url::parse(settings.url.expose(), &settings.base, &settings.access)?, settings })
     }
 
     pub async fn inspect(&self, progress: &Progress, start: &Start, findings: &mut Findings) -> Vec<Arc<Table>> {

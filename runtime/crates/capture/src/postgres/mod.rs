@@ -37,7 +37,7 @@ use self::catalog::Described;
 use self::layout::Layouts;
 use self::run::Run;
 use self::selection::Selector;
-use self::wire::{Connector, Url};
+use self::wire::{Connector, Host, Url};
 use crate::{Feed, SourceSettings, SourceStatus, Start};
 
 /// The server cuts a longer name short.
@@ -61,7 +61,12 @@ struct Names {
 
 impl PostgresSource {
     pub fn new(settings: SourceSettings) -> Result<Self> {
-        let url = Url::parse(settings.url.expose(), &settings.base, |name| std::env::var(name).ok())?;
+        let url = Url::parse(settings.url.expose(), &settings.base, |name| {
+            settings.access.check_variable(name).ok().and_then(|()| std::env::var(name).ok())
+        })?;
+        let sockets = url.hosts.iter().filter_map(|host| if let Host::Unix(path) = host { Some(path) } else { None });
+        let files = [&url.ssl_roots, &url.ssl_certificate, &url.ssl_key].into_iter().flatten();
+        sockets.chain(files).try_for_each(|path| settings.access.check_file(path))?;
         let usual = || format!("weir_{}", settings.pipeline.to_ascii_lowercase().replace('-', "_"));
         let slot = settings.slot.clone().unwrap_or_else(usual);
         check(&settings, &slot)?;

@@ -13,8 +13,8 @@ use super::setup::Ready;
 use super::snapshot::View;
 use super::stream::{End, Goal, Stream};
 use super::types::Types;
-use super::wire::{Connection, Purpose, literal};
-use super::{Names, PostgresSource, lineage, publication};
+use super::wire::{Connection, Purpose};
+use super::{Names, PostgresSource, lineage, publication, slot};
 use crate::ledger::Ledger;
 use crate::snapshot::is_due;
 use crate::{Backoff, Feed, SourceStatus, Start};
@@ -160,10 +160,7 @@ impl<'a> Run<'a> {
     async fn clear_up(&self) -> Result<()> {
         let mut catalog = self.source.connector.find().await?;
         // The slot's session may not have noticed that its client is gone, if it is waiting for a transaction.
-        let slot = literal(&self.names.slot);
-        let end =
-            format!("SELECT pg_terminate_backend(active_pid, 2000) FROM pg_replication_slots WHERE slot_name = {slot}");
-        catalog.execute(&end).await?;
+        slot::evict(&mut catalog, &self.names.slot).await?;
         if self.source.settings.publication.is_none() {
             publication::drop(&mut catalog, &self.names.publication).await?;
         }

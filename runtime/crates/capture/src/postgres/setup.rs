@@ -127,6 +127,11 @@ impl Run<'_> {
         wants_view: bool,
     ) -> Result<(Option<Lsn>, Option<View>)> {
         if let Some(busy) = slot.busy() {
+            // Only at the start: later it may be this process that has been replaced.
+            if self.start.has_fenced && !self.running && self.ledger.sent(|sent| sent.position.is_some()) {
+                // Without the right to do so, the server's own time-out frees the slot.
+                let _ = slot::evict(catalog, &slot.name).await;
+            }
             return Err(busy);
         }
         if self.source.settings.failover && catalog.greeting.has_failover_slots() && !slot.failover {

@@ -158,3 +158,12 @@ pub async fn end_of_log(catalog: &mut Connection) -> Result<Lsn> {
                            WHEN pg_current_xact_id() IS NOT NULL THEN pg_current_wal_insert_lsn() END";
     catalog.texts(sql).await?.concat().concat().parse().map_err(unexpected)
 }
+
+/// Ends the session that is using a slot.
+pub async fn evict(catalog: &mut Connection, name: &str) -> Result<()> {
+    let sql = format!(
+        "SELECT pg_terminate_backend(active_pid, 2000) FROM pg_replication_slots WHERE slot_name = {}",
+        literal(name)
+    );
+    Ok(catalog.execute(&sql).await?)
+}

@@ -9,6 +9,8 @@ mod records;
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
+use rdkafka::consumer::ConsumerGroupMetadata;
 use tokio::runtime::Handle;
 use weir_formats::Registry;
 use weir_kafka::{ConsumerSettings, Offsets, Place, Polled, Reader};
@@ -18,6 +20,9 @@ use self::records::Records;
 use crate::{Feed, SourceSettings, SourceStatus, Start};
 
 const WAIT: Duration = Duration::from_millis(100);
+
+/// The group, and this member's generation in it.
+pub type Membership = Arc<Mutex<Option<Arc<ConsumerGroupMetadata>>>>;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum RecordFormat {
@@ -52,7 +57,10 @@ pub struct TopicSurvey {
 }
 
 async fn off_the_reactor<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(|error| Error::fatal(format!("reading topics failed: {error}")))?
+    let span = tracing::Span::current();
+    tokio::task::spawn_blocking(move || span.in_scope(work))
+        .await
+        .map_err(|error| Error::fatal(format!("reading topics failed: {error}")))?
 }
 
 impl TopicSource {
@@ -113,6 +121,7 @@ impl TopicSource {
                 feed,
                 reactor,
                 status,
+                transaction: start.transaction,
                 seen: Offsets::new(),
                 batch: Batch::default(),
                 next: None,
@@ -131,6 +140,7 @@ struct Run {
     feed: Feed,
     reactor: Handle,
     status: Arc<SourceStatus>,
+    transaction: Option<Membership>,
     /// The checkpoint's offsets as they were last committed. One that has not moved may be another member's by now.
     seen: Offsets,
     batch: Batch,
@@ -161,6 +171,9 @@ impl Run {
                 Polled::Record(decoded) => decoded?,
                 Polled::Idle if self.reader.is_well() => self.status.recovered(),
                 Polled::Idle => {}
+                Polled::Assigned => {
+                    self.transaction.iter().for_each(|slot| *slot.lock() = self.reader.membership().map(Arc::new))
+                }
                 Polled::Done => break,
                 Polled::Trouble(error) => self.report(&error),
                 Polled::Revoked => {
@@ -205,6 +218,9 @@ impl Run {
     }
 
     fn commit(&mut self) -> Result<()> {
+        if self.transaction.is_some() {
+            return Ok(());
+        }
         let saved = self.feed.saved();
         let moved = saved.offsets.iter().filter(|(key, offset)| self.seen.get(key) != Some(offset));
         let mut moved: Offsets = moved.map(|(key, offset)| (key.clone(), *offset)).collect();

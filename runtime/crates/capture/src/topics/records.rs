@@ -191,7 +191,7 @@ impl Records {
                 Polled::Record(read) => read?,
                 Polled::Trouble(error) => return Err(error),
                 Polled::Done => break,
-                Polled::Idle | Polled::Revoked => {}
+                _ => {}
             }
         }
         Ok(found.unwrap_or_else(|| topic.to_string()))

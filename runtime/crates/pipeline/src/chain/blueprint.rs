@@ -40,6 +40,8 @@ pub struct Blueprint {
     pub columns_are_listed: bool,
     /// Whether to say nothing about the chain.
     pub is_quiet: bool,
+    /// Whether a worker reports on it.
+    pub is_hosted: bool,
     pub home: Home,
     /// Whether records of topics pass byte for byte.
     pub is_verbatim: bool,
@@ -72,6 +74,7 @@ impl Blueprint {
             table_names: config.table_names.clone(),
             columns_are_listed: config.source.admission.is_listed(),
             is_quiet: false,
+            is_hosted: config.is_hosted,
             home: Source::new(config.source.clone())?.home(),
             is_verbatim: config.is_verbatim(),
             pulled: Mutex::new(loader.pulled),

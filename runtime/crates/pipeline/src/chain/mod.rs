@@ -196,6 +196,14 @@ impl Chain {
             chain.release(&mut self.steps);
         }
         let chain = TableChain::bind(&self.blueprint, &mut self.steps, table.clone())?;
+        // Without a schema, a column's name can be a value from a row.
+        if self.blueprint.is_hosted && table.complete {
+            self.blueprint
+                .metrics
+                .seen
+                .lock()
+                .add_table(&table.name, || crate::explain::table(&self.blueprint, &chain));
+        }
         for line in crate::explain::hiding(&self.blueprint, &chain).filter(|line| self.blueprint.is_news(line)) {
             tracing::info!("{line}");
         }

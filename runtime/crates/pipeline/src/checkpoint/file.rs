@@ -63,11 +63,14 @@ impl CheckpointFile {
         &self.path
     }
 
-    /// The lock file stays, since a process that has opened it could otherwise lock it in vain.
-    pub fn remove(self) -> Result<()> {
-        let _ = fs::remove_file(self.draft());
-        fs::remove_file(&self.path)
-            .map_err(|error| Error::fatal(format!("cannot remove {}: {error}", self.path.display())))
+    /// Once it is in a topic, a run without that topic must neither use this one nor start over.
+    pub fn mark_moved(&self) -> Result<()> {
+        let moved = fs::rename(&self.path, self.moved()).and_then(|()| sync_folder(&self.folder));
+        moved.map_err(|error| Error::environment(format!("cannot rename {}: {error}", self.path.display())))
+    }
+
+    fn moved(&self) -> PathBuf {
+        self.path.with_extension("checkpoint-moved")
     }
 
     fn draft(&self) -> PathBuf {
@@ -81,9 +84,27 @@ impl CheckpointFile {
 }
 
 impl Store for CheckpointFile {
+    /// The lock file stays, since a process that has opened it could otherwise lock it in vain.
+    fn remove(&self) -> Result<String> {
+        for path in
+            [self.draft(), self.moved(), self.path.clone()].iter().filter(|path| path.symlink_metadata().is_ok())
+        {
+            fs::remove_file(path)
+                .map_err(|error| Error::fatal(format!("cannot remove {}: {error}", path.display())))?;
+        }
+        Ok(self.path.display().to_string())
+    }
+
     fn load(&self) -> Result<Option<Checkpoint>> {
         let mut bytes = Vec::new();
         match File::open(&self.path).and_then(|file| file.take(MAX_BYTES).read_to_end(&mut bytes)) {
+            Err(error) if error.kind() == ErrorKind::NotFound && self.moved().exists() => {
+                return Err(Error::fatal(format!("the checkpoint {} has moved to a topic", self.path.display()))
+                    .remedy(format!(
+                        "set positions_topic in [kafka] as before; to start over, delete {}",
+                        self.moved().display()
+                    )));
+            }
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             Err(error) => {
                 return Err(Error::fatal(format!("cannot read the checkpoint {}: {error}", self.path.display())));

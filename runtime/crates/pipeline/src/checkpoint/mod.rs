@@ -9,13 +9,18 @@ mod file;
 mod ledger;
 #[cfg(test)]
 mod simulation;
+mod topic;
 mod trail;
+
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use weir_model::{Progress, Result};
+use weir_publish::Target;
 
 pub use self::file::CheckpointFile;
 pub use self::ledger::{Entry, Ledger};
+pub use self::topic::{CheckpointTopic, Positions, REPLACED};
 pub use self::trail::Trail;
 use crate::guard::Memory;
 
@@ -27,7 +32,26 @@ pub struct Checkpoint {
     pub chain: Memory,
 }
 
+/// Its calls may block.
 pub trait Store: Send + Sync {
+    /// Makes this process the one that may save, before each run. Gives the target if records must go through this one.
+    fn take(&self) -> Result<Option<Arc<dyn Target>>> {
+        Ok(None)
+    }
+
+    /// Whether another process can take it away. A failed save then ends the run, and only the next `take` says why.
+    fn is_fenced(&self) -> bool {
+        false
+    }
+
+    /// Answers at once.
+    fn may_have_run(&self) -> bool {
+        matches!(self.load(), Ok(Some(_)))
+    }
+
+    /// Says where it was.
+    fn remove(&self) -> Result<String>;
+
     fn load(&self) -> Result<Option<Checkpoint>>;
 
     /// When this returns, the checkpoint survives a crash of the machine.
@@ -38,6 +62,10 @@ pub trait Store: Send + Sync {
 pub struct Nowhere;
 
 impl Store for Nowhere {
+    fn remove(&self) -> Result<String> {
+        Ok("nowhere".into())
+    }
+
     fn load(&self) -> Result<Option<Checkpoint>> {
         Ok(None)
     }

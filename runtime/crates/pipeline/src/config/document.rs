@@ -15,7 +15,7 @@ use super::node::{Node, Place, Value, same_name};
 const MAX_FILE_BYTES: u64 = 4 << 20;
 const MAX_OPT_DEPTH: usize = 16;
 /// Tables whose keys are the user's own, and may have dots.
-const OPEN_TABLES: [&str; 3] = ["client", "columns", "config"];
+const OPEN_TABLES: [&str; 4] = ["client", "columns", "config", "connect"];
 
 /// What the command line says about a pipeline.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -49,7 +49,7 @@ impl Flags {
     }
 }
 
-pub(super) fn read(flags: &Flags) -> Result<Node> {
+pub fn read(flags: &Flags) -> Result<Node> {
     let mut root = match &flags.path() {
         Some(path) => parse(path, &read_text(path, "the pipeline file")?)?,
         None => Node { key: String::new(), place: flags.place("the command line"), value: Value::Table(Vec::new()) },
@@ -78,6 +78,27 @@ pub(super) fn read(flags: &Flags) -> Result<Node> {
     for opt in &flags.opts {
         let (key, value, place) = assignment(flags, "--opt", opt)?;
         set(&mut root, &opt_path(key), &place, flag_value(key, value, &place))?;
+    }
+    Ok(root)
+}
+
+/// From keys as `--opt` has them. `transform.1.use` and its like make their list.
+pub fn from_entries<'a>(entries: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Node> {
+    let flags = Flags::default();
+    let mut root =
+        Node { key: String::new(), place: flags.place("the configuration"), value: Value::Table(Vec::new()) };
+    for (key, value) in entries {
+        let (path, place) = (opt_path(key), flags.place(key));
+        let number =
+            path.get(1).and_then(|number| number.parse::<usize>().ok()).filter(|number| *number <= super::MAX_STEPS);
+        if let Some(number) = number.filter(|_| ["transform", "table"].iter().any(|list| same_name(list, path[0]))) {
+            let mut items = root.entry_mut(path[0]).map(|list| list.items()).unwrap_or_default();
+            let item =
+                Node { key: path[0].into(), place: flags.place(&path[..2].join(".")), value: Value::Table(Vec::new()) };
+            items.resize(items.len().max(number), item);
+            set(&mut root, &path[..1], &place, Value::List(items))?;
+        }
+        set(&mut root, &path, &place, flag_value(key, value, &place))?;
     }
     Ok(root)
 }

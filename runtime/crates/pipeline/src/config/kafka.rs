@@ -7,6 +7,7 @@ use weir_model::{Result, Secret, topic};
 use weir_publish::SizeLimit;
 
 use super::node::{Node, Place, Section, same_name};
+use crate::checkpoint::Positions;
 
 pub const KEYS: &[&str] = &[
     "topic_prefix",
@@ -28,6 +29,8 @@ pub const KEYS: &[&str] = &[
     "client",
     "acks",
     "checkpoint_delay",
+    "delivery",
+    "positions_topic",
 ];
 /// These mean something for standard output too.
 pub const RECORD_KEYS: &[&str] = KEYS.split_at(3).0;
@@ -45,13 +48,19 @@ pub enum Naming {
 pub struct TargetConfig {
     /// `None` for standard output.
     pub kafka: Option<ProducerSettings>,
+    /// Where the checkpoint is, if not in a file.
+    pub positions: Option<Positions>,
     pub naming: Naming,
     pub size_limit: SizeLimit,
 }
 
 pub fn read(node: Option<&Node>, pipeline: &str) -> Result<TargetConfig> {
-    let mut target =
-        TargetConfig { kafka: None, naming: Naming::Prefix(String::new()), size_limit: SizeLimit::default() };
+    let mut target = TargetConfig {
+        kafka: None,
+        positions: None,
+        naming: Naming::Prefix(String::new()),
+        size_limit: SizeLimit::default(),
+    };
     let Some(node) = node else {
         return Ok(target);
     };
@@ -68,7 +77,7 @@ pub fn read(node: Option<&Node>, pipeline: &str) -> Result<TargetConfig> {
     })?;
     let only_records = node.entries()?.iter().all(|entry| RECORD_KEYS.iter().any(|key| same_name(key, &entry.key)));
     if !only_records || matches!(node.place, Place::Line(..)) {
-        target.kafka = Some(producer(section, pipeline, target.size_limit)?);
+        target.positions = positions(section, target.kafka.insert(producer(section, pipeline, target.size_limit)?))?;
     }
     Ok(target)
 }
@@ -121,6 +130,24 @@ pub fn connection(section: Section<'_>, bootstrap: Vec<String>, pipeline: &str) 
         return Err(section.node.error("names no broker"));
     }
     Ok(connection)
+}
+
+fn positions(section: Section<'_>, producer: &ProducerSettings) -> Result<Option<Positions>> {
+    let exactly_once = section
+        .read("delivery", |node| node.choice(&[("at-least-once", false), ("exactly-once", true)]))?
+        == Some(true);
+    let Some(topic) =
+        section.read("positions_topic", topic_name)?.or_else(|| exactly_once.then(|| "weir-positions".into()))
+    else {
+        return Ok(None);
+    };
+    if producer.weaker.is_some() || (exactly_once && producer.throughput.producers > 1) {
+        return Err(section
+            .node
+            .error("needs transactions, which rule out acks = 1, and for exactly-once several `producers`"));
+    }
+    let owner = format!("process {}", std::process::id());
+    Ok(Some(Positions { producer: producer.clone(), topic, exactly_once, owner, has_folder: true }))
 }
 
 /// Only an explicit `acks = 1` weakens delivery.

@@ -2,6 +2,7 @@
 
 pub mod document;
 mod errors;
+mod hosting;
 mod kafka;
 pub mod node;
 mod output;
@@ -25,6 +26,7 @@ use weir_names::{ColumnName, Glob};
 
 pub use self::document::Flags;
 pub(crate) use self::errors::{OnFailure, OnKeyChange, OnOversize, OnTruncate, Policies, Policy};
+pub use self::hosting::Hosting;
 pub(crate) use self::kafka::{Naming, TargetConfig};
 use self::node::{Node, Place, Section, Value};
 pub use self::reading::Reading;
@@ -69,6 +71,9 @@ pub struct Config {
     pub(crate) state_dir: PathBuf,
     /// A run to standard output with no state folder given saves nothing.
     pub(crate) trial: bool,
+    /// Which of a worker's tasks for one pipeline this is.
+    pub(crate) task: u32,
+    pub(crate) is_hosted: bool,
     pub(crate) workers: usize,
     pub(crate) protect: Vec<ColumnName>,
     pub(crate) steps: Vec<StepConfig>,
@@ -179,6 +184,8 @@ impl Config {
             table_names: Vec::new(),
             trust: top.read("trust", trust::read)?,
             fixed: Default::default(),
+            task: 0,
+            is_hosted: false,
             name,
             steps,
             target,

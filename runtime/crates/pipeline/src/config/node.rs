@@ -174,6 +174,12 @@ impl Node {
         }
     }
 
+    pub fn remove(&mut self, key: &str) {
+        if let Value::Table(entries) = &mut self.value {
+            entries.retain(|entry| !same_name(&entry.key, key));
+        }
+    }
+
     pub fn entry_mut(&mut self, key: &str) -> Option<&mut Self> {
         let Value::Table(entries) = &mut self.value else { return None };
         entries.iter_mut().find(|entry| same_name(key, &entry.key))

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::RwLock;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use weir_capture::Access;
 use weir_model::{Error, Result};
 
 use super::document::read_text;
@@ -15,11 +16,20 @@ const LEAST_SCRUBBED_BYTES: usize = 4;
 
 /// The values that references gave, kept so that they can be struck from whatever is printed.
 #[derive(Clone, Default)]
-pub struct Secrets(Arc<RwLock<Vec<String>>>);
+pub struct Secrets {
+    given: Arc<RwLock<Vec<String>>>,
+    pub(super) access: Access,
+}
 
 impl Secrets {
+    /// Shares what there is to strike out.
+    #[must_use]
+    pub fn limited_to(&self, access: Access) -> Self {
+        Self { access, ..self.clone() }
+    }
+
     pub fn scrub<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        self.0.read().iter().fold(text.into(), |text, secret| {
+        self.given.read().iter().fold(text.into(), |text, secret| {
             if text.contains(secret) { text.replace(secret, "***").into() } else { text }
         })
     }
@@ -30,14 +40,14 @@ impl Secrets {
         }
         // As it is, and as a JSON log line would have it.
         let quoted = weir_model::json::quoted(secret);
-        let mut secrets = self.0.write();
+        let mut secrets = self.given.write();
         secrets.extend([secret.to_owned(), quoted[1..quoted.len() - 1].to_owned()]);
         secrets.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
         secrets.dedup();
     }
 
     /// Replaces the references in all text below `node`.
-    pub(super) fn resolve(&self, node: &mut Node) -> Result<()> {
+    pub fn resolve(&self, node: &mut Node) -> Result<()> {
         match &mut node.value {
             Value::Text(text) => {
                 let resolved = self.resolve_text(text, same_name(&node.key, "url"), &node.place);
@@ -60,7 +70,7 @@ impl Secrets {
                 rest = after;
                 continue;
             };
-            let secret = look_up(provider, name, place)?;
+            let secret = look_up(provider, name, place, &self.access)?;
             self.remember(&secret);
             // Inside a URL's user, password or query, a value must not be read as the URL's syntax.
             if is_url && out.contains("://") && (after.contains('@') || out.contains('?')) {
@@ -74,15 +84,18 @@ impl Secrets {
     }
 }
 
-fn look_up(provider: &str, name: &str, place: &Place) -> Result<String> {
+fn look_up(provider: &str, name: &str, place: &Place, access: &Access) -> Result<String> {
     match provider.to_ascii_lowercase().as_str() {
-        "env" => std::env::var(name)
+        "env" => access
+            .check_variable(name)
+            .map(|()| std::env::var(name))?
             .map_err(|_| Error::usage(format!("the environment variable {name} is not set, or not UTF-8"))),
         "file" => {
             let (path, key) = match name.rsplit_once(':') {
                 Some((path, key)) if !place.path(name).exists() => (path, Some(key)),
                 _ => (name, None),
             };
+            access.check_file(&place.path(path))?;
             let text = read_text(&place.path(path), "the secret file")?;
             let Some(key) = key else {
                 return Ok(text.trim_end_matches(['\r', '\n']).to_owned());

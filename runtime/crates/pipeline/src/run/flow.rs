@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 use tokio::sync::Notify;
 use weir_model::{Class, Error};
 
@@ -18,10 +18,17 @@ pub struct Flow {
     pub halted: AtomicBool,
     /// Notified when the ledger has emptied, or the flow has halted.
     pub changed: Notify,
-    /// The number of the batch whose turn it is to be published.
-    turn: Mutex<u64>,
+    turn: Mutex<Turn>,
     next_turn: Condvar,
     outcome: Mutex<Outcome>,
+}
+
+#[derive(Default)]
+struct Turn {
+    /// The number of the batch whose turn it is to be published.
+    number: u64,
+    is_taken: bool,
+    is_paused: bool,
 }
 
 #[derive(Default)]
@@ -39,7 +46,7 @@ impl Flow {
             watch: Mutex::new(watch),
             halted: AtomicBool::new(false),
             changed: Notify::new(),
-            turn: Mutex::new(0),
+            turn: Mutex::default(),
             next_turn: Condvar::new(),
             outcome: Mutex::default(),
         }
@@ -47,12 +54,29 @@ impl Flow {
 
     /// Runs `publish` once all earlier batches have been, unless the flow halts first.
     pub fn in_turn(&self, number: u64, publish: impl FnOnce()) {
-        self.next_turn.wait_while(&mut self.turn.lock(), |turn| *turn != number && !self.is_halted());
+        let mut turn = self.turn.lock();
+        self.next_turn.wait_while(&mut turn, |turn| (turn.number != number || turn.is_paused) && !self.is_halted());
         if !self.is_halted() {
-            publish();
-            *self.turn.lock() += 1;
+            turn.is_taken = true;
+            MutexGuard::unlocked(&mut turn, publish);
+            (turn.number, turn.is_taken) = (number + 1, false);
             self.next_turn.notify_all();
+            if turn.is_paused || self.is_halted() {
+                self.changed.notify_one();
+            }
         }
+    }
+
+    /// While it is paused, no further batch is published.
+    pub fn set_paused(&self, is_paused: bool) {
+        self.turn.lock().is_paused = is_paused;
+        self.next_turn.notify_all();
+    }
+
+    /// Whether all that has been published is acknowledged. It stays so only if the flow is paused or halted.
+    pub fn is_quiet(&self) -> bool {
+        let turn = self.turn.lock();
+        !turn.is_taken && self.ledger.lock().waiting() == 0
     }
 
     pub fn acknowledge(&self, number: u64) {

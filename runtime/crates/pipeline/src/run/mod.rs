@@ -17,7 +17,7 @@ pub use self::supervisor::Running;
 use self::supervisor::Supervisor;
 use crate::Pipeline;
 use crate::check::Survey;
-use crate::checkpoint::{Checkpoint, CheckpointFile, Nowhere, Store};
+use crate::checkpoint::{Checkpoint, Nowhere, Store};
 use crate::pipeline::blocking;
 
 #[derive(Clone, Debug, Default)]
@@ -49,7 +49,7 @@ impl Stop {
         let _ = self.0.subscribe().wait_for(|&stop| stop).await;
     }
 
-    fn is_requested(&self) -> bool {
+    pub fn is_requested(&self) -> bool {
         *self.0.borrow()
     }
 }
@@ -57,7 +57,7 @@ impl Stop {
 impl Pipeline {
     pub async fn run(self: &Arc<Self>, mut options: RunOptions, stop: &Stop) -> Result<()> {
         let store: Arc<dyn Store> = match self.keeps_checkpoint() {
-            true => Arc::new(CheckpointFile::lock(&self.config.state_dir, &self.config.name)?),
+            true => self.config.store(true, self.membership.clone())?,
             false => Arc::new(Nowhere),
         };
         if self.keeps_checkpoint() {
@@ -80,11 +80,7 @@ impl Pipeline {
             };
             // With no checkpoint, this has never worked, and a wrong address is likelier than an outage.
             let error = match result {
-                Err(error)
-                    if error.class == Class::Environment
-                        && !stop.is_requested()
-                        && matches!(store.load(), Ok(Some(_))) =>
-                {
+                Err(error) if error.class == Class::Environment && !stop.is_requested() && store.may_have_run() => {
                     error
                 }
                 ended => return ended,
@@ -103,17 +99,18 @@ impl Pipeline {
 
     /// Does all that can fail before anything is created on the source.
     async fn prepare(self: &Arc<Self>, store: &Arc<dyn Store>, options: &RunOptions) -> Result<Supervisor> {
-        let stored = store.load()?;
+        let taking = store.clone();
+        let (transactional, stored) = blocking(move || Ok((taking.take()?.map(Closing), taking.load()?))).await?;
         let survey = self.survey(stored.as_ref(), options).await?;
         survey.findings.verdict()?;
         survey.warn();
         let Survey { target: identity, chain, watch, topics, .. } = survey;
         chain.blueprint.keep_bundles(self.shelf().as_ref())?;
-        let target: Arc<dyn Target> = match &self.config.target.kafka {
-            Some(settings) => Arc::new(KafkaTarget::new(settings)?),
-            None => Arc::new(StdoutTarget::default()),
+        let target = match (transactional, &self.config.target.kafka) {
+            (Some(target), _) => target,
+            (None, Some(settings)) => Closing(Arc::new(KafkaTarget::new(settings)?)),
+            (None, None) => Closing(Arc::new(StdoutTarget::default())),
         };
-        let target = Closing(target);
         let preparing = target.0.clone();
         blocking(move || preparing.prepare(&topics)).await?;
 

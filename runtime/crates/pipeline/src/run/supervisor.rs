@@ -5,6 +5,8 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
+use tokio::task::JoinHandle;
+use tracing::Instrument;
 use weir_capture::{Feed, Intake, Saved};
 use weir_model::{Class, Error, Progress, Result, Snapshot};
 use weir_names::Glob;
@@ -27,6 +29,8 @@ const DRAIN_TIME: Duration = Duration::from_secs(10);
 const PARTING_TIME: Duration = Duration::from_secs(3);
 /// How long a run that follows a failed one must last, with nothing to send, to count as well.
 const PROBATION: Duration = Duration::from_secs(10);
+/// How often a checkpoint that can be taken away is saved even while it stands still, which shows whether it has been.
+const OWNER_CHECK: Duration = Duration::from_secs(3);
 const STALL_WARNING: Duration = Duration::from_secs(10);
 
 /// What a reload needs of a run.
@@ -50,6 +54,7 @@ pub struct Supervisor {
     /// As last saved, and the ledger's count of advances then.
     checkpoint: Checkpoint,
     saved_advances: u64,
+    saved_at: Instant,
     trail: Trail<(Progress, u64, u64)>,
     save_error: Option<Error>,
     /// The ledger's counts at the last tick.
@@ -91,8 +96,9 @@ impl Supervisor {
         // blocked on a standard output that no one reads.
         let others = (1..pipeline.config.workers).map(|_| Chain::new(blueprint.clone()));
         for chain in std::iter::once(chain).chain(others) {
-            let workers = workers.clone();
-            let spawned = std::thread::Builder::new().name("worker".into()).spawn(move || workers.work(chain));
+            let (workers, span) = (workers.clone(), tracing::Span::current());
+            let spawned =
+                std::thread::Builder::new().name("worker".into()).spawn(move || span.in_scope(|| workers.work(chain)));
             spawned.map_err(|error| Error::fatal(format!("cannot start a thread: {error}")))?;
         }
         let (feed, began) = (Some(feed), Instant::now());
@@ -108,6 +114,7 @@ impl Supervisor {
             hurry,
             checkpoint,
             saved_advances: 0,
+            saved_at: began,
             save_error: None,
             seen: (0, 0),
             setback: None,
@@ -127,55 +134,32 @@ impl Supervisor {
             saved: self.saved.subscribe(),
             hurry: self.hurry.clone(),
         }));
-        let mut source = tokio::spawn(async move {
+        let reading = async move {
             let result = pipeline.source.run(feed.clone(), &start, pipeline.monitor.source.clone()).await;
             // What came before a source's error still goes out.
             let _ = tokio::time::timeout(DRAIN_TIME, feed.settle()).await;
             result
-        });
-        let mut ticks = tokio::time::interval(TICK);
-        ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
-        let (mut ended, mut deadline, mut hurried) = (None, None, false);
-        while ended.is_none() {
-            let mut save = false;
-            tokio::select! {
-                result = &mut source => ended = Some(result.unwrap_or_else(|_| Err(crashed()))),
-                () = stop.requested(), if deadline.is_none() => {}
-                () = self.hurry.notified() => hurried = true,
-                // Under load the ledger empties all the time, so this is heard only when it matters.
-                () = self.flow.changed.notified(), if hurried || deadline.is_some() => {}
-                _ = ticks.tick() => {
-                    self.observe();
-                    save = true;
-                }
-            }
-            if deadline.is_none() && (stop.is_requested() || self.flow.is_halted()) {
-                self.stop_source.send_replace(true);
-                deadline = Some(Instant::now() + DRAIN_TIME + self.pipeline.checkpoint_delay().min(DRAIN_TIME));
-            }
-            let is_idle = self.flow.ledger.lock().waiting() == 0;
-            let is_over = self.flow.is_broken()
-                || (self.flow.is_halted() && is_idle)
-                || deadline.is_some_and(|deadline| Instant::now() > deadline);
-            if is_over {
-                break;
-            }
-            if save || (hurried && is_idle) {
-                hurried &= !save;
-                self.save(options).await;
-            }
-        }
+        };
+        let mut source = tokio::spawn(reading.in_current_span());
+        let mut ended = self.supervise(&mut source, options, stop).await;
 
         // Whatever goes wrong from here on comes of winding down.
         self.flow.halt();
         let was_clean = self.flow.error().is_none();
         let target = self.target.0.clone();
-        blocking(move || {
+        let close = blocking(move || {
             target.close();
             Ok(())
-        })
-        .await?;
-        self.save(options).await;
+        });
+        if self.pipeline.is_exactly_once() {
+            if self.flow.is_quiet() && !self.flow.is_broken() {
+                self.save(options).await;
+            }
+            close.await?;
+        } else {
+            close.await?;
+            self.save(options).await;
+        }
         self.observe();
         self.stop_source.send_replace(true);
         self.saved.send_modify(|saved| saved.last = true);
@@ -202,11 +186,68 @@ impl Supervisor {
         Ok(())
     }
 
+    /// Until the source ends, with its result, or until there is nothing left to wait for.
+    async fn supervise(
+        &mut self,
+        source: &mut JoinHandle<Result<()>>,
+        options: &mut RunOptions,
+        stop: &Stop,
+    ) -> Option<Result<()>> {
+        let mut ticks = tokio::time::interval(TICK);
+        ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+        let (mut deadline, mut hurried, mut is_paused) = (None, false, false);
+        loop {
+            let mut is_tick = false;
+            tokio::select! {
+                result = &mut *source => return Some(result.unwrap_or_else(|_| Err(crashed()))),
+                () = stop.requested(), if deadline.is_none() => {}
+                () = self.hurry.notified() => hurried = true,
+                // Under load the ledger empties all the time, so this is heard only when it matters.
+                () = self.flow.changed.notified(), if hurried || is_paused || deadline.is_some() => {}
+                _ = ticks.tick() => {
+                    self.observe();
+                    is_tick = true;
+                }
+            }
+            if deadline.is_none() && (stop.is_requested() || self.flow.is_halted()) {
+                self.stop_source.send_replace(true);
+                deadline = Some(Instant::now() + DRAIN_TIME + self.pipeline.checkpoint_delay().min(DRAIN_TIME));
+            }
+            let (is_halted, is_quiet) = (self.flow.is_halted(), self.flow.is_quiet());
+            if self.flow.is_broken()
+                || (is_halted && is_quiet)
+                || deadline.is_some_and(|deadline| Instant::now() > deadline)
+            {
+                return None;
+            }
+            let is_due = is_tick || (hurried && is_quiet);
+            hurried &= !is_tick;
+            if !self.pipeline.is_exactly_once() {
+                if is_due {
+                    self.save(options).await;
+                }
+            } else if is_due || is_paused {
+                // A transaction must hold just the records that its checkpoint covers.
+                self.flow.set_paused(true);
+                is_paused = !self.flow.is_quiet();
+                if !is_paused && !self.flow.is_broken() {
+                    self.save(options).await;
+                    self.flow.set_paused(false);
+                }
+            }
+        }
+    }
+
     /// Saves the checkpoint if it has moved, and tells the source. A failure is tried again later.
     async fn save(&mut self, options: &mut RunOptions) {
         let (progress, batches, advances) = {
             let ledger = self.flow.ledger.lock();
-            if ledger.advances == self.saved_advances {
+            // An empty checkpoint would make a pipeline that has never worked look like one that has.
+            let has_state = self.checkpoint.source != Progress::default() || ledger.advances > 0;
+            let is_check_due = self.store.is_fenced() && has_state && self.saved_at.elapsed() > OWNER_CHECK;
+            if (ledger.advances == self.saved_advances && !is_check_due)
+                || (self.store.is_fenced() && self.save_error.is_some())
+            {
                 return;
             }
             let now = (ledger.progress.clone(), ledger.batches, ledger.advances);
@@ -239,12 +280,14 @@ impl Supervisor {
                 };
                 options.resnapshot.retain(|name| !is_under_way(name));
                 options.accept_change = false;
-                (self.checkpoint, self.saved_advances) = (checkpoint, advances);
+                (self.checkpoint, self.saved_advances, self.saved_at) = (checkpoint, advances, Instant::now());
                 self.saved.send_replace(Saved { progress: Arc::new(progress), batches, last: false });
             }
             Err(error) => {
                 self.pipeline.monitor.metrics.checkpoint_failures.inc();
-                if self.save_error.is_none() {
+                if self.store.is_fenced() {
+                    self.flow.break_with(error.clone());
+                } else if self.save_error.is_none() {
                     tracing::warn!("{error}");
                 }
                 self.save_error = Some(error);

@@ -74,6 +74,9 @@ impl Workers {
         marks.extend(announced);
 
         let records = &output.records;
+        if blueprint.is_hosted {
+            self.metrics.seen.lock().add_topics(&records.topics);
+        }
         records.iter().for_each(|record| self.metrics.record_bytes.observe(record.size() as f64));
         let entry =
             Entry { number, marks, cut_short: output.stop.is_some(), records: records.spans.len() as u64, committed };

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use percent_encoding::percent_decode_str;
 use weir_model::{Error, Result, Secret};
 
+use crate::Access;
 use crate::net::{Tls, TlsSettings};
 
 const PARAMETERS: [&str; 5] = ["ssl-mode", "ssl-ca", "ssl-cert", "ssl-key", "socket"];
@@ -32,7 +33,7 @@ pub struct Url {
 }
 
 impl Url {
-    pub fn parse(text: &str, base: &Path) -> Result<Self> {
+    pub fn parse(text: &str, base: &Path, access: &Access) -> Result<Self> {
         let malformed = |why: &dyn std::fmt::Display| {
             Error::usage(format!("the source URL is malformed: {why}"))
                 .remedy("write mysql://USER:PASSWORD@HOST:PORT/DATABASE, with %XX for any of @ / ? # % in the password")
@@ -52,6 +53,7 @@ impl Url {
         let [mode, roots, certificate, key, socket] = given;
         let [roots, certificate, key, socket] =
             [roots, certificate, key, socket].map(|path| path.map(|path| base.join(path)));
+        [&roots, &certificate, &key, &socket].into_iter().flatten().try_for_each(|path| access.check_file(path))?;
         let ssl_mode = match mode.as_deref().map(letters).as_deref() {
             None if roots.is_some() => SslMode::VerifyCa,
             None | Some("preferred") => SslMode::Preferred,
@@ -108,7 +110,12 @@ mod tests {
 
     #[test]
     fn a_url_is_decoded_and_its_parameters_match_in_any_spelling() {
-        let url = Url::parse("mysql://cdc%40x:p%2Fw+d@[::1]:3307/shop?sslMode=VERIFY_IDENTITY", Path::new("")).unwrap();
+        let url = Url::parse(
+            "mysql://cdc%40x:p%2Fw+d@[::1]:3307/shop?sslMode=VERIFY_IDENTITY",
+            Path::new(""),
+            &Access::default(),
+        )
+        .unwrap();
         assert_eq!((&*url.user, url.password.expose(), url.place()), ("cdc@x", "p/w+d", "::1:3307".into()));
         assert_eq!((url.database.as_deref(), url.ssl_mode), (Some("shop"), SslMode::VerifyIdentity));
     }
@@ -123,7 +130,8 @@ mod tests {
             "u:hunter2@h?ssl-mode=x",
             ":hunter2@h",
         ] {
-            let error = Url::parse(&format!("mysql://{rest}"), Path::new("")).err().unwrap().to_string();
+            let error =
+                Url::parse(&format!("mysql://{rest}"), Path::new(""), &Access::default()).err().unwrap().to_string();
             assert!(error.contains("malformed") && !error.contains("hunter2"), "{error}");
         }
     }

@@ -20,7 +20,7 @@ pub use login::Greeting;
 pub use postgres_protocol::escape::{escape_identifier as identifier, escape_literal as literal};
 use postgres_protocol::message::frontend;
 use serde::de::DeserializeOwned;
-pub use url::Url;
+pub use url::{Host, Url};
 use weir_model::{Error, Result};
 
 use super::message::DataRow;

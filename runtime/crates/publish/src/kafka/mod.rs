@@ -4,6 +4,8 @@
 //! any failure no more is sent, and the pipeline goes back to its checkpoint with new producers,
 //! so a gap can never lie behind a checkpoint.
 
+mod state;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
@@ -17,6 +19,7 @@ use rdkafka::{ClientContext, Message};
 use weir_kafka::{Health, ProducerSettings};
 use weir_model::{Class, Error, Operation, Record, Records, Result};
 
+pub use self::state::Entry;
 use crate::lanes::Lanes;
 use crate::refusal::refusal;
 use crate::topics::Topics;
@@ -32,6 +35,7 @@ pub struct KafkaTarget {
     shared: Arc<Shared>,
     topics: Mutex<Topics>,
     window_bytes: usize,
+    in_transaction: AtomicBool,
 }
 
 #[derive(Default)]
@@ -61,7 +65,13 @@ impl KafkaTarget {
             (settings.client_config(), Arc::new(Shared { is_weaker: settings.weaker.is_some(), ..Shared::default() }));
         let create = |_| config.create_with_context(Context(shared.clone())).map_err(weir_kafka::unusable);
         let producers = (0..settings.throughput.producers.max(1)).map(create).collect::<Result<_>>()?;
-        Ok(Self { producers, shared, topics: Mutex::default(), window_bytes: settings.throughput.window_bytes })
+        Ok(Self {
+            producers,
+            shared,
+            topics: Mutex::default(),
+            window_bytes: settings.throughput.window_bytes,
+            in_transaction: settings.is_transactional.into(),
+        })
     }
 
     /// What a checkpoint knows the cluster by, whatever its address.
@@ -164,6 +174,10 @@ impl Target for KafkaTarget {
         busy.iter().for_each(|producer| producer.purge(PurgeConfig::default().queue().inflight()));
         // Hears the last reports, among which may be the first cause of a failure.
         busy.iter().for_each(|producer| _ = producer.flush(Duration::from_secs(1)));
+        if self.in_transaction.swap(false, Ordering::AcqRel) {
+            // Otherwise consumers would wait behind it until it times out.
+            let _ = self.producers[0].abort_transaction(Duration::from_secs(1));
+        }
     }
 }
 

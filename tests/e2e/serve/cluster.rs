@@ -1,0 +1,156 @@
+//! Workers with `--group`.
+
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+use serde_json::{Value, json};
+use weir_tests::{Kafka, Runtime, Signal, Worker, unique_name, wait_for};
+
+use super::counters::Counters;
+
+/// Each connector's worker.
+type Placement = BTreeMap<String, String>;
+
+/// Waits until every task runs on one of `workers`, in equal shares.
+fn settle(workers: &[&Worker]) -> Placement {
+    wait_for("the tasks to be shared out", || {
+        let all = workers[0].get("/connectors?expand=status");
+        let mut placement = Placement::new();
+        for (name, connector) in all.as_object().unwrap() {
+            let task = &connector["status"]["tasks"][0];
+            let worker =
+                workers.iter().find(|worker| task["worker_id"] == worker.id() && task["state"] == "RUNNING")?;
+            placement.insert(name.clone(), worker.id().into());
+        }
+        let share = |worker: &&Worker| placement.values().filter(|id| *id == worker.id()).count();
+        workers.iter().all(|worker| share(worker) == placement.len() / workers.len()).then_some(placement)
+    })
+}
+
+/// How often each pipeline that a worker has now has started there.
+fn starts(worker: &Worker, placement: &Placement) -> BTreeMap<String, usize> {
+    let (log, own) = (worker.process.stderr(), placement.iter().filter(|(_, id)| *id == worker.id()));
+    own.map(|(name, _)| (name.clone(), log.matches(&format!("pipeline {name} is publishing")).count())).collect()
+}
+
+/// Waits until `workers` have everything flowing again. Only two pipelines may have moved.
+fn recover(what: &str, pipelines: &[Counters], before: &Placement, workers: &[&Worker], began: Instant) -> Placement {
+    let after = settle(workers);
+    pipelines.iter().for_each(Counters::step);
+    pipelines.iter().for_each(|counters| _ = counters.catch_up());
+    println!("{what}: all flows again after {:.1?}", began.elapsed());
+    assert_eq!(before.iter().filter(|(name, id)| after[*name] != **id).count(), 2, "{before:?} became {after:?}");
+    after
+}
+
+#[test]
+fn six_pipelines_stay_exact_while_workers_die_freeze_and_join() {
+    let (runtime, group) = (Runtime::new(), unique_name("cluster"));
+    let start = || Worker::start(&runtime, &format!("--group {group}"));
+    let [first, second, mut third] = [(); 3].map(|()| start());
+    let pipelines: Vec<_> =
+        (0..6).map(|number| if number % 3 == 0 { Counters::mysql() } else { Counters::postgres() }).collect();
+    for (counters, worker) in pipelines.iter().zip([&first, &second, &third].iter().cycle()) {
+        worker.create(&counters.name, &counters.config());
+    }
+    let mut placement = settle(&[&first, &second, &third]);
+    pipelines.iter().for_each(|counters| _ = counters.catch_up());
+    let writers: Vec<_> = pipelines.iter().map(Counters::keep_writing).collect();
+    let mut known = BTreeMap::from([&first, &third].map(|worker| (worker.id().to_owned(), starts(worker, &placement))));
+    let mut go_on = |what: &str, workers: &[&Worker], began: Instant| {
+        placement = recover(what, &pipelines, &placement, workers, began);
+        let now = workers.iter().map(|worker| (worker.id().to_owned(), starts(worker, &placement))).collect();
+        for (id, before) in std::mem::replace(&mut known, now) {
+            for (name, count) in known.get(&id).into_iter().flatten() {
+                assert_eq!(before.get(name).unwrap_or(count), count, "{what}: {name} did not move, but started again");
+            }
+        }
+    };
+
+    let began = Instant::now();
+    second.process.kill();
+    go_on("a worker is killed", &[&first, &third], began);
+    let (began, fourth) = (Instant::now(), start());
+    go_on("a worker joins", &[&fourth, &first, &third], began);
+    let began = Instant::now();
+    third.process.signal(Signal::STOP);
+    go_on("a worker is frozen", &[&first, &fourth], began);
+    let began = Instant::now();
+    third.process.signal(Signal::CONT);
+    go_on("it is thawed", &[&first, &third, &fourth], began);
+    let began = Instant::now();
+    fourth.process.terminate().expect_success();
+    go_on("a worker is stopped", &[&third, &first], began);
+
+    drop(writers);
+    pipelines.iter().for_each(Counters::assert_exactly_once);
+}
+
+#[test]
+fn a_pipeline_moves_from_run_to_a_cluster_and_back_with_its_position() {
+    let (counters, runtime, group) = (Counters::postgres(), Runtime::new(), unique_name("cluster"));
+    let name = &counters.name;
+    let run = |more: &str| {
+        runtime.run(format!("run --until-caught-up {} {more}", counters.flags()).split_whitespace()).expect_success()
+    };
+    let shared = format!("--opt kafka.positions_topic={group}-positions");
+    run("");
+    counters.step();
+    run(&shared);
+    counters.step();
+    let worker = Worker::start(&runtime, &format!("--group {group}"));
+    worker.create(name, &counters.config());
+    counters.catch_up();
+    worker.process.terminate().expect_success();
+
+    // All that a worker needs is in Kafka.
+    counters.step();
+    let elsewhere = Runtime::new();
+    let worker = Worker::start(&elsewhere, &format!("--group {group}"));
+    counters.catch_up();
+    worker.call(&format!("DELETE /connectors/{name}"), &Value::Null, 204);
+    worker.process.terminate().expect_success();
+    counters.step();
+    run(&shared);
+    counters.assert_exactly_once();
+}
+
+#[test]
+fn a_topic_pipeline_has_several_tasks_and_offsets_that_can_be_moved() {
+    let (runtime, kafka, name) = (Runtime::new(), Kafka::shared(), unique_name("in"));
+    let output = format!("out-{name}");
+    [&name, &output].iter().for_each(|topic| kafka.create_topic(topic, 2, &[]));
+    let keys: Vec<_> = (0..100).map(|number| number.to_string()).collect();
+    kafka.produce(&name, keys.iter().map(|key| (Some(key.as_bytes()), Some(&b"{}"[..]))));
+    let workers = [(); 2].map(|()| Worker::start(&runtime, &format!("--group {name}-workers")));
+    let config = json!({
+        "source.url": format!("kafka://{}/{name}", kafka.bootstrap()),
+        "kafka.topic_prefix": "out-",
+        "kafka.delivery": "exactly-once",
+        "tasks.max": 2,
+    });
+    assert_eq!(workers[0].create(&name, &config)["tasks"].as_array().unwrap().len(), 2);
+    let call = |line: &str, body: &Value, status| {
+        workers[1].call(&line.replace(' ', &format!(" /connectors/{name}")), body, status)
+    };
+    wait_for("a task on each worker", || {
+        let tasks = call("GET /status", &Value::Null, 200)["tasks"].take();
+        (tasks[0]["state"] == "RUNNING"
+            && tasks[1]["state"] == "RUNNING"
+            && tasks[0]["worker_id"] != tasks[1]["worker_id"])
+            .then_some(())
+    });
+    kafka.wait_for_records(&output, "every record", |records| records.len() >= 100);
+
+    call("PUT /stop", &Value::Null, 204);
+    let mut offsets = call("GET /offsets", &Value::Null, 200);
+    let first = &mut offsets["offsets"][0]["offset"]["kafka_offset"];
+    *first = (first.as_i64().unwrap() - 7).into();
+    call("PATCH /offsets", &offsets, 200);
+    call("PUT /resume", &Value::Null, 202);
+    kafka.wait_for_records(&output, "seven again", |records| records.len() >= 107);
+    call("PUT /stop", &Value::Null, 204);
+    call("DELETE /offsets", &Value::Null, 200);
+    assert_eq!(call("GET /offsets", &Value::Null, 200), json!({"offsets": []}));
+    assert_eq!(kafka.records(&output).len(), 107);
+}

@@ -1,0 +1,8 @@
+//! Exactly-once delivery, and `runtime serve` alone and in a cluster.
+
+mod api;
+mod cluster;
+mod counters;
+mod exactly_once;
+mod guard;
+mod tools;

@@ -1,0 +1,71 @@
+//! `runtime serve`, and its API.
+
+use serde_json::Value;
+use ureq::http::Request;
+
+use crate::{Kafka, Process, Runtime, wait_until};
+
+pub struct Worker {
+    pub process: Process,
+    pub url: String,
+}
+
+impl Worker {
+    /// On a free port, with the shared broker.
+    pub fn start(runtime: &Runtime, more: &str) -> Self {
+        let command = format!("serve --listen 127.0.0.1:0 --kafka {} {more}", Kafka::shared().bootstrap());
+        let mut process = runtime.start(command.split_whitespace());
+        let line = process.wait_for_log("serving at");
+        let url = line.split([' ', ',']).find(|word| word.starts_with("http")).expect("an address").to_owned();
+        Self { process, url }
+    }
+
+    /// Its `worker_id`.
+    pub fn id(&self) -> &str {
+        self.url.rsplit('/').next().expect("an address")
+    }
+
+    /// Sends just these headers. `line` is a method and a path.
+    pub fn send(&self, line: &str, headers: &[(&str, &str)], body: &str) -> (u16, String) {
+        let (method, path) = line.split_once(' ').expect("a method and a path");
+        let request = Request::builder().method(method).uri(format!("{}{path}", self.url));
+        let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
+        let agent = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().new_agent();
+        let mut answer = agent.run(request.body(body).expect("a request")).expect("ask the worker");
+        (answer.status().as_u16(), answer.body_mut().read_to_string().expect("read the answer"))
+    }
+
+    /// Fails unless the answer has this status. A null stands for no body.
+    #[track_caller]
+    pub fn call(&self, line: &str, body: &Value, status: u16) -> Value {
+        let body = if body.is_null() { String::new() } else { body.to_string() };
+        let (found, answer) = self.send(line, &[("content-type", "application/json")], &body);
+        assert_eq!(found, status, "{line}: {answer}");
+        answer.parse().unwrap_or_default()
+    }
+
+    #[track_caller]
+    pub fn get(&self, path: &str) -> Value {
+        self.call(&format!("GET {path}"), &Value::Null, 200)
+    }
+
+    #[track_caller]
+    pub fn create(&self, name: &str, config: &Value) -> Value {
+        self.call(&format!("PUT /connectors/{name}/config"), config, 201)
+    }
+
+    /// The status of a connector's first task.
+    pub fn task(&self, name: &str) -> Value {
+        self.get(&format!("/connectors/{name}/status"))["tasks"][0].take()
+    }
+
+    #[track_caller]
+    pub fn wait_for_state(&self, name: &str, state: &str) -> Value {
+        wait_until(&format!("{name} to be {state}"), || {
+            let task = self.task(name);
+            assert!(task["state"] != "FAILED" || state == "FAILED", "{task}");
+            task["state"] == state
+        });
+        self.task(name)
+    }
+}
