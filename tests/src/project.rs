@@ -1,6 +1,11 @@
-//! A small transform's project, which needs no toolchain.
+//! Transforms' projects: with each language's tools, and a small one that needs none.
 
-use crate::{Runtime, wat_guest};
+use std::time::Duration;
+
+use crate::{Finished, Runtime, installed, wait_within, wat_guest};
+
+/// A first build compiles the SDK's dependencies.
+const BUILD_TIME: Duration = Duration::from_secs(900);
 
 const CASES: &str = r#"[[case]]
 name = "sets the address"
@@ -11,6 +16,24 @@ output = '{"topic":"users","key":{"id":1},"value":{"operation":"INSERT","data":{
 "#;
 
 impl Runtime {
+    /// With every language's tools on the path.
+    pub fn for_author() -> Self {
+        let (tools, rust) = (installed("bin", "python js go c"), installed("rust-wasm", "wasm").join("bin"));
+        let path = format!("{}:{}:{}", tools.display(), rust.display(), std::env::var("PATH").unwrap_or_default());
+        let runtime = Self::new().env("PATH", &path).env("RUSTC", &rust.join("rustc").to_string_lossy());
+        runtime.env("CARGO_TARGET_DIR", &tools.with_file_name("authors-target").to_string_lossy())
+    }
+
+    /// Runs a command that may take long, and must succeed.
+    #[track_caller]
+    pub fn build(&self, command: &str) -> Finished {
+        let mut process = self.start(command.split(' '));
+        wait_within(BUILD_TIME, command, || (!process.is_running()).then_some(()));
+        let finished = process.wait();
+        assert!(finished.status.success(), "{command}:\n{}{}", finished.stdout, finished.stderr);
+        finished
+    }
+
     /// Writes the project `geo`, with more lines for its `weir.toml`. It sets `email` to "x" in rows that have a `!`.
     pub fn write_project(&self, more: &str) {
         self.write("geo/geo.wasm", wat_guest("write-email"));

@@ -3,7 +3,7 @@
 use serde_json::Value;
 use ureq::http::Request;
 
-use crate::{Kafka, Process, Runtime, wait_until};
+use crate::{Kafka, PATIENCE, Process, Runtime, wait_until};
 
 pub struct Worker {
     pub process: Process,
@@ -30,7 +30,8 @@ impl Worker {
         let (method, path) = line.split_once(' ').expect("a method and a path");
         let request = Request::builder().method(method).uri(format!("{}{path}", self.url));
         let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
-        let agent = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().new_agent();
+        let agent = ureq::Agent::config_builder().http_status_as_error(false).proxy(None);
+        let agent = agent.timeout_global(Some(PATIENCE)).build().new_agent();
         let mut answer = agent.run(request.body(body).expect("a request")).expect("ask the worker");
         (answer.status().as_u16(), answer.body_mut().read_to_string().expect("read the answer"))
     }

@@ -3,32 +3,12 @@
 use std::fs;
 use std::io::{BufWriter, Write};
 use std::process::Stdio;
-use std::time::Duration;
 
-use weir_tests::{Finished, Runtime, checkout, installed, wait_within};
+use weir_tests::{Runtime, checkout};
 
-/// A first build compiles the SDK's dependencies.
-const BUILD_TIME: Duration = Duration::from_secs(900);
 const SOAK_EVENTS: u64 = 200_000;
 /// A leak of 100 bytes an event exceeds it.
 const LEEWAY_MEGABYTES: f64 = 15.0;
-
-fn author() -> Runtime {
-    let (tools, rust) = (installed("bin", "python js go c"), installed("rust-wasm", "wasm").join("bin"));
-    let path = format!("{}:{}:{}", tools.display(), rust.display(), std::env::var("PATH").unwrap());
-    let target = tools.with_file_name("authors-target");
-    let runtime = Runtime::new().env("PATH", &path).env("CARGO_TARGET_DIR", target.to_str().unwrap());
-    runtime.env("RUSTC", rust.join("rustc").to_str().unwrap())
-}
-
-#[track_caller]
-fn succeed(runtime: &Runtime, command: &str) -> Finished {
-    let mut process = runtime.start(command.split(' '));
-    wait_within(BUILD_TIME, command, || (!process.is_running()).then_some(()));
-    let finished = process.wait();
-    assert!(finished.status.success(), "{command}:\n{}{}", finished.stdout, finished.stderr);
-    finished
-}
 
 fn soak(runtime: &Runtime) {
     let command = "run --source - --table users --key id --transform example/example.wasm --set columns=email";
@@ -51,23 +31,23 @@ fn soak(runtime: &Runtime) {
 }
 
 fn example_passes_its_cases_and_stays_flat(language: &str) {
-    let runtime = author();
-    succeed(&runtime, &format!("transform new example --lang {language}"));
-    succeed(&runtime, "transform build example");
-    assert!(succeed(&runtime, "transform test example").stdout.contains("3 passed"));
+    let runtime = Runtime::for_author();
+    runtime.build(&format!("transform new example --lang {language}"));
+    runtime.build("transform build example");
+    assert!(runtime.build("transform test example").stdout.contains("3 passed"));
     soak(&runtime);
 }
 
 fn probe_passes_the_shared_cases(language: &str, sdk: &str, source: &str) {
-    let (runtime, sdks) = (author(), checkout().join("guest-sdk"));
-    succeed(&runtime, &format!("transform new probe --lang {language}"));
+    let (runtime, sdks) = (Runtime::for_author(), checkout().join("guest-sdk"));
+    runtime.build(&format!("transform new probe --lang {language}"));
     runtime.write(&format!("probe/{source}"), fs::read(sdks.join(sdk).join("probe").join(source)).unwrap());
     let allow = "['key', 'topic', 'partition', 'headers', 'body', 'discard', 'split']";
     runtime
         .write("probe/weir.toml", format!("name = 'probe'\nversion = '1'\nlanguage = '{language}'\nallow = {allow}"));
     fs::remove_dir_all(runtime.path().join("probe/cases")).unwrap();
     std::os::unix::fs::symlink(sdks.join("cases"), runtime.path().join("probe/cases")).unwrap();
-    succeed(&runtime, "bundle pack probe");
+    runtime.build("bundle pack probe");
 }
 
 macro_rules! languages {
@@ -96,9 +76,9 @@ languages! {
 
 #[test]
 fn the_javascript_example_passes_its_cases_and_a_change_is_built_again() {
-    let runtime = author();
-    succeed(&runtime, "transform new example --lang js");
-    succeed(&runtime, "transform test example");
+    let runtime = Runtime::for_author();
+    runtime.build("transform new example --lang js");
+    runtime.build("transform test example");
     let source = String::from_utf8(runtime.read("example/transform.js")).unwrap();
     runtime.write("example/transform.js", source.replace("}***", "}###"));
     assert!(runtime.run(["transform", "test", "example"]).expect_code(1).stdout.contains("a###"));
@@ -106,9 +86,9 @@ fn the_javascript_example_passes_its_cases_and_a_change_is_built_again() {
 
 #[test]
 fn a_core_module_is_wrapped_on_loading() {
-    let runtime = author();
-    succeed(&runtime, "transform new example --lang c");
-    succeed(&runtime, "transform build example");
+    let runtime = Runtime::for_author();
+    runtime.build("transform new example --lang c");
+    runtime.build("transform build example");
     assert_eq!(runtime.read("example/.weir/built.wasm")[4..8], [1, 0, 0, 0], "the version of a core module");
     let command = "run --source - --table t --key id --transform example/.weir/built.wasm --set columns=email";
     let finished = runtime.run_with_input(command.split(' '), r#"{"id":1,"email":"ada"}"#).expect_success();

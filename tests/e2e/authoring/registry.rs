@@ -91,7 +91,7 @@ fn a_reference_is_resolved_once_and_a_moved_tag_is_refused_under_a_pin() {
     drop(registry);
     run_step(&runtime, &reference, "").expect_success().expect_log(digest);
 
-    let shelf = fs::read_dir(runtime.path().join("state/pipeline.bundles")).unwrap();
+    let shelf = fs::read_dir(runtime.path().join("state/default.bundles")).unwrap();
     let mut files = shelf.map(|entry| entry.unwrap().path());
     fs::write(files.find(|path| path.extension().unwrap() == "wasm").unwrap(), runtime.read("geo.wasm")).unwrap();
     run_step(&runtime, &reference, "").expect_code(1).expect_log("cannot reach");
@@ -119,7 +119,8 @@ fn tls_is_verified_and_saved_credentials_are_used() {
     let authority = runtime.write("ca.crt", authority.pem());
     let runtime = runtime.env("SSL_CERT_FILE", authority.to_str().unwrap());
     weir(&runtime, &push).expect_code(1).expect_log("docker login");
-    tool(&runtime, &format!("oras login --ca-file ca.crt -u author -p secret {host}")).expect_success();
+    tool(&runtime, &format!("oras login --plain-http=false --ca-file ca.crt -u author -p secret {host}"))
+        .expect_success();
     weir(&runtime, &push).expect_success();
 }
 

@@ -14,9 +14,9 @@ fn topic(partitions: i32) -> (String, impl Fn(&str) -> Vec<String>) {
 fn a_range_is_shown_as_rows_and_ends_by_itself() {
     let ((topic, read), runtime) = (topic(1), Runtime::new());
     assert_eq!(runtime.run(read("")).expect_success().stdout, "");
-    let records: [(Option<&[u8]>, Option<&[u8]>); 3] =
-        [(Some(b"{\"id\": 1}"), Some(b"{\"n\": 1.10}")), (Some(b"k\x1b"), Some(b"\xff")), (None, None)];
-    Kafka::shared().produce(&topic, records);
+    let records: [[Option<&[u8]>; 2]; 3] =
+        [[Some(b"{\"id\": 1}"), Some(b"{\"n\": 1.10}")], [Some(b"k\x1b"), Some(b"\xff")], [None, None]];
+    Kafka::shared().produce(&topic, records.map(Into::into));
 
     let all = runtime.run(read("")).expect_success();
     assert!(all.stdout.contains(r#""key":{"id":1},"value":{"n":1.10}}"#), "{}", all.stdout);

@@ -54,14 +54,14 @@ fn each(finished: Finished, pointer: &str) -> Value {
 #[test]
 fn with_no_step_a_record_passes_byte_for_byte_and_once() {
     let (rig, kafka) = (Rig::new(1), Kafka::shared());
-    let records: [(Option<&[u8]>, Option<&[u8]>); 4] = [
-        (Some(b"{ \"id\": 1 }"), Some(b" {\"a\": 1.10}\n")),
-        (None, Some(b"\0\xff")),
-        (Some(b""), Some(b"")),
-        (Some(b"k"), None),
+    let records: [[Option<&[u8]>; 2]; 4] = [
+        [Some(b"{ \"id\": 1 }"), Some(b" {\"a\": 1.10}\n")],
+        [None, Some(b"\0\xff")],
+        [Some(b""), Some(b"")],
+        [Some(b"k"), None],
     ];
     for _ in 0..2 {
-        kafka.produce(&rig.name, records);
+        kafka.produce(&rig.name, records.map(Into::into));
         rig.try_out(&rig.to_kafka()).expect_success();
         assert_eq!(kafka.records(&rig.output()), kafka.records(&rig.name));
     }

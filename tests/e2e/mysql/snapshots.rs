@@ -32,6 +32,8 @@ fn while_writing<T>(db: &MysqlDatabase, rows: usize, work: impl FnOnce() -> T) -
     while_repeating(write, work)
 }
 
+type Part<'a> = (&'a str, &'a str, &'a str);
+
 #[test]
 fn a_killed_snapshot_goes_on_from_its_ranges_and_meets_the_log_without_a_gap() {
     for server in own_servers() {
@@ -115,7 +117,7 @@ fn a_snapshot_resumes_in_key_order_whatever_the_keys_types() {
             }
         };
         let parts = [&[own][..], &usual].concat();
-        let list = |form: &dyn Fn(usize, &(&str, &str, &str)) -> String| {
+        let list = |form: &dyn Fn(usize, &Part<'_>) -> String| {
             parts.iter().enumerate().map(|(index, part)| form(index, part)).collect::<Vec<_>>().join(", ")
         };
         let schema = format!(

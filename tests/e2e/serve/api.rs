@@ -47,6 +47,21 @@ fn a_connector_keeps_its_place_through_pause_update_and_the_workers_restart() {
 }
 
 #[test]
+fn a_task_that_is_restarted_while_it_starts_comes_up() {
+    let (counters, runtime) = (Counters::postgres(), Runtime::new());
+    let (worker, name) = (Worker::start(&runtime, ""), &counters.name);
+    worker.create(name, &counters.config());
+    counters.catch_up();
+    for pause in 0..30 {
+        worker.call(&format!("POST /connectors/{name}/restart"), NONE, 204);
+        std::thread::sleep(std::time::Duration::from_millis(pause * 5));
+    }
+    counters.step();
+    counters.assert_exactly_once();
+    assert!(!worker.process.stderr().contains("has failed"));
+}
+
+#[test]
 fn offsets_can_be_read_set_and_reset_while_stopped() {
     let (counters, runtime) = (Counters::postgres(), Runtime::new());
     let (worker, name) = (Worker::start(&runtime, ""), &counters.name);

@@ -12,12 +12,13 @@ NAME = "shop"
 AT = f"/connectors/{NAME}"
 # What is under these is each implementation's own.
 OPAQUE = {"config", "offset", "partition", "default_value", "value", "group"}
+ADDED = {"weir_version", "order"}
 client = KafkaConnect(URL)
 
 
 def shape(value, key=None):
     if isinstance(value, dict) and (key not in OPAQUE or "errors" in value):
-        return {name: shape(inner, name) for name, inner in value.items() if name != "weir_version"}
+        return {name: shape(inner, name) for name, inner in value.items() if name not in ADDED}
     if key in OPAQUE:
         return "any"
     if isinstance(value, list):

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Instant;
 
 use serde_json::{Value, json};
-use weir_tests::{Kafka, Runtime, Signal, Worker, unique_name, wait_for};
+use weir_tests::{Kafka, Runtime, Signal, Worker, unique_name, wait_for, wait_until};
 
 use super::counters::Counters;
 
@@ -36,8 +36,10 @@ fn starts(worker: &Worker, placement: &Placement) -> BTreeMap<String, usize> {
 /// Waits until `workers` have everything flowing again. Only two pipelines may have moved.
 fn recover(what: &str, pipelines: &[Counters], before: &Placement, workers: &[&Worker], began: Instant) -> Placement {
     let after = settle(workers);
-    pipelines.iter().for_each(Counters::step);
-    pipelines.iter().for_each(|counters| _ = counters.catch_up());
+    let readers = pipelines.iter().map(|counters| Kafka::shared().reader(&counters.name));
+    for (committed, reader) in readers.map(|reader| (reader.end_offsets(), reader)).collect::<Vec<_>>() {
+        wait_until("a further commit", || reader.end_offsets() > committed);
+    }
     println!("{what}: all flows again after {:.1?}", began.elapsed());
     assert_eq!(before.iter().filter(|(name, id)| after[*name] != **id).count(), 2, "{before:?} became {after:?}");
     after

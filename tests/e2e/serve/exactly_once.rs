@@ -68,7 +68,7 @@ fn resumes_inside_a_transaction(counters: &Counters) {
     ));
     let committed = || kafka.reader(&counters.name).end_offsets().unwrap();
     for _ in 0..2 {
-        let (before, mut weir) = (committed(), start(&runtime, &format!("{flags} --opt kafka.window=256KiB")));
+        let (before, mut weir) = (committed(), start(&runtime, &format!("{flags} --opt kafka.window=1MiB")));
         weir.wait_for_log("is publishing to");
         let before = before.max(committed());
         weir.wait_until("a part to be committed", || committed() > before + 100);
@@ -170,7 +170,7 @@ fn a_checkpoint_file_moves_to_the_topic_and_remove_clears_it() {
 fn an_interrupted_snapshot_misses_no_row() {
     let (counters, runtime) = (Counters::postgres(), Runtime::new());
     counters.run("INSERT INTO counters SELECT id, 0, 'x' FROM generate_series(10, 200000) id; ANALYZE counters");
-    let flags = format!("{} --until-caught-up --opt kafka.window=256KiB", counters.flags());
+    let flags = format!("{} --until-caught-up --opt kafka.window=1MiB", counters.flags());
     let (mut weir, reader) = (start(&runtime, &flags), Kafka::shared().reader(&counters.name));
     weir.wait_until("a part to be committed", || reader.end_offsets() > Some(100));
     weir.kill();

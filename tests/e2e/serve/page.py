@@ -26,7 +26,7 @@ with sync_playwright() as playwright:
 
     good, bad = (page.locator("section", has=page.get_by_role("heading", name=name)) for name in [NAME, "<img src=x>"])
     expect(bad.locator(".state")).to_have_text("FAILED")
-    expect(bad.locator(".error")).to_contain_text("<b>nowhere</b>")
+    expect(bad.locator(".error")).to_contain_text("<b>nowhere")
     expect(page.locator("main img, .error b")).to_have_count(0)
     expect(good.locator(".state")).to_have_text("RUNNING")
     expect(good.locator(".worker")).to_contain_text(URL.removeprefix("http://"))

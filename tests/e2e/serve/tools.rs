@@ -12,7 +12,7 @@ use super::counters::Counters;
 #[test]
 fn a_connect_client_gets_the_codes_and_shapes_that_connect_gives() {
     let (kafka, folder, runtime, rest) = (Kafka::shared(), Workdir::new("connect"), Runtime::new(), Port::reserve());
-    let converters = "[connect]\nkey.converter = 'JSON'\nvalue.converter = 'JSON'\n";
+    let converters = "[connect]\n'value.converter' = 'JSON'\n'value.converter.schemas.enable' = false\n";
     runtime.write("worker.toml", converters.replace("JSON", "org.apache.kafka.connect.json.JsonConverter"));
     let mut connect = folder.spawn("Kafka Connect", &mut connect_worker(&folder, Jvm::Light, kafka, &rest, ""));
     let worker = Worker::start(&runtime, "worker.toml");
@@ -35,7 +35,7 @@ fn a_connect_client_gets_the_codes_and_shapes_that_connect_gives() {
         });
         let client = folder.spawn("the client", python("serve/client.py").args([url, config.to_string()]));
         let answers = client.wait().expect_success().json_lines();
-        assert_eq!(kafka.records(&format!("{name}.public.t"))[0].value_json()["payload"]["after"], json!({"id": 1}));
+        assert_eq!(kafka.records(&format!("{name}.public.t"))[0].value_json()["after"], json!({"id": 1}));
         answers
     });
     let differences = theirs.iter().zip(&ours).filter(|(theirs, ours)| theirs != ours);
@@ -49,7 +49,7 @@ fn a_connect_client_gets_the_codes_and_shapes_that_connect_gives() {
 fn the_page_shows_and_steers_pipelines_in_a_browser() {
     let ([good, bad], runtime) = ([(); 2].map(|()| Counters::postgres()), Runtime::new());
     let (worker, mut config) = (Worker::start(&runtime, ""), bad.config());
-    config["source.tables"] = "public.<b>nowhere</b>".into();
+    config["source.tables"] = "public.<b>nowhere".into();
     worker.create(&good.name, &good.config());
     worker.create("%3Cimg%20src=x%3E", &config);
     good.catch_up();

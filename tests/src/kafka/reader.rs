@@ -98,6 +98,20 @@ impl TopicReader {
         arrived.filter_map(Result::ok).map(|message| Record::copy(&message)).collect()
     }
 
+    /// The next record, the moment that it arrives.
+    pub fn receive(&mut self) -> Record {
+        let began = Instant::now();
+        while began.elapsed() < PATIENCE {
+            if self.partitions.is_empty() && self.discover().is_some() {
+                self.assign();
+            }
+            if let Some(Ok(message)) = self.consumer.poll(Duration::from_millis(100)) {
+                return Record::copy(&message);
+            }
+        }
+        panic!("gave up waiting for a record of topic {}", self.topic)
+    }
+
     /// Hands over the whole topic, from its start, one record at a time.
     pub fn read_to_end(mut self, mut visit: impl FnMut(Record)) {
         wait_for("a topic's metadata", || self.discover());

@@ -15,8 +15,10 @@ pub fn attach(component: &[u8], manifest: &[u8]) -> Vec<u8> {
 }
 
 /// The file without its manifest, so that new cases need no new compilation, and the manifest.
+type Detached<'a> = (Cow<'a, [u8]>, Option<&'a [u8]>);
+
 /// Only the outermost sections are looked at. What is not WebAssembly is left to the compiler to refuse.
-pub fn detach(file: &[u8]) -> Result<(Cow<'_, [u8]>, Option<&[u8]>)> {
+pub fn detach(file: &[u8]) -> Result<Detached<'_>> {
     let (mut rest, mut found) = (file.get(PREAMBLE_BYTES..).unwrap_or_default(), None);
     while let Some((&id, (contents, after))) = rest.split_first().and_then(|(id, rest)| Some((id, sized(rest)?))) {
         if let Some((_, manifest)) = sized(contents).filter(|(name, _)| id == 0 && *name == NAME.as_bytes())

@@ -42,8 +42,9 @@ pub fn check_schema(schema: &Value) -> Result<()> {
 fn compile(schema: &Value) -> Result<(Schemas, boon::SchemaIndex)> {
     let (mut compiler, mut schemas) = (Compiler::new(), Schemas::new());
     compiler.use_loader(Box::new(SchemeUrlLoader::new()));
-    let index = compiler.add_resource(LOCATION, schema.clone()).and_then(|()| compiler.compile(LOCATION, &mut schemas));
-    let index = index.map_err(|error| unusable(printable(&format!("{error:#}").replace('\n', " "))))?;
+    let explain = |error: boon::CompileError| unusable(printable(&format!("{error:#}").replace('\n', " ")));
+    compiler.add_resource(LOCATION, schema.clone()).map_err(explain)?;
+    let index = compiler.compile(LOCATION, &mut schemas).map_err(explain)?;
     Ok((schemas, index))
 }
 

@@ -30,7 +30,12 @@ struct Local {
 
 pub async fn run(server: Arc<Server>, stop: &Stop) -> Result<()> {
     let (mut tasks, mut reporting) = (BTreeMap::<TaskId, Local>::new(), None::<JoinHandle<()>>);
+    let (mut looked, mut silent_until) = (Instant::now(), Instant::now());
     loop {
+        // A worker that was frozen has yet to hear which slots it has lost, and must not report on those.
+        if std::mem::replace(&mut looked, Instant::now()).elapsed() > server.settings.session_timeout {
+            silent_until = looked + REPORT_EVERY;
+        }
         let failure = server.shared.failure.lock().clone();
         let is_ending = stop.is_requested() || failure.is_some();
         for (id, local) in &mut tasks {
@@ -40,7 +45,7 @@ pub async fn run(server: Arc<Server>, stop: &Stop) -> Result<()> {
         if is_ending && tasks.is_empty() {
             return failure.map_or(Ok(()), Err);
         }
-        if reporting.as_ref().is_none_or(JoinHandle::is_finished) {
+        if looked >= silent_until && reporting.as_ref().is_none_or(JoinHandle::is_finished) {
             let due = tasks.iter_mut().filter_map(|(id, local)| Some((id.clone(), Some(local.report(&server, id)?))));
             let (reports, server) = (due.collect::<Vec<_>>(), server.clone());
             let post = move |reports| {
@@ -106,7 +111,10 @@ impl Local {
         if let Err(error) =
             run.await.unwrap_or_else(|_| Err(Error::fatal("the task crashed, which is a bug; nothing is lost")))
         {
-            tracing::error!("task {} of connector {} has failed: {error}", id.1, id.0);
+            match self.stop.is_requested() {
+                true => tracing::warn!("task {} of connector {} did not stop cleanly: {error}", id.1, id.0),
+                false => tracing::error!("task {} of connector {} has failed: {error}", id.1, id.0),
+            }
             self.failure = Some((Instant::now(), error));
         }
         server.shared.changed.notify_one();

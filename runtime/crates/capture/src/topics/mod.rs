@@ -195,7 +195,7 @@ impl Run {
 
     /// A commit that fails can only cause repeats.
     fn tolerate(&self, error: Error) -> Result<()> {
-        if error.class == Class::Environment { Ok(self.report(&error)) } else { Err(error) }
+        (error.class == Class::Environment).then(|| self.report(&error)).ok_or(error)
     }
 
     fn send(&mut self) {

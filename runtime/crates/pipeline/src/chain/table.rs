@@ -217,7 +217,7 @@ impl TableChain {
     pub fn needs_rows(&self, blueprint: &Blueprint) -> bool {
         let names_columns = |link: &Link| link.is_privacy_step() || !link.bound.effect.unmatched.is_empty();
         let tests_columns =
-            |step: &LoadedStep| step.config.when.iter().any(|when| when.column_names().into_iter().next().is_some());
+            |step: &LoadedStep| step.config.when.iter().any(|when| when.column_names().next().is_some());
         !blueprint.protect.is_empty()
             || self.links.iter().any(names_columns)
             || blueprint.steps.iter().any(tests_columns)

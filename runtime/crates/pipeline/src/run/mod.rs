@@ -6,6 +6,7 @@ mod supervisor;
 mod worker;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::watch;
 use weir_capture::Backoff;
@@ -55,7 +56,7 @@ impl Stop {
 }
 
 impl Pipeline {
-    pub async fn run(self: &Arc<Self>, mut options: RunOptions, stop: &Stop) -> Result<()> {
+    pub async fn run(self: &Arc<Self>, options: RunOptions, stop: &Stop) -> Result<()> {
         let store: Arc<dyn Store> = match self.keeps_checkpoint() {
             true => self.config.store(true, self.membership.clone())?,
             false => Arc::new(Nowhere),
@@ -63,11 +64,25 @@ impl Pipeline {
         if self.keeps_checkpoint() {
             self.locked.notify_one();
         }
+        let result = self.keep_running(&store, options, stop).await;
+        // A stop can leave a thread in the middle of taking the checkpoint, where it would lock out or fence a successor.
+        while self.config.is_hosted && Arc::strong_count(&store) > 1 {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        result
+    }
+
+    async fn keep_running(
+        self: &Arc<Self>,
+        store: &Arc<dyn Store>,
+        mut options: RunOptions,
+        stop: &Stop,
+    ) -> Result<()> {
         let (mut backoff, mut setback) = (Backoff::default(), None);
         loop {
             let records = self.monitor.metrics.records.get();
             let started = tokio::select! {
-                started = self.prepare(&store, &options) => started,
+                started = self.prepare(store, &options) => started,
                 () = stop.requested() => return Ok(()),
             };
             let result = match started {

@@ -76,7 +76,8 @@ fn save(server: &Server, name: &str, mut config: Properties, must_be_new: Option
 
     let _editing = server.editing.lock();
     server.store.sync()?;
-    let (all, stored) = (server.shared.connectors.lock().clone(), find(server, name).ok());
+    let all = server.shared.connectors.lock().clone();
+    let stored = all.get(name);
     let is_twin = |other: &String| other != name && connector::pipeline_name(other) == connector::pipeline_name(name);
     if (stored.is_some() && must_be_new.is_some()) || all.keys().any(is_twin) {
         return Err(exists());

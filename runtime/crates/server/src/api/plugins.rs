@@ -70,6 +70,8 @@ fn definition((name, required, about): (&str, bool, &str), order: usize) -> Valu
         "width": "LONG",
         "display_name": name,
         "dependents": [],
+        "order_in_group": order + 1,
+        // Its name in older releases of Connect.
         "order": order + 1,
     })
 }

@@ -52,8 +52,10 @@ pub struct TableMap<'a> {
 }
 
 /// The table's id, database and name, and the rest, which is the same for as long as the table is.
+pub type Head<'a> = (u64, [&'a [u8]; 2], &'a [u8]);
+
 #[inline]
-pub fn head(body: &[u8]) -> Option<(u64, [&[u8]; 2], &[u8])> {
+pub fn head(body: &[u8]) -> Option<Head<'_>> {
     let mut body = Reader(body);
     let (id, _flags) = (body.number(6)?, body.take(2)?);
     let mut name = || body.prefixed(1).filter(|_| body.byte() == Some(0));

@@ -15,7 +15,8 @@ const BASE64_LINE_BYTES: usize = 57;
 pub fn write_document(out: &mut String, stored: &[u8]) -> Option<()> {
     let Some((&kind, data)) = stored.split_first() else {
         // What a NOT NULL column holds if it was given no value.
-        return Some(out.push_str("null"));
+        out.push_str("null");
+        return Some(());
     };
     // Offsets that point to one place many times could make the text grow without bound.
     let limit = out.len() + 64 + 16 * stored.len();

@@ -157,7 +157,8 @@ impl Form {
                 {
                     scratch.extend([if scratch.is_empty() { "" } else { "," }, label]);
                 }
-                return Some(json::write_string(out, scratch));
+                json::write_string(out, scratch);
+                return Some(());
             }
             Self::Json => return document::write_document(out, stored),
             Self::Date => Moment::stored_date(stored),

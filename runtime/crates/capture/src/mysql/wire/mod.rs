@@ -121,7 +121,12 @@ impl Connection {
             return Err(Error::fatal("a request to the server would be longer than 16 MiB"));
         }
         let header = (packet.len() as u32 | u32::from(sequence) << 24).to_le_bytes();
-        self.outbox.send(|out| Ok(out.extend(header.iter().chain(packet)))).await
+        self.outbox
+            .send(|out| {
+                out.extend(header.iter().chain(packet));
+                Ok(())
+            })
+            .await
     }
 
     /// Sends a statement. If it returns true, its rows must be read to their end.
