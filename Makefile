@@ -5,6 +5,7 @@ export CARGO WEIR_CACHE
 # Every build selects the whole workspace: with `-p`, cargo picks other features and builds the dependencies again.
 BUILD = $(CARGO) build --locked --workspace
 RUN = $(CARGO) run --locked
+TARGET = $(or $(CARGO_TARGET_DIR),target)
 SERVERS = --features weir-tests/servers
 
 .NOTPARALLEL:
@@ -45,10 +46,10 @@ test: lint ## Set up everything, lint, and run all tests; ARGS=NAME runs only so
 	scripts/build-guests.sh --check
 	$(CARGO) test --locked --workspace $(SERVERS) --no-fail-fast $(ARGS)
 
-bench: ## Measure Weir beside Debezium and pg_recvlogical; ARGS=--help lists the options
-	scripts/setup.sh build postgres mysql debezium
-	$(BUILD) --bin runtime --release
-	$(RUN) --bin weir-lab --release -- bench $(ARGS)
+bench: guests ## Measure Weir beside Debezium and pg_recvlogical; ARGS=--help lists the options
+	scripts/setup.sh postgres mysql debezium clients python js go c
+	$(BUILD) --bins --release
+	$(TARGET)/release/weir-lab bench $(ARGS)
 
 chaos: ## Strike a pipeline with at least 200 faults, and audit its topic; ARGS=--help lists the options
 	scripts/setup.sh build postgres mysql mariadb kafka

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds target/guests/mask.wasm with the pinned guest toolchain.
+# Builds target/guests/mask.wasm, and the benchmark's plain.wasm, with the pinned guest toolchain.
 #   --update  also rewrites transforms/standard.wasm
 #   --check   also fails unless transforms/standard.wasm is what its sources build
 set -euo pipefail
@@ -49,15 +49,22 @@ path_flags() {
         done
 }
 
-# build PACKAGE COMPONENT
-build() {
+# compile PACKAGE
+compile() {
     CARGO_ENCODED_RUSTFLAGS=$flags guest_cargo rustc --locked --package "$1" --lib --crate-type cdylib \
         --profile guest --target wasm32-unknown-unknown --target-dir "$work/wasm"
+}
+
+# build PACKAGE COMPONENT
+build() {
+    compile "$1"
     "$runtime" transform build "$work/wasm/wasm32-unknown-unknown/guest/${1//-/_}.wasm" --output "$2"
 }
 
 flags=$(path_flags)
 build weir-example-mask target/guests/mask.wasm
+compile weir-plain-mask
+cp "$work/wasm/wasm32-unknown-unknown/guest/weir_plain_mask.wasm" target/guests/plain.wasm
 [[ -n $mode ]] || exit 0
 
 build weir-transforms "$work/standard.wasm"

@@ -7,31 +7,30 @@ use weir_tests::{Jvm, Port, Workdir, connect_worker};
 
 use super::orders::Envelope;
 use super::source::Source;
-use super::{Prepared, Trial};
+use super::trial::{Launch, Trial};
 
 /// As in Kafka's `connect-standalone.sh`.
 const DEFAULT_HEAP: Jvm = Jvm::Production { initial_heap: "256M", max_heap: "2G" };
 
-pub fn prepare(trial: Trial<'_>) -> Prepared<'_> {
+pub fn prepare(trial: &Trial<'_>) -> Launch {
     let (folder, rest) = (Workdir::new("connect"), Port::reserve());
     match trial.source {
-        Source::Postgres { database, .. } if trial.load.is_stream() => trial.create_slot(database),
+        Source::Postgres { database, .. } if trial.is_stream() => trial.create_slot(database),
         Source::Postgres { .. } => {}
         Source::Mysql { .. } => {
             // The connector publishes the table's definition here, before any row.
             trial.kafka.create_topic(&trial.name, 1, &[]);
-            if trial.load.is_stream() {
-                take_place_in_binlog(&trial, &folder, &rest);
+            if trial.is_stream() {
+                take_place_in_binlog(trial, &folder, &rest);
             }
         }
     }
-    let mut command = connect(&trial, &folder, &rest, "");
-    let operation = if trial.load.is_stream() { "c" } else { "r" };
-    let envelope = Envelope { row_field: "after", operation_field: "op", operation };
-    Box::new(move || {
-        let _reserved = rest;
-        trial.publish(&envelope, || folder.spawn("Kafka Connect", &mut command))
-    })
+    let mut command = connect(trial, &folder, &rest, "");
+    let start = move || {
+        let _reserved = &rest;
+        folder.spawn("Kafka Connect", &mut command)
+    };
+    Launch { start: Box::new(start), envelope: Envelope::Debezium }
 }
 
 /// A first run, on the empty table, records the schema and an offset.
@@ -61,7 +60,7 @@ fn connect(trial: &Trial<'_>, folder: &Workdir, rest: &Port, more_for_worker: &s
     let connector = format!(
         "{}{own}name={name}\ntopic.prefix={name}\nsnapshot.mode={}\n",
         include_str!("connector.properties").replace("SCHEMA", source.schema()),
-        if trial.load.is_stream() { "no_data" } else { "initial" },
+        if trial.is_stream() { "no_data" } else { "initial" },
     );
     let worker = format!("producer.batch.size=524288\nproducer.linger.ms=5\n{more_for_worker}");
     let mut command = connect_worker(folder, DEFAULT_HEAP, kafka, rest, &worker);

@@ -1,201 +1,251 @@
 //! The benchmark; docs/benchmark.md gives its method.
-//!
-//! A [`Load`] is work to be done, and a [`Contender`] is a program that does it. A new row of the table is a new case
-//! of one or the other.
 
 mod debezium;
+mod guests;
+mod latency;
 mod measure;
 mod orders;
 mod recvlogical;
 mod report;
 mod source;
+mod trial;
 mod weir;
 
+use std::path::PathBuf;
+
 use clap::{Args, ValueEnum, value_parser};
-use weir_tests::{Database, Jvm, Kafka, Process, unique_name};
+use weir_tests::{Jvm, Kafka};
 
 use self::measure::Measurement;
-use self::report::Series;
+use self::orders::Load;
+use self::report::{Limit, Spread, Table};
 use self::source::Source;
+use self::trial::{Mode, Program, race};
+use self::weir::Variant;
+
+const WEIR: Program = Program::Weir(Variant::Usual);
 
 #[derive(Args)]
 pub struct Options {
-    /// Rows in each load
-    #[arg(long, default_value_t = 1_000_000, value_parser = value_parser!(u64).range(1_000..))]
+    /// Rows in the usual load, from which the others' sizes follow
+    #[arg(long, default_value_t = 1_000_000, value_parser = value_parser!(u64).range(10_000..))]
     rows: u64,
-    /// Rows written in each transaction
-    #[arg(long, default_value_t = 100, value_parser = value_parser!(u64).range(1..))]
-    transaction_rows: u64,
     /// Measured runs of each program
-    #[arg(long, default_value_t = 3, value_parser = value_parser!(u8).range(1..=20))]
+    #[arg(long, default_value_t = 3, value_parser = value_parser!(u8).range(1..=10))]
     runs: u8,
-    /// Only these loads
+    /// Only these parts
     #[arg(long, value_delimiter = ',')]
-    loads: Vec<Load>,
-    /// Only these programs
-    #[arg(long, value_delimiter = ',')]
-    programs: Vec<Contender>,
+    parts: Vec<Part>,
+    /// Leave out Debezium
+    #[arg(long)]
+    no_debezium: bool,
+    /// Also write a chart, as SVG
+    #[arg(long, value_name = "FILE")]
+    chart: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Load {
-    /// Drain a backlog of inserts from a slot
-    PostgresStream,
-    /// Read a full table
-    PostgresSnapshot,
-    /// Drain a backlog of inserts from the binary log
-    MysqlStream,
-    /// Read a full table
-    MysqlSnapshot,
+enum Part {
+    Postgres,
+    Mysql,
+    Latency,
+    /// Other chains, formats and deliveries
+    Settings,
+    /// Other transactions, tables and rows
+    Shapes,
+    /// Ten times the rows, in one transaction
+    Size,
+    /// What a step costs, in each language
+    Guests,
 }
 
-impl Load {
-    fn title(self) -> &'static str {
-        match self {
-            Self::PostgresStream => "PostgreSQL stream",
-            Self::PostgresSnapshot => "PostgreSQL snapshot",
-            Self::MysqlStream => "MySQL stream",
-            Self::MysqlSnapshot => "MySQL snapshot",
-        }
-    }
-
-    fn is_stream(self) -> bool {
-        matches!(self, Self::PostgresStream | Self::MysqlStream)
-    }
-
-    /// A new server with the empty table.
-    fn start_source(self) -> Source {
-        match self {
-            Self::PostgresStream | Self::PostgresSnapshot => Source::postgres(),
-            Self::MysqlStream | Self::MysqlSnapshot => Source::mysql(),
-        }
-    }
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Contender {
-    Weir,
-    Debezium,
-    /// The same as `weir`, to show the noise
-    WeirAgain,
-    PgRecvlogical,
-}
-
-/// A run that has taken its place in the log, and can start once the rows are written.
-type Prepared<'a> = Box<dyn FnOnce() -> Measurement + 'a>;
-
-impl Contender {
-    fn title(self) -> &'static str {
-        match self {
-            Self::Weir => "Weir",
-            Self::Debezium => "Debezium",
-            Self::WeirAgain => "Weir, again",
-            Self::PgRecvlogical => "`pg_recvlogical`",
-        }
-    }
-
-    fn takes(self, load: Load) -> bool {
-        self != Self::PgRecvlogical || load == Load::PostgresStream
-    }
-
-    fn prepare(self, trial: Trial<'_>) -> Prepared<'_> {
-        match self {
-            Self::Weir | Self::WeirAgain => weir::prepare(trial),
-            Self::Debezium => debezium::prepare(trial),
-            Self::PgRecvlogical => recvlogical::prepare(trial),
-        }
-    }
-}
-
-/// One run of one program.
-struct Trial<'a> {
-    /// Of its pipeline, slot and publication, and the prefix of its topic.
-    name: String,
-    load: Load,
+struct Bench<'a> {
     options: &'a Options,
-    source: &'a Source,
-    kafka: &'a Kafka,
+    kafka: Kafka,
+    table: Table,
+    chart: Vec<(&'static str, [f64; 2])>,
 }
 
-impl Trial<'_> {
-    fn topic(&self) -> String {
-        format!("{}.orders", self.name)
-    }
+/// A measure's name, and how it is read from a run.
+type Measure = (&'static str, fn(&Measurement) -> Option<f64>);
 
-    /// Measures the program that `start` starts until every row is in the topic, then stops it and checks them all.
-    fn publish(&self, envelope: &orders::Envelope, start: impl FnOnce() -> Process) -> Measurement {
-        let topic = self.topic();
-        let reader = self.kafka.reader(&topic);
-        let (measurement, process) = measure::until_counted(self.options.rows, start, || reader.end_offsets());
-        process.terminate();
-        orders::verify(reader, self.options.rows, envelope);
-        self.kafka.delete_topic(&topic);
-        measurement
-    }
+const RATE: Measure = ("rows/s", |run| Some(run.whole.rows_per_second()));
+const WARM_RATE: Measure = ("rows/s", |run| Some(run.warm?.rows_per_second()));
+const CPU: Measure = ("CPU, µs a row", |run| Some(run.whole.cpu_micros_per_row()));
+const WARM_CPU: Measure = ("CPU, µs a row", |run| Some(run.warm?.cpu_micros_per_row()));
+const MEMORY: Measure = ("peak memory, MB", |run| Some(run.peak_megabytes));
+const FIRST: Measure = ("first record, s", |run| Some(run.first_record?.as_secs_f64()));
 
-    /// A publication and a slot, for a program that does not make its own before the rows are written.
-    fn create_slot(&self, database: &Database) {
-        database.execute(&format!("CREATE PUBLICATION {} FOR TABLE public.orders", self.name));
-        database.execute(&format!("SELECT pg_create_logical_replication_slot('{}', 'pgoutput')", self.name));
-    }
+fn figures(runs: &[Measurement], measure: Measure) -> Vec<f64> {
+    runs.iter().filter_map(measure.1).collect()
 }
 
 pub fn run(options: &Options) {
     if cfg!(debug_assertions) {
         eprintln!("This is a debug build, so Weir's figures mean nothing. `make bench` makes a release build.");
     }
-    let kafka = Kafka::builder()
-        .jvm(Jvm::Production { initial_heap: "1G", max_heap: "1G" })
-        .property("log.segment.delete.delay.ms", "0")
-        .start();
-
-    let (mut results, mut versions) = (Vec::new(), Vec::new());
-    for load in chosen(&options.loads) {
-        let source = load.start_source();
-        versions.push(source.version());
-        results.push((load, run_load(load, options, &source, &kafka)));
+    let kafka = Kafka::builder().jvm(Jvm::Production { initial_heap: "1G", max_heap: "1G" });
+    let kafka = kafka.property("log.segment.delete.delay.ms", "0").start();
+    let mut bench = Bench { options, kafka, table: Table::default(), chart: Vec::new() };
+    eprintln!("Warming up the broker and the code cache");
+    bench.on_postgres(&Load::usual(options.rows / 4), &[(WEIR, Mode::Snapshot)], 3);
+    for part in Part::value_variants().iter().filter(|part| options.parts.is_empty() || options.parts.contains(part)) {
+        match part {
+            Part::Postgres => bench.beside_debezium(Source::postgres, ["PostgreSQL stream", "PostgreSQL snapshot"]),
+            Part::Mysql => bench.beside_debezium(Source::mysql, ["MySQL stream", "MySQL snapshot"]),
+            Part::Latency => bench.latency(),
+            Part::Settings => bench.settings(),
+            Part::Shapes => bench.shapes(),
+            Part::Size => bench.size(),
+            Part::Guests => {
+                bench.table.heading("Steps");
+                guests::measure(&mut bench.table, options.runs.into());
+            }
+        }
     }
-    versions.dedup();
-    println!(
-        "{} rows, {} to a transaction; {}; {} cores; runs: {}. Each figure is the median (least to greatest).\n",
-        options.rows,
-        options.transaction_rows,
-        versions.join(", "),
-        std::thread::available_parallelism().map_or(1, usize::from),
-        options.runs,
-    );
-    print!("{}", report::table(&results));
+    println!("\n{}", bench.table);
+    options.chart.iter().for_each(|file| std::fs::write(file, report::chart(&bench.chart)).expect("write the chart"));
 }
 
-fn run_load(load: Load, options: &Options, source: &Source, kafka: &Kafka) -> Vec<Series> {
-    let mut contenders = chosen(&options.programs);
-    contenders.retain(|contender| contender.takes(load));
-    let prepare = |contender: Contender| {
-        let trial = Trial { name: unique_name("shop"), load, options, source, kafka };
-        kafka.create_topic(&trial.topic(), 1, &[]);
-        contender.prepare(trial)
-    };
-
-    eprintln!("{}: preparing", load.title());
-    let warm_up = contenders.first().copied().map(prepare);
-    // Each round starts one program further on, so that none always follows the same other.
-    let order = (0..usize::from(options.runs)).flat_map(|round| round..round + contenders.len());
-    let runs: Vec<_> = order.map(|turn| turn % contenders.len()).map(|at| (at, prepare(contenders[at]))).collect();
-    source.write(options.rows, options.transaction_rows);
-
-    if let Some(run) = warm_up {
-        eprintln!("{}: warm-up, not counted: {}", load.title(), run());
+impl Bench<'_> {
+    fn on_postgres(&self, load: &Load, entrants: &[(Program, Mode)], runs: u8) -> Vec<Vec<Measurement>> {
+        race(&self.kafka, &Source::postgres(load), load, entrants, runs.into())
     }
-    let mut series: Vec<_> = contenders.iter().map(|&contender| Series { contender, runs: Vec::new() }).collect();
-    for (at, run) in runs {
-        let measurement = run();
-        eprintln!("{}: {}: {measurement}", load.title(), contenders[at].title());
-        series[at].runs.push(measurement);
-    }
-    series
-}
 
-/// The cases named on the command line, or all of them.
-fn chosen<T: ValueEnum + PartialEq>(named: &[T]) -> Vec<T> {
-    T::value_variants().iter().filter(|case| named.is_empty() || named.contains(case)).cloned().collect()
+    fn compare(
+        &mut self,
+        what: &str,
+        measure: Measure,
+        ours: &[Measurement],
+        peer: &str,
+        theirs: &[Measurement],
+        limit: Limit,
+    ) {
+        self.table.compare(
+            &format!("{what}, {}", measure.0),
+            &figures(ours, measure),
+            peer,
+            &figures(theirs, measure),
+            limit,
+        );
+    }
+
+    fn beside_debezium(&mut self, start: fn(&Load) -> Source, titles: [&'static str; 2]) {
+        let load = Load::usual(self.options.rows);
+        let source = start(&load);
+        let is_postgres = matches!(source, Source::Postgres { .. });
+        self.table.heading(&source.version());
+        let mut entrants = vec![(WEIR, Mode::Stream), (WEIR, Mode::Snapshot)];
+        entrants
+            .extend([(Program::PgRecvlogical, Mode::Stream), (WEIR, Mode::Stream)].into_iter().filter(|_| is_postgres));
+        entrants.extend(
+            [Mode::Stream, Mode::Snapshot]
+                .map(|mode| (Program::Debezium, mode))
+                .into_iter()
+                .filter(|_| !self.options.no_debezium),
+        );
+        let results = race(&self.kafka, &source, &load, &entrants, self.options.runs.into());
+        if is_postgres {
+            self.compare("Stream", RATE, &results[0], "`pg_recvlogical`", &results[2], Limit::AtLeast(0.9));
+            self.compare("Stream", RATE, &results[0], "Weir again", &results[3], Limit::None);
+        }
+        let stream = ("Stream", Mode::Stream, if is_postgres { Limit::None } else { Limit::AtLeast(3.0) }, 6.0);
+        let snapshot = ("Snapshot", Mode::Snapshot, Limit::AtLeast(3.5), 5.0);
+        for ((what, mode, rate, cpu), (ours, title)) in [stream, snapshot].into_iter().zip(results.iter().zip(titles)) {
+            let theirs = entrants
+                .iter()
+                .position(|entrant| *entrant == (Program::Debezium, mode))
+                .map_or(&[][..], |at| &results[at]);
+            self.compare(what, RATE, ours, "Debezium", theirs, Limit::None);
+            for (whole, warm, limit) in [(RATE, WARM_RATE, rate), (CPU, WARM_CPU, Limit::AtMost(1.0 / cpu))] {
+                self.table.compare(
+                    &format!("{what}, {}", whole.0),
+                    &figures(ours, whole),
+                    "Debezium, warm",
+                    &figures(theirs, warm),
+                    limit,
+                );
+            }
+            self.compare(what, MEMORY, ours, "Debezium", theirs, Limit::AtMost(0.125));
+            self.compare(what, FIRST, ours, "Debezium", theirs, Limit::AtMost(0.05));
+            let median = |runs, measure| Spread::of(&figures(runs, measure)).map_or(0.0, |spread| spread.median);
+            self.chart.push((title, [median(ours, RATE), median(theirs, WARM_RATE)]));
+        }
+    }
+
+    fn latency(&mut self) {
+        self.table.heading("PostgreSQL at 2,000 rows/s");
+        let (mut ours, mut theirs) = (Vec::new(), Vec::new());
+        for _ in 0..self.options.runs {
+            ours.push(latency::p99(&self.kafka, |trial| weir::prepare(trial, Variant::Usual)));
+            theirs.extend((!self.options.no_debezium).then(|| latency::p99(&self.kafka, debezium::prepare)));
+        }
+        self.table.compare("Commit to consumer, p99, ms", &ours, "Debezium", &theirs, Limit::AtMost(0.5));
+    }
+
+    /// Time and memory must grow no faster than the work.
+    fn tenfold(&mut self, what: &str, large: &[Measurement], peer: &str, small: &[Measurement]) {
+        self.compare(what, RATE, large, peer, small, Limit::AtLeast(0.1));
+        self.compare(what, MEMORY, large, peer, small, Limit::AtMost(10.0));
+    }
+
+    fn settings(&mut self) {
+        self.table.heading("Other settings, on a PostgreSQL stream");
+        let variants = [
+            ("", Variant::Usual),
+            ("30 steps", Variant::Steps(30)),
+            ("10 steps", Variant::Steps(10)),
+            ("`protect`", Variant::Protect),
+            ("Debezium's format", Variant::DebeziumFormat),
+            ("Avro", Variant::Avro),
+            ("Exactly-once", Variant::ExactlyOnce),
+        ];
+        let entrants = variants.map(|(_, variant)| (Program::Weir(variant), Mode::Stream));
+        let results = self.on_postgres(&Load::usual(self.options.rows / 4), &entrants, self.options.runs);
+        self.tenfold(variants[1].0, &results[1], "3 steps", &results[0]);
+        for ((what, _), runs) in variants.iter().zip(&results).skip(2) {
+            self.compare(what, RATE, runs, "Weir as usual", &results[0], Limit::None);
+        }
+    }
+
+    fn shapes(&mut self) {
+        self.table.heading("Other loads, on a PostgreSQL stream");
+        let usual = Load::usual(self.options.rows / 4);
+        let [plain, single, updates, large, wide, hundred, thousand] = [
+            usual,
+            Load { transaction_rows: 1, tables: 20, rows: usual.rows / 5, ..usual },
+            Load { is_of_updates: true, ..usual },
+            Load { note_repeats: 1_000, rows: usual.rows / 100, ..usual },
+            Load { more_columns: 90, ..usual },
+            Load { tables: 100, ..usual },
+            Load { tables: 1_000, ..usual },
+        ]
+        .map(|load| self.on_postgres(&load, &[(WEIR, Mode::Stream)], self.options.runs).remove(0));
+        for (what, runs) in [
+            ("One-row transactions, 20 tables", single),
+            ("Updates with before images", updates),
+            ("100 kB rows", large),
+        ] {
+            self.compare(what, RATE, &runs, "Weir as usual", &plain, Limit::None);
+        }
+        self.tenfold("100 columns", &wide, "10 columns", &plain);
+        self.tenfold("1,000 tables", &thousand, "100 tables", &hundred);
+    }
+
+    fn size(&mut self) {
+        self.table.heading("Ten times the rows, on PostgreSQL, one run");
+        let [small, large] = [1, 10].map(|times| {
+            let rows = self.options.rows * times;
+            self.on_postgres(
+                &Load { transaction_rows: rows, ..Load::usual(rows) },
+                &[(WEIR, Mode::Stream), (WEIR, Mode::Snapshot)],
+                1,
+            )
+        });
+        for (what, (large, small)) in ["One transaction", "Snapshot"].iter().zip(large.iter().zip(&small)) {
+            self.compare(what, CPU, large, "A tenth", small, Limit::None);
+            self.compare(what, RATE, large, "A tenth", small, Limit::AtLeast(0.9));
+            self.compare(what, MEMORY, large, "A tenth", small, Limit::AtMost(1.1));
+        }
+    }
 }

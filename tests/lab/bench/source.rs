@@ -1,9 +1,10 @@
 //! The database that a load reads, on a server of its own.
 
 use serde_json::Value;
+use weir_tests::faults::Session;
 use weir_tests::{Database, Flavor, Mysql, MysqlDatabase, Postgres};
 
-use super::orders::{self, statements};
+use super::orders::{self, Load, SAMPLES};
 
 pub enum Source {
     Postgres { database: Database, _server: Postgres },
@@ -12,26 +13,46 @@ pub enum Source {
 
 impl Source {
     /// The server starts no work of its own in the middle of a run.
-    pub fn postgres() -> Self {
+    pub fn postgres(load: &Load) -> Self {
         let server = Postgres::builder()
             .setting("autovacuum", "off")
             .setting("checkpoint_timeout", "1d")
             .setting("max_wal_size", "64GB")
+            .setting("max_locks_per_transaction", "256")
             .start();
         let database = server.database();
-        database.execute(&orders::create_table("timestamptz"));
-        Self::Postgres { database, _server: server }
+        Self::Postgres { database, _server: server }.with_tables(load, "timestamptz")
     }
 
-    pub fn mysql() -> Self {
+    pub fn mysql(load: &Load) -> Self {
         let server = Mysql::builder(Flavor::Mysql)
             .setting("innodb_buffer_pool_size", "1G")
             .setting("loose_innodb_redo_log_capacity", "1G")
             .setting("default_time_zone", "+00:00")
             .start();
         let database = server.database();
-        database.execute(&orders::create_table("timestamp NULL"));
-        Self::Mysql { database, server }
+        Self::Mysql { database, server }.with_tables(load, "timestamp NULL")
+    }
+
+    /// The databases differ only in their name for an instant.
+    fn with_tables(self, load: &Load, instant: &str) -> Self {
+        let mut session = self.connect();
+        let mut run = |sql: String| _ = session.run(&sql).expect("set up the tables");
+        run(orders::create_table("samples", instant, 0));
+        run(format!("INSERT INTO samples VALUES {}", (0..SAMPLES).map(tuple).collect::<Vec<_>>().join(",")));
+        (0..load.tables).for_each(|table| run(orders::create_table(&orders::table(table), instant, load.more_columns)));
+        if load.is_of_updates {
+            run("ALTER TABLE orders REPLICA IDENTITY FULL".into());
+            self.transact(load, |first, last| load.insert(first, last));
+        }
+        self
+    }
+
+    pub fn connect(&self) -> Box<dyn Session + Send> {
+        match self {
+            Self::Postgres { database, .. } => Box::new(database.connect()),
+            Self::Mysql { database, .. } => Box::new(database.connect()),
+        }
     }
 
     pub fn version(&self) -> String {
@@ -60,54 +81,52 @@ impl Source {
         }
     }
 
-    /// Writes rows 1 to `rows`, and leaves the table as a long-lived one would be: analysed and on disk.
-    pub fn write(&self, rows: u64, transaction_rows: u64) {
+    /// Makes the load's changes, and leaves the table as a long-lived one would be: analysed and on disk.
+    pub fn write(&self, load: &Load) {
+        match load.is_of_updates {
+            true => self.transact(load, |first, last| {
+                format!("UPDATE orders SET paid = paid WHERE order_id BETWEEN {first} AND {last}")
+            }),
+            false => self.transact(load, |first, last| load.insert(first, last)),
+        }
         match self {
-            Self::Postgres { database, .. } => write_postgres(database, rows, transaction_rows),
-            Self::Mysql { database, .. } => write_mysql(database, rows, transaction_rows),
+            Self::Postgres { database, .. } => {
+                let tidy = [
+                    "CREATE TABLE last_write AS SELECT pg_current_wal_lsn() AS lsn",
+                    "VACUUM (ANALYZE) orders",
+                    "CHECKPOINT",
+                ];
+                tidy.iter().for_each(|sql| database.execute(sql));
+            }
+            Self::Mysql { database, .. } => {
+                database.execute("ANALYZE LOCAL TABLE orders; FLUSH TABLES orders FOR EXPORT; UNLOCK TABLES")
+            }
+        }
+    }
+
+    /// Runs a statement for each range of ids, in the load's transactions.
+    fn transact(&self, load: &Load, statement: impl Fn(u64, u64) -> String) {
+        let mut session = self.connect();
+        for first in (0..load.rows).step_by(load.transaction_rows as usize) {
+            let end = load.rows.min(first + load.transaction_rows);
+            let starts = (first..end).filter(|id| *id == first || id % SAMPLES == 0);
+            let statements: String =
+                starts.map(|from| statement(from, end.min((from / SAMPLES + 1) * SAMPLES) - 1) + ";").collect();
+            session.run(&format!("BEGIN; {statements} COMMIT")).expect("write rows");
         }
     }
 }
 
-fn write_postgres(database: &Database, rows: u64, transaction_rows: u64) {
-    let mut client = database.connect();
-    let insert = client
-        .prepare("INSERT INTO orders SELECT * FROM json_populate_recordset(NULL::orders, $1::text::json)")
-        .expect("prepare the insert");
-    for statements in statements(rows, transaction_rows) {
-        let mut transaction = client.transaction().expect("begin");
-        for batch in statements {
-            transaction.execute(&insert, &[&Value::from(batch).to_string()]).expect("insert rows");
-        }
-        transaction.commit().expect("commit");
-    }
-    database.execute("CREATE TABLE last_write AS SELECT pg_current_wal_lsn() AS lsn");
-    database.execute("VACUUM (ANALYZE) orders");
-    database.execute("CHECKPOINT");
+fn tuple(id: u64) -> String {
+    let literal = |(column, value): (&String, &Value)| match (column.as_str(), value) {
+        ("order_id", _) => id.to_string(),
+        (_, Value::String(text)) => format!("'{text}'"),
+        _ => value.to_string(),
+    };
+    format!("({})", orders::sample(id).iter().map(literal).collect::<Vec<_>>().join(","))
 }
 
 /// The position in PostgreSQL's log just after the last row, and before the vacuum.
 pub fn end_of_writes(database: &Database) -> String {
     database.value("SELECT lsn FROM last_write")
-}
-
-fn write_mysql(database: &MysqlDatabase, rows: u64, transaction_rows: u64) {
-    // JSON's literals are MySQL's too, but for the zone.
-    let literal = |(column, value): (&String, &Value)| match column.as_str() {
-        "created_at" => value.to_string().replace('Z', ""),
-        _ => value.to_string(),
-    };
-    let fields = |row: &Value| row.as_object().expect("a row is an object").clone();
-    let tuple = |row: &Value| format!("({})", fields(row).iter().map(literal).collect::<Vec<_>>().join(","));
-    let mut session = database.connect();
-    for statements in statements(rows, transaction_rows) {
-        session.execute("BEGIN");
-        for batch in statements {
-            let columns: Vec<_> = fields(&batch[0]).keys().cloned().collect();
-            let tuples: Vec<_> = batch.iter().map(tuple).collect();
-            session.execute(&format!("INSERT INTO orders ({}) VALUES {}", columns.join(","), tuples.join(",")));
-        }
-        session.execute("COMMIT");
-    }
-    session.execute("ANALYZE LOCAL TABLE orders; FLUSH TABLES orders FOR EXPORT; UNLOCK TABLES");
 }
