@@ -9,7 +9,7 @@ TARGET = $(or $(CARGO_TARGET_DIR),target)
 SERVERS = --features weir-tests/servers
 
 .NOTPARALLEL:
-.PHONY: help demo demo-live servers guests lint test bench chaos
+.PHONY: help demo demo-live servers guests lint test bench chaos dist
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F '|' '{ printf "make %-10s %s\n", $$1, $$2 }'
@@ -32,12 +32,14 @@ guests: ## Build target/guests/mask.wasm; ARGS=--update also rewrites transforms
 	$(BUILD) --bin runtime
 	scripts/build-guests.sh $(if $(filter guests,$(MAKECMDGOALS)),$(ARGS))
 
-lint: ## Run rustfmt, clippy, shellcheck, and the other SDKs' own checks
+lint: ## Run every language's linters, and check the dependencies' licences and duplicates
 	scripts/setup.sh build lint python js go c
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets --all-features -- -D warnings
 	"$(WEIR_CACHE)/bin/shellcheck" .ci/run $$(find scripts tests guest-sdk -name '*.sh')
 	"$(WEIR_CACHE)/bin/ruff" check --quiet --no-cache --config guest-sdk/python/pyproject.toml tests
+	"$(WEIR_CACHE)/bin/cargo-deny" --locked check --hide-inclusion-graph licenses bans sources
+	PATH="$(WEIR_CACHE)/bin:$$PATH" biome lint --error-on-warnings --colors=off runtime/crates/server/ui
 	for check in guest-sdk/*/check.sh; do $$check || exit; done
 
 test: lint ## Set up everything, lint, and run all tests; ARGS=NAME runs only some
@@ -55,3 +57,8 @@ chaos: ## Strike a pipeline with at least 200 faults, and audit its topic; ARGS=
 	scripts/setup.sh build postgres mysql mariadb kafka
 	$(BUILD) --bin runtime
 	$(RUN) --bin weir-lab -- chaos $(ARGS)
+
+dist: ## Pack the binary, its manual and shell completions in target/dist
+	scripts/setup.sh build
+	$(BUILD) --bin runtime --release
+	scripts/dist.sh "$(TARGET)/release/runtime"

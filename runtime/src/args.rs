@@ -66,6 +66,11 @@ pub enum Command {
     /// Pack, sign and ship transforms
     #[command(subcommand)]
     Bundle(BundleCommand),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    /// Write the manual pages; for packaging, and not a stable command
+    #[command(hide = true)]
+    ManPages { folder: PathBuf },
 }
 
 #[derive(Args)]

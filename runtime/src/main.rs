@@ -6,6 +6,7 @@ mod commands;
 mod demo;
 mod import;
 mod logs;
+mod manual;
 mod progress;
 mod read;
 mod server;
@@ -20,6 +21,7 @@ use weir_pipeline::Secrets;
 
 use crate::args::{Cli, Command};
 
+/// It replaces `malloc` too, which librdkafka calls for each record and header.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
@@ -58,6 +60,8 @@ fn execute(command: Command, secrets: Secrets, log: &logs::Log) -> weir_model::R
         Command::Import(args) => import::run(&context, &args),
         Command::Transform(command) => command.run(&context),
         Command::Bundle(command) => command.run(&context),
+        Command::Completions { shell } => context.print(&manual::completions(shell)),
+        Command::ManPages { folder } => manual::write_pages(&folder),
     };
     // A thread may still wait for a server that is gone, and has nothing left to finish.
     reactor.shutdown_background();

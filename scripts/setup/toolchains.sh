@@ -3,6 +3,7 @@
 
 # The committed standard component is compared with a fresh build, so every machine needs the same compiler.
 guest_rust=1.96.0
+cargo_deny=0.19.0
 
 can_build() {
     have "${CC:-cc}" && have "${CXX:-c++}" && have make && have pkg-config && pkg-config --exists openssl zlib
@@ -35,4 +36,10 @@ setup_wasm() {
 
 setup_lint() {
     provide shellcheck is_executable shellcheck shellcheck
+    [[ -x $cache/bin/cargo-deny ]] && return
+    if conda_install "$cache/cargo-deny" "cargo-deny=$cargo_deny"; then
+        link "$cache/cargo-deny/bin/cargo-deny" bin/cargo-deny
+    else
+        cargo install --locked --root "$cache" "cargo-deny@$cargo_deny"
+    fi
 }

@@ -98,7 +98,7 @@ fn the_api_can_be_served_over_tls() {
     let certificate = authority.issue("localhost");
     runtime.write("chain.pem", certificate.pem());
     runtime.write("key.pem", certificate.key_pem());
-    runtime.write("worker.toml", "[serve]\ntls_certificate_pem = '${file:chain.pem}'\ntls_key_pem = '${file:key.pem}'");
+    runtime.write("worker.toml", "[serve]\nssl_certificate_pem = '${file:chain.pem}'\nssl_key_pem = '${file:key.pem}'");
     let (worker, mut client) =
         (Worker::start(&runtime, "worker.toml"), SslConnector::builder(SslMethod::tls()).unwrap());
     client.cert_store_mut().add_cert(X509::from_pem(authority.pem().as_bytes()).unwrap()).unwrap();

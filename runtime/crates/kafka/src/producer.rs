@@ -107,6 +107,11 @@ impl ProducerSettings {
         Ok(())
     }
 
+    /// Otherwise records linger long, and whoever sends them must flush.
+    pub fn has_own_linger(&self) -> bool {
+        self.client.iter().any(|(name, _)| name == "linger.ms")
+    }
+
     /// One producer, since a transaction has one.
     #[must_use]
     pub fn transactional(&self, id: &str) -> Self {
@@ -120,7 +125,9 @@ impl ProducerSettings {
     pub fn client_config(&self) -> ClientConfig {
         let mut config = self.connection.client_config();
         config.set("compression.type", self.compression.unwrap_or("none"));
-        config.set("linger.ms", "3").set("batch.size", self.throughput.batch_bytes.min(MAX_BATCH_BYTES).to_string());
+        config
+            .set("linger.ms", "10000")
+            .set("batch.size", self.throughput.batch_bytes.min(MAX_BATCH_BYTES).to_string());
         // The window bounds the queue, and counts keys and headers as these do not.
         config.set("queue.buffering.max.messages", "0").set("queue.buffering.max.kbytes", i32::MAX.to_string());
         for (name, value) in &self.client {

@@ -18,8 +18,8 @@ const KEYS: &[&str] = &[
     "listen",
     "id",
     "token",
-    "tls_certificate_pem",
-    "tls_key_pem",
+    "ssl_certificate_pem",
+    "ssl_key_pem",
     "group",
     "session_timeout",
     "files",
@@ -73,7 +73,7 @@ impl Settings {
         Ok(Self {
             listen: listen.unwrap_or((Ipv4Addr::LOCALHOST, 8083).into()),
             id: serve.read("id", Node::text)?.unwrap_or_default(),
-            tls: serve.get("tls_certificate_pem").or(serve.get("tls_key_pem")).map(|_| tls(serve)).transpose()?,
+            tls: serve.get("ssl_certificate_pem").or(serve.get("ssl_key_pem")).map(|_| tls(serve)).transpose()?,
             session_timeout: serve.read("session_timeout", Node::duration)?.unwrap_or(Duration::from_secs(10)),
             converters: inherited.iter().map(|entry| Ok((entry.key.clone(), entry.text()?))).collect::<Result<_>>()?,
             hosting: hosting(top, serve, secrets, group.as_deref())?,
@@ -113,7 +113,7 @@ fn hosting(top: Section<'_>, serve: Section<'_>, secrets: &Secrets, group: Optio
 }
 
 fn tls(serve: Section<'_>) -> Result<SslAcceptor> {
-    let (chain, key) = (serve.require("tls_certificate_pem")?, serve.require("tls_key_pem")?);
+    let (chain, key) = (serve.require("ssl_certificate_pem")?, serve.require("ssl_key_pem")?);
     let (chain_pem, key_pem) = (chain.text()?, key.text()?);
     let build = || {
         let mut acceptor = SslAcceptor::mozilla_intermediate_v5(SslMethod::tls()).ok()?;
@@ -124,6 +124,6 @@ fn tls(serve: Section<'_>) -> Result<SslAcceptor> {
         acceptor.check_private_key().ok().map(|()| acceptor.build())
     };
     build().ok_or_else(|| {
-        chain.error("must be a certificate in PEM, and tls_key_pem its unencrypted key").remedy("write ${file:PATH}")
+        chain.error("must be a certificate in PEM, and ssl_key_pem its unencrypted key").remedy("write ${file:PATH}")
     })
 }

@@ -4,6 +4,7 @@
 //! any failure no more is sent, and the pipeline goes back to its checkpoint with new producers,
 //! so a gap can never lie behind a checkpoint.
 
+mod dispatch;
 mod state;
 
 use std::sync::Arc;
@@ -19,6 +20,7 @@ use rdkafka::{ClientContext, Message};
 use weir_kafka::{Health, ProducerSettings};
 use weir_model::{Class, Error, Operation, Record, Records, Result};
 
+use self::dispatch::Dispatcher;
 pub use self::state::Entry;
 use crate::lanes::Lanes;
 use crate::refusal::refusal;
@@ -45,6 +47,7 @@ struct Shared {
     /// The brokers would give no producer id. The library then drops its queue without saying why.
     denied: AtomicBool,
     window: Window,
+    dispatcher: Arc<Dispatcher>,
     /// With `acks = 1` the library infers nothing, and an endpoint need not give offsets.
     is_weaker: bool,
 }
@@ -64,7 +67,10 @@ impl KafkaTarget {
         let (config, shared) =
             (settings.client_config(), Arc::new(Shared { is_weaker: settings.weaker.is_some(), ..Shared::default() }));
         let create = |_| config.create_with_context(Context(shared.clone())).map_err(weir_kafka::unusable);
-        let producers = (0..settings.throughput.producers.max(1)).map(create).collect::<Result<_>>()?;
+        let producers: Vec<_> = (0..settings.throughput.producers.max(1)).map(create).collect::<Result<_>>()?;
+        if !settings.has_own_linger() {
+            shared.dispatcher.start(producers.clone())?;
+        }
         Ok(Self {
             producers,
             shared,
@@ -116,13 +122,14 @@ impl KafkaTarget {
 
     /// A TRUNCATE concerns every key, so it must stand in order in every partition.
     fn produce_everywhere(&self, record: &Record<'_>, sent: &Arc<Sent>) -> Result<()> {
+        self.shared.dispatcher.queued();
         // Lanes keep no order among themselves, so all of them are emptied before it and after.
         let is_alone = |used| used == sent.bytes && sent.pending.load(Ordering::Acquire) == 1;
         let settle = || self.shared.window.wait(|used| self.producers.len() == 1 || is_alone(used), || self.go_on());
         settle()?;
         (0..self.count_now(0, record.topic)?)
             .try_for_each(|partition| self.produce(0, record, Some(partition), sent))?;
-        settle()
+        settle().inspect(|()| self.shared.dispatcher.acknowledged())
     }
 
     /// Fails if a producer has given up for good. What is queued after that would never be reported.
@@ -160,6 +167,7 @@ impl Target for KafkaTarget {
             }
         }
         records.topics.first().map_or(Ok(()), |topic| self.is_alive(topic))?;
+        self.shared.dispatcher.queued();
         self.shared.count_off(&sent);
         Ok(())
     }
@@ -170,6 +178,7 @@ impl Target for KafkaTarget {
 
     fn close(&self) {
         self.shared.closed.store(true, Ordering::Release);
+        self.shared.dispatcher.end();
         let busy: Vec<_> = self.producers.iter().filter(|producer| producer.in_flight_count() > 0).collect();
         busy.iter().for_each(|producer| producer.purge(PurgeConfig::default().queue().inflight()));
         // Hears the last reports, among which may be the first cause of a failure.
@@ -178,6 +187,12 @@ impl Target for KafkaTarget {
             // Otherwise consumers would wait behind it until it times out.
             let _ = self.producers[0].abort_transaction(Duration::from_secs(1));
         }
+    }
+}
+
+impl Drop for KafkaTarget {
+    fn drop(&mut self) {
+        self.shared.dispatcher.end();
     }
 }
 
@@ -192,6 +207,7 @@ impl Shared {
 
     fn count_off(&self, sent: &Sent) {
         if sent.pending.fetch_sub(1, Ordering::AcqRel) == 1 {
+            self.dispatcher.acknowledged();
             self.window.free(sent.bytes);
             sent.receipt.sign();
         }
