@@ -10,6 +10,7 @@ mod pipeline_file;
 mod policies;
 mod predicates;
 mod privacy;
+mod released;
 mod sandbox;
 mod transform_docs;
 

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use serde_json::{Value, json};
-use weir_tests::{Kafka, Runtime, Signal, Worker, unique_name, wait_for, wait_until};
+use weir_tests::{Kafka, PATIENCE, Runtime, Signal, Worker, checkout, unique_name, wait_for, wait_until};
 
 use super::counters::Counters;
 
@@ -155,4 +156,25 @@ fn a_topic_pipeline_has_several_tasks_and_offsets_that_can_be_moved() {
     call("DELETE /offsets", &Value::Null, 200);
     assert_eq!(call("GET /offsets", &Value::Null, 200), json!({"offsets": []}));
     assert_eq!(kafka.records(&output).len(), 107);
+}
+
+#[test]
+fn the_records_of_a_released_cluster_open_whole() {
+    let (runtime, kafka, group) = (Runtime::new(), Kafka::shared(), unique_name("cluster"));
+    let [connector, report, position] =
+        [("configs", "orders"), ("status", "orders/0"), ("positions", "orders")].map(|(part, key)| {
+            let (topic, file) = (format!("{group}-{part}"), format!("tests/released/v1/cluster/{part}.json"));
+            let text = std::fs::read_to_string(checkout().join(file)).unwrap();
+            kafka.create_topic(&topic, if part == "positions" { 16 } else { 1 }, &[("cleanup.policy", "compact")]);
+            let producer: BaseProducer = kafka.client_config().create().unwrap();
+            let partition = if part == "positions" { 14 } else { 0 };
+            producer.send(BaseRecord::to(&topic).partition(partition).key(key).payload(&text)).unwrap();
+            producer.flush(PATIENCE).unwrap();
+            text.parse::<Value>().unwrap()
+        });
+    let worker = Worker::start(&runtime, &format!("--group {group}"));
+    assert_eq!(worker.get("/connectors/orders/config"), connector["config"]);
+    assert_eq!(worker.get("/connectors/orders/topics")["orders"]["topics"], report["detail"]["topics"]);
+    assert_eq!(worker.get("/connectors/orders/offsets")["offsets"][0]["offset"]["state"], position["state"]);
+    wait_until("it to be stopped", || worker.get("/connectors/orders/status")["connector"]["state"] == "STOPPED");
 }

@@ -1,8 +1,8 @@
 //! What steps cost, from a file to standard output.
 
-use std::io::Write;
-use std::process::{Command, Stdio};
-use std::time::Instant;
+use std::process::Command;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use wasmtime::{Engine, Instance, Module, Store};
@@ -12,23 +12,26 @@ use super::orders::sample;
 use super::report::{Limit, Table};
 
 const EVENTS: u64 = 100_000;
+const LONG: u64 = 3 * EVENTS;
 const LANGUAGES: [&str; 5] = ["rust", "c", "go", "js", "python"];
 
 pub fn measure(table: &mut Table, runs: usize) {
     let runtime = Runtime::for_author();
-    let (narrow, wide) = (rows(0), rows(9));
+    let narrow = rows(0);
+    runtime.write("long.jsonl", narrow.repeat((LONG / EVENTS) as usize));
+    runtime.write("wide.jsonl", rows(9));
     let repeat = |once: &dyn Fn() -> f64| (0..runs).map(|_| once()).collect::<Vec<_>>();
-    let (ours, plain) = (repeat(&|| step_micros(&runtime, "mask", &narrow)), repeat(&|| plain_micros(&narrow)));
+    let (ours, plain) =
+        (repeat(&|| step_micros(&runtime, "mask", "long.jsonl", LONG)), repeat(&|| plain_micros(&narrow)));
     table.compare("A one-column step, µs", &ours, "A tree and a call for each event", &plain, Limit::AtMost(0.125));
     table.compare(
         "The same on 100 columns, µs",
-        &repeat(&|| step_micros(&runtime, "mask", &wide)),
+        &repeat(&|| step_micros(&runtime, "mask", "wide.jsonl", EVENTS)),
         "10 columns",
         &ours,
         Limit::AtMost(1.2),
     );
 
-    runtime.write("in.jsonl", &narrow);
     runtime.write("one.jsonl", narrow.lines().next().expect("a row"));
     for language in LANGUAGES {
         runtime.build(&format!("transform new {language}-example --lang {language}"));
@@ -38,10 +41,9 @@ pub fn measure(table: &mut Table, runs: usize) {
         let first = run("0-1", "one.jsonl", 1);
         let (later, size) = (run("0-1", "one.jsonl", 1), runtime.read(&file).len() as f64 / 1e6);
         let about = format!("The {language} example ({size:.2} MB; starts in {first:.2} s, then {later:.2} s), µs");
-        table.show(&about, &repeat(&|| step_micros(&runtime, &file, &narrow)));
+        table.show(&about, &repeat(&|| step_micros(&runtime, &file, "long.jsonl", LONG)));
         if language == "python" {
-            let rate = |cores| repeat(&|| EVENTS as f64 * 3.0 / run(cores, "long.jsonl", EVENTS * 3));
-            runtime.write("long.jsonl", narrow.repeat(3));
+            let rate = |cores| repeat(&|| LONG as f64 / run(cores, "long.jsonl", LONG));
             table.compare("The same on two cores, rows/s", &rate("0-1"), "One core", &rate("0"), Limit::AtLeast(1.7));
         }
     }
@@ -74,20 +76,22 @@ fn verify(output: &str, events: u64) {
     assert!(output.lines().count() as u64 == events && (0..).zip(output.lines()).all(is_right), "wrong output");
 }
 
-/// As `weir_step_seconds_total` has it, so with the host's work.
-fn step_micros(runtime: &Runtime, step: &str, rows: &str) -> f64 {
+/// As the metrics last had it before the run ended, so with the host's work.
+fn step_micros(runtime: &Runtime, step: &str, input: &str, events: u64) -> f64 {
     let more = ["--opt", "metrics.listen=127.0.0.1:0", "--opt", "workers=1"].map(String::from);
-    let mut weir = runtime.start_with_stdin(arguments("-", step).into_iter().chain(more), Stdio::piped());
-    let (line, mut input) = (weir.wait_for_log("metrics are at "), weir.take_stdin());
-    input.write_all(rows.as_bytes()).expect("write to Weir");
-    let seconds = wait_for("every event to pass", || {
+    let mut weir = runtime.start(arguments(input, step).into_iter().chain(more));
+    let (line, mut micros) = (weir.wait_for_log("metrics are at "), None);
+    let scrape = || {
         let text = ureq::get(line.rsplit(' ').next()?).call().ok()?.body_mut().read_to_string().ok()?;
         let value = |name| text.lines().find(|line| line.starts_with(name))?.rsplit(' ').next()?.parse::<f64>().ok();
-        value("weir_step_seconds_total").filter(|_| value("weir_records_total") == Some(EVENTS as f64))
-    });
-    drop(input);
-    verify(&weir.wait().expect_success().stdout, EVENTS);
-    seconds * 1e6 / EVENTS as f64
+        Some(value("weir_step_seconds_total")? * 1e6 / value("weir_step_events_total")?)
+    };
+    while weir.is_running() {
+        sleep(Duration::from_millis(100));
+        micros = scrape().or(micros);
+    }
+    verify(&weir.wait().expect_success().stdout, events);
+    micros.expect("a run that is long enough to be scraped")
 }
 
 /// A whole run on these cores, with a code cache that starts empty.

@@ -12,6 +12,8 @@ mod metrics;
 mod pipeline;
 mod predicate;
 mod rehearsal;
+#[cfg(test)]
+mod released;
 mod reload;
 mod run;
 mod stored;
