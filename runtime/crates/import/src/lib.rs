@@ -71,16 +71,31 @@ pub fn import(connector: Properties, worker: Properties, take_over: bool) -> Res
     if settings.refusals.is_empty() { Ok(file.text(&settings.notes)) } else { Err(settings.refusals) }
 }
 
+/// The connector's own name if a pipeline may have it, and otherwise one that no other connector gets.
 pub fn pipeline_name(connector: &str) -> String {
-    connector
-        .chars()
-        .map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' })
-        .take(MAX_NAME_CHARS)
-        .collect()
+    let plain: String =
+        connector.chars().map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' }).collect();
+    match plain == connector && (1..=MAX_NAME_CHARS).contains(&plain.len()) {
+        true => plain,
+        false => format!("{plain:.39}-{:08x}", crc32fast::hash(connector.as_bytes())),
+    }
 }
 
 pub fn explain(refusals: &Refusals) -> Error {
     let list: String = refusals.iter().map(|(key, why)| format!("\n- {}: {why}", key.escape_debug())).collect();
     Error::usage(format!("this connector cannot be imported as it is:{list}"))
         .remedy("take out what you can do without, or will write by hand in the pipeline file, and import again")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_in_any_script_are_read_and_stay_apart() {
+        let name = |text: &str| pipeline_name(&parse(&format!("name={text}")).unwrap()["name"]);
+        assert_eq!(["shop-1_a", "a.b", "a b"].map(name), ["shop-1_a", "a_b-1eef715d", "a_b-806c5cd3"]);
+        assert_ne!(name("注文 🛒"), name("顧客 🛒"));
+        assert_eq!(name(&"x".repeat(49)).len(), MAX_NAME_CHARS);
+    }
 }

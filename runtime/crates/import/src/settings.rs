@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use java_properties::PropertiesIter;
 use serde_json::Value;
 use weir_model::{Error, Result};
 
@@ -12,13 +13,13 @@ pub type Properties = BTreeMap<String, String>;
 /// Reads Java properties, or JSON with or without `name` and `config` around it.
 pub fn parse(text: &str) -> Result<Properties> {
     if !text.trim_start().starts_with(['{', '[']) {
-        // The library reads ISO 8859-1, as Connect does, but files are saved in UTF-8.
-        let escape =
-            |unit: u16| if unit < 0x80 { char::from(unit as u8).to_string() } else { format!("\\u{unit:04x}") };
-        let read = java_properties::read(text.encode_utf16().map(escape).collect::<String>().as_bytes());
+        // Connect reads ISO 8859-1, but files are saved in UTF-8.
+        let (mut lines, mut found) =
+            (PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8), Properties::new());
+        let read = lines.read_into(|key, value| _ = found.insert(key, value));
         let line = |error: java_properties::PropertiesError| error.line_number().map(|line| format!(" at line {line}"));
         return read
-            .map(Properties::from_iter)
+            .map(|()| found)
             .map_err(|error| Error::usage(format!("not valid properties{}", line(error).unwrap_or_default())));
     }
     let mut json: Value = text.parse().map_err(|error: serde_json::Error| {

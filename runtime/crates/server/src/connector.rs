@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use weir_import::{Properties, Refusals};
+use weir_import::{Properties, Refusals, pipeline_name};
 use weir_model::{Error, Result};
 use weir_pipeline::node::Node;
 use weir_pipeline::{Config, document};
@@ -50,14 +50,6 @@ impl Connector {
             return Err(Error::fatal("a connector's record has a newer format").remedy("run the Weir that wrote it"));
         }
         serde_json::from_value(json).map_err(|_| Error::fatal("a connector's record is damaged"))
-    }
-}
-
-/// The connector's own name if a pipeline may have it, and otherwise one that no other connector gets.
-pub fn pipeline_name(connector: &str) -> String {
-    match weir_import::pipeline_name(connector) {
-        same if same == connector => same,
-        other => format!("{other:.39}-{:08x}", crc32fast::hash(connector.as_bytes())),
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
-use weir_import::{Properties, Refusals};
+use weir_import::{Properties, Refusals, pipeline_name};
 use weir_pipeline::Pipeline;
 
 use super::{Outcome, find, views};
@@ -78,7 +78,7 @@ fn save(server: &Server, name: &str, mut config: Properties, must_be_new: Option
     server.store.sync()?;
     let all = server.shared.connectors.lock().clone();
     let stored = all.get(name);
-    let is_twin = |other: &String| other != name && connector::pipeline_name(other) == connector::pipeline_name(name);
+    let is_twin = |other: &String| other != name && pipeline_name(other) == pipeline_name(name);
     if (stored.is_some() && must_be_new.is_some()) || all.keys().any(is_twin) {
         return Err(exists());
     }

@@ -6,11 +6,12 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use weir_import::pipeline_name;
 use weir_model::{Error, Result};
 
 use super::Store;
 use crate::board::{Report, TaskId};
-use crate::connector::{Connector, pipeline_name};
+use crate::connector::Connector;
 use crate::state::Shared;
 
 const EXTENSION: &str = "connector";
