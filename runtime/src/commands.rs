@@ -10,7 +10,7 @@ use weir_pipeline::{Config, Host, Pipeline, Reloader, Secrets, request_reload};
 
 use crate::args::{CheckArgs, PipelineArgs, ServeArgs};
 use crate::logs::Log;
-use crate::{progress, server, signals};
+use crate::{endpoint, progress, signals};
 
 pub struct Context {
     pub reactor: Handle,
@@ -34,7 +34,7 @@ impl Context {
             );
         }
         self.reactor.block_on(async {
-            server::start(&pipeline.config.metrics, pipeline.monitor.clone(), self.secrets.clone()).await?;
+            endpoint::start(&pipeline.config.metrics, pipeline.monitor.clone(), self.secrets.clone()).await?;
             tokio::select! {
                 result = pipeline.run(options, &stop) => result,
                 never = progress::show(&pipeline.monitor.source, log) => match never {},

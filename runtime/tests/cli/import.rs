@@ -47,7 +47,7 @@ fn security_and_references_are_carried_over_and_the_rest_is_reported() {
     }));
     let file = imported.expect_success().stdout;
     for line in [
-        "name = \"shop_connector\"",
+        "name = \"shop_connector-0a7915f0\"",
         "url = \"postgres://${env:SECRET_DB_USER}:p%40ss%20${file:/run/secrets/db}@db/shop?sslmode=verify-full\"",
         "tables = [\"public.orders\", \"public.users\"]",
         "snapshot_mode = \"never\"",
