@@ -103,8 +103,18 @@ pub fn run(options: &Options) {
             }
         }
     }
-    println!("\n{}", bench.table);
-    options.chart.iter().for_each(|file| std::fs::write(file, report::chart(&bench.chart)).expect("write the chart"));
+}
+
+/// A part that fails must not cost the results of those before it.
+impl Drop for Bench<'_> {
+    fn drop(&mut self) {
+        println!("\n{}", self.table);
+        if let Some(Err(error)) =
+            self.options.chart.as_ref().map(|file| std::fs::write(file, report::chart(&self.chart)))
+        {
+            eprintln!("cannot write the chart: {error}");
+        }
+    }
 }
 
 impl Bench<'_> {
