@@ -94,6 +94,7 @@ fn a_failing_pipeline_harms_no_other_and_its_status_holds_no_value() {
     let trace = worker.wait_for_state(&bad.name, "FAILED")["trace"].to_string();
     assert!(trace.contains("cast") && !trace.contains("ada"), "{trace}");
     assert!(!worker.get("/ui/tasks").to_string().contains("ada@"));
+    good.catch_up();
     good.step();
     good.assert_exactly_once();
 

@@ -7,7 +7,7 @@ use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use serde_json::{Value, json};
 use weir_tests::{Kafka, PATIENCE, Runtime, Signal, Worker, checkout, unique_name, wait_for, wait_until};
 
-use super::counters::Counters;
+use super::counters::{Counters, ROWS};
 
 /// Each connector's worker.
 type Placement = BTreeMap<String, String>;
@@ -38,8 +38,10 @@ fn starts(worker: &Worker, placement: &Placement) -> BTreeMap<String, usize> {
 fn recover(what: &str, pipelines: &[Counters], before: &Placement, workers: &[&Worker], began: Instant) -> Placement {
     let after = settle(workers);
     let readers = pipelines.iter().map(|counters| Kafka::shared().reader(&counters.name));
-    for (committed, reader) in readers.map(|reader| (reader.end_offsets(), reader)).collect::<Vec<_>>() {
-        wait_until("a further commit", || reader.end_offsets() > committed);
+    let ends = readers.map(|reader| (wait_for("the topic's end", || reader.end_offsets()), reader));
+    for (end, reader) in ends.collect::<Vec<_>>() {
+        // Fencing the old worker writes a marker to each partition, before the new one has started.
+        wait_until("further records", || reader.end_offsets() > Some(end + ROWS as i64));
     }
     println!("{what}: all flows again after {:.1?}", began.elapsed());
     assert_eq!(before.iter().filter(|(name, id)| after[*name] != **id).count(), 2, "{before:?} became {after:?}");

@@ -5,7 +5,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
-use wasmtime::{Engine, Instance, Module, Store};
+use wasmtime::{Config, Engine, Instance, Module, Store};
 use weir_tests::{Runtime, guest, wait_for};
 
 use super::orders::sample;
@@ -20,17 +20,14 @@ pub fn measure(table: &mut Table, runs: usize) {
     let narrow = rows(0);
     runtime.write("long.jsonl", narrow.repeat((LONG / EVENTS) as usize));
     runtime.write("wide.jsonl", rows(9));
-    let repeat = |once: &dyn Fn() -> f64| (0..runs).map(|_| once()).collect::<Vec<_>>();
-    let (ours, plain) =
-        (repeat(&|| step_micros(&runtime, "mask", "long.jsonl", LONG)), repeat(&|| plain_micros(&narrow)));
-    table.compare("A one-column step, µs", &ours, "A tree and a call for each event", &plain, Limit::AtMost(0.125));
-    table.compare(
-        "The same on 100 columns, µs",
-        &repeat(&|| step_micros(&runtime, "mask", "wide.jsonl", EVENTS)),
-        "10 columns",
-        &ours,
-        Limit::AtMost(1.2),
+    let [ours, plain, wide] = in_turns(
+        runs,
+        [&|| step_micros(&runtime, "mask", "long.jsonl", LONG), &|| plain_micros(&narrow), &|| {
+            step_micros(&runtime, "mask", "wide.jsonl", EVENTS)
+        }],
     );
+    table.compare("A one-column step, µs", &ours, "A tree and a call for each event", &plain, Limit::AtMost(0.125));
+    table.compare("The same on 100 columns, µs", &wide, "10 columns", &ours, Limit::AtMost(1.2));
 
     runtime.write("one.jsonl", narrow.lines().next().expect("a row"));
     for language in LANGUAGES {
@@ -41,12 +38,23 @@ pub fn measure(table: &mut Table, runs: usize) {
         let first = run("0-1", "one.jsonl", 1);
         let (later, size) = (run("0-1", "one.jsonl", 1), runtime.read(&file).len() as f64 / 1e6);
         let about = format!("The {language} example ({size:.2} MB; starts in {first:.2} s, then {later:.2} s), µs");
-        table.show(&about, &repeat(&|| step_micros(&runtime, &file, "long.jsonl", LONG)));
+        let [micros] = in_turns(runs, [&|| step_micros(&runtime, &file, "long.jsonl", LONG)]);
+        table.show(&about, &micros);
         if language == "python" {
-            let rate = |cores| repeat(&|| LONG as f64 / run(cores, "long.jsonl", LONG));
-            table.compare("The same on two cores, rows/s", &rate("0-1"), "One core", &rate("0"), Limit::AtLeast(1.7));
+            let rate = |cores| LONG as f64 / run(cores, "long.jsonl", LONG);
+            let [two, one] = in_turns(runs, [&|| rate("0-1"), &|| rate("0")]);
+            table.compare("The same on two cores, rows/s", &two, "One core", &one, Limit::AtLeast(1.7));
         }
     }
+}
+
+/// Taking turns spreads a change in the machine's speed over all of them.
+fn in_turns<const N: usize>(runs: usize, measures: [&dyn Fn() -> f64; N]) -> [Vec<f64>; N] {
+    let mut figures = measures.map(|_| Vec::new());
+    for _ in 0..runs {
+        figures.iter_mut().zip(measures).for_each(|(figures, measure)| figures.push(measure()));
+    }
+    figures
 }
 
 /// JSON Lines, with further copies of each column.
@@ -107,8 +115,10 @@ fn seconds(runtime: &Runtime, cores: &str, step: &str, input: &str, events: u64)
 
 fn plain_micros(rows: &str) -> f64 {
     let run = || -> wasmtime::Result<f64> {
-        let engine = Engine::default();
+        // A sandbox needs a time limit, so the peer pays for one too.
+        let engine = Engine::new(Config::new().epoch_interruption(true))?;
         let mut store = Store::new(&engine, ());
+        store.set_epoch_deadline(1);
         let instance = Instance::new(&mut store, &Module::from_file(&engine, guest("plain"))?, &[])?;
         let make_room = instance.get_typed_func::<u32, u32>(&mut store, "make_room")?;
         let mask = instance.get_typed_func::<(), u64>(&mut store, "mask")?;
