@@ -5,9 +5,9 @@ use std::time::Instant;
 
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use serde_json::{Value, json};
-use weir_tests::{Kafka, PATIENCE, Runtime, Signal, Worker, checkout, unique_name, wait_for, wait_until};
+use weir_tests::{Kafka, PATIENCE, Runtime, Signal, TopicReader, Worker, checkout, unique_name, wait_for, wait_until};
 
-use super::counters::{Counters, ROWS};
+use super::counters::Counters;
 
 /// Each connector's worker.
 type Placement = BTreeMap<String, String>;
@@ -35,13 +35,16 @@ fn starts(worker: &Worker, placement: &Placement) -> BTreeMap<String, usize> {
 }
 
 /// Waits until `workers` have everything flowing again. Only two pipelines may have moved.
-fn recover(what: &str, pipelines: &[Counters], before: &Placement, workers: &[&Worker], began: Instant) -> Placement {
+fn recover(
+    what: &str,
+    pipelines: &mut [(&Counters, TopicReader)],
+    before: &Placement,
+    workers: &[&Worker],
+    began: Instant,
+) -> Placement {
     let after = settle(workers);
-    let readers = pipelines.iter().map(|counters| Kafka::shared().reader(&counters.name));
-    let ends = readers.map(|reader| (wait_for("the topic's end", || reader.end_offsets()), reader));
-    for (end, reader) in ends.collect::<Vec<_>>() {
-        // Fencing the old worker writes a marker to each partition, before the new one has started.
-        wait_until("further records", || reader.end_offsets() > Some(end + ROWS as i64));
+    for (counters, reader) in pipelines {
+        counters.wait_for_news(reader);
     }
     println!("{what}: all flows again after {:.1?}", began.elapsed());
     assert_eq!(before.iter().filter(|(name, id)| after[*name] != **id).count(), 2, "{before:?} became {after:?}");
@@ -61,9 +64,11 @@ fn six_pipelines_stay_exact_while_workers_die_freeze_and_join() {
     let mut placement = settle(&[&first, &second, &third]);
     pipelines.iter().for_each(|counters| _ = counters.catch_up());
     let writers: Vec<_> = pipelines.iter().map(Counters::keep_writing).collect();
+    let mut watched =
+        Vec::from_iter(pipelines.iter().map(|counters| (counters, Kafka::shared().reader(&counters.name))));
     let mut known = BTreeMap::from([&first, &third].map(|worker| (worker.id().to_owned(), starts(worker, &placement))));
     let mut go_on = |what: &str, workers: &[&Worker], began: Instant| {
-        placement = recover(what, &pipelines, &placement, workers, began);
+        placement = recover(what, &mut watched, &placement, workers, began);
         let now = workers.iter().map(|worker| (worker.id().to_owned(), starts(worker, &placement))).collect();
         for (id, before) in std::mem::replace(&mut known, now) {
             for (name, count) in known.get(&id).into_iter().flatten() {
