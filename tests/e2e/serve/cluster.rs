@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use serde_json::{Value, json};
-use weir_tests::{Kafka, PATIENCE, Runtime, Signal, TopicReader, Worker, checkout, unique_name, wait_for, wait_until};
+use weir_tests::{Kafka, PATIENCE, Runtime, Signal, Worker, checkout, unique_name, wait_for, wait_until};
 
 use super::counters::Counters;
 
@@ -28,27 +28,42 @@ fn settle(workers: &[&Worker]) -> Placement {
     })
 }
 
-/// How often each pipeline that a worker has now has started there.
-fn starts(worker: &Worker, placement: &Placement) -> BTreeMap<String, usize> {
-    let (log, own) = (worker.process.stderr(), placement.iter().filter(|(_, id)| *id == worker.id()));
-    own.map(|(name, _)| (name.clone(), log.matches(&format!("pipeline {name} is publishing")).count())).collect()
+fn starts(worker: &Worker, name: &str) -> usize {
+    worker.process.stderr().matches(&format!("pipeline {name} is publishing")).count()
 }
 
-/// Waits until `workers` have everything flowing again. Only two pipelines may have moved.
-fn recover(
-    what: &str,
-    pipelines: &mut [(&Counters, TopicReader)],
-    before: &Placement,
-    workers: &[&Worker],
-    began: Instant,
-) -> Placement {
-    let after = settle(workers);
-    for (counters, reader) in pipelines {
-        counters.wait_for_news(reader);
+/// What has been seen of a cluster so far.
+struct Observer {
+    placement: Placement,
+    /// By worker and connector.
+    starts: BTreeMap<(String, String), usize>,
+}
+
+impl Observer {
+    fn note_starts(&mut self, workers: &[&Worker]) {
+        for (worker, name) in workers.iter().flat_map(|worker| self.placement.keys().map(move |name| (worker, name))) {
+            self.starts.insert((worker.id().into(), name.clone()), starts(worker, name));
+        }
     }
-    println!("{what}: all flows again after {:.1?}", began.elapsed());
-    assert_eq!(before.iter().filter(|(name, id)| after[*name] != **id).count(), 2, "{before:?} became {after:?}");
-    after
+
+    /// Waits until `workers` have everything flowing again. Two pipelines must have moved, and no other restarted.
+    fn recover(&mut self, what: &str, workers: &[&Worker], began: Instant) {
+        let before = std::mem::replace(&mut self.placement, settle(workers));
+        let (moved, stayed): (Vec<_>, Vec<_>) = self.placement.iter().partition(|(name, id)| before[*name] != **id);
+        assert_eq!(moved.len(), 2, "{what}: {before:?} became {:?}", self.placement);
+        let has_started = |(name, id): (&String, &String)| {
+            let worker = workers.iter().find(|worker| worker.id() == id).unwrap();
+            starts(worker, name) > self.starts.get(&(id.clone(), name.clone())).copied().unwrap_or(0)
+        };
+        wait_until("the moved pipelines to start", || moved.iter().copied().all(has_started));
+        let readers = self.placement.keys().map(|name| Kafka::shared().reader(name));
+        for (end, reader) in readers.map(|reader| (reader.end_offsets(), reader)).collect::<Vec<_>>() {
+            wait_until("a further commit", || reader.end_offsets() > end);
+        }
+        println!("{what}: all flows again after {:.1?}", began.elapsed());
+        assert_eq!(stayed.into_iter().find(|&task| has_started(task)), None, "{what}: it stayed, but started again");
+        self.note_starts(workers);
+    }
 }
 
 #[test]
@@ -61,36 +76,25 @@ fn six_pipelines_stay_exact_while_workers_die_freeze_and_join() {
     for (counters, worker) in pipelines.iter().zip([&first, &second, &third].iter().cycle()) {
         worker.create(&counters.name, &counters.config());
     }
-    let mut placement = settle(&[&first, &second, &third]);
+    let mut observer = Observer { placement: settle(&[&first, &second, &third]), starts: BTreeMap::new() };
     pipelines.iter().for_each(|counters| _ = counters.catch_up());
     let writers: Vec<_> = pipelines.iter().map(Counters::keep_writing).collect();
-    let mut watched =
-        Vec::from_iter(pipelines.iter().map(|counters| (counters, Kafka::shared().reader(&counters.name))));
-    let mut known = BTreeMap::from([&first, &third].map(|worker| (worker.id().to_owned(), starts(worker, &placement))));
-    let mut go_on = |what: &str, workers: &[&Worker], began: Instant| {
-        placement = recover(what, &mut watched, &placement, workers, began);
-        let now = workers.iter().map(|worker| (worker.id().to_owned(), starts(worker, &placement))).collect();
-        for (id, before) in std::mem::replace(&mut known, now) {
-            for (name, count) in known.get(&id).into_iter().flatten() {
-                assert_eq!(before.get(name).unwrap_or(count), count, "{what}: {name} did not move, but started again");
-            }
-        }
-    };
+    observer.note_starts(&[&first, &second, &third]);
 
     let began = Instant::now();
     second.process.kill();
-    go_on("a worker is killed", &[&first, &third], began);
+    observer.recover("a worker is killed", &[&first, &third], began);
     let (began, fourth) = (Instant::now(), start());
-    go_on("a worker joins", &[&fourth, &first, &third], began);
+    observer.recover("a worker joins", &[&fourth, &first, &third], began);
     let began = Instant::now();
     third.process.signal(Signal::STOP);
-    go_on("a worker is frozen", &[&first, &fourth], began);
+    observer.recover("a worker is frozen", &[&first, &fourth], began);
     let began = Instant::now();
     third.process.signal(Signal::CONT);
-    go_on("it is thawed", &[&first, &third, &fourth], began);
+    observer.recover("it is thawed", &[&first, &third, &fourth], began);
     let began = Instant::now();
     fourth.process.terminate().expect_success();
-    go_on("a worker is stopped", &[&third, &first], began);
+    observer.recover("a worker is stopped", &[&third, &first], began);
 
     drop(writers);
     pipelines.iter().for_each(Counters::assert_exactly_once);

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use weir_tests::faults::Session;
-use weir_tests::{Flavor, Kafka, Mysql, Postgres, Record, TopicReader, unique_name, wait_until};
+use weir_tests::{Flavor, Kafka, Mysql, Postgres, Record, unique_name, wait_until};
 
 pub const ROWS: usize = 4;
 const STEP: &str = "UPDATE counters SET n = n + 1";
@@ -87,23 +87,10 @@ impl Counters {
         Writer(is_over, Some(thread::spawn(write)))
     }
 
-    fn present_count(&self) -> u64 {
-        self.run("SELECT min(n) FROM counters")[0][0].parse().unwrap()
-    }
-
-    /// Waits for a change that has yet to be made. The topic's end proves nothing, since fencing a worker moves it too.
-    #[track_caller]
-    pub fn wait_for_news(&self, reader: &mut TopicReader) {
-        let old = self.present_count();
-        wait_until(&format!("{} to pass {old}", self.name), || {
-            reader.poll().last().is_some_and(|last| count(last) > old)
-        });
-    }
-
     /// Waits until all that is in the table now is committed to the topic.
     #[track_caller]
     pub fn catch_up(&self) -> Vec<Record> {
-        let goal = self.present_count();
+        let goal: u64 = self.run("SELECT min(n) FROM counters")[0][0].parse().unwrap();
         let (mut reader, mut records, mut counts) = (Kafka::shared().reader(&self.name), Vec::new(), BTreeMap::new());
         wait_until(&format!("{} to reach {goal}", self.name), || {
             for record in reader.poll() {
