@@ -130,6 +130,8 @@ impl ProducerSettings {
             .set("batch.size", self.throughput.batch_bytes.min(MAX_BATCH_BYTES).to_string());
         // The window bounds the queue, and counts keys and headers as these do not.
         config.set("queue.buffering.max.messages", "0").set("queue.buffering.max.kbytes", i32::MAX.to_string());
+        // At each start the library waits half of this between the bootstrap broker and the next. Failures double it.
+        config.set("reconnect.backoff.ms", "20");
         for (name, value) in &self.client {
             config.set(name, value.expose());
         }

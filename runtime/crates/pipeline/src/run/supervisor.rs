@@ -195,6 +195,9 @@ impl Supervisor {
     ) -> Option<Result<()>> {
         let mut ticks = tokio::time::interval(TICK);
         ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+        // A tick ends a hurry, so one at once could make a new source wait a whole tick for its first checkpoint.
+        ticks.reset();
+        self.observe();
         let (mut deadline, mut hurried, mut is_paused) = (None, false, false);
         loop {
             let mut is_tick = false;
