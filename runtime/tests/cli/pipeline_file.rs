@@ -106,3 +106,12 @@ fn a_file_past_the_limits_is_refused() {
         .expect_log("more than 256 steps");
     run(&Runtime::new(), &format!("run --opt {}b=1", "a.".repeat(50_000))).expect_code(2);
 }
+
+#[test]
+fn an_empty_file_is_refused() {
+    for text in ["", "\u{feff}\r\n# nothing\r\n"] {
+        let runtime = Runtime::new();
+        runtime.write("empty.toml", text);
+        run(&runtime, "run empty.toml").expect_code(2).expect_log("empty.toml has no settings");
+    }
+}

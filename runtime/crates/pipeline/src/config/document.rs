@@ -49,9 +49,19 @@ impl Flags {
     }
 }
 
+/// A file that a failed copy left empty must not run as a pipeline with no masks.
+fn read_file(path: &Path) -> Result<Node> {
+    let root = parse(path, &read_text(path, "the pipeline file")?)?;
+    match &root.value {
+        Value::Table(entries) if entries.is_empty() => Err(Error::usage(format!("{} has no settings", path.display()))
+            .remedy("restore the pipeline file, or leave it out to run from flags alone")),
+        _ => Ok(root),
+    }
+}
+
 pub fn read(flags: &Flags) -> Result<Node> {
     let mut root = match &flags.path() {
-        Some(path) => parse(path, &read_text(path, "the pipeline file")?)?,
+        Some(path) => read_file(path)?,
         None => Node { key: String::new(), place: flags.place("the command line"), value: Value::Table(Vec::new()) },
     };
     let text = |text: &Option<String>| text.clone().map(Value::Text);
