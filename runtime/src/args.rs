@@ -30,7 +30,13 @@ pub struct Cli {
     )]
     pub log_format: LogFormat,
     /// The least that is logged: error, warn, info, debug or trace
-    #[arg(long, global = true, value_name = "LEVEL", default_value = "info", help_heading = "Logging")]
+    #[arg(
+        long,
+        global = true,
+        value_name = "LEVEL",
+        default_value = "info",
+        help_heading = "Logging"
+    )]
     pub log_level: tracing::Level,
 }
 
@@ -43,8 +49,10 @@ pub enum LogFormat {
 #[derive(Subcommand)]
 pub enum Command {
     /// Run a pipeline
-    #[command(after_help = "Example:\n  runtime run --source postgres://user@host/shop --table public.orders \\\n    \
-        --transform mask --set columns=email --kafka 127.0.0.1:9092")]
+    #[command(
+        after_help = "Example:\n  runtime run --source postgres://user@host/shop --table public.orders \\\n    \
+        --transform mask --set columns=email --kafka 127.0.0.1:9092"
+    )]
     Run(PipelineArgs),
     /// Test the connections, bind every step and explain the result; change nothing
     Check(CheckArgs),
@@ -101,8 +109,17 @@ pub struct ServeArgs {
 impl ServeArgs {
     pub fn into_flags(self) -> Flags {
         let own = [("listen", self.listen), ("group", self.group)].into_iter();
-        let opts = own.filter_map(|(key, value)| Some(format!("serve.{key}={}", value?))).chain(self.opt).collect();
-        Flags { file: self.file, kafka: self.kafka, state_dir: self.state_dir, opts, ..Flags::default() }
+        let opts = own
+            .filter_map(|(key, value)| Some(format!("serve.{key}={}", value?)))
+            .chain(self.opt)
+            .collect();
+        Flags {
+            file: self.file,
+            kafka: self.kafka,
+            state_dir: self.state_dir,
+            opts,
+            ..Flags::default()
+        }
     }
 }
 
@@ -185,7 +202,10 @@ impl Cli {
         {
             args.owners = owners(matches).unwrap_or_else(|| {
                 Self::command()
-                    .error(ErrorKind::ArgumentConflict, "--set belongs to the --transform before it, and there is none")
+                    .error(
+                        ErrorKind::ArgumentConflict,
+                        "--set belongs to the --transform before it, and there is none",
+                    )
                     .exit()
             });
         }
@@ -195,7 +215,14 @@ impl Cli {
 
 fn owners(matches: &ArgMatches) -> Option<Vec<usize>> {
     let places = |flag| matches.indices_of(flag).into_iter().flatten();
-    places("set").map(|set| places("transform").filter(|&transform| transform < set).count().checked_sub(1)).collect()
+    places("set")
+        .map(|set| {
+            places("transform")
+                .filter(|&transform| transform < set)
+                .count()
+                .checked_sub(1)
+        })
+        .collect()
 }
 
 pub fn usual_file() -> Option<PathBuf> {
@@ -214,8 +241,15 @@ impl PipelineArgs {
     }
 
     pub fn into_flags(self) -> Flags {
-        let mut transforms: Vec<_> = self.transform.into_iter().map(|reference| (reference, Vec::new())).collect();
-        self.owners.into_iter().zip(self.set).for_each(|(owner, setting)| transforms[owner].1.push(setting));
+        let mut transforms: Vec<_> = self
+            .transform
+            .into_iter()
+            .map(|reference| (reference, Vec::new()))
+            .collect();
+        self.owners
+            .into_iter()
+            .zip(self.set)
+            .for_each(|(owner, setting)| transforms[owner].1.push(setting));
         Flags {
             folder: PathBuf::new(),
             file: self.file.or_else(usual_file),

@@ -23,12 +23,22 @@ pub struct ImportArgs {
 }
 
 pub fn run(context: &Context, args: &ImportArgs) -> Result<()> {
-    let worker = args.worker.as_deref().map(read).transpose()?.unwrap_or_default();
+    let worker = args
+        .worker
+        .as_deref()
+        .map(read)
+        .transpose()?
+        .unwrap_or_default();
     let imported = weir_import::import(read(&args.connector)?, worker, args.take_over);
     context.print(&imported.map_err(|refusals| weir_import::explain(&refusals))?)
 }
 
 fn read(path: &Path) -> Result<Properties> {
-    let path = if path == "-" { Path::new("/dev/stdin") } else { path };
-    weir_import::parse(&read_text(path, "the configuration")?).map_err(|error| error.within(path.display()))
+    let path = if path == "-" {
+        Path::new("/dev/stdin")
+    } else {
+        path
+    };
+    weir_import::parse(&read_text(path, "the configuration")?)
+        .map_err(|error| error.within(path.display()))
 }

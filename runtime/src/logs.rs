@@ -22,17 +22,29 @@ pub struct Log {
 
 pub fn start(format: LogFormat, level: Level, secrets: Secrets) -> Log {
     let is_terminal = io::stderr().is_terminal() && format == LogFormat::Text;
-    let log = Log { format, secrets, bars: is_terminal.then(MultiProgress::new) };
+    let log = Log {
+        format,
+        secrets,
+        bars: is_terminal.then(MultiProgress::new),
+    };
     let writer = log.clone();
-    let layer = tracing_subscriber::fmt::layer().with_target(false).with_writer(move || writer.clone());
+    let layer = tracing_subscriber::fmt::layer()
+        .with_target(false)
+        .with_writer(move || writer.clone());
     let layer = match format {
-        LogFormat::Text => layer.with_ansi(is_terminal && std::env::var_os("NO_COLOR").is_none()).boxed(),
+        LogFormat::Text => layer
+            .with_ansi(is_terminal && std::env::var_os("NO_COLOR").is_none())
+            .boxed(),
         LogFormat::Json => layer.json().flatten_event(true).boxed(),
     };
     // Libraries are not heard at any level, since they log queries and values.
-    let ours = Targets::new().with_target("weir", level).with_target("runtime", level);
+    let ours = Targets::new()
+        .with_target("weir", level)
+        .with_target("runtime", level);
     // It can fail only if a logger is set already.
-    let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(layer).with(ours));
+    let _ = tracing::subscriber::set_global_default(
+        tracing_subscriber::registry().with(layer).with(ours),
+    );
     log
 }
 
@@ -49,9 +61,18 @@ impl Log {
 impl Write for Log {
     /// Gets one whole line at a time.
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        let write = || io::stderr().write_all(self.secrets.scrub(&String::from_utf8_lossy(line)).as_bytes());
+        let write = || {
+            io::stderr().write_all(
+                self.secrets
+                    .scrub(&String::from_utf8_lossy(line))
+                    .as_bytes(),
+            )
+        };
         // With no standard error there is nowhere to complain, and the pipeline should go on.
-        let _ = self.bars.as_ref().map_or_else(write, |bars| bars.suspend(write));
+        let _ = self
+            .bars
+            .as_ref()
+            .map_or_else(write, |bars| bars.suspend(write));
         Ok(line.len())
     }
 

@@ -44,11 +44,19 @@ fn main() -> ExitCode {
 }
 
 fn execute(command: Command, secrets: Secrets, log: &logs::Log) -> weir_model::Result<()> {
-    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_REACTOR_THREADS);
-    let reactor =
-        tokio::runtime::Builder::new_multi_thread().worker_threads(threads).thread_name("reactor").enable_all().build();
+    let threads = std::thread::available_parallelism()
+        .map_or(1, usize::from)
+        .min(MOST_REACTOR_THREADS);
+    let reactor = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(threads)
+        .thread_name("reactor")
+        .enable_all()
+        .build();
     let reactor = reactor.map_err(|error| Error::fatal(format!("cannot start: {error}")))?;
-    let context = commands::Context { reactor: reactor.handle().clone(), secrets };
+    let context = commands::Context {
+        reactor: reactor.handle().clone(),
+        secrets,
+    };
     let result = match command {
         Command::Run(args) => context.run(args, log),
         Command::Check(args) => context.check(args),

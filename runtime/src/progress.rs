@@ -29,16 +29,25 @@ pub async fn show(source: &SourceStatus, log: &Log) -> Infallible {
             .filter(|snapshot| !snapshot.done)
             .map(|snapshot| snapshot.expected_rows.saturating_sub(snapshot.rows))
             .sum();
-        let (began, before, bar) =
-            current.get_or_insert_with(|| (Instant::now(), rows, log.bars.as_ref().map(|bars| bars.add(new_bar()))));
+        let (began, before, bar) = current.get_or_insert_with(|| {
+            (
+                Instant::now(),
+                rows,
+                log.bars.as_ref().map(|bars| bars.add(new_bar())),
+            )
+        });
         let rate = rows.saturating_sub(*before) as f64 / began.elapsed().max(REFRESH).as_secs_f64();
-        let time_left = Duration::try_from_secs_f64(left as f64 / rate).ok().filter(|_| left > 0);
+        let time_left = Duration::try_from_secs_f64(left as f64 / rate)
+            .ok()
+            .filter(|_| left > 0);
         let text = format!(
             "{} of about {} rows, {} rows/s{}, {open} of {} tables to go",
             HumanCount(rows),
             HumanCount(rows + left),
             HumanCount(rate as u64),
-            time_left.map(|time| format!(", {} left", HumanDuration(time))).unwrap_or_default(),
+            time_left
+                .map(|time| format!(", {} left", HumanDuration(time)))
+                .unwrap_or_default(),
             snapshots.len(),
         );
         if let Some(bar) = bar {
@@ -53,7 +62,9 @@ pub async fn show(source: &SourceStatus, log: &Log) -> Infallible {
 }
 
 fn new_bar() -> ProgressBar {
-    let style =
-        ProgressStyle::with_template("snapshot {bar:20} {wide_msg}").unwrap_or_else(|_| ProgressStyle::default_bar());
-    ProgressBar::new(0).with_style(style).with_finish(ProgressFinish::AndClear)
+    let style = ProgressStyle::with_template("snapshot {bar:20} {wide_msg}")
+        .unwrap_or_else(|_| ProgressStyle::default_bar());
+    ProgressBar::new(0)
+        .with_style(style)
+        .with_finish(ProgressFinish::AndClear)
 }

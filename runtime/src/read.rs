@@ -40,7 +40,12 @@ pub struct ReadArgs {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(i32).range(0..))]
     partition: Option<i32>,
     /// Only these columns, in this order
-    #[arg(long, value_name = "COLUMN,...", value_delimiter = ',', ignore_case = true)]
+    #[arg(
+        long,
+        value_name = "COLUMN,...",
+        value_delimiter = ',',
+        ignore_case = true
+    )]
     columns: Vec<Column>,
     /// Stop after this many records
     #[arg(long, value_name = "N")]
@@ -74,25 +79,47 @@ enum Column {
 
 pub fn run(context: &Context, args: ReadArgs) -> Result<()> {
     let file = args.pipeline.or_else(crate::args::usual_file);
-    let flags = Flags { file, kafka: args.kafka, opts: args.opt, ..Flags::default() };
-    let Reading { mut consumer, registry } = Reading::load(&flags, &context.secrets)?;
+    let flags = Flags {
+        file,
+        kafka: args.kafka,
+        opts: args.opt,
+        ..Flags::default()
+    };
+    let Reading {
+        mut consumer,
+        registry,
+    } = Reading::load(&flags, &context.secrets)?;
     (consumer.selection.topics, consumer.partition) = (vec![args.topic], args.partition);
     consumer.start = args.from.unwrap_or(consumer.start);
     consumer.end = args.to.or(consumer.end).filter(|_| !args.follow);
     weir_kafka::identify(&consumer.connection, &consumer.client_config())?;
     let (mut reader, mut unframer) = (Reader::open(&consumer, None)?, Unframer::new(registry));
 
-    let columns = if args.columns.is_empty() { Column::value_variants() } else { &args.columns };
-    let names: Vec<_> =
-        columns.iter().filter_map(|column| Some(column.to_possible_value()?.get_name().to_owned())).collect();
-    let is_table = args.format.map_or(io::stdout().is_terminal(), |layout| layout == Layout::Table);
-    let mut out =
-        Printer { out: BufWriter::new(io::stdout().lock()), table: is_table.then(|| Table::new(&names)), names };
+    let columns = if args.columns.is_empty() {
+        Column::value_variants()
+    } else {
+        &args.columns
+    };
+    let names: Vec<_> = columns
+        .iter()
+        .filter_map(|column| Some(column.to_possible_value()?.get_name().to_owned()))
+        .collect();
+    let is_table = args
+        .format
+        .map_or(io::stdout().is_terminal(), |layout| layout == Layout::Table);
+    let mut out = Printer {
+        out: BufWriter::new(io::stdout().lock()),
+        table: is_table.then(|| Table::new(&names)),
+        names,
+    };
     let mut left = args.limit.unwrap_or(u64::MAX);
     let mut written = Ok(());
     while left > 0 && written.is_ok() {
         let cells = |_: &_, message: &BorrowedMessage<'_>| -> Result<Vec<_>> {
-            columns.iter().map(|column| cell(*column, message, &mut unframer)).collect()
+            columns
+                .iter()
+                .map(|column| cell(*column, message, &mut unframer))
+                .collect()
         };
         written = match reader.poll(WAIT, cells)? {
             Polled::Record(cells) => {
@@ -105,9 +132,9 @@ pub fn run(context: &Context, args: ReadArgs) -> Result<()> {
         };
     }
     match written.and_then(|()| out.flush()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Error::fatal(format!("cannot write to standard output: {error}")))
-        }
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Error::fatal(format!(
+            "cannot write to standard output: {error}"
+        ))),
         _ => Ok(()),
     }
 }
@@ -123,15 +150,21 @@ impl<W: Write> Printer<W> {
         match &mut self.table {
             Some(table) => table.add(cells.iter().map(|cell| json::unquoted(cell)), &mut self.out),
             None => {
-                let members: Vec<_> =
-                    self.names.iter().zip(cells).map(|(name, cell)| format!("\"{name}\":{cell}")).collect();
+                let members: Vec<_> = self
+                    .names
+                    .iter()
+                    .zip(cells)
+                    .map(|(name, cell)| format!("\"{name}\":{cell}"))
+                    .collect();
                 writeln!(self.out, "{{{}}}", members.join(","))
             }
         }
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.table.iter_mut().try_for_each(|table| table.flush(&mut self.out))?;
+        self.table
+            .iter_mut()
+            .try_for_each(|table| table.flush(&mut self.out))?;
         self.out.flush()
     }
 }
@@ -172,8 +205,13 @@ fn cell(column: Column, message: &BorrowedMessage<'_>, unframer: &mut Unframer) 
 fn write_content(out: &mut String, bytes: Option<&[u8]>, unframer: &mut Unframer) -> Result<()> {
     let json = match bytes {
         Some(framed @ [0, ..]) => match unframer.open(framed) {
-            Err(Misfit::Schema(error)) if error.class == weir_model::Class::Environment => return Err(error),
-            opened => opened.ok().flatten().map(|document| document.json.into_owned()),
+            Err(Misfit::Schema(error)) if error.class == weir_model::Class::Environment => {
+                return Err(error);
+            }
+            opened => opened
+                .ok()
+                .flatten()
+                .map(|document| document.json.into_owned()),
         },
         _ => bytes.and_then(|bytes| json::compact(str::from_utf8(bytes).ok()?).ok()),
     };

@@ -10,7 +10,10 @@ use weir_pipeline::{Reloader, Stop};
 /// The first signal asks for a clean stop. A second ends the process, which loses nothing either.
 pub fn stop_on_signal(reactor: &Handle) -> Result<Stop> {
     let _entered = reactor.enter();
-    let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+    let (mut interrupt, mut terminate) = (
+        listen(SignalKind::interrupt())?,
+        listen(SignalKind::terminate())?,
+    );
     let stop = Stop::default();
     let requester = stop.clone();
     reactor.spawn(async move {

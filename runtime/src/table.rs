@@ -13,14 +13,35 @@ pub struct Table {
 
 impl Table {
     pub fn new(names: &[String]) -> Self {
-        Self { held: vec![names.to_vec()], widths: Vec::new() }
+        Self {
+            held: vec![names.to_vec()],
+            widths: Vec::new(),
+        }
     }
 
     /// Control characters are escaped, since anyone may have written to the topic.
-    pub fn add(&mut self, cells: impl Iterator<Item: AsRef<str>>, out: &mut impl Write) -> io::Result<()> {
-        let shown = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.into() };
-        self.held.push(cells.map(|cell| cell.as_ref().chars().map(shown).collect()).collect());
-        if self.held.len() > FIRST_ROWS { self.flush(out) } else { Ok(()) }
+    pub fn add(
+        &mut self,
+        cells: impl Iterator<Item: AsRef<str>>,
+        out: &mut impl Write,
+    ) -> io::Result<()> {
+        let shown = |c: char| {
+            if c.is_control() {
+                c.escape_default().to_string()
+            } else {
+                c.into()
+            }
+        };
+        self.held.push(
+            cells
+                .map(|cell| cell.as_ref().chars().map(shown).collect())
+                .collect(),
+        );
+        if self.held.len() > FIRST_ROWS {
+            self.flush(out)
+        } else {
+            Ok(())
+        }
     }
 
     pub fn flush(&mut self, out: &mut impl Write) -> io::Result<()> {

@@ -63,11 +63,18 @@ impl TransformCommand {
                     source.display()
                 ))
             }
-            Self::Build { path, output } => context.print(&format!("built {}\n", build(&path, output)?.display())),
+            Self::Build { path, output } => {
+                context.print(&format!("built {}\n", build(&path, output)?.display()))
+            }
             Self::Test { paths, update } => test(context, &paths, update),
             Self::Inspect { place, keys } => {
-                let (artifact, sandbox) = (weir_authoring::open(&place)?, context.host(false).sandbox);
-                context.print(&weir_authoring::inspect(&artifact, read_keys(&keys)?, &sandbox)?)
+                let (artifact, sandbox) =
+                    (weir_authoring::open(&place)?, context.host(false).sandbox);
+                context.print(&weir_authoring::inspect(
+                    &artifact,
+                    read_keys(&keys)?,
+                    &sandbox,
+                )?)
             }
             Self::List { name } => list(context, name.as_deref()),
         }
@@ -79,7 +86,10 @@ pub fn read_keys(files: &[PathBuf]) -> Result<Vec<PublicKey>> {
 }
 
 fn build(path: &Path, output: Option<PathBuf>) -> Result<PathBuf> {
-    if !path.extension().is_some_and(|kind| kind.eq_ignore_ascii_case("wasm")) {
+    if !path
+        .extension()
+        .is_some_and(|kind| kind.eq_ignore_ascii_case("wasm"))
+    {
         return Project::open(path)?.build(output.as_deref());
     }
     let output = output.unwrap_or_else(|| path.with_extension("component.wasm"));
@@ -89,24 +99,44 @@ fn build(path: &Path, output: Option<PathBuf>) -> Result<PathBuf> {
 fn test(context: &Context, paths: &[String], update: bool) -> Result<()> {
     let (host, mut all) = (context.host(true), Tally::default());
     for path in paths {
-        let Tally { passed, updated, failed } =
-            Suite::open(path, &host)?.run(&host, update, &mut |text| _ = context.print(text))?;
-        all = Tally { passed: all.passed + passed, updated: all.updated + updated, failed: all.failed + failed };
+        let Tally {
+            passed,
+            updated,
+            failed,
+        } = Suite::open(path, &host)?.run(&host, update, &mut |text| _ = context.print(text))?;
+        all = Tally {
+            passed: all.passed + passed,
+            updated: all.updated + updated,
+            failed: all.failed + failed,
+        };
     }
-    let updated = if update { format!(", {} updated", all.updated) } else { String::new() };
-    context.print(&format!("\n{} passed{updated}, {} failed\n", all.passed, all.failed))?;
+    let updated = if update {
+        format!(", {} updated", all.updated)
+    } else {
+        String::new()
+    };
+    context.print(&format!(
+        "\n{} passed{updated}, {} failed\n",
+        all.passed, all.failed
+    ))?;
     all.verdict()
 }
 
 fn list(context: &Context, name: Option<&str>) -> Result<()> {
     let all = standard_transforms(&context.host(true).sandbox)?;
-    let wanted = all.iter().filter(|transform| name.is_none_or(|name| name.eq_ignore_ascii_case(&transform.name)));
+    let wanted = all
+        .iter()
+        .filter(|transform| name.is_none_or(|name| name.eq_ignore_ascii_case(&transform.name)));
     let blocks: Vec<_> = wanted.map(weir_authoring::describe).collect();
     if let (Some(name), true) = (name, blocks.is_empty()) {
         let near = suggestion(name, all.iter().map(|transform| transform.name.as_str()));
-        let remedy =
-            near.map_or_else(|| "leave the name out to see them all".into(), |near| format!("did you mean `{near}`?"));
-        return Err(Error::usage(format!("there is no standard transform named `{name}`")).remedy(remedy));
+        let remedy = near.map_or_else(
+            || "leave the name out to see them all".into(),
+            |near| format!("did you mean `{near}`?"),
+        );
+        return Err(
+            Error::usage(format!("there is no standard transform named `{name}`")).remedy(remedy),
+        );
     }
     context.print(&blocks.join("\n"))
 }

@@ -11,9 +11,24 @@ use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use weir_tests::{Kafka, PATIENCE, Postgres, Workdir, unique_name, wait_until};
 
 fn produce(kafka: &Kafka, topic: &str, partition: i32, value: &str) {
-    let producer: BaseProducer = kafka.client_config().set("enable.idempotence", "true").create().unwrap();
-    let headers = OwnedHeaders::new().insert(Header { key: "origin", value: Some("test") });
-    producer.send(BaseRecord::to(topic).partition(partition).key("k").payload(value).headers(headers)).unwrap();
+    let producer: BaseProducer = kafka
+        .client_config()
+        .set("enable.idempotence", "true")
+        .create()
+        .unwrap();
+    let headers = OwnedHeaders::new().insert(Header {
+        key: "origin",
+        value: Some("test"),
+    });
+    producer
+        .send(
+            BaseRecord::to(topic)
+                .partition(partition)
+                .key("k")
+                .payload(value)
+                .headers(headers),
+        )
+        .unwrap();
     producer.flush(PATIENCE).unwrap();
 }
 
@@ -27,8 +42,10 @@ fn databases_of_the_shared_server_are_separate_and_decodable() {
 
 #[test]
 fn a_private_postgres_takes_settings_and_keeps_its_data_until_dropped() {
-    let server =
-        Postgres::builder().setting("TimeZone", "Asia/Tokyo").hba("host all barred 127.0.0.1/32 reject").start();
+    let server = Postgres::builder()
+        .setting("TimeZone", "Asia/Tokyo")
+        .hba("host all barred 127.0.0.1/32 reject")
+        .start();
     let database = server.database();
     database.execute("CREATE TABLE t AS SELECT 7 AS id; CREATE ROLE barred LOGIN");
     assert_eq!(database.value("SHOW TimeZone"), "Asia/Tokyo");
@@ -57,37 +74,56 @@ fn a_topic_reads_back_whole_and_reading_creates_none() {
     produce(kafka, &topic, 2, "late");
     produce(kafka, &topic, 0, "early");
     kafka.wait_for_records(&topic, "two records", |records| records.len() == 2);
-    assert_eq!(format!("{:?}", kafka.records(&topic)), "[0@0 k => early origin=test, 2@0 k => late origin=test]");
+    assert_eq!(
+        format!("{:?}", kafka.records(&topic)),
+        "[0@0 k => early origin=test, 2@0 k => late origin=test]"
+    );
     assert_eq!(kafka.reader(&topic).end_offsets(), Some(2));
 }
 
 #[test]
 fn a_cluster_keeps_its_records_while_nodes_stop_and_die() {
-    let kafka = Kafka::builder().nodes(3).property("broker.session.timeout.ms", "3000").start();
+    let kafka = Kafka::builder()
+        .nodes(3)
+        .property("broker.session.timeout.ms", "3000")
+        .start();
     kafka.create_topic("kept", 1, &[]);
     produce(&kafka, "kept", 0, "one");
     kafka.stop_node(1);
     produce(&kafka, "kept", 0, "two");
     kafka.start_node(1);
     wait_until("node 1 to be in sync", || {
-        let lagging =
-            kafka.tool("org.apache.kafka.tools.TopicCommand", &["--describe", "--under-replicated-partitions"]);
+        let lagging = kafka.tool(
+            "org.apache.kafka.tools.TopicCommand",
+            &["--describe", "--under-replicated-partitions"],
+        );
         lagging.expect_success().stdout.trim().is_empty()
     });
     kafka.kill_node(2);
     produce(&kafka, "kept", 0, "three");
     let records = kafka.wait_for_records("kept", "three records", |records| records.len() >= 3);
-    assert_eq!(records.iter().map(|record| record.value_text()).collect::<Vec<_>>(), ["one", "two", "three"]);
+    assert_eq!(
+        records
+            .iter()
+            .map(|record| record.value_text())
+            .collect::<Vec<_>>(),
+        ["one", "two", "three"]
+    );
 }
 
 #[test]
 fn waiting_on_a_process_that_has_ended_fails_at_once_with_its_status() {
     let failure = panic::catch_unwind(|| {
         let folder = Workdir::new("harness");
-        folder.spawn("a short script", Command::new("sh").args(["-c", "exit 3"])).wait_for_log("never written");
+        folder
+            .spawn("a short script", Command::new("sh").args(["-c", "exit 3"]))
+            .wait_for_log("never written");
     });
     let message = failure.unwrap_err().downcast::<String>().unwrap();
-    assert!(message.starts_with("a short script ended (exit status: 3)"), "{message}");
+    assert!(
+        message.starts_with("a short script ended (exit status: 3)"),
+        "{message}"
+    );
 }
 
 #[test]
@@ -102,13 +138,23 @@ fn servers_and_their_files_go_when_their_owner_is_killed() {
     let mut owner = folder.spawn("weir-lab", command.arg("servers").env("TMPDIR", &temporary));
     let addresses = ["PostgreSQL ", "Kafka "].map(|server| {
         let line = owner.wait_for_output(server);
-        line.split([' ', '@', '/']).find(|word| word.starts_with("127.0.0.1:")).unwrap().to_owned()
+        line.split([' ', '@', '/'])
+            .find(|word| word.starts_with("127.0.0.1:"))
+            .unwrap()
+            .to_owned()
     });
-    let listening = || addresses.iter().filter(|address| TcpStream::connect(address).is_ok()).count();
+    let listening = || {
+        addresses
+            .iter()
+            .filter(|address| TcpStream::connect(address).is_ok())
+            .count()
+    };
     assert_eq!(listening(), 2);
     assert_ne!(fs::read_dir(&temporary).unwrap().count(), 0);
 
     owner.kill();
     wait_until("both servers to end", || listening() == 0);
-    wait_until("their folders to go", || fs::read_dir(&temporary).unwrap().count() == 0);
+    wait_until("their folders to go", || {
+        fs::read_dir(&temporary).unwrap().count() == 0
+    });
 }

@@ -49,11 +49,20 @@ impl Rig {
         );
         rig.runtime.write("pipeline.toml", toml);
         rig.runtime.write("guest.wasm", wat_guest(guest));
-        Self { runtime: rig.runtime.env("HASH_KEY", "MARKER-as-a-secret-key-for-the-hash"), ..rig }
+        Self {
+            runtime: rig
+                .runtime
+                .env("HASH_KEY", "MARKER-as-a-secret-key-for-the-hash"),
+            ..rig
+        }
     }
 
     fn start(&self, flags: &str) -> Process {
-        self.runtime.start(["run", "--log-level", "trace"].into_iter().chain(flags.split_whitespace()))
+        self.runtime.start(
+            ["run", "--log-level", "trace"]
+                .into_iter()
+                .chain(flags.split_whitespace()),
+        )
     }
 
     fn run(&self, flags: &str) -> Finished {
@@ -80,14 +89,35 @@ impl Rig {
     /// Returns the operations in the table's topic and the failures in the dead letters.
     #[track_caller]
     fn assert_no_leak(&self) -> Vec<String> {
-        let (kafka, mut exits, mut kinds) = (Kafka::shared(), self.exits.lock().unwrap().clone(), Vec::new());
-        for topic in kafka.topics().into_iter().filter(|topic| topic.starts_with(&format!("{}-", self.name))) {
+        let (kafka, mut exits, mut kinds) = (
+            Kafka::shared(),
+            self.exits.lock().unwrap().clone(),
+            Vec::new(),
+        );
+        for topic in kafka
+            .topics()
+            .into_iter()
+            .filter(|topic| topic.starts_with(&format!("{}-", self.name)))
+        {
             for record in kafka.records(&topic) {
-                let headers = record.headers.iter().map(|(name, _)| format!("{name}={:?}", record.header(name)));
-                exits +=
-                    &format!("{topic} {} {} {}\n", record.key_text(), record.value_text(), headers.collect::<String>());
+                let headers = record
+                    .headers
+                    .iter()
+                    .map(|(name, _)| format!("{name}={:?}", record.header(name)));
+                exits += &format!(
+                    "{topic} {} {} {}\n",
+                    record.key_text(),
+                    record.value_text(),
+                    headers.collect::<String>()
+                );
                 let value = record.value_json();
-                kinds.push(value["failure"].as_str().or(value["operation"].as_str()).unwrap().to_owned());
+                kinds.push(
+                    value["failure"]
+                        .as_str()
+                        .or(value["operation"].as_str())
+                        .unwrap()
+                        .to_owned(),
+                );
             }
         }
         assert_eq!(exits.lines().find(|line| line.contains(MARKER)), None);
@@ -117,15 +147,29 @@ fn no_operation_policy_or_database_error_lets_a_marker_out() {
         "select pg_terminate_backend(active_pid) from pg_replication_slots where database = current_database()",
     );
     process.wait_for_log("trying again");
-    let metrics = address.split_whitespace().find(|word| word.starts_with("http://")).unwrap();
-    let metrics = ureq::get(metrics).call().unwrap().into_body().read_to_string().unwrap();
+    let metrics = address
+        .split_whitespace()
+        .find(|word| word.starts_with("http://"))
+        .unwrap();
+    let metrics = ureq::get(metrics)
+        .call()
+        .unwrap()
+        .into_body()
+        .read_to_string()
+        .unwrap();
     assert!(metrics.contains("weir_failures_total"), "{metrics}");
     *rig.exits.lock().unwrap() += &metrics;
     rig.ended(process.terminate()).expect_success();
 
-    let update = |change: &str, row: u32| format!("update people set {change} where login = 'MARKER-login-{row}'");
+    let update = |change: &str, row: u32| {
+        format!("update people set {change} where login = 'MARKER-login-{row}'")
+    };
     rig.stops_then_passes(&update("note = '!'", 4), "trapped", DEAD_LETTER);
-    rig.stops_then_passes(&update("note = 'see ' || email", 5), "is still in column note", DEAD_LETTER);
+    rig.stops_then_passes(
+        &update("note = 'see ' || email", 5),
+        "is still in column note",
+        DEAD_LETTER,
+    );
     rig.stops_then_passes(
         &update("note = repeat('x', 2000000)", 6),
         "over the limit",
@@ -141,8 +185,21 @@ fn no_operation_policy_or_database_error_lets_a_marker_out() {
         "changes the row's key",
         "--opt errors.on_key_change=split",
     );
-    rig.stops_then_passes("truncate people", "TRUNCATE", "--opt errors.on_truncate=emit");
-    let kinds = ["DELETE", "INSERT", "READ", "TRUNCATE", "UPDATE", "oversize", "protect", "transform"];
+    rig.stops_then_passes(
+        "truncate people",
+        "TRUNCATE",
+        "--opt errors.on_truncate=emit",
+    );
+    let kinds = [
+        "DELETE",
+        "INSERT",
+        "READ",
+        "TRUNCATE",
+        "UPDATE",
+        "oversize",
+        "protect",
+        "transform",
+    ];
     assert_eq!(rig.assert_no_leak(), kinds);
 }
 
@@ -150,12 +207,16 @@ fn no_operation_policy_or_database_error_lets_a_marker_out() {
 fn a_guest_that_quotes_or_prints_its_row_lets_no_marker_out() {
     for (guest, failure) in [("quote", Some("--guest-output shows it")), ("echo", None)] {
         let rig = Rig::new(guest);
-        rig.database.execute("update people set note = '!' where login = 'MARKER-login-40'");
+        rig.database
+            .execute("update people set note = '!' where login = 'MARKER-login-40'");
         if let Some(message) = failure {
             rig.run("").expect_code(1).expect_log(message);
         }
         rig.run(DEAD_LETTER).expect_success();
-        assert_eq!(rig.assert_no_leak().len(), 1 + usize::from(failure.is_some()));
+        assert_eq!(
+            rig.assert_no_leak().len(),
+            1 + usize::from(failure.is_some())
+        );
     }
 }
 
@@ -164,7 +225,10 @@ fn a_topic_made_from_a_value_lets_no_marker_out() {
     let rig = Rig::new("trap");
     rig.run("").expect_success();
     let route = format!("--transform route --set topic={}-{{note}}", rig.name);
-    for (note, message) in [("email", "cannot make the topic"), ("doc ->> 'phone'", "is still in")] {
+    for (note, message) in [
+        ("email", "cannot make the topic"),
+        ("doc ->> 'phone'", "is still in"),
+    ] {
         rig.database.execute(&format!(
             "insert into people select 'MARKER-' || md5(random()::text), email, doc, {note} from people limit 1"
         ));

@@ -12,7 +12,10 @@ const ROWS: u32 = 60_000;
 fn merge(records: &[Record]) -> BTreeMap<i64, Value> {
     let mut rows = BTreeMap::new();
     for record in records {
-        let (id, mut value) = (record.key_json()["order_id"].as_i64().unwrap(), record.value_json());
+        let (id, mut value) = (
+            record.key_json()["order_id"].as_i64().unwrap(),
+            record.value_json(),
+        );
         match record.header("cdc-operation") {
             Some("DELETE") => rows.remove(&id),
             _ => rows.insert(id, value["data"].take()),
@@ -40,7 +43,11 @@ fn write_until(database: &Database, done: &AtomicBool) {
 
 #[test]
 fn a_snapshot_under_writes_and_a_stream_survive_sigkill_and_equal_the_table_with_no_address() {
-    let (database, kafka, runtime) = (Postgres::shared().database(), Kafka::shared(), Runtime::new());
+    let (database, kafka, runtime) = (
+        Postgres::shared().database(),
+        Kafka::shared(),
+        Runtime::new(),
+    );
     database.execute(&format!(
         "create table orders (order_id bigint primary key, email text, version int);
          alter table orders replica identity full;
@@ -49,9 +56,23 @@ fn a_snapshot_under_writes_and_a_stream_survive_sigkill_and_equal_the_table_with
     let name = unique_name("main");
     let topic = format!("{name}-public.orders");
     kafka.create_topic(&topic, 4, &[]);
-    let (url, mask, brokers, prefix) =
-        (database.url(), guest("mask"), kafka.bootstrap(), format!("topic_prefix={name}-"));
-    let arguments = ["run", "--source", &url, "--table", "public.orders", "--transform", &mask, "--kafka", &brokers];
+    let (url, mask, brokers, prefix) = (
+        database.url(),
+        guest("mask"),
+        kafka.bootstrap(),
+        format!("topic_prefix={name}-"),
+    );
+    let arguments = [
+        "run",
+        "--source",
+        &url,
+        "--table",
+        "public.orders",
+        "--transform",
+        &mask,
+        "--kafka",
+        &brokers,
+    ];
     let arguments = [&arguments[..], &["--name", &name, "--opt", &prefix]].concat();
 
     /// Ends the writer also when the test fails.
@@ -67,37 +88,72 @@ fn a_snapshot_under_writes_and_a_stream_survive_sigkill_and_equal_the_table_with
         scope.spawn(|| write_until(&database, &done));
         let mut reader = kafka.reader(&topic);
         // Twice in the snapshot, and then whenever the stream has brought some more deletes.
-        for (operation, wanted) in [("READ", 1), ("READ", 15_000), ("DELETE", 50), ("DELETE", 200), ("DELETE", 200)] {
+        for (operation, wanted) in [
+            ("READ", 1),
+            ("READ", 15_000),
+            ("DELETE", 50),
+            ("DELETE", 200),
+            ("DELETE", 200),
+        ] {
             let (mut process, mut seen) = (runtime.start(&arguments), 0);
             process.wait_for_log("step mask hides email in public.orders");
             process.wait_for_log("is publishing to");
             process.wait_until("more records", || {
                 let records = reader.poll();
                 let is_delete = |record: &&Record| record.header("cdc-operation") == Some("DELETE");
-                seen += records.iter().filter(|record| operation == "READ" || is_delete(record)).count();
+                seen += records
+                    .iter()
+                    .filter(|record| operation == "READ" || is_delete(record))
+                    .count();
                 seen >= wanted
             });
             process.kill();
         }
     });
-    runtime.run([&arguments[..], &["--until-caught-up"]].concat()).expect_success();
+    runtime
+        .run([&arguments[..], &["--until-caught-up"]].concat())
+        .expect_success();
 
     let records = kafka.records(&topic);
     let row = |row: Vec<Option<String>>| {
-        let [id, version] = [0, 1].map(|index| row[index].as_ref().unwrap().parse::<i64>().unwrap());
-        (id, json!({"order_id": id, "email": "***", "version": version}))
+        let [id, version] =
+            [0, 1].map(|index| row[index].as_ref().unwrap().parse::<i64>().unwrap());
+        (
+            id,
+            json!({"order_id": id, "email": "***", "version": version}),
+        )
     };
-    let table: BTreeMap<_, _> = database.rows("select order_id, version from orders").into_iter().map(row).collect();
+    let table: BTreeMap<_, _> = database
+        .rows("select order_id, version from orders")
+        .into_iter()
+        .map(row)
+        .collect();
     let merged = merge(&records);
-    assert_eq!(table.iter().find(|&(id, row)| merged.get(id) != Some(row)), None);
+    assert_eq!(
+        table.iter().find(|&(id, row)| merged.get(id) != Some(row)),
+        None
+    );
     assert_eq!(merged.len(), table.len());
     for operation in ["READ", "INSERT", "UPDATE", "DELETE"] {
-        assert!(records.iter().any(|record| record.header("cdc-operation") == Some(operation)), "no {operation}");
+        assert!(
+            records
+                .iter()
+                .any(|record| record.header("cdc-operation") == Some(operation)),
+            "no {operation}"
+        );
     }
     for record in &records {
-        let headers = record.headers.iter().filter_map(|(_, value)| value.as_ref());
+        let headers = record
+            .headers
+            .iter()
+            .filter_map(|(_, value)| value.as_ref());
         assert!(
-            record.key.iter().chain(&record.value).chain(headers).all(|bytes| !bytes.contains(&b'@')),
+            record
+                .key
+                .iter()
+                .chain(&record.value)
+                .chain(headers)
+                .all(|bytes| !bytes.contains(&b'@')),
             "{}",
             record.value_text()
         );

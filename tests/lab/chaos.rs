@@ -34,7 +34,11 @@ pub struct Options {
 
 pub fn run(options: &Options) {
     let seed = options.seed.unwrap_or_else(faults::seed);
-    let mut plan = if options.short { Plan::short(seed) } else { Plan::full(seed) };
+    let mut plan = if options.short {
+        Plan::short(seed)
+    } else {
+        Plan::full(seed)
+    };
     if options.source != Source::Postgres {
         plan = plan.for_mysql(if options.short { 4 } else { 10 });
     }

@@ -17,11 +17,26 @@ pub fn run() {
     let (database, kafka) = servers::start();
 
     println!("\nRows in public.orders:\n");
-    let rows = database.rows("SELECT concat_ws(' | ', order_id, email, card, status, amount) FROM orders ORDER BY 1");
-    rows.iter().flatten().flatten().for_each(|row| println!("    {row}"));
+    let rows = database.rows(
+        "SELECT concat_ws(' | ', order_id, email, card, status, amount) FROM orders ORDER BY 1",
+    );
+    rows.iter()
+        .flatten()
+        .flatten()
+        .for_each(|row| println!("    {row}"));
 
     let (url, bootstrap) = (database.url(), kafka.bootstrap());
-    let arguments = ["run", "--source", &url, "--table", "public.orders", "--transform", &mask, "--kafka", &bootstrap];
+    let arguments = [
+        "run",
+        "--source",
+        &url,
+        "--table",
+        "public.orders",
+        "--transform",
+        &mask,
+        "--kafka",
+        &bootstrap,
+    ];
     println!("\n$ runtime {}", arguments.join(" "));
     let runtime = Runtime::new();
     let mut weir = runtime.start(arguments);
@@ -44,10 +59,17 @@ pub fn run() {
     }
 
     println!("\nWeir's log:\n");
-    weir.terminate().expect_success().stderr.lines().for_each(|line| println!("    {line}"));
+    weir.terminate()
+        .expect_success()
+        .stderr
+        .lines()
+        .for_each(|line| println!("    {line}"));
 }
 
 fn show(record: &Record) {
     println!("    {} {}", record.key_text(), record.value_text());
-    assert!(!record.value_text().contains("@example."), "an e-mail address reached Kafka");
+    assert!(
+        !record.value_text().contains("@example."),
+        "an e-mail address reached Kafka"
+    );
 }

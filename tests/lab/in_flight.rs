@@ -43,12 +43,17 @@ pub fn run(options: &Options) {
     let (kafka, runtime) = (Kafka::builder().proxied().start(), Runtime::new());
     // The envelope makes up the rest of a value.
     let note = "x".repeat(VALUE_BYTES - 120);
-    let rows: String = (0..options.records).map(|id| format!("{{\"id\":{id},\"note\":\"{note}\"}}\n")).collect();
+    let rows: String = (0..options.records)
+        .map(|id| format!("{{\"id\":{id},\"note\":\"{note}\"}}\n"))
+        .collect();
     runtime.write("rows", rows);
     let wider = format!("window={}MiB", options.window * 2);
     let keys = ["producers=1", "client.linger.ms=100", &wider, "producers=5"];
-    let contenders: Vec<_> =
-        [1, 5].map(Contender::Plain).into_iter().chain(keys.map(|key| Contender::Weir(key.into()))).collect();
+    let contenders: Vec<_> = [1, 5]
+        .map(Contender::Plain)
+        .into_iter()
+        .chain(keys.map(|key| Contender::Weir(key.into())))
+        .collect();
 
     let heads: String = contenders
         .iter()
@@ -57,30 +62,52 @@ pub fn run(options: &Options) {
             Contender::Weir(key) => format!(" Weir, {key} |"),
         })
         .collect();
-    println!("Records a second\n\n| Round trip |{heads}\n|--:|{}", "--:|".repeat(contenders.len()));
+    println!(
+        "Records a second\n\n| Round trip |{heads}\n|--:|{}",
+        "--:|".repeat(contenders.len())
+    );
     let topics: Vec<_> = contenders.iter().map(|_| unique_name("flight")).collect();
-    topics.iter().for_each(|topic| kafka.create_topic(topic, options.partitions, &[]));
+    topics
+        .iter()
+        .for_each(|topic| kafka.create_topic(topic, options.partitions, &[]));
     for &round_trip in &options.round_trips {
-        kafka.proxies().for_each(|proxy| proxy.set_delay(Duration::from_millis(round_trip) / 2));
+        kafka
+            .proxies()
+            .for_each(|proxy| proxy.set_delay(Duration::from_millis(round_trip) / 2));
         let cells: String = thread::scope(|scope| {
             let start = |(contender, topic)| {
                 let (kafka, runtime) = (&kafka, &runtime);
                 scope.spawn(move || measure(kafka, runtime, contender, topic, options))
             };
-            let runs: Vec<_> = contenders.iter().zip(topics.iter().map(String::as_str)).map(start).collect();
-            runs.into_iter().map(|run| format!(" {:.0} |", run.join().expect("the run ends well"))).collect()
+            let runs: Vec<_> = contenders
+                .iter()
+                .zip(topics.iter().map(String::as_str))
+                .map(start)
+                .collect();
+            runs.into_iter()
+                .map(|run| format!(" {:.0} |", run.join().expect("the run ends well")))
+                .collect()
         });
         println!("| {round_trip} ms |{cells}");
     }
 }
 
 /// Records a second.
-fn measure(kafka: &Kafka, runtime: &Runtime, contender: &Contender, topic: &str, options: &Options) -> f64 {
+fn measure(
+    kafka: &Kafka,
+    runtime: &Runtime,
+    contender: &Contender,
+    topic: &str,
+    options: &Options,
+) -> f64 {
     let (reader, brokers) = (kafka.reader(topic), kafka.proxied_bootstrap());
     let reach = |count| {
         wait_within(PATIENCE * 5, "records to arrive", || {
             thread::sleep(SAMPLING);
-            Some((reader.end_offsets().filter(|&end| end >= count)?, Instant::now()))
+            Some((
+                reader.end_offsets().filter(|&end| end >= count)?,
+                Instant::now(),
+            ))
         })
     };
     let (before, _) = reach(0);
@@ -91,21 +118,47 @@ fn measure(kafka: &Kafka, runtime: &Runtime, contender: &Contender, topic: &str,
                 None
             }
             Contender::Weir(key) => {
-                let (name, window) = (unique_name("flight"), format!("window={}MiB", options.window));
-                let source = ["run", "--source=rows", "--key=id", "--table", topic, "--name", &name];
-                Some(runtime.start(source.into_iter().chain(["--kafka", &brokers, "--opt", &window, "--opt", key])))
+                let (name, window) = (
+                    unique_name("flight"),
+                    format!("window={}MiB", options.window),
+                );
+                let source = [
+                    "run",
+                    "--source=rows",
+                    "--key=id",
+                    "--table",
+                    topic,
+                    "--name",
+                    &name,
+                ];
+                Some(
+                    runtime.start(
+                        source
+                            .into_iter()
+                            .chain(["--kafka", &brokers, "--opt", &window, "--opt", key]),
+                    ),
+                )
             }
         };
         let ((first, start), (last, end)) = (reach(before + 1), reach(before + options.records));
-        running.into_iter().for_each(|running| _ = running.wait().expect_success());
+        running
+            .into_iter()
+            .for_each(|running| _ = running.wait().expect_success());
         (last - first) as f64 / (end - start).as_secs_f64()
     });
-    assert_eq!(reach(0).0 - before, options.records, "every record arrives once");
+    assert_eq!(
+        reach(0).0 - before,
+        options.records,
+        "every record arrives once"
+    );
     rate
 }
 
 fn produce(brokers: &str, topic: &str, in_flight: u8, options: &Options) {
-    let (in_flight, queued) = (in_flight.to_string(), ((options.window << 20) / RECORD_BYTES).to_string());
+    let (in_flight, queued) = (
+        in_flight.to_string(),
+        ((options.window << 20) / RECORD_BYTES).to_string(),
+    );
     let settings = [
         ("bootstrap.servers", brokers),
         ("max.in.flight", &in_flight),
@@ -116,15 +169,21 @@ fn produce(brokers: &str, topic: &str, in_flight: u8, options: &Options) {
         ("linger.ms", "3"),
         ("queue.buffering.max.messages", &queued),
     ];
-    let config: ClientConfig = settings.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
-    let producer: ThreadedProducer<DefaultProducerContext> = config.create().expect("create a producer");
+    let config: ClientConfig = settings
+        .into_iter()
+        .map(|(name, value)| (name.to_owned(), value.to_owned()))
+        .collect();
+    let producer: ThreadedProducer<DefaultProducerContext> =
+        config.create().expect("create a producer");
     let value = "x".repeat(VALUE_BYTES);
     for id in 0..options.records {
         let key = format!("{{\"id\":{id}}}");
-        wait_for("room in the queue", || match producer.send(BaseRecord::to(topic).key(&key).payload(&value)) {
-            Ok(()) => Some(()),
-            Err((KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull), _)) => None,
-            Err((error, _)) => panic!("produce: {error}"),
+        wait_for("room in the queue", || {
+            match producer.send(BaseRecord::to(topic).key(&key).payload(&value)) {
+                Ok(()) => Some(()),
+                Err((KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull), _)) => None,
+                Err((error, _)) => panic!("produce: {error}"),
+            }
         });
     }
     producer.flush(PATIENCE).expect("flush the producer");

@@ -12,7 +12,10 @@ INSERT INTO public.orders VALUES
 
 /// The database `shop` with a small `public.orders`, and a broker. Both last until this process ends.
 pub fn start() -> (Database, &'static Kafka) {
-    eprintln!("Starting PostgreSQL {} and Apache Kafka...", Postgres::major_version());
+    eprintln!(
+        "Starting PostgreSQL {} and Apache Kafka...",
+        Postgres::major_version()
+    );
     let kafka = thread::spawn(Kafka::shared);
     let database = Postgres::shared().database_named("shop");
     database.execute(SAMPLE);
@@ -31,9 +34,22 @@ pub fn run() {
     let folder = Workdir::new("state");
     let state = folder.path().join("state");
     let psql = Postgres::program("psql");
-    let mut consumer = java(&folder, Jvm::Light, "org.apache.kafka.tools.consumer.ConsoleConsumer");
-    consumer.args(["--bootstrap-server", &bootstrap, "--topic", "public.orders", "--from-beginning"]);
-    let quoted: Vec<_> = consumer.get_args().map(|argument| format!("{argument:?}\n")).collect();
+    let mut consumer = java(
+        &folder,
+        Jvm::Light,
+        "org.apache.kafka.tools.consumer.ConsoleConsumer",
+    );
+    consumer.args([
+        "--bootstrap-server",
+        &bootstrap,
+        "--topic",
+        "public.orders",
+        "--from-beginning",
+    ]);
+    let quoted: Vec<_> = consumer
+        .get_args()
+        .map(|argument| format!("{argument:?}\n"))
+        .collect();
     let arguments = folder.write("read-orders", quoted.concat());
 
     println!(
@@ -59,7 +75,10 @@ Change a row:
 MySQL and MariaDB have the same table: give their URL, and --table orders.
 
 Ctrl-C stops the servers and removes their data.",
-        runtime = std::env::current_exe().expect("find this program").with_file_name("runtime").display(),
+        runtime = std::env::current_exe()
+            .expect("find this program")
+            .with_file_name("runtime")
+            .display(),
         state = state.display(),
         java = consumer.get_program().display(),
         arguments = arguments.display(),

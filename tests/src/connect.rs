@@ -14,10 +14,23 @@ plugin.discovery=service_load
 ";
 
 /// Writes `worker.properties`, with `more` at its end. Add each connector's file to the command, and spawn it in `folder`.
-pub fn connect_worker(folder: &Workdir, jvm: Jvm, kafka: &Kafka, rest: &Port, more: &str) -> Command {
+pub fn connect_worker(
+    folder: &Workdir,
+    jvm: Jvm,
+    kafka: &Kafka,
+    rest: &Port,
+    more: &str,
+) -> Command {
     let (brokers, plugins) = (kafka.bootstrap(), installed("debezium", "debezium"));
-    let own = format!("bootstrap.servers={brokers}\nlisteners=http://{rest}\nplugin.path={}\n", plugins.display());
-    let mut command = java(folder, jvm, "org.apache.kafka.connect.cli.ConnectStandalone");
+    let own = format!(
+        "bootstrap.servers={brokers}\nlisteners=http://{rest}\nplugin.path={}\n",
+        plugins.display()
+    );
+    let mut command = java(
+        folder,
+        jvm,
+        "org.apache.kafka.connect.cli.ConnectStandalone",
+    );
     command.arg(folder.write("worker.properties", format!("{WORKER}{own}{more}")));
     command
 }

@@ -15,19 +15,27 @@ pub fn installed(name: &str, part: &str) -> PathBuf {
 
 /// The root of the repository.
 pub fn checkout() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("this package is inside the workspace")
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .parent()
+        .expect("this package is inside the workspace")
 }
 
 /// The path of an example guest, such as `guest("mask")`.
 #[track_caller]
 pub fn guest(name: &str) -> String {
     let path = checkout().join(format!("target/guests/{name}.wasm"));
-    assert!(path.exists(), "{} is missing; run `make guests`", path.display());
+    assert!(
+        path.exists(),
+        "{} is missing; run `make guests`",
+        path.display()
+    );
     path.display().to_string()
 }
 
 pub(crate) fn variable(name: &str) -> Option<PathBuf> {
-    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+    env::var_os(name)
+        .filter(|value| !value.is_empty())
+        .map(PathBuf::from)
 }
 
 pub(crate) fn cache() -> PathBuf {

@@ -20,7 +20,10 @@ pub enum Jvm {
     /// Quick to start and small, for tests.
     Light,
     /// The collector and compiler settings of Kafka's own launch scripts, with these bounds on the heap.
-    Production { initial_heap: &'static str, max_heap: &'static str },
+    Production {
+        initial_heap: &'static str,
+        max_heap: &'static str,
+    },
 }
 
 /// A command that runs `main_class` with Kafka's jars, logging warnings to standard error. Spawn it in `folder`.
@@ -28,10 +31,22 @@ pub fn java(folder: &Workdir, jvm: Jvm, main_class: &str) -> Command {
     let kafka = installed("kafka", "kafka");
     let mut command = Command::new(installed("bin/java", "kafka"));
     match jvm {
-        Jvm::Light => command.args(["-Xms128m", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]),
-        Jvm::Production { initial_heap, max_heap } => command
+        Jvm::Light => command.args([
+            "-Xms128m",
+            "-Xmx512m",
+            "-XX:+UseSerialGC",
+            "-XX:TieredStopAtLevel=1",
+        ]),
+        Jvm::Production {
+            initial_heap,
+            max_heap,
+        } => command
             .args([format!("-Xms{initial_heap}"), format!("-Xmx{max_heap}")])
-            .args(["-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20", "-XX:InitiatingHeapOccupancyPercent=35"])
+            .args([
+                "-XX:+UseG1GC",
+                "-XX:MaxGCPauseMillis=20",
+                "-XX:InitiatingHeapOccupancyPercent=35",
+            ])
             .args(["-XX:+ExplicitGCInvokesConcurrent", "-XX:MaxInlineLevel=15"]),
     };
     let archive = kafka.join("classes.jsa");

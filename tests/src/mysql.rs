@@ -28,7 +28,8 @@ loose_innodb_redo_log_capacity = 32M
 loose_innodb_log_writer_threads = OFF
 loose_mysqlx = OFF
 ";
-const LOG_SETTINGS: &str = "log_bin = binlog\nbinlog_format = ROW\nbinlog_row_metadata = FULL\nsync_binlog = 0\n";
+const LOG_SETTINGS: &str =
+    "log_bin = binlog\nbinlog_format = ROW\nbinlog_row_metadata = FULL\nsync_binlog = 0\n";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flavor {
@@ -39,16 +40,26 @@ pub enum Flavor {
 impl Flavor {
     /// The path of the command-line client.
     pub fn client(self) -> PathBuf {
-        self.program(if self == Self::Mysql { "mysql" } else { "mariadb" })
+        self.program(if self == Self::Mysql {
+            "mysql"
+        } else {
+            "mariadb"
+        })
     }
 
     fn server(self) -> PathBuf {
-        self.program(if self == Self::Mysql { "mysqld" } else { "mariadbd" })
+        self.program(if self == Self::Mysql {
+            "mysqld"
+        } else {
+            "mariadbd"
+        })
     }
 
     /// Its name for `scripts/setup.sh`.
     fn part(self) -> String {
-        let chosen = env::var("WEIR_TEST_MYSQL").ok().filter(|version| !version.is_empty());
+        let chosen = env::var("WEIR_TEST_MYSQL")
+            .ok()
+            .filter(|version| !version.is_empty());
         match self {
             Self::Mysql => format!("mysql-{}", chosen.as_deref().unwrap_or("8.4")),
             Self::Mariadb => "mariadb".into(),
@@ -58,12 +69,18 @@ impl Flavor {
     fn program(self, name: &str) -> PathBuf {
         let prefix = installed(&self.part(), &self.part());
         let path = prefix.join("sbin").join(name);
-        if path.exists() { path } else { prefix.join("bin").join(name) }
+        if path.exists() {
+            path
+        } else {
+            prefix.join("bin").join(name)
+        }
     }
 
     fn own_settings(self) -> &'static str {
         match self {
-            Self::Mysql => "gtid_mode = ON\nenforce_gtid_consistency = ON\ninnodb_flush_method = nosync\n",
+            Self::Mysql => {
+                "gtid_mode = ON\nenforce_gtid_consistency = ON\ninnodb_flush_method = nosync\n"
+            }
             Self::Mariadb => "innodb_log_file_size = 16M\n",
         }
     }
@@ -71,7 +88,10 @@ impl Flavor {
     /// Makes the system tables, which takes many seconds.
     fn initialise(self, data: &Path, more_settings: &str) {
         let folder = Workdir::new("initialise");
-        let settings = folder.write("my.cnf", format!("{SETTINGS}{}{more_settings}", self.own_settings()));
+        let settings = folder.write(
+            "my.cnf",
+            format!("{SETTINGS}{}{more_settings}", self.own_settings()),
+        );
         let (program, options) = match self {
             Self::Mysql => (self.server(), &["--initialize-insecure"][..]),
             Self::Mariadb => (
@@ -79,7 +99,13 @@ impl Flavor {
                 &["--auth-root-authentication-method=normal", "--skip-test-db"][..],
             ),
         };
-        folder.spawn("initialisation", command(&program, &settings, data).args(options)).wait().expect_success();
+        folder
+            .spawn(
+                "initialisation",
+                command(&program, &settings, data).args(options),
+            )
+            .wait()
+            .expect_success();
         // Without this file, MySQL gives each copy a UUID of its own.
         let _ = fs::remove_file(data.join("auto.cnf"));
     }
@@ -88,8 +114,14 @@ impl Flavor {
     fn template(self) -> PathBuf {
         static TURN: Mutex<()> = Mutex::new(());
         let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
-        let built = fs::metadata(self.server()).and_then(|file| file.modified()).expect("find the server");
-        let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one((built, SETTINGS, self.own_settings()));
+        let built = fs::metadata(self.server())
+            .and_then(|file| file.modified())
+            .expect("find the server");
+        let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one((
+            built,
+            SETTINGS,
+            self.own_settings(),
+        ));
         let template = cache().join(format!("{}-data-{hash:016x}", self.part()));
         if !template.exists() {
             let staging = tempfile::tempdir_in(cache()).expect("create a folder in the cache");
@@ -97,7 +129,11 @@ impl Flavor {
             self.initialise(&data, "");
             // Another process may have been first.
             let moved = fs::rename(data, &template);
-            assert!(template.exists(), "create {}: {moved:?}", template.display());
+            assert!(
+                template.exists(),
+                "create {}: {moved:?}",
+                template.display()
+            );
         }
         template
     }
@@ -115,7 +151,10 @@ impl MysqlBuilder {
         self.settings += &match (name, value) {
             ("log_bin", "OFF") => "skip_log_bin\n".into(),
             (_, "") if name.starts_with("skip") => format!("{name}\n"),
-            _ => format!("{name} = \"{}\"\n", value.replace('\\', "\\\\").replace('"', "\\\"")),
+            _ => format!(
+                "{name} = \"{}\"\n",
+                value.replace('\\', "\\\\").replace('"', "\\\"")
+            ),
         };
         self
     }
@@ -127,22 +166,36 @@ impl MysqlBuilder {
     }
 
     pub fn start(self) -> Mysql {
-        let Self { flavor, settings, files } = self;
-        let server = Mysql { folder: Workdir::new("mysql"), process: Mutex::new(None), port: Port::reserve(), flavor };
+        let Self {
+            flavor,
+            settings,
+            files,
+        } = self;
+        let server = Mysql {
+            folder: Workdir::new("mysql"),
+            process: Mutex::new(None),
+            port: Port::reserve(),
+            flavor,
+        };
         // These two are fixed when the system tables are made.
         if settings.contains("lower_case_table_names") || settings.contains("innodb_page_size") {
             flavor.initialise(&server.data(), &settings);
         } else {
             let mut copy = Command::new("cp");
-            server.folder.spawn("cp", copy.arg("-R").arg(flavor.template()).arg("data")).wait().expect_success();
+            server
+                .folder
+                .spawn("cp", copy.arg("-R").arg(flavor.template()).arg("data"))
+                .wait()
+                .expect_success();
         }
         for (name, contents) in files {
             server.folder.write(&format!("data/{name}"), contents);
         }
         let (own, port) = (flavor.own_settings(), server.port());
-        server
-            .folder
-            .write("my.cnf", format!("{SETTINGS}{LOG_SETTINGS}{own}port = {port}\nserver_id = {port}\n{settings}"));
+        server.folder.write(
+            "my.cnf",
+            format!("{SETTINGS}{LOG_SETTINGS}{own}port = {port}\nserver_id = {port}\n{settings}"),
+        );
         server.start();
         server
     }
@@ -165,7 +218,11 @@ impl Mysql {
     }
 
     pub fn builder(flavor: Flavor) -> MysqlBuilder {
-        MysqlBuilder { flavor, settings: String::new(), files: Vec::new() }
+        MysqlBuilder {
+            flavor,
+            settings: String::new(),
+            files: Vec::new(),
+        }
     }
 
     pub fn port(&self) -> u16 {
@@ -179,8 +236,14 @@ impl Mysql {
     /// Major, minor and patch, as the running server gives them.
     pub fn version(&self) -> (u32, u32, u32) {
         let text = self.maintenance().value("SELECT VERSION()");
-        let mut numbers = text.split(['.', '-']).map_while(|number| number.parse().ok());
-        let mut next = || numbers.next().unwrap_or_else(|| panic!("{text} is not a version"));
+        let mut numbers = text
+            .split(['.', '-'])
+            .map_while(|number| number.parse().ok());
+        let mut next = || {
+            numbers
+                .next()
+                .unwrap_or_else(|| panic!("{text} is not a version"))
+        };
         (next(), next(), next())
     }
 
@@ -195,7 +258,8 @@ impl Mysql {
     }
 
     pub fn database_named(&self, name: &str) -> MysqlDatabase {
-        self.maintenance().execute(&format!("CREATE DATABASE `{}`", name.replace('`', "``")));
+        self.maintenance()
+            .execute(&format!("CREATE DATABASE `{}`", name.replace('`', "``")));
         self.existing_database(name)
     }
 
@@ -208,7 +272,11 @@ impl Mysql {
     pub fn start(&self) {
         let mut slot = self.process();
         assert!(slot.is_none(), "the server is already running");
-        let mut command = command(&self.flavor.server(), &self.folder.path().join("my.cnf"), &self.data());
+        let mut command = command(
+            &self.flavor.server(),
+            &self.folder.path().join("my.cnf"),
+            &self.data(),
+        );
         let mut process = self.folder.spawn(&self.flavor.part(), &mut command);
         process.wait_for_log("ready for connections");
         *slot = Some(process);
@@ -231,7 +299,10 @@ impl Mysql {
 
     /// What the server has logged since it last started.
     pub fn log(&self) -> String {
-        self.process().as_ref().expect("the server is running").stderr()
+        self.process()
+            .as_ref()
+            .expect("the server is running")
+            .stderr()
     }
 
     fn end(&self, signal: Signal) {
@@ -252,8 +323,12 @@ impl Mysql {
 fn command(program: &Path, settings: &Path, data: &Path) -> Command {
     let mut command = Command::new(program);
     // TZ, MYSQL_HOME and their like would change the server.
-    command.env_clear().envs(env::var_os("PATH").map(|path| ("PATH", path)));
-    command.arg(format!("--defaults-file={}", settings.display())).arg(format!("--datadir={}", data.display()));
+    command
+        .env_clear()
+        .envs(env::var_os("PATH").map(|path| ("PATH", path)));
+    command
+        .arg(format!("--defaults-file={}", settings.display()))
+        .arg(format!("--datadir={}", data.display()));
     command.args(geteuid().is_root().then_some("--user=root"));
     command
 }

@@ -23,7 +23,11 @@ pub struct MysqlDatabase {
 
 impl MysqlDatabase {
     pub(crate) fn new(flavor: Flavor, port: u16, name: &str) -> Self {
-        Self { flavor, port, name: name.to_owned() }
+        Self {
+            flavor,
+            port,
+            name: name.to_owned(),
+        }
     }
 
     pub fn name(&self) -> &str {
@@ -45,7 +49,10 @@ impl MysqlDatabase {
 
     /// The URL for `user` or `user:password`.
     pub fn url_as(&self, credentials: &str) -> String {
-        format!("mysql://{credentials}@127.0.0.1:{}/{}", self.port, self.name)
+        format!(
+            "mysql://{credentials}@127.0.0.1:{}/{}",
+            self.port, self.name
+        )
     }
 
     /// A new session as `root`.
@@ -60,19 +67,27 @@ impl MysqlDatabase {
     pub fn try_connect(&self) -> Result<MysqlSession, String> {
         // One socket for all three streams keeps rows and errors in order, and has a time-out, which a pipe has not.
         let (ours, theirs) = UnixStream::pair().expect("create a socket pair");
-        ours.set_read_timeout(Some(PATIENCE)).and(ours.set_write_timeout(Some(PATIENCE))).expect("set a time-out");
+        ours.set_read_timeout(Some(PATIENCE))
+            .and(ours.set_write_timeout(Some(PATIENCE)))
+            .expect("set a time-out");
         let stream = || OwnedFd::from(theirs.try_clone().expect("copy a socket"));
         let client = Command::new(self.flavor.client())
             .env_clear()
             .args(OPTIONS.split(' '))
-            .args([format!("--port={}", self.port), format!("--database={}", self.name)])
+            .args([
+                format!("--port={}", self.port),
+                format!("--database={}", self.name),
+            ])
             .stdin(stream())
             .stdout(stream())
             .stderr(stream())
             .spawn()
             .expect("start the command-line client");
         drop(theirs);
-        let mut session = MysqlSession { client, socket: BufReader::new(ours) };
+        let mut session = MysqlSession {
+            client,
+            socket: BufReader::new(ours),
+        };
         session.try_execute("").map(|()| session)
     }
 
@@ -140,7 +155,10 @@ impl MysqlSession {
         })?;
         match lines.iter().position(|line| line.starts_with("ERROR ")) {
             Some(first) => Err(lines[first..].join("\n")),
-            None => Ok(lines.iter().map(|line| line.split('\t').map(field).collect()).collect()),
+            None => Ok(lines
+                .iter()
+                .map(|line| line.split('\t').map(field).collect())
+                .collect()),
         }
     }
 
@@ -149,7 +167,8 @@ impl MysqlSession {
         loop {
             let mut bytes = Vec::new();
             let outcome = self.socket.read_until(b'\n', &mut bytes);
-            let line = String::from_utf8_lossy(bytes.strip_suffix(b"\n").unwrap_or(&bytes)).into_owned();
+            let line =
+                String::from_utf8_lossy(bytes.strip_suffix(b"\n").unwrap_or(&bytes)).into_owned();
             if line == END {
                 return Ok(lines);
             }
@@ -159,7 +178,10 @@ impl MysqlSession {
             if is_lost || !matches!(outcome, Ok(1..)) {
                 let _ = self.client.kill();
                 lines.retain(|line| line.starts_with("ERROR"));
-                return Err(format!("{}\nthe session is over ({outcome:?})", lines.join("\n")));
+                return Err(format!(
+                    "{}\nthe session is over ({outcome:?})",
+                    lines.join("\n")
+                ));
             }
         }
     }
@@ -173,6 +195,15 @@ impl Drop for MysqlSession {
 }
 
 fn field(text: &str) -> Option<String> {
-    let unescape = |part: &str| part.replace("\\n", "\n").replace("\\t", "\t").replace("\\0", "\0");
-    (text != "NULL").then(|| text.split("\\\\").map(unescape).collect::<Vec<_>>().join("\\"))
+    let unescape = |part: &str| {
+        part.replace("\\n", "\n")
+            .replace("\\t", "\t")
+            .replace("\\0", "\0")
+    };
+    (text != "NULL").then(|| {
+        text.split("\\\\")
+            .map(unescape)
+            .collect::<Vec<_>>()
+            .join("\\")
+    })
 }

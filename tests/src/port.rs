@@ -26,13 +26,23 @@ impl Port {
             let probe = TcpSocket::new_v4().ok()?;
             probe.set_reuseaddr(true).ok()?;
             probe.bind((Ipv4Addr::LOCALHOST, number).into()).ok()?;
-            Some(Self { number, _lock: lock })
+            Some(Self {
+                number,
+                _lock: lock,
+            })
         };
         // Numbers only go up, since a client left from one test must not reach the next one's server.
         static TRIED: AtomicU32 = AtomicU32::new(0);
-        let next =
-            |_| (std::process::id().wrapping_mul(101).wrapping_add(TRIED.fetch_add(1, Ordering::Relaxed))) % COUNT;
-        (0..COUNT).map(next).find_map(|step| attempt(FIRST + step as u16)).expect("no free port on 127.0.0.1")
+        let next = |_| {
+            (std::process::id()
+                .wrapping_mul(101)
+                .wrapping_add(TRIED.fetch_add(1, Ordering::Relaxed)))
+                % COUNT
+        };
+        (0..COUNT)
+            .map(next)
+            .find_map(|step| attempt(FIRST + step as u16))
+            .expect("no free port on 127.0.0.1")
     }
 
     pub fn number(&self) -> u16 {

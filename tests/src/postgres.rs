@@ -34,7 +34,10 @@ pub struct PostgresBuilder {
 impl PostgresBuilder {
     /// Adds a line to `postgresql.conf`.
     pub fn setting(mut self, name: &str, value: &str) -> Self {
-        self.settings += &format!("{name} = '{}'\n", value.replace('\\', "\\\\").replace('\'', "''"));
+        self.settings += &format!(
+            "{name} = '{}'\n",
+            value.replace('\\', "\\\\").replace('\'', "''")
+        );
         self
     }
 
@@ -51,7 +54,11 @@ impl PostgresBuilder {
     }
 
     pub fn start(self) -> Postgres {
-        let server = Postgres { folder: Workdir::new("postgres"), port: Port::reserve(), process: Mutex::new(None) };
+        let server = Postgres {
+            folder: Workdir::new("postgres"),
+            port: Port::reserve(),
+            process: Mutex::new(None),
+        };
         hand_over(server.folder.path(), 0o700);
         let mut initdb = unprivileged("initdb");
         initdb.args([
@@ -62,14 +69,26 @@ impl PostgresBuilder {
             "--locale=C",
             "--no-sync",
         ]);
-        server.folder.spawn("initdb", &mut initdb).wait().expect_success();
+        server
+            .folder
+            .spawn("initdb", &mut initdb)
+            .wait()
+            .expect_success();
 
         let settings = format!("{SETTINGS}port = {}\n{}", server.port(), self.settings);
-        let hba =
-            format!("host all postgres 127.0.0.1/32 trust\n{}host all,replication all 127.0.0.1/32 trust\n", self.hba);
-        let configuration = [("postgresql.conf".into(), settings.into()), ("pg_hba.conf".into(), hba.into())];
+        let hba = format!(
+            "host all postgres 127.0.0.1/32 trust\n{}host all,replication all 127.0.0.1/32 trust\n",
+            self.hba
+        );
+        let configuration = [
+            ("postgresql.conf".into(), settings.into()),
+            ("pg_hba.conf".into(), hba.into()),
+        ];
         for (name, contents) in self.files.into_iter().chain(configuration) {
-            hand_over(&server.folder.write(&format!("data/{name}"), contents), 0o600);
+            hand_over(
+                &server.folder.write(&format!("data/{name}"), contents),
+                0o600,
+            );
         }
         server.start();
         server
@@ -97,8 +116,14 @@ impl Postgres {
     }
 
     pub fn major_version() -> u32 {
-        let chosen = env::var("WEIR_TEST_POSTGRES").ok().filter(|version| !version.is_empty());
-        chosen.map_or(17, |version| version.parse().expect("WEIR_TEST_POSTGRES is a major version, such as 17"))
+        let chosen = env::var("WEIR_TEST_POSTGRES")
+            .ok()
+            .filter(|version| !version.is_empty());
+        chosen.map_or(17, |version| {
+            version
+                .parse()
+                .expect("WEIR_TEST_POSTGRES is a major version, such as 17")
+        })
     }
 
     /// The path of one of PostgreSQL's programs, such as `psql`.
@@ -117,16 +142,26 @@ impl Postgres {
     }
 
     pub fn database_named(&self, name: &str) -> Database {
-        self.maintenance().execute(&format!("CREATE DATABASE \"{}\"", name.replace('"', "\"\"")));
-        Database { name: name.to_owned(), port: self.port() }
+        self.maintenance().execute(&format!(
+            "CREATE DATABASE \"{}\"",
+            name.replace('"', "\"\"")
+        ));
+        Database {
+            name: name.to_owned(),
+            port: self.port(),
+        }
     }
 
     /// Starts a stopped server, on the same port and data, and waits until it takes connections.
     pub fn start(&self) {
         let mut slot = self.process();
         assert!(slot.is_none(), "PostgreSQL is already running");
-        let mut process = self.folder.spawn("PostgreSQL", unprivileged("postgres").args(["-D", "data"]));
-        process.wait_until("PostgreSQL to start", || self.maintenance().try_connect().is_ok());
+        let mut process = self
+            .folder
+            .spawn("PostgreSQL", unprivileged("postgres").args(["-D", "data"]));
+        process.wait_until("PostgreSQL to start", || {
+            self.maintenance().try_connect().is_ok()
+        });
         *slot = Some(process);
     }
 
@@ -147,7 +182,10 @@ impl Postgres {
 
     /// What the server has logged since it last started.
     pub fn log(&self) -> String {
-        self.process().as_ref().expect("PostgreSQL is running").stderr()
+        self.process()
+            .as_ref()
+            .expect("PostgreSQL is running")
+            .stderr()
     }
 
     fn end(&self, signal: Signal) {
@@ -161,7 +199,10 @@ impl Postgres {
     }
 
     fn maintenance(&self) -> Database {
-        Database { name: "postgres".into(), port: self.port() }
+        Database {
+            name: "postgres".into(),
+            port: self.port(),
+        }
     }
 }
 
@@ -188,16 +229,25 @@ impl Database {
 
     /// The URL for `user` or `user:password`.
     pub fn url_as(&self, credentials: &str) -> String {
-        format!("postgres://{credentials}@127.0.0.1:{}/{}", self.port, self.name)
+        format!(
+            "postgres://{credentials}@127.0.0.1:{}/{}",
+            self.port, self.name
+        )
     }
 
     /// A new connection as the superuser.
     pub fn connect(&self) -> Client {
-        self.try_connect().unwrap_or_else(|error| panic!("connect to {}: {error:?}", self.url()))
+        self.try_connect()
+            .unwrap_or_else(|error| panic!("connect to {}: {error:?}", self.url()))
     }
 
     pub fn try_connect(&self) -> Result<Client, postgres::Error> {
-        Client::configure().host("127.0.0.1").port(self.port).user("postgres").dbname(&self.name).connect(NoTls)
+        Client::configure()
+            .host("127.0.0.1")
+            .port(self.port)
+            .user("postgres")
+            .dbname(&self.name)
+            .connect(NoTls)
     }
 
     /// Runs statements on a new connection. Several in one call make one transaction.
@@ -214,7 +264,11 @@ impl Database {
             Err(error) => panic!("{sql}: {error:?}"),
         };
         let texts = |message| match message {
-            SimpleQueryMessage::Row(row) => Some((0..row.len()).map(|at| row.get(at).map(str::to_owned)).collect()),
+            SimpleQueryMessage::Row(row) => Some(
+                (0..row.len())
+                    .map(|at| row.get(at).map(str::to_owned))
+                    .collect(),
+            ),
             _ => None,
         };
         messages.into_iter().filter_map(texts).collect()
@@ -233,8 +287,14 @@ impl Database {
 /// The user and group that the server runs as when we are root, which PostgreSQL refuses to be.
 static STAND_IN: LazyLock<Option<(u32, u32)>> = LazyLock::new(|| {
     let id = |flag| {
-        let output = Command::new("id").args([flag, "nobody"]).output().expect("run id");
-        String::from_utf8_lossy(&output.stdout).trim().parse().expect("the user nobody exists")
+        let output = Command::new("id")
+            .args([flag, "nobody"])
+            .output()
+            .expect("run id");
+        String::from_utf8_lossy(&output.stdout)
+            .trim()
+            .parse()
+            .expect("the user nobody exists")
     };
     geteuid().is_root().then(|| (id("-u"), id("-g")))
 });
@@ -242,7 +302,9 @@ static STAND_IN: LazyLock<Option<(u32, u32)>> = LazyLock::new(|| {
 fn unprivileged(program: &str) -> Command {
     let mut command = Command::new(Postgres::program(program));
     // PGPORT, PGTZ and their like would change the server.
-    command.env_clear().envs(env::var_os("PATH").map(|path| ("PATH", path)));
+    command
+        .env_clear()
+        .envs(env::var_os("PATH").map(|path| ("PATH", path)));
     if let Some((user, group)) = *STAND_IN {
         command.uid(user).gid(group);
     }
@@ -251,6 +313,8 @@ fn unprivileged(program: &str) -> Command {
 
 fn hand_over(path: &Path, mode: u32) {
     fs::set_permissions(path, Permissions::from_mode(mode))
-        .and_then(|()| STAND_IN.map_or(Ok(()), |(user, group)| chown(path, Some(user), Some(group))))
+        .and_then(|()| {
+            STAND_IN.map_or(Ok(()), |(user, group)| chown(path, Some(user), Some(group)))
+        })
         .unwrap_or_else(|error| panic!("give {} to the server's user: {error}", path.display()));
 }

@@ -23,7 +23,12 @@ pub struct Process {
 impl Process {
     pub(crate) fn new(label: &str, child: Child, stdout: PathBuf, stderr: PathBuf) -> Self {
         let open = |path| File::open(path).expect("open a process's output");
-        Self { label: label.to_owned(), child, stdout: open(stdout), stderr: open(stderr) }
+        Self {
+            label: label.to_owned(),
+            child,
+            stdout: open(stdout),
+            stderr: open(stderr),
+        }
     }
 
     pub fn id(&self) -> u32 {
@@ -33,7 +38,9 @@ impl Process {
     /// The most memory that it has had resident. `None` once it has ended.
     pub fn peak_megabytes(&self) -> Option<f64> {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.id())).ok()?;
-        let field = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
+        let field = status
+            .lines()
+            .find_map(|line| line.strip_prefix("VmHWM:"))?;
         let kibibytes: f64 = field.split_whitespace().next()?.parse().ok()?;
         Some(kibibytes * 1024.0 / 1e6)
     }
@@ -50,7 +57,10 @@ impl Process {
 
     /// The pipe to a process that was started with one. Dropping it ends the input.
     pub fn take_stdin(&mut self) -> ChildStdin {
-        self.child.stdin.take().expect("the process was started with piped input")
+        self.child
+            .stdin
+            .take()
+            .expect("the process was started with piped input")
     }
 
     pub fn is_running(&mut self) -> bool {
@@ -66,19 +76,26 @@ impl Process {
     /// Waits for a line of standard error that contains `text`, and returns it.
     #[track_caller]
     pub fn wait_for_log(&mut self, text: &str) -> String {
-        self.watch(&format!("{text:?} in the log"), |process| line_with(&process.stderr(), text))
+        self.watch(&format!("{text:?} in the log"), |process| {
+            line_with(&process.stderr(), text)
+        })
     }
 
     /// Waits for a line of standard output that contains `text`, and returns it.
     #[track_caller]
     pub fn wait_for_output(&mut self, text: &str) -> String {
-        self.watch(&format!("{text:?} in the output"), |process| line_with(&process.stdout(), text))
+        self.watch(&format!("{text:?} in the output"), |process| {
+            line_with(&process.stdout(), text)
+        })
     }
 
     #[track_caller]
     pub fn signal(&mut self, signal: Signal) {
         if let Some(status) = self.status() {
-            panic!("{} had already ended ({status}) when it was to get {signal:?}", self.label);
+            panic!(
+                "{} had already ended ({status}) when it was to get {signal:?}",
+                self.label
+            );
         }
         kill_process(Pid::from_child(&self.child), signal).expect("signal a child process");
     }
@@ -87,7 +104,12 @@ impl Process {
     #[track_caller]
     pub fn wait(mut self) -> Finished {
         let status = wait_for(&format!("{} to end", self.label), || self.status());
-        Finished { label: self.label.clone(), status, stdout: self.stdout(), stderr: self.stderr() }
+        Finished {
+            label: self.label.clone(),
+            status,
+            stdout: self.stdout(),
+            stderr: self.stderr(),
+        }
     }
 
     /// Sends SIGTERM and waits for the end.
@@ -127,7 +149,11 @@ impl Drop for Process {
         let _ = self.child.kill();
         let _ = self.child.wait();
         if thread::panicking() {
-            eprintln!("---- standard error of {} ----\n{}", self.label, tail(&self.stderr()));
+            eprintln!(
+                "---- standard error of {} ----\n{}",
+                self.label,
+                tail(&self.stderr())
+            );
         }
     }
 }
@@ -149,28 +175,47 @@ impl Finished {
 
     #[track_caller]
     pub fn expect_code(self, code: i32) -> Self {
-        let Self { label, status, stderr, .. } = &self;
-        assert!(status.code() == Some(code), "{label} ended with {status}, not {code}:\n{}", tail(stderr));
+        let Self {
+            label,
+            status,
+            stderr,
+            ..
+        } = &self;
+        assert!(
+            status.code() == Some(code),
+            "{label} ended with {status}, not {code}:\n{}",
+            tail(stderr)
+        );
         self
     }
 
     /// Fails unless standard error contains `text`.
     #[track_caller]
     pub fn expect_log(self, text: &str) -> Self {
-        assert!(self.stderr.contains(text), "{} did not log {text:?}:\n{}", self.label, tail(&self.stderr));
+        assert!(
+            self.stderr.contains(text),
+            "{} did not log {text:?}:\n{}",
+            self.label,
+            tail(&self.stderr)
+        );
         self
     }
 
     /// Standard output as JSON Lines.
     pub fn json_lines(&self) -> Vec<Value> {
-        let parse = |line| serde_json::from_str(line).unwrap_or_else(|error| panic!("{error} in output line {line}"));
+        let parse = |line| {
+            serde_json::from_str(line)
+                .unwrap_or_else(|error| panic!("{error} in output line {line}"))
+        };
         self.stdout.lines().map(parse).collect()
     }
 }
 
 fn contents(mut file: &File) -> String {
     let mut bytes = Vec::new();
-    file.rewind().and_then(|()| file.read_to_end(&mut bytes)).expect("read a process's output");
+    file.rewind()
+        .and_then(|()| file.read_to_end(&mut bytes))
+        .expect("read a process's output");
     String::from_utf8_lossy(&bytes).into_owned()
 }
 
@@ -183,5 +228,7 @@ fn line_with(output: &str, text: &str) -> Option<String> {
 }
 
 fn tail(log: &str) -> &str {
-    log.rmatch_indices('\n').nth(60).map_or(log, |(at, _)| &log[at + 1..])
+    log.rmatch_indices('\n')
+        .nth(60)
+        .map_or(log, |(at, _)| &log[at + 1..])
 }

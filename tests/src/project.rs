@@ -18,26 +18,49 @@ output = '{"topic":"users","key":{"id":1},"value":{"operation":"INSERT","data":{
 impl Runtime {
     /// With every language's tools on the path.
     pub fn for_author() -> Self {
-        let (tools, rust) = (installed("bin", "python js go c"), installed("rust-wasm", "wasm").join("bin"));
-        let path = format!("{}:{}:{}", tools.display(), rust.display(), std::env::var("PATH").unwrap_or_default());
-        let runtime = Self::new().env("PATH", &path).env("RUSTC", &rust.join("rustc").to_string_lossy());
-        runtime.env("CARGO_TARGET_DIR", &tools.with_file_name("authors-target").to_string_lossy())
+        let (tools, rust) = (
+            installed("bin", "python js go c"),
+            installed("rust-wasm", "wasm").join("bin"),
+        );
+        let path = format!(
+            "{}:{}:{}",
+            tools.display(),
+            rust.display(),
+            std::env::var("PATH").unwrap_or_default()
+        );
+        let runtime = Self::new()
+            .env("PATH", &path)
+            .env("RUSTC", &rust.join("rustc").to_string_lossy());
+        runtime.env(
+            "CARGO_TARGET_DIR",
+            &tools.with_file_name("authors-target").to_string_lossy(),
+        )
     }
 
     /// Runs a command that may take long, and must succeed.
     #[track_caller]
     pub fn build(&self, command: &str) -> Finished {
         let mut process = self.start(command.split(' '));
-        wait_within(BUILD_TIME, command, || (!process.is_running()).then_some(()));
+        wait_within(BUILD_TIME, command, || {
+            (!process.is_running()).then_some(())
+        });
         let finished = process.wait();
-        assert!(finished.status.success(), "{command}:\n{}{}", finished.stdout, finished.stderr);
+        assert!(
+            finished.status.success(),
+            "{command}:\n{}{}",
+            finished.stdout,
+            finished.stderr
+        );
         finished
     }
 
     /// Writes the project `geo`, with more lines for its `weir.toml`. It sets `email` to "x" in rows that have a `!`.
     pub fn write_project(&self, more: &str) {
         self.write("geo/geo.wasm", wat_guest("write-email"));
-        self.write("geo/weir.toml", format!("name = 'geo'\nversion = '1.2'\nlicense = 'MIT'\n{more}"));
+        self.write(
+            "geo/weir.toml",
+            format!("name = 'geo'\nversion = '1.2'\nlicense = 'MIT'\n{more}"),
+        );
         self.write("geo/cases/a.toml", CASES);
     }
 
@@ -47,7 +70,10 @@ impl Runtime {
         if !self.path().join("weir.key").exists() {
             self.run(["bundle", "keygen"]).expect_success();
         }
-        self.run(["bundle", "pack", "geo", "--output", "geo.wasm", "--key", "weir.key"]).expect_success();
+        self.run([
+            "bundle", "pack", "geo", "--output", "geo.wasm", "--key", "weir.key",
+        ])
+        .expect_success();
     }
 
     /// Reads a file in the working folder.

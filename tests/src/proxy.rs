@@ -40,7 +40,11 @@ pub struct Proxy {
 
 impl Proxy {
     pub fn start(upstream: u16) -> Self {
-        let executor = Builder::new_multi_thread().worker_threads(1).enable_all().build().expect("create an executor");
+        let executor = Builder::new_multi_thread()
+            .worker_threads(1)
+            .enable_all()
+            .build()
+            .expect("create an executor");
         let port = Port::reserve();
         let listener = executor.block_on(TcpListener::bind((Ipv4Addr::LOCALHOST, port.number())));
         let listener = listener.expect("listen on a reserved port");
@@ -50,11 +54,21 @@ impl Proxy {
         executor.spawn(async move {
             loop {
                 if let Ok((client, _)) = listener.accept().await {
-                    tokio::spawn(serve(client, upstream, count.fetch_add(1, Ordering::SeqCst), watched.clone()));
+                    tokio::spawn(serve(
+                        client,
+                        upstream,
+                        count.fetch_add(1, Ordering::SeqCst),
+                        watched.clone(),
+                    ));
                 }
             }
         });
-        Self { _executor: executor, port, network, accepted }
+        Self {
+            _executor: executor,
+            port,
+            network,
+            accepted,
+        }
     }
 
     pub fn port(&self) -> u16 {
@@ -73,28 +87,33 @@ impl Proxy {
 
     /// Closes every open connection, and loses what was on its way. New ones are accepted.
     pub fn cut(&self) {
-        self.network.send_modify(|network| network.cut_below = self.connections());
+        self.network
+            .send_modify(|network| network.cut_below = self.connections());
     }
 
     /// Holds back everything, on old and new connections, and leaves the sockets open.
     pub fn stall(&self) {
-        self.network.send_modify(|network| (network.requests_held, network.replies_held) = (true, true));
+        self.network
+            .send_modify(|network| (network.requests_held, network.replies_held) = (true, true));
     }
 
     /// Lets requests reach the server, and holds back its replies.
     pub fn stall_replies(&self) {
-        self.network.send_modify(|network| network.replies_held = true);
+        self.network
+            .send_modify(|network| network.replies_held = true);
     }
 
     /// Ends a stall: what was held back goes on.
     pub fn resume(&self) {
-        self.network.send_modify(|network| (network.requests_held, network.replies_held) = (false, false));
+        self.network
+            .send_modify(|network| (network.requests_held, network.replies_held) = (false, false));
     }
 
     /// Silences the open connections for good, as a firewall that has forgotten them: neither end learns even that the
     /// other has closed. New ones work.
     pub fn strand(&self) {
-        self.network.send_modify(|network| network.stranded_below = self.connections());
+        self.network
+            .send_modify(|network| network.stranded_below = self.connections());
     }
 }
 
@@ -105,13 +124,22 @@ impl fmt::Display for Proxy {
     }
 }
 
-async fn serve(mut client: TcpStream, upstream: u16, id: u64, network: watch::Receiver<Network>) -> io::Result<()> {
+async fn serve(
+    mut client: TcpStream,
+    upstream: u16,
+    id: u64,
+    network: watch::Receiver<Network>,
+) -> io::Result<()> {
     let mut server = TcpStream::connect((Ipv4Addr::LOCALHOST, upstream)).await?;
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
     let ((from_client, to_client), (from_server, to_server)) = (client.split(), server.split());
-    let requests = carry(from_client, to_server, &network, |now| !now.requests_held && id >= now.stranded_below);
-    let replies = carry(from_server, to_client, &network, |now| !now.replies_held && id >= now.stranded_below);
+    let requests = carry(from_client, to_server, &network, |now| {
+        !now.requests_held && id >= now.stranded_below
+    });
+    let replies = carry(from_server, to_client, &network, |now| {
+        !now.replies_held && id >= now.stranded_below
+    });
     tokio::select! {
         carried = async { tokio::try_join!(requests, replies) } => carried.map(drop),
         () = until(&network, |now| id < now.cut_below) => Ok(()),

@@ -23,14 +23,20 @@ impl Default for Runtime {
 
 impl Runtime {
     pub fn new() -> Self {
-        Self { folder: Workdir::new("runtime"), environment: Vec::new() }
+        Self {
+            folder: Workdir::new("runtime"),
+            environment: Vec::new(),
+        }
     }
 
     /// `$WEIR_RUNTIME`, or the binary built with the same profile as this program.
     pub fn binary() -> PathBuf {
         let path = variable("WEIR_RUNTIME").unwrap_or_else(|| profile_folder().join("runtime"));
         path.canonicalize().unwrap_or_else(|error| {
-            panic!("{}: {error}; run `cargo build --workspace`, or set WEIR_RUNTIME", path.display())
+            panic!(
+                "{}: {error}; run `cargo build --workspace`, or set WEIR_RUNTIME",
+                path.display()
+            )
         })
     }
 
@@ -59,7 +65,11 @@ impl Runtime {
     }
 
     /// With `Stdio::piped()`, write to [`Process::take_stdin`].
-    pub fn start_with_stdin(&self, arguments: impl IntoIterator<Item: AsRef<OsStr>>, stdin: Stdio) -> Process {
+    pub fn start_with_stdin(
+        &self,
+        arguments: impl IntoIterator<Item: AsRef<OsStr>>,
+        stdin: Stdio,
+    ) -> Process {
         let mut command = Command::new(Self::binary());
         command
             .args(arguments)
@@ -81,7 +91,8 @@ impl Runtime {
         arguments: impl IntoIterator<Item: AsRef<OsStr>>,
         input: impl AsRef<[u8]>,
     ) -> Finished {
-        let file = File::open(self.write(&unique_name(".input/stdin"), input)).expect("open a file just written");
+        let file = File::open(self.write(&unique_name(".input/stdin"), input))
+            .expect("open a file just written");
         self.start_with_stdin(arguments, file.into()).wait()
     }
 }

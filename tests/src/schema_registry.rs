@@ -22,7 +22,10 @@ impl SchemaRegistry {
 
     fn start() -> Self {
         let (folder, port) = (Workdir::new("schema-registry"), Port::reserve());
-        let jar = installed("apicurio/app/apicurio-registry-app-2.3.1.Final-runner.jar", "clients");
+        let jar = installed(
+            "apicurio/app/apicurio-registry-app-2.3.1.Final-runner.jar",
+            "clients",
+        );
         let mut command = Command::new(installed("bin/java", "kafka"));
         command.args([
             "-Xmx512m",
@@ -31,19 +34,34 @@ impl SchemaRegistry {
             "-XX:-UsePerfData",
             "-Djava.io.tmpdir=.",
         ]);
-        command.args(["-Dquarkus.http.host=127.0.0.1", "-Dregistry.rules.global.compatibility=BACKWARD"]);
-        command.arg(format!("-Dquarkus.http.port={}", port.number())).arg("-jar").arg(jar);
+        command.args([
+            "-Dquarkus.http.host=127.0.0.1",
+            "-Dregistry.rules.global.compatibility=BACKWARD",
+        ]);
+        command
+            .arg(format!("-Dquarkus.http.port={}", port.number()))
+            .arg("-jar")
+            .arg(jar);
         let mut process = folder.spawn("the schema registry", &mut command);
         let url = format!("http://{port}/apis/ccompat/v6");
-        process.wait_until("the registry to answer", || ureq::get(format!("{url}/subjects")).call().is_ok());
-        Self { url, _process: process, _port: port, _folder: folder }
+        process.wait_until("the registry to answer", || {
+            ureq::get(format!("{url}/subjects")).call().is_ok()
+        });
+        Self {
+            url,
+            _process: process,
+            _port: port,
+            _folder: folder,
+        }
     }
 
     /// A POST if there is a body.
     pub fn call(&self, path: &str, body: Option<Value>) -> Value {
         let url = format!("{}/{path}", self.url);
         let answer = match body {
-            Some(body) => ureq::post(url).content_type("application/json").send(body.to_string()),
+            Some(body) => ureq::post(url)
+                .content_type("application/json")
+                .send(body.to_string()),
             None => ureq::get(url).call(),
         };
         answer
@@ -57,6 +75,8 @@ impl SchemaRegistry {
 /// Runs a script of `tests/e2e`.
 pub fn python(script: &str) -> Command {
     let mut command = Command::new(installed("clients/bin", "clients").join("python"));
-    command.arg(checkout().join("tests/e2e").join(script)).env("NO_PROXY", "127.0.0.1");
+    command
+        .arg(checkout().join("tests/e2e").join(script))
+        .env("NO_PROXY", "127.0.0.1");
     command
 }

@@ -11,6 +11,9 @@ impl<T> Shared<T> {
     }
 
     pub(crate) fn get(&self, start: impl FnOnce() -> T) -> &'static T {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert_with(|| Box::leak(Box::new(start())))
+        self.0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .get_or_insert_with(|| Box::leak(Box::new(start())))
     }
 }

@@ -21,9 +21,14 @@ pub struct Workdir {
 
 impl Workdir {
     pub fn new(label: &str) -> Self {
-        let folder = tempfile::Builder::new().prefix(&format!("weir-{label}-")).tempdir();
+        let folder = tempfile::Builder::new()
+            .prefix(&format!("weir-{label}-"))
+            .tempdir();
         let path = folder.expect("create a temporary folder").keep();
-        let mut leader = shell("read -r _").stdout(Stdio::null()).spawn().expect("start sh");
+        let mut leader = shell("read -r _")
+            .stdout(Stdio::null())
+            .spawn()
+            .expect("start sh");
         let janitor = shell(include_str!("janitor.sh"))
             .arg("weir-janitor")
             .arg(&path)
@@ -31,7 +36,11 @@ impl Workdir {
             .stdout(leader.stdin.take().expect("piped"))
             .spawn()
             .expect("start sh");
-        Self { path, leader, janitor }
+        Self {
+            path,
+            leader,
+            janitor,
+        }
     }
 
     pub fn path(&self) -> &Path {
@@ -54,8 +63,14 @@ impl Workdir {
 
     pub fn spawn_with_stdin(&self, label: &str, command: &mut Command, stdin: Stdio) -> Process {
         let stem = unique_name(".output/process");
-        let [stdout, stderr] = ["stdout", "stderr"].map(|stream| self.write(&format!("{stem}.{stream}"), ""));
-        let append = |path| File::options().append(true).open(path).expect("open a file just written");
+        let [stdout, stderr] =
+            ["stdout", "stderr"].map(|stream| self.write(&format!("{stem}.{stream}"), ""));
+        let append = |path| {
+            File::options()
+                .append(true)
+                .open(path)
+                .expect("open a file just written")
+        };
         let child = command
             .current_dir(&self.path)
             .process_group(self.leader.id().cast_signed())
@@ -63,7 +78,13 @@ impl Workdir {
             .stdout(append(&stdout))
             .stderr(append(&stderr))
             .spawn()
-            .unwrap_or_else(|error| panic!("start {:?} in {}: {error}", command.get_program(), self.path.display()));
+            .unwrap_or_else(|error| {
+                panic!(
+                    "start {:?} in {}: {error}",
+                    command.get_program(),
+                    self.path.display()
+                )
+            });
         Process::new(label, child, stdout, stderr)
     }
 }
@@ -79,6 +100,11 @@ impl Drop for Workdir {
 /// A shell in a process group of its own, out of reach of Ctrl-C.
 fn shell(script: &str) -> Command {
     let mut command = Command::new("sh");
-    command.args(["-c", script]).current_dir("/").process_group(0).stdin(Stdio::piped()).stderr(Stdio::null());
+    command
+        .args(["-c", script])
+        .current_dir("/")
+        .process_group(0)
+        .stdin(Stdio::piped())
+        .stderr(Stdio::null());
     command
 }

@@ -13,10 +13,17 @@ pub struct Worker {
 impl Worker {
     /// On a free port, with the shared broker.
     pub fn start(runtime: &Runtime, more: &str) -> Self {
-        let command = format!("serve --listen 127.0.0.1:0 --kafka {} {more}", Kafka::shared().bootstrap());
+        let command = format!(
+            "serve --listen 127.0.0.1:0 --kafka {} {more}",
+            Kafka::shared().bootstrap()
+        );
         let mut process = runtime.start(command.split_whitespace());
         let line = process.wait_for_log("serving at");
-        let url = line.split([' ', ',']).find(|word| word.starts_with("http")).expect("an address").to_owned();
+        let url = line
+            .split([' ', ','])
+            .find(|word| word.starts_with("http"))
+            .expect("an address")
+            .to_owned();
         Self { process, url }
     }
 
@@ -28,18 +35,33 @@ impl Worker {
     /// Sends just these headers. `line` is a method and a path.
     pub fn send(&self, line: &str, headers: &[(&str, &str)], body: &str) -> (u16, String) {
         let (method, path) = line.split_once(' ').expect("a method and a path");
-        let request = Request::builder().method(method).uri(format!("{}{path}", self.url));
-        let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
-        let agent = ureq::Agent::config_builder().http_status_as_error(false).proxy(None);
+        let request = Request::builder()
+            .method(method)
+            .uri(format!("{}{path}", self.url));
+        let request = headers.iter().fold(request, |request, (name, value)| {
+            request.header(*name, *value)
+        });
+        let agent = ureq::Agent::config_builder()
+            .http_status_as_error(false)
+            .proxy(None);
         let agent = agent.timeout_global(Some(PATIENCE)).build().new_agent();
-        let mut answer = agent.run(request.body(body).expect("a request")).expect("ask the worker");
-        (answer.status().as_u16(), answer.body_mut().read_to_string().expect("read the answer"))
+        let mut answer = agent
+            .run(request.body(body).expect("a request"))
+            .expect("ask the worker");
+        (
+            answer.status().as_u16(),
+            answer.body_mut().read_to_string().expect("read the answer"),
+        )
     }
 
     /// Fails unless the answer has this status. A null stands for no body.
     #[track_caller]
     pub fn call(&self, line: &str, body: &Value, status: u16) -> Value {
-        let body = if body.is_null() { String::new() } else { body.to_string() };
+        let body = if body.is_null() {
+            String::new()
+        } else {
+            body.to_string()
+        };
         let (found, answer) = self.send(line, &[("content-type", "application/json")], &body);
         assert_eq!(found, status, "{line}: {answer}");
         answer.parse().unwrap_or_default()

@@ -16,11 +16,15 @@ pub const TIME: &str = "%T%.f";
 const FIELDS: &str = "a format can hold %Y %y %m %d %F %H %M %S %T %.f %3f %6f %9f %z %:z %% and, to write, %j %G %V";
 
 pub fn time_of(event: &Event) -> Result<Timestamp> {
-    Ok(from_nanos(i128::from(event.timestamp_micros()) * 1000).ok_or("the event's time is out of range")?)
+    Ok(from_nanos(i128::from(event.timestamp_micros()) * 1000)
+        .ok_or("the event's time is out of range")?)
 }
 
 pub fn from_nanos(nanos: i128) -> Option<Timestamp> {
-    let (seconds, nanos) = (nanos.div_euclid(1_000_000_000), nanos.rem_euclid(1_000_000_000));
+    let (seconds, nanos) = (
+        nanos.div_euclid(1_000_000_000),
+        nanos.rem_euclid(1_000_000_000),
+    );
     Timestamp::new(seconds.try_into().ok()?, nanos as i32).ok()
 }
 
@@ -57,7 +61,11 @@ pub fn write(mut format: &str, instant: Timestamp, out: &mut String) -> Result<(
                 match piece {
                     "%F" => write("%Y-%m-%d", instant, out)?,
                     "%T" => write("%H:%M:%S", instant, out)?,
-                    "%.f" => out.push_str(format!(".{nanos:09}").trim_end_matches('0').trim_end_matches('.')),
+                    "%.f" => out.push_str(
+                        format!(".{nanos:09}")
+                            .trim_end_matches('0')
+                            .trim_end_matches('.'),
+                    ),
                     "%z" => out.push_str("+0000"),
                     "%:z" => out.push_str("+00:00"),
                     "%%" => out.push('%'),
@@ -119,7 +127,13 @@ struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     fn new(rest: &'a str) -> Self {
-        Self { rest, year: 1970, fields: [1, 1, 0, 0, 0], nanos: 0, offset_seconds: 0 }
+        Self {
+            rest,
+            year: 1970,
+            fields: [1, 1, 0, 0, 0],
+            nanos: 0,
+            offset_seconds: 0,
+        }
     }
 
     fn read(&mut self, mut format: &str) -> Option<()> {
@@ -139,7 +153,12 @@ impl<'a> Reader<'a> {
                 "%6f" => self.nanos = self.digits(6)? * 1000,
                 "%9f" => self.nanos = self.digits(9)?,
                 "%.f" if self.skip(&['.']).is_some() => {
-                    let count = self.rest.bytes().take(9).take_while(u8::is_ascii_digit).count();
+                    let count = self
+                        .rest
+                        .bytes()
+                        .take(9)
+                        .take_while(u8::is_ascii_digit)
+                        .count();
                     self.nanos = self.digits(count.max(1))? * 10i32.pow(9 - count as u32);
                 }
                 "%.f" => {}
@@ -156,12 +175,18 @@ impl<'a> Reader<'a> {
             return Some(0);
         }
         let (sign, hours) = (self.sign()?, self.digits(2)?);
-        let minutes = if self.skip(&[':']).is_some() { self.digits(2)? } else { self.digits(2).unwrap_or(0) };
+        let minutes = if self.skip(&[':']).is_some() {
+            self.digits(2)?
+        } else {
+            self.digits(2).unwrap_or(0)
+        };
         (hours < 24 && minutes < 60).then_some(sign * (hours * 3600 + minutes * 60))
     }
 
     fn sign(&mut self) -> Option<i32> {
-        self.skip(&['+']).map(|()| 1).or_else(|| self.skip(&['-']).map(|()| -1))
+        self.skip(&['+'])
+            .map(|()| 1)
+            .or_else(|| self.skip(&['-']).map(|()| -1))
     }
 
     fn skip(&mut self, any_of: &[char]) -> Option<()> {
@@ -170,13 +195,32 @@ impl<'a> Reader<'a> {
 
     fn digits(&mut self, count: usize) -> Option<i32> {
         let (digits, rest) = self.rest.split_at_checked(count)?;
-        let add = |sum: i32, byte: u8| byte.is_ascii_digit().then(|| sum * 10 + i32::from(byte - b'0'));
-        digits.bytes().try_fold(0, add).inspect(|_| self.rest = rest)
+        let add = |sum: i32, byte: u8| {
+            byte.is_ascii_digit()
+                .then(|| sum * 10 + i32::from(byte - b'0'))
+        };
+        digits
+            .bytes()
+            .try_fold(0, add)
+            .inspect(|_| self.rest = rest)
     }
 
     fn finish(self) -> Option<Timestamp> {
         let [month, day, hour, minute, second] = self.fields.map(|two_digits| two_digits as i8);
-        let time = DateTime::new(self.year as i16, month, day, hour, minute, second, self.nanos).ok()?;
-        Offset::from_seconds(self.offset_seconds).ok()?.to_timestamp(time).ok().filter(|_| self.rest.is_empty())
+        let time = DateTime::new(
+            self.year as i16,
+            month,
+            day,
+            hour,
+            minute,
+            second,
+            self.nanos,
+        )
+        .ok()?;
+        Offset::from_seconds(self.offset_seconds)
+            .ok()?
+            .to_timestamp(time)
+            .ok()
+            .filter(|_| self.rest.is_empty())
     }
 }

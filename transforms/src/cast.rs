@@ -1,6 +1,8 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
-use weir_sdk::{ColumnName, Done, Effect, Event, Output, Plan, Result, Selection, Shape, Transform, Value};
+use weir_sdk::{
+    ColumnName, Done, Effect, Event, Output, Plan, Result, Selection, Shape, Transform, Value,
+};
 
 use crate::decimal::{Decimal, Fraction};
 use crate::settings::require_columns;
@@ -56,7 +58,14 @@ impl Transform for Cast {
     const DESCRIPTION: &str = "Converts values to another type; one that does not fit fails";
     type Settings = Settings;
 
-    fn bind(Settings { columns, to, fraction }: Settings, plan: &mut Plan) -> Result<Self> {
+    fn bind(
+        Settings {
+            columns,
+            to,
+            fraction,
+        }: Settings,
+        plan: &mut Plan,
+    ) -> Result<Self> {
         require_columns(&columns)?;
         if fraction != OnFraction::Fail && !to.is_integer() {
             return Err("the setting `fraction` needs an integer type in `to`".into());
@@ -70,7 +79,11 @@ impl Transform for Cast {
         if columns.is_empty() {
             plan.skip_apply();
         }
-        Ok(Self { columns, to, fraction })
+        Ok(Self {
+            columns,
+            to,
+            fraction,
+        })
     }
 
     fn apply(&self, event: &mut Event) -> Result<()> {
@@ -112,15 +125,22 @@ impl Type {
 impl Cast {
     fn convert(&self, value: Value, out: Output) -> Result<Done> {
         let text = value.text()?;
-        let number = value.as_bool().map_or(&*text, |truth| if truth { "1" } else { "0" });
+        let number = value
+            .as_bool()
+            .map_or(&*text, |truth| if truth { "1" } else { "0" });
         match self.to {
             Type::Text => out.set(&*text),
             _ if value.kind() == "bytes" => Err("bytes can be cast only to text".into()),
-            Type::Json if value.shape() == Shape::String && matches!(value.kind(), "text" | "any" | "json") => {
+            Type::Json
+                if value.shape() == Shape::String
+                    && matches!(value.kind(), "text" | "any" | "json") =>
+            {
                 out.set(Value::parse(&text)?)
             }
             Type::Json => out.keep(),
-            Type::Boolean => out.set(boolean(&text).ok_or("the value is neither true, false nor a number")?),
+            Type::Boolean => {
+                out.set(boolean(&text).ok_or("the value is neither true, false nor a number")?)
+            }
             Type::Int8 => out.set(self.integer(number, 8)?),
             Type::Int16 => out.set(self.integer(number, 16)?),
             Type::Int32 => out.set(self.integer(number, 32)?),
@@ -131,28 +151,50 @@ impl Cast {
     }
 
     fn integer(&self, text: &str, bits: u32) -> Result<i64> {
-        let Decimal { whole, fraction, negative } = Decimal::parse(text, 0).ok_or(NOT_A_NUMBER)?;
+        let Decimal {
+            whole,
+            fraction,
+            negative,
+        } = Decimal::parse(text, 0).ok_or(NOT_A_NUMBER)?;
         let whole = match (self.fraction, fraction) {
             (OnFraction::Fail, Fraction::BelowHalf | Fraction::HalfOrMore) => {
-                return Err(r#"the value has a fraction; set fraction = "truncate" or "round" to lose it"#.into());
+                return Err(
+                    r#"the value has a fraction; set fraction = "truncate" or "round" to lose it"#
+                        .into(),
+                );
             }
             (OnFraction::Round, Fraction::HalfOrMore) => whole + if negative { -1 } else { 1 },
             _ => whole,
         };
         let limit = 1i128 << (bits - 1);
-        if (-limit..limit).contains(&whole) { Ok(whole as i64) } else { Err(OVERFLOW.into()) }
+        if (-limit..limit).contains(&whole) {
+            Ok(whole as i64)
+        } else {
+            Err(OVERFLOW.into())
+        }
     }
 }
 
 fn boolean(text: &str) -> Option<bool> {
-    let word = [("true", true), ("false", false)].into_iter().find(|(word, _)| text.eq_ignore_ascii_case(word));
-    let number = || Decimal::parse(text, 0).map(|number| number.whole != 0 || number.fraction != Fraction::Zero);
+    let word = [("true", true), ("false", false)]
+        .into_iter()
+        .find(|(word, _)| text.eq_ignore_ascii_case(word));
+    let number = || {
+        Decimal::parse(text, 0).map(|number| number.whole != 0 || number.fraction != Fraction::Zero)
+    };
     word.map(|(_, truth)| truth).or_else(number)
 }
 
 fn float<T: Into<f64> + Copy>(text: &str, narrow: fn(f64) -> T) -> Result<T> {
     let is_special = matches!(text, "NaN" | "Infinity" | "-Infinity");
-    let wide = text.parse().ok().filter(|_| is_special || Decimal::parse(text, 0).is_some());
+    let wide = text
+        .parse()
+        .ok()
+        .filter(|_| is_special || Decimal::parse(text, 0).is_some());
     let number = narrow(wide.ok_or(NOT_A_NUMBER)?);
-    if is_special || number.into().is_finite() { Ok(number) } else { Err(OVERFLOW.into()) }
+    if is_special || number.into().is_finite() {
+        Ok(number)
+    } else {
+        Err(OVERFLOW.into())
+    }
 }

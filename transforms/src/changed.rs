@@ -1,6 +1,9 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
-use weir_sdk::{Column, ColumnName, Effect, Event, Image, Json, Operation, Parts, Plan, Result, Selection, Transform};
+use weir_sdk::{
+    Column, ColumnName, Effect, Event, Image, Json, Operation, Parts, Plan, Result, Selection,
+    Transform,
+};
 
 use crate::header;
 use crate::settings::{require_columns, require_free};
@@ -26,7 +29,8 @@ pub struct Changed {
 
 impl Transform for Changed {
     const NAME: &str = "changed";
-    const DESCRIPTION: &str = "Lists the columns that an update changed, or discards updates that change none";
+    const DESCRIPTION: &str =
+        "Lists the columns that an update changed, or discards updates that change none";
     type Settings = Settings;
 
     fn bind(mut settings: Settings, plan: &mut Plan) -> Result<Self> {
@@ -56,7 +60,11 @@ impl Transform for Changed {
 
     fn apply(&self, event: &mut Event) -> Result<()> {
         let operation = event.operation();
-        let changed = if operation == Operation::Update { self.changed(event)? } else { Vec::new() };
+        let changed = if operation == Operation::Update {
+            self.changed(event)?
+        } else {
+            Vec::new()
+        };
         if self.settings.discard_unchanged && operation == Operation::Update && changed.is_empty() {
             event.discard();
             return Ok(());
@@ -78,9 +86,20 @@ impl Changed {
     /// A column that only `data` lacks was left out because it stayed the same. One that only the
     /// before image lacks may have changed.
     fn changed(&self, event: &Event) -> Result<Vec<&str>> {
-        let [new, old] = [event.data(), event.old_data()].map(|row| row.map(|row| self.columns.values(row)));
-        let (new, old) = (new.transpose()?.unwrap_or_default(), old.transpose()?.unwrap_or_default());
-        let stayed = |column: &Column, values| old.iter().any(|(was, old)| std::ptr::eq(*was, column) && old == values);
-        Ok(new.iter().filter(|(column, values)| !stayed(column, values)).map(|(column, _)| &*column.name).collect())
+        let [new, old] =
+            [event.data(), event.old_data()].map(|row| row.map(|row| self.columns.values(row)));
+        let (new, old) = (
+            new.transpose()?.unwrap_or_default(),
+            old.transpose()?.unwrap_or_default(),
+        );
+        let stayed = |column: &Column, values| {
+            old.iter()
+                .any(|(was, old)| std::ptr::eq(*was, column) && old == values)
+        };
+        Ok(new
+            .iter()
+            .filter(|(column, values)| !stayed(column, values))
+            .map(|(column, _)| &*column.name)
+            .collect())
     }
 }

@@ -27,7 +27,8 @@ impl Decimal {
             return None;
         }
         // How many digits are still to come before the point.
-        let mut left = before.len() as i64 + i64::from(exponent.parse::<i32>().ok()?) + i64::from(shift);
+        let mut left =
+            before.len() as i64 + i64::from(exponent.parse::<i32>().ok()?) + i64::from(shift);
         let (mut whole, mut fraction) = (0, Fraction::Zero);
         for digit in digits.map(|byte| byte - b'0') {
             match (left, digit) {
@@ -40,6 +41,10 @@ impl Decimal {
         }
         (0..left.min(30)).for_each(|_| whole = MOST.min(whole * 10));
         let negative = text.starts_with('-');
-        Some(Self { whole: if negative { -whole } else { whole }, fraction, negative })
+        Some(Self {
+            whole: if negative { -whole } else { whole },
+            fraction,
+            negative,
+        })
     }
 }

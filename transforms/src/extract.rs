@@ -1,6 +1,9 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
-use weir_sdk::{Column, ColumnName, Effect, Event, Json, Operation, Parts, Payload, Plan, Result, Transform, Value};
+use weir_sdk::{
+    Column, ColumnName, Effect, Event, Json, Operation, Parts, Payload, Plan, Result, Transform,
+    Value,
+};
 
 use crate::place::Place;
 use crate::settings::{is_meant, require_free};
@@ -37,10 +40,19 @@ pub struct Extract {
 
 impl Transform for Extract {
     const NAME: &str = "extract";
-    const DESCRIPTION: &str = "Makes one value a column of its own, the whole row, or the message's value or key";
+    const DESCRIPTION: &str =
+        "Makes one value a column of its own, the whole row, or the message's value or key";
     type Settings = Settings;
 
-    fn bind(Settings { column, to, name, unquoted }: Settings, plan: &mut Plan) -> Result<Self> {
+    fn bind(
+        Settings {
+            column,
+            to,
+            name,
+            unquoted,
+        }: Settings,
+        plan: &mut Plan,
+    ) -> Result<Self> {
         if name.is_some() && to != To::Column {
             return Err(r#"the setting `name` needs to = "column""#.into());
         }
@@ -55,11 +67,17 @@ impl Transform for Extract {
             To::Column => {
                 require_free(table, &name)?;
                 let whole = place.column().filter(|_| place.name.path().is_empty());
-                plan.write(Column::new(&name, whole.map_or("json", |column| &column.kind)), Effect::new());
+                plan.write(
+                    Column::new(&name, whole.map_or("json", |column| &column.kind)),
+                    Effect::new(),
+                );
             }
             To::Row => {
                 plan.write_any();
-                let others = table.columns.iter().filter(|column| !table.key.contains(&column.name));
+                let others = table
+                    .columns
+                    .iter()
+                    .filter(|column| !table.key.contains(&column.name));
                 others.for_each(|column| plan.remove_column(&column.name));
             }
             To::Value => {
@@ -72,7 +90,12 @@ impl Transform for Extract {
         if to == To::Row && place.column().is_some() {
             table.key.iter().for_each(|key| plan.read_column(key));
         }
-        Ok(Self { place, to, name, unquoted })
+        Ok(Self {
+            place,
+            to,
+            name,
+            unquoted,
+        })
     }
 
     fn apply(&self, event: &mut Event) -> Result<()> {
@@ -88,7 +111,10 @@ impl Transform for Extract {
             }
             To::Row => self.spread(event)?,
             // A bare value could not be told from an insert's.
-            To::Value if event.operation() == Operation::Delete || event.body() == Some(&Payload::Null) => {
+            To::Value
+                if event.operation() == Operation::Delete
+                    || event.body() == Some(&Payload::Null) =>
+            {
                 event.set_body(Payload::Null);
             }
             To::Value => event.set_body(self.place.require(event, |value| self.payload(value))?),
@@ -119,13 +145,17 @@ impl Extract {
                 }
                 for (name, value) in object.members()? {
                     let name = name.text()?;
-                    let repeats_key = || row.get(&name).is_some_and(|key| key.json() == value.json());
+                    let repeats_key =
+                        || row.get(&name).is_some_and(|key| key.json() == value.json());
                     match table.column(&name) {
                         None => event.set_in(image, &name, value),
                         Some(column) if table.key.contains(&column.name) && repeats_key() => {}
                         Some(column) => {
                             let name = &column.name;
-                            return Err(format!("a member has the name of column `{name}`; rename that first").into());
+                            return Err(format!(
+                                "a member has the name of column `{name}`; rename that first"
+                            )
+                            .into());
                         }
                     }
                 }

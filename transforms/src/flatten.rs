@@ -27,13 +27,17 @@ impl Transform for Flatten {
     type Settings = Settings;
 
     fn bind(Settings { columns, delimiter }: Settings, plan: &mut Plan) -> Result<Self> {
-        let read = read_movable(columns, plan, |column| matches!(column.kind.as_str(), "json" | "any"))?;
+        let read = read_movable(columns, plan, |column| {
+            matches!(column.kind.as_str(), "json" | "any")
+        })?;
         if read.is_empty() {
             plan.skip_apply();
         } else {
             plan.write_any();
         }
-        Ok(Self { delimiter: delimiter.unwrap_or_else(|| ".".to_owned()) })
+        Ok(Self {
+            delimiter: delimiter.unwrap_or_else(|| ".".to_owned()),
+        })
     }
 
     fn apply(&self, event: &mut Event) -> Result<()> {
@@ -43,12 +47,20 @@ impl Transform for Flatten {
                 self.gather(&column.name, value, event.table(), &mut leaves)
                     .map_err(|why| why.in_column(&column.name))?;
                 // A column goes from both images or from neither, so `data` decides.
-                match event.data().and_then(|data| data.get(&column.name)).filter(|_| image == Image::OldData) {
-                    Some(new) if !has_members(new) => event.set_in(image, &column.name, Value::parse("{}")?),
+                match event
+                    .data()
+                    .and_then(|data| data.get(&column.name))
+                    .filter(|_| image == Image::OldData)
+                {
+                    Some(new) if !has_members(new) => {
+                        event.set_in(image, &column.name, Value::parse("{}")?)
+                    }
                     _ => event.remove(&column.name),
                 }
             }
-            leaves.iter().for_each(|(name, value)| event.set_in(image, name, value));
+            leaves
+                .iter()
+                .for_each(|(name, value)| event.set_in(image, name, value));
         }
         Ok(())
     }
@@ -68,8 +80,12 @@ impl Flatten {
                 self.gather(&name, value, table, out)?;
             } else if out.len() >= MAX_LEAVES {
                 return Err(format!("the row would gain more than {MAX_LEAVES} columns").into());
-            } else if table.column(&name).is_some() || out.iter().any(|(earlier, _)| *earlier == name) {
-                return Err("two values would get the same name; choose another `delimiter`".into());
+            } else if table.column(&name).is_some()
+                || out.iter().any(|(earlier, _)| *earlier == name)
+            {
+                return Err(
+                    "two values would get the same name; choose another `delimiter`".into(),
+                );
             } else {
                 out.push((name, value));
             }

@@ -37,22 +37,45 @@ impl Transform for Headers {
     const DESCRIPTION: &str = "Drops headers, and sets them from constants or columns";
     type Settings = Settings;
 
-    fn bind(Settings { drop, insert, mut copy, take }: Settings, plan: &mut Plan) -> Result<Self> {
+    fn bind(
+        Settings {
+            drop,
+            insert,
+            mut copy,
+            take,
+        }: Settings,
+        plan: &mut Plan,
+    ) -> Result<Self> {
         let drop = drop.unwrap_or_default();
-        if drop.is_empty() && [&insert, &copy, &take].iter().all(|pairs| pairs.0.is_empty()) {
+        if drop.is_empty()
+            && [&insert, &copy, &take]
+                .iter()
+                .all(|pairs| pairs.0.is_empty())
+        {
             return Err("give `drop`, `insert`, `copy` or `move`".into());
         }
-        if let Some(name) = drop.iter().find(|name| ALWAYS_SENT.contains(&name.as_str())) {
-            return Err(format!("header `{name}` is always sent; `insert` can give it another value").into());
+        if let Some(name) = drop
+            .iter()
+            .find(|name| ALWAYS_SENT.contains(&name.as_str()))
+        {
+            return Err(format!(
+                "header `{name}` is always sent; `insert` can give it another value"
+            )
+            .into());
         }
         insert.0.iter().try_for_each(|(name, _)| check_name(name))?;
         let moved = take.named_columns()?.into_iter().map(|(column, _)| column);
         let (whole, inside): (Vec<_>, Vec<_>) = moved.partition(|column| column.path().is_empty());
-        plan.find(&whole).columns().for_each(|column| plan.remove_column(&column.name));
+        plan.find(&whole)
+            .columns()
+            .for_each(|column| plan.remove_column(&column.name));
         copy.0.extend(take.0);
         plan.read_parts(Parts::HEADERS);
         plan.write_parts(Parts::HEADERS);
-        let constants = insert.0.into_iter().map(|(name, value)| Ok((name, text_bytes(value.json.value())?)));
+        let constants = insert
+            .0
+            .into_iter()
+            .map(|(name, value)| Ok((name, text_bytes(value.json.value())?)));
         Ok(Self {
             dropped: drop.iter().map(|name| Glob::new(name)).collect(),
             constants: constants.collect::<Result<_>>()?,
@@ -62,11 +85,14 @@ impl Transform for Headers {
     }
 
     fn apply(&self, event: &mut Event) -> Result<()> {
-        let is_dropped = |header: &Header| self.dropped.iter().any(|glob| glob.matches(&header.name));
+        let is_dropped =
+            |header: &Header| self.dropped.iter().any(|glob| glob.matches(&header.name));
         if event.headers().iter().any(is_dropped) {
             event.headers_mut().retain(|header| !is_dropped(header));
         }
-        self.constants.iter().for_each(|(name, value)| set(event, name, value.clone()));
+        self.constants
+            .iter()
+            .for_each(|(name, value)| set(event, name, value.clone()));
         self.copies.apply(event)?;
         event.remove_selected(&self.inside)
     }
@@ -97,12 +123,19 @@ impl Copies {
 }
 
 pub fn check_name(name: &str) -> Result<()> {
-    if name.is_empty() || name.contains('\0') { Err("a header's name is empty or holds a NUL".into()) } else { Ok(()) }
+    if name.is_empty() || name.contains('\0') {
+        Err("a header's name is empty or holds a NUL".into())
+    } else {
+        Ok(())
+    }
 }
 
 /// Sets a header in place of any of that name.
 pub fn set(event: &mut Event, name: &str, value: Option<Vec<u8>>) {
     let headers = event.headers_mut();
     headers.retain(|header| header.name != name);
-    headers.push(Header { name: name.to_owned(), value });
+    headers.push(Header {
+        name: name.to_owned(),
+        value,
+    });
 }

@@ -29,14 +29,20 @@ impl Transform for Hoist {
         } else {
             require_free(plan.table(), &name)?;
             plan.write(Column::new(&name, "json").required(), Effect::new());
-            moved.columns().for_each(|column| plan.remove_column(&column.name));
+            moved
+                .columns()
+                .for_each(|column| plan.remove_column(&column.name));
         }
         Ok(Self { name })
     }
 
     fn apply(&self, event: &mut Event) -> Result<()> {
         for (image, row) in event.images() {
-            event.set_in(image, &self.name, Json::object(row.columns().map(|(column, value)| (&column.name, value))));
+            event.set_in(
+                image,
+                &self.name,
+                Json::object(row.columns().map(|(column, value)| (&column.name, value))),
+            );
         }
         Ok(())
     }

@@ -35,17 +35,26 @@ enum Content {
 
 impl Transform for Insert {
     const NAME: &str = "insert";
-    const DESCRIPTION: &str = "Adds columns: constants, or the event's topic, table, operation, time or position";
+    const DESCRIPTION: &str =
+        "Adds columns: constants, or the event's topic, table, operation, time or position";
     type Settings = Settings;
 
     fn bind(settings: Settings, plan: &mut Plan) -> Result<Self> {
         let table = plan.table();
         let constants = settings.values.0.into_iter();
-        let constants = constants.map(|(name, value)| (Some(name), value.kind, Content::Constant(value.json)));
-        let topic = table.topic.as_ref().map_or(Content::Topic, |topic| Content::Constant(Json::new(topic)));
+        let constants =
+            constants.map(|(name, value)| (Some(name), value.kind, Content::Constant(value.json)));
+        let topic = table
+            .topic
+            .as_ref()
+            .map_or(Content::Topic, |topic| Content::Constant(Json::new(topic)));
         let facts = [
             (settings.topic, "text", topic),
-            (settings.table, "text", Content::Constant(Json::new(&table.name))),
+            (
+                settings.table,
+                "text",
+                Content::Constant(Json::new(&table.name)),
+            ),
             (settings.operation, "text", Content::Operation),
             (settings.timestamp, "timestamptz(6)", Content::Timestamp),
             (settings.position, "text", Content::Position),
@@ -63,11 +72,19 @@ impl Transform for Insert {
                 _ => {}
             }
             let nullable = matches!(content, Content::Position);
-            plan.write(Column { nullable, ..Column::new(&name, kind) }, Effect::new());
+            plan.write(
+                Column {
+                    nullable,
+                    ..Column::new(&name, kind)
+                },
+                Effect::new(),
+            );
             columns.push((name, content));
         }
         if columns.is_empty() {
-            return Err("give `values`, `topic`, `table`, `operation`, `timestamp` or `position`".into());
+            return Err(
+                "give `values`, `topic`, `table`, `operation`, `timestamp` or `position`".into(),
+            );
         }
         Ok(Self(columns))
     }
@@ -91,9 +108,13 @@ impl Transform for Insert {
                     event.set(name, text.as_str());
                 }
                 Content::Position => {
-                    let mut members =
-                        event.metadata().and_then(|metadata| metadata.members().ok()).into_iter().flatten();
-                    let position = members.find(|(member, _)| member.text().is_ok_and(|text| text == "position"));
+                    let mut members = event
+                        .metadata()
+                        .and_then(|metadata| metadata.members().ok())
+                        .into_iter()
+                        .flatten();
+                    let position = members
+                        .find(|(member, _)| member.text().is_ok_and(|text| text == "position"));
                     event.set(name, position.map(|(_, value)| value));
                 }
             }

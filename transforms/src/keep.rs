@@ -1,6 +1,8 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
-use weir_sdk::{ColumnName, Effect, Event, Glob, Json, Plan, Result, Selection, Shape, Transform, Value};
+use weir_sdk::{
+    ColumnName, Effect, Event, Glob, Json, Plan, Result, Selection, Shape, Transform, Value,
+};
 
 use crate::settings::require_columns;
 
@@ -24,17 +26,27 @@ impl Transform for Keep {
     fn bind(Settings { columns }: Settings, plan: &mut Plan) -> Result<Self> {
         require_columns(&columns)?;
         let (table, kept) = (plan.table(), plan.find(&columns));
-        if let Some(key) = table.key.iter().find(|&key| kept.columns().all(|column| column.name != *key)) {
+        if let Some(key) = table
+            .key
+            .iter()
+            .find(|&key| kept.columns().all(|column| column.name != *key))
+        {
             let remedy = "add it, or limit the step to other tables with `when`";
             return Err(format!("key column `{key}` is not among the `columns`; {remedy}").into());
         }
         plan.keep_only(kept.columns().map(|column| column.name.as_str()));
         let mut partial = Vec::new();
         for column in kept.columns() {
-            let names: Vec<_> =
-                columns.iter().filter(|name| name.matches(&table.name, &column.name)).cloned().collect();
+            let names: Vec<_> = columns
+                .iter()
+                .filter(|name| name.matches(&table.name, &column.name))
+                .cloned()
+                .collect();
             if names.iter().all(|name| !name.path().is_empty()) {
-                partial.push((plan.change_where(|other| other == column, Effect::new().hides().nullable()), names));
+                partial.push((
+                    plan.change_where(|other| other == column, Effect::new().hides().nullable()),
+                    names,
+                ));
             }
         }
         if partial.is_empty() {
@@ -67,18 +79,33 @@ fn prune(value: Value, paths: &[&[Glob]]) -> Result<Option<Json>> {
             let mut members = Vec::new();
             for (name, member) in value.members()? {
                 let name = name.text()?;
-                let below: Vec<_> = paths.iter().filter(|path| path[0].matches(&name)).map(|path| &path[1..]).collect();
+                let below: Vec<_> = paths
+                    .iter()
+                    .filter(|path| path[0].matches(&name))
+                    .map(|path| &path[1..])
+                    .collect();
                 members.extend(prune(member, &below)?.map(|member| (name, member)));
             }
             Some(Json::object(members))
         }
         Shape::Array => {
-            let is_index = |glob: &Glob| glob.to_string().bytes().all(|byte| byte == b'*' || byte.is_ascii_digit());
-            let (indexed, named): (Vec<&[Glob]>, Vec<_>) = paths.iter().partition(|path| is_index(&path[0]));
+            let is_index = |glob: &Glob| {
+                glob.to_string()
+                    .bytes()
+                    .all(|byte| byte == b'*' || byte.is_ascii_digit())
+            };
+            let (indexed, named): (Vec<&[Glob]>, Vec<_>) =
+                paths.iter().partition(|path| is_index(&path[0]));
             let mut items = Vec::new();
             for (index, item) in value.items()?.enumerate() {
-                let entered = indexed.iter().filter(|path| path[0].matches(&index.to_string())).map(|path| &path[1..]);
-                items.extend(prune(item, &entered.chain(named.iter().copied()).collect::<Vec<_>>())?);
+                let entered = indexed
+                    .iter()
+                    .filter(|path| path[0].matches(&index.to_string()))
+                    .map(|path| &path[1..]);
+                items.extend(prune(
+                    item,
+                    &entered.chain(named.iter().copied()).collect::<Vec<_>>(),
+                )?);
             }
             Some(Json::new(items.as_slice()))
         }

@@ -25,7 +25,13 @@ impl Transform for Key {
     const DESCRIPTION: &str = "Makes the message's key from other columns";
     type Settings = Settings;
 
-    fn bind(Settings { columns, table_in_key }: Settings, plan: &mut Plan) -> Result<Self> {
+    fn bind(
+        Settings {
+            columns,
+            table_in_key,
+        }: Settings,
+        plan: &mut Plan,
+    ) -> Result<Self> {
         require_columns(&columns)?;
         require_whole(&columns)?;
         let (table, mut key) = (plan.table(), Vec::new());
@@ -37,7 +43,9 @@ impl Transform for Key {
             }
         }
         let meant = is_meant(table, &columns)?;
-        let lacking = columns.into_iter().find(|name| meant && name.applies_to(&table.name) && !is_in(table, name));
+        let lacking = columns
+            .into_iter()
+            .find(|name| meant && name.applies_to(&table.name) && !is_in(table, name));
         if lacking.is_none() {
             plan.skip_apply();
         }

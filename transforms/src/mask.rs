@@ -1,6 +1,9 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
-use weir_sdk::{ColumnName, Done, Effect, Event, Json, Null, Output, Plan, Result, Selection, Shape, Transform, Value};
+use weir_sdk::{
+    ColumnName, Done, Effect, Event, Json, Null, Output, Plan, Result, Selection, Shape, Transform,
+    Value,
+};
 
 pub const DEFAULT_TEXT: &str = "***";
 const DEFAULT_KEEP: usize = 4;
@@ -47,10 +50,19 @@ pub struct Mask {
 
 impl Transform for Mask {
     const NAME: &str = "mask";
-    const DESCRIPTION: &str = "Hides values behind fixed text, zero or null, or all but their end or e-mail domain";
+    const DESCRIPTION: &str =
+        "Hides values behind fixed text, zero or null, or all but their end or e-mail domain";
     type Settings = Settings;
 
-    fn bind(Settings { columns, with, text, keep }: Settings, plan: &mut Plan) -> Result<Self> {
+    fn bind(
+        Settings {
+            columns,
+            with,
+            text,
+            keep,
+        }: Settings,
+        plan: &mut Plan,
+    ) -> Result<Self> {
         crate::settings::require_columns(&columns)?;
         if keep.is_some() && with != With::Last {
             return Err(r#"the setting `keep` needs with = "last""#.into());
@@ -68,7 +80,13 @@ impl Transform for Mask {
             plan.skip_apply();
         }
         let text = text.unwrap_or_else(|| DEFAULT_TEXT.to_owned());
-        Ok(Self { columns, with, whole: Json::new(&text), text, keep: keep.unwrap_or(DEFAULT_KEEP) })
+        Ok(Self {
+            columns,
+            with,
+            whole: Json::new(&text),
+            text,
+            keep: keep.unwrap_or(DEFAULT_KEEP),
+        })
     }
 
     fn apply(&self, event: &mut Event) -> Result<()> {
@@ -84,8 +102,15 @@ impl Transform for Mask {
 
 impl Mask {
     /// Masks all but the end that `ending` picks, or everything if it picks none.
-    fn all_but(&self, value: Value, out: Output, ending: impl Fn(&str) -> Option<&str>) -> Result<Done> {
-        let text = matches!(value.shape(), Shape::String | Shape::Number).then(|| value.text().ok()).flatten();
+    fn all_but(
+        &self,
+        value: Value,
+        out: Output,
+        ending: impl Fn(&str) -> Option<&str>,
+    ) -> Result<Done> {
+        let text = matches!(value.shape(), Shape::String | Shape::Number)
+            .then(|| value.text().ok())
+            .flatten();
         match text.as_deref().and_then(ending) {
             Some(ending) => out.concat(&[&self.text, ending]),
             None => out.set(&self.whole),
@@ -101,7 +126,10 @@ fn last(text: &str, keep: usize) -> Option<&str> {
 
 /// The `@domain` of one bare address. The test is strict, since whatever passes it is published.
 fn at_domain(text: &str) -> Option<&str> {
-    let at = text.bytes().position(|byte| byte == b'@' || byte <= b' ').filter(|&at| at > 0)?;
+    let at = text
+        .bytes()
+        .position(|byte| byte == b'@' || byte <= b' ')
+        .filter(|&at| at > 0)?;
     // The first character of the label being read, and whether a label came before it.
     let (mut first, mut dotted) = (None, false);
     for c in text[at..].strip_prefix('@')?.chars() {
@@ -119,8 +147,14 @@ fn zero(value: Value, out: Output) -> Result<Done> {
     match name {
         "boolean" => out.set(false),
         "int16" | "int32" | "int64" | "uint64" | "float32" | "float64" => out.set(0),
-        "decimal" => match parameters.trim_end_matches(')').split_once(',').map(|(_, scale)| scale.trim().parse()) {
-            Some(Ok(scale @ 1..=MAX_SCALE)) => out.set(Json::parse(&["0.", &"0".repeat(scale)].concat())?),
+        "decimal" => match parameters
+            .trim_end_matches(')')
+            .split_once(',')
+            .map(|(_, scale)| scale.trim().parse())
+        {
+            Some(Ok(scale @ 1..=MAX_SCALE)) => {
+                out.set(Json::parse(&["0.", &"0".repeat(scale)].concat())?)
+            }
             _ => out.set(0),
         },
         "text" | "bytes" => out.set(""),

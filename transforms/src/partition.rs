@@ -21,10 +21,17 @@ pub struct Partition {
 
 impl Transform for Partition {
     const NAME: &str = "partition";
-    const DESCRIPTION: &str = "Chooses the partition from column values, with the hash of Kafka's Java producer";
+    const DESCRIPTION: &str =
+        "Chooses the partition from column values, with the hash of Kafka's Java producer";
     type Settings = Settings;
 
-    fn bind(Settings { columns, partitions }: Settings, plan: &mut Plan) -> Result<Self> {
+    fn bind(
+        Settings {
+            columns,
+            partitions,
+        }: Settings,
+        plan: &mut Plan,
+    ) -> Result<Self> {
         require_columns(&columns)?;
         if partitions == 0 || i32::try_from(partitions).is_err() {
             return Err("setting `partitions`: expected a count from 1 to 2147483647".into());
@@ -35,9 +42,15 @@ impl Transform for Partition {
         } else {
             plan.skip_apply();
         }
-        let mut places = columns.into_iter().map(|name| Place::new(name, plan)).collect::<Result<Vec<_>>>()?;
+        let mut places = columns
+            .into_iter()
+            .map(|name| Place::new(name, plan))
+            .collect::<Result<Vec<_>>>()?;
         places.retain(|place| place.name.applies_to(&table.name));
-        Ok(Self { places, count: partitions })
+        Ok(Self {
+            places,
+            count: partitions,
+        })
     }
 
     fn apply(&self, event: &mut Event) -> Result<()> {
@@ -65,7 +78,12 @@ fn murmur2(bytes: &[u8]) -> u32 {
         scramble(hash) ^ scramble(word ^ word >> 24)
     });
     if !tail.is_empty() {
-        hash = scramble(hash ^ tail.iter().rev().fold(0, |word, &byte| word << 8 | u32::from(byte)));
+        hash = scramble(
+            hash ^ tail
+                .iter()
+                .rev()
+                .fold(0, |word, &byte| word << 8 | u32::from(byte)),
+        );
     }
     hash = scramble(hash ^ hash >> 13);
     hash ^ hash >> 15

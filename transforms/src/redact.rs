@@ -3,7 +3,9 @@ mod presets;
 use regex_lite::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use weir_sdk::{ColumnName, Effect, Event, Json, MAX_DEPTH, Plan, Result, Selection, Shape, Transform, Value};
+use weir_sdk::{
+    ColumnName, Effect, Event, Json, MAX_DEPTH, Plan, Result, Selection, Shape, Transform, Value,
+};
 
 use crate::binary;
 use crate::mask::DEFAULT_TEXT;
@@ -37,34 +39,59 @@ pub struct Redact {
 
 impl Transform for Redact {
     const NAME: &str = "redact";
-    const DESCRIPTION: &str = "Hides e-mail addresses, card and phone numbers and other patterns inside text and JSON";
+    const DESCRIPTION: &str =
+        "Hides e-mail addresses, card and phone numbers and other patterns inside text and JSON";
     type Settings = Settings;
 
-    fn bind(Settings { columns, presets, patterns, text }: Settings, plan: &mut Plan) -> Result<Self> {
+    fn bind(
+        Settings {
+            columns,
+            presets,
+            patterns,
+            text,
+        }: Settings,
+        plan: &mut Plan,
+    ) -> Result<Self> {
         require_columns(&columns)?;
         let compile = |(index, pattern): (usize, &String)| match Regex::new(pattern) {
-            Ok(regex) if regex.is_match("") => Err(format!("setting `patterns[{index}]`: it matches empty text")),
+            Ok(regex) if regex.is_match("") => Err(format!(
+                "setting `patterns[{index}]`: it matches empty text"
+            )),
             compiled => compiled.map_err(|error| format!("setting `patterns[{index}]`: {error}")),
         };
-        let patterns: Vec<_> = patterns.iter().flatten().enumerate().map(compile).collect::<Result<_, _>>()?;
+        let patterns: Vec<_> = patterns
+            .iter()
+            .flatten()
+            .enumerate()
+            .map(compile)
+            .collect::<Result<_, _>>()?;
         if presets.is_empty() && patterns.is_empty() {
             return Err("give `presets` or `patterns`".into());
         }
         let columns = plan.change_each(&columns, |column| match column.kind.as_str() {
-            "text" | "bytes" | "json" | "any" | "array<text>" | "array<bytes>" => Effect::new().hides(),
+            "text" | "bytes" | "json" | "any" | "array<text>" | "array<bytes>" => {
+                Effect::new().hides()
+            }
             // A value with a find in it becomes a string, and the others stay as they are.
             _ => Effect::new().hides().kind("json"),
         });
         if columns.is_empty() {
             plan.skip_apply();
         }
-        Ok(Self { columns, presets, patterns, text: text.unwrap_or_else(|| DEFAULT_TEXT.to_owned()) })
+        Ok(Self {
+            columns,
+            presets,
+            patterns,
+            text: text.unwrap_or_else(|| DEFAULT_TEXT.to_owned()),
+        })
     }
 
     fn apply(&self, event: &mut Event) -> Result<()> {
-        event.change(&self.columns, |value, out| match self.in_value(value, 0)? {
-            Some(redacted) => out.set(redacted),
-            None => out.keep(),
+        event.change(&self.columns, |value, out| {
+            match self.in_value(value, 0)? {
+                Some(redacted) => out.set(redacted),
+                None => out.keep(),
+            }
         })
     }
 }
@@ -84,7 +111,10 @@ impl Redact {
                     let name = name.text()?;
                     let (new_name, new) = (self.in_text(&name), self.in_value(member, depth + 1)?);
                     found |= new_name.is_some() || new.is_some();
-                    members.push((new_name.map_or(name, Into::into), new.unwrap_or_else(|| Json::new(member))));
+                    members.push((
+                        new_name.map_or(name, Into::into),
+                        new.unwrap_or_else(|| Json::new(member)),
+                    ));
                 }
                 Json::object(members)
             }
@@ -98,8 +128,11 @@ impl Redact {
                 Json::new(items.as_slice())
             }
             _ if value.kind() == "bytes" => {
-                let text = String::from_utf8(binary::decode(value)?).map_err(|_| "the bytes are not UTF-8 text")?;
-                return Ok(self.in_string(&text, depth)?.map(|text| Json::new(binary::encode(text.as_bytes()))));
+                let text = String::from_utf8(binary::decode(value)?)
+                    .map_err(|_| "the bytes are not UTF-8 text")?;
+                return Ok(self
+                    .in_string(&text, depth)?
+                    .map(|text| Json::new(binary::encode(text.as_bytes()))));
             }
             _ => return Ok(self.in_string(&value.text()?, depth)?.map(Json::new)),
         };
@@ -108,7 +141,11 @@ impl Redact {
 
     /// JSON that is stored as text is opened first, since its escapes could hide a find.
     fn in_string(&self, text: &str, depth: usize) -> Result<Option<String>> {
-        let document = text.trim_ascii_start().starts_with(['{', '[', '"']).then(|| Value::parse(text).ok()).flatten();
+        let document = text
+            .trim_ascii_start()
+            .starts_with(['{', '[', '"'])
+            .then(|| Value::parse(text).ok())
+            .flatten();
         let opened = match document {
             Some(document) => self.in_value(document, depth + 1)?.map(Json::into_string),
             None => None,
@@ -118,10 +155,17 @@ impl Redact {
 
     fn in_text(&self, text: &str) -> Option<String> {
         let mut finds = Vec::new();
-        self.presets.iter().for_each(|preset| preset.find(text, &mut finds));
+        self.presets
+            .iter()
+            .for_each(|preset| preset.find(text, &mut finds));
         for pattern in &self.patterns {
             let mut matches = pattern.find_iter(text);
-            finds.extend(matches.by_ref().take(MAX_MATCHES).map(|found| found.range()));
+            finds.extend(
+                matches
+                    .by_ref()
+                    .take(MAX_MATCHES)
+                    .map(|found| found.range()),
+            );
             finds.extend(matches.next().map(|found| found.start()..text.len()));
         }
         finds.retain(|found| !found.is_empty());

@@ -19,12 +19,16 @@ impl Transform for Rename {
     type Settings = Settings;
 
     fn bind(settings: Settings, plan: &mut Plan) -> Result<Self> {
-        let (columns, names): (Vec<_>, Vec<_>) = settings.columns.named_columns()?.into_iter().unzip();
+        let (columns, names): (Vec<_>, Vec<_>) =
+            settings.columns.named_columns()?.into_iter().unzip();
         require_columns(&columns)?;
         require_whole(&columns)?;
         let table = plan.table();
         for column in plan.find(&columns).columns() {
-            let first = columns.iter().zip(&names).find(|(from, _)| from.matches(&table.name, &column.name));
+            let first = columns
+                .iter()
+                .zip(&names)
+                .find(|(from, _)| from.matches(&table.name, &column.name));
             if let Some((from, to)) = first {
                 plan.rename(&column.name, &new_name(&column.name, from, to)?);
             }
@@ -45,7 +49,9 @@ fn new_name(column: &str, from: &ColumnName, to: &str) -> Result<String> {
     let glob = from.column().to_string();
     let length = |piece: &str| Glob::new(piece).literal().map(str::len);
     let starred = glob.split_once('*').and_then(|(before, after)| {
-        column.get(length(before)?..column.len().checked_sub(length(after)?)?).filter(|_| !before.ends_with('\\'))
+        column
+            .get(length(before)?..column.len().checked_sub(length(after)?)?)
+            .filter(|_| !before.ends_with('\\'))
     });
     match starred.map(|starred| to.replace('*', starred)) {
         Some(name) if !name.is_empty() => Ok(name),

@@ -84,5 +84,7 @@ fn settle(plan: &mut Plan, topic: Option<String>) {
 }
 
 fn current_topic<'a>(event: &Event<'a>) -> Result<&'a str> {
-    Ok(event.topic().ok_or("the event has no topic to route from")?)
+    Ok(event
+        .topic()
+        .ok_or("the event has no topic to route from")?)
 }

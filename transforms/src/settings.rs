@@ -9,26 +9,40 @@ use weir_sdk::{Column, ColumnName, Json, Plan, Result, Selection, Table, ToJson}
 
 /// A step with no columns would let everything through while it seemed to protect.
 pub fn require_columns(columns: &[ColumnName]) -> Result<()> {
-    if columns.is_empty() { Err("setting `columns`: name at least one column".into()) } else { Ok(()) }
+    if columns.is_empty() {
+        Err("setting `columns`: name at least one column".into())
+    } else {
+        Ok(())
+    }
 }
 
 pub fn require_whole(columns: &[ColumnName]) -> Result<()> {
     match columns.iter().find(|name| !name.path().is_empty()) {
-        Some(name) => Err(format!("`{}` is inside a column; `extract` it to a column first", name.as_str()).into()),
+        Some(name) => Err(format!(
+            "`{}` is inside a column; `extract` it to a column first",
+            name.as_str()
+        )
+        .into()),
         None => Ok(()),
     }
 }
 
 /// Asks for the named columns that pass a test, or for all that do. The key's are left out, since
 /// they cannot leave the row.
-pub fn read_movable(names: Option<Vec<ColumnName>>, plan: &mut Plan, test: fn(&Column) -> bool) -> Result<Selection> {
+pub fn read_movable(
+    names: Option<Vec<ColumnName>>,
+    plan: &mut Plan,
+    test: fn(&Column) -> bool,
+) -> Result<Selection> {
     if let Some(names) = &names {
         require_columns(names)?;
         require_whole(names)?;
     }
     let (table, named) = (plan.table(), names.map(|names| plan.find(&names)));
     Ok(plan.read_where(|column| {
-        let is_named = named.as_ref().is_none_or(|named| named.columns().any(|named| named == column));
+        let is_named = named
+            .as_ref()
+            .is_none_or(|named| named.columns().any(|named| named == column));
         is_named && test(column) && !table.key.contains(&column.name)
     }))
 }
@@ -37,9 +51,10 @@ pub fn read_movable(names: Option<Vec<ColumnName>>, plan: &mut Plan, test: fn(&C
 pub fn require_free(table: &Table, name: &str) -> Result<()> {
     match table.column(name) {
         _ if name.is_empty() => Err("a new column's name is empty".into()),
-        Some(_) => {
-            Err(format!("the table already has a column `{name}`; choose another name, or drop it first").into())
-        }
+        Some(_) => Err(format!(
+            "the table already has a column `{name}`; choose another name, or drop it first"
+        )
+        .into()),
         None => Ok(()),
     }
 }
@@ -51,16 +66,24 @@ pub fn is_meant(table: &Table, columns: &[ColumnName]) -> Result<bool> {
     if !table.complete {
         return Ok(meant.next().is_some());
     }
-    match (meant.clone().any(|name| is_in(table, name)), meant.find(|name| !is_in(table, name))) {
-        (true, Some(lacking)) => {
-            Err(format!("the table has some of the `columns` but not `{}`", lacking.as_str()).into())
-        }
+    match (
+        meant.clone().any(|name| is_in(table, name)),
+        meant.find(|name| !is_in(table, name)),
+    ) {
+        (true, Some(lacking)) => Err(format!(
+            "the table has some of the `columns` but not `{}`",
+            lacking.as_str()
+        )
+        .into()),
         (any, _) => Ok(any),
     }
 }
 
 pub fn is_in(table: &Table, name: &ColumnName) -> bool {
-    table.columns.iter().any(|column| name.matches(&table.name, &column.name))
+    table
+        .columns
+        .iter()
+        .any(|column| name.matches(&table.name, &column.name))
 }
 
 /// A table of names and values, in the order written.
@@ -71,7 +94,9 @@ impl Pairs {
     /// Reads it as `COLUMN = "name"`.
     pub fn named_columns(&self) -> Result<Vec<(ColumnName, String)>> {
         let read = |(column, name): &(String, Constant)| match name.json.value().text()? {
-            text if name.kind == "text" && !text.is_empty() => Ok((column.parse()?, text.into_owned())),
+            text if name.kind == "text" && !text.is_empty() => {
+                Ok((column.parse()?, text.into_owned()))
+            }
             _ => Err(format!("expected a name for `{column}`").into()),
         };
         self.0.iter().map(read).collect()
@@ -85,7 +110,10 @@ pub struct Constant {
 
 impl Constant {
     pub fn new(value: impl ToJson, kind: &'static str) -> Self {
-        Self { json: Json::new(value), kind }
+        Self {
+            json: Json::new(value),
+            kind,
+        }
     }
 }
 
@@ -144,7 +172,14 @@ impl Visitor<'_> for ConstantVisitor {
     }
 
     fn visit_u64<E>(self, value: u64) -> Result<Constant, E> {
-        Ok(Constant::new(value, if i64::try_from(value).is_ok() { "int64" } else { "uint64" }))
+        Ok(Constant::new(
+            value,
+            if i64::try_from(value).is_ok() {
+                "int64"
+            } else {
+                "uint64"
+            },
+        ))
     }
 
     fn visit_f64<E>(self, value: f64) -> Result<Constant, E> {

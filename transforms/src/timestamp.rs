@@ -1,6 +1,8 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
-use weir_sdk::{ColumnName, Done, Effect, Event, Null, Output, Plan, Result, Selection, Shape, Transform, Value};
+use weir_sdk::{
+    ColumnName, Done, Effect, Event, Null, Output, Plan, Result, Selection, Shape, Transform, Value,
+};
 
 use crate::calendar;
 use crate::decimal::{Decimal, Fraction};
@@ -78,7 +80,8 @@ impl Transform for Timestamp {
             if form != Form::Text {
                 return Err(format!(r#"the setting `{setting}` needs {side} = "text""#).into());
             }
-            calendar::check(format, side == "from").map_err(|why| format!("setting `{setting}`: {why}"))?;
+            calendar::check(format, side == "from")
+                .map_err(|why| format!("setting `{setting}`: {why}"))?;
         }
         let effect = Effect::new().kind(match settings.to {
             Form::Text if settings.format.is_some() => "text",
@@ -87,8 +90,17 @@ impl Transform for Timestamp {
             Form::Time => "time(9)",
             _ => "int64",
         });
-        let columns = plan.change(&settings.columns, if settings.invalid_as_null { effect.nullable() } else { effect });
-        let counted = columns.columns().find(|column| matches!(column.kind.as_str(), "int32" | "int64" | "uint64"));
+        let columns = plan.change(
+            &settings.columns,
+            if settings.invalid_as_null {
+                effect.nullable()
+            } else {
+                effect
+            },
+        );
+        let counted = columns
+            .columns()
+            .find(|column| matches!(column.kind.as_str(), "int32" | "int64" | "uint64"));
         if let (Some(column), None, None) = (counted, settings.from.unit(), &settings.from_format) {
             return Err(weir_sdk::Error::new(NEEDS_UNIT).in_column(&column.name));
         }
@@ -102,7 +114,10 @@ impl Transform for Timestamp {
         event.change(&self.columns, |value, out| match self.read(value)? {
             Some(time) => self.write(time, out),
             None if self.settings.invalid_as_null => out.set(Null),
-            None => Err("the value is not a time in the given form, between the years -9999 and 9999".into()),
+            None => Err(
+                "the value is not a time in the given form, between the years -9999 and 9999"
+                    .into(),
+            ),
         })
     }
 }
@@ -110,17 +125,21 @@ impl Transform for Timestamp {
 impl Timestamp {
     fn read(&self, value: Value) -> Result<Option<jiff::Timestamp>> {
         let text = value.text()?;
-        Ok(match (self.settings.from.unit(), &self.settings.from_format) {
-            (Some(unit), _) => from_count(&text, unit),
-            (None, Some(format)) => calendar::parse(format, &text),
-            (None, None) if value.shape() == Shape::Number => return Err(NEEDS_UNIT.into()),
-            (None, None) => calendar::parse_iso(&text),
-        })
+        Ok(
+            match (self.settings.from.unit(), &self.settings.from_format) {
+                (Some(unit), _) => from_count(&text, unit),
+                (None, Some(format)) => calendar::parse(format, &text),
+                (None, None) if value.shape() == Shape::Number => return Err(NEEDS_UNIT.into()),
+                (None, None) => calendar::parse_iso(&text),
+            },
+        )
     }
 
     fn write(&self, time: jiff::Timestamp, out: Output) -> Result<Done> {
         if let Some(unit) = self.settings.to.unit() {
-            return out.set(i64::try_from(time.as_nanosecond().div_euclid(unit)).map_err(|_| OUT_OF_RANGE)?);
+            return out.set(
+                i64::try_from(time.as_nanosecond().div_euclid(unit)).map_err(|_| OUT_OF_RANGE)?,
+            );
         }
         let format = match self.settings.to {
             Form::Date => calendar::DATE,
@@ -135,7 +154,11 @@ impl Timestamp {
 
 /// A count may have a fraction, of which nine digits are read.
 fn from_count(text: &str, unit: i128) -> Option<jiff::Timestamp> {
-    let Decimal { whole, fraction, negative } = Decimal::parse(text, 9)?;
+    let Decimal {
+        whole,
+        fraction,
+        negative,
+    } = Decimal::parse(text, 9)?;
     let billionths = whole - i128::from(negative && fraction != Fraction::Zero);
     calendar::from_nanos(billionths.checked_mul(unit)?.div_euclid(1_000_000_000))
 }

@@ -37,29 +37,51 @@ impl Transform for Truncate {
     const DESCRIPTION: &str = "Keeps only the start of values, and never cuts inside a character";
     type Settings = Settings;
 
-    fn bind(Settings { columns, length, unit }: Settings, plan: &mut Plan) -> Result<Self> {
+    fn bind(
+        Settings {
+            columns,
+            length,
+            unit,
+        }: Settings,
+        plan: &mut Plan,
+    ) -> Result<Self> {
         require_columns(&columns)?;
         let table = &plan.table().name;
         let columns = plan.change_each(&columns, |column| {
-            let is_whole = || columns.iter().any(|name| name.matches(table, &column.name) && name.path().is_empty());
-            let stays_bytes = column.kind == "bytes" || (column.kind == "array<bytes>" && !is_whole());
-            Effect::new().hides().kind(if stays_bytes { "bytes" } else { "text" })
+            let is_whole = || {
+                columns
+                    .iter()
+                    .any(|name| name.matches(table, &column.name) && name.path().is_empty())
+            };
+            let stays_bytes =
+                column.kind == "bytes" || (column.kind == "array<bytes>" && !is_whole());
+            Effect::new()
+                .hides()
+                .kind(if stays_bytes { "bytes" } else { "text" })
         });
         if columns.is_empty() {
             plan.skip_apply();
         }
-        Ok(Self { columns, length, unit })
+        Ok(Self {
+            columns,
+            length,
+            unit,
+        })
     }
 
     fn apply(&self, event: &mut Event) -> Result<()> {
         event.change(&self.columns, |value, out| {
             if value.kind() == "bytes" {
                 let bytes = binary::decode(value)?;
-                return out.set(binary::encode(bytes.get(..self.length).unwrap_or(&bytes)).as_str());
+                return out
+                    .set(binary::encode(bytes.get(..self.length).unwrap_or(&bytes)).as_str());
             }
             let text = value.text()?;
             let end = match self.unit {
-                Unit::Characters => text.char_indices().nth(self.length).map_or(text.len(), |(at, _)| at),
+                Unit::Characters => text
+                    .char_indices()
+                    .nth(self.length)
+                    .map_or(text.len(), |(at, _)| at),
                 Unit::Bytes => text.floor_char_boundary(self.length),
             };
             out.set(&text[..end])

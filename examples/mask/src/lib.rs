@@ -20,8 +20,13 @@ impl Transform for Mask {
     fn bind(settings: Settings, plan: &mut Plan) -> Result<Self> {
         let effect = Effect::new().hides().kind("text");
         match settings.columns.as_deref() {
-            None => Ok(Self(plan.change_where(|column| personal::is_personal(&column.name), effect))),
-            Some([]) => Err("setting `columns`: name at least one column, or leave the setting out".into()),
+            None => Ok(Self(plan.change_where(
+                |column| personal::is_personal(&column.name),
+                effect,
+            ))),
+            Some([]) => {
+                Err("setting `columns`: name at least one column, or leave the setting out".into())
+            }
             Some(names) => Ok(Self(plan.change(names, effect))),
         }
     }
@@ -40,30 +45,55 @@ mod tests {
 
     use super::Mask;
 
-    const ROW: &str = r#"{"id":9007199254740993,"workEmail":"a@example.com","phone":null,"name":"Ada"}"#;
+    const ROW: &str =
+        r#"{"id":9007199254740993,"workEmail":"a@example.com","phone":null,"name":"Ada"}"#;
 
     fn bind(settings: &str) -> weir_sdk::Result<Step> {
-        let table = Table::new("public.users").with_key("id", "int64").with_column("workEmail", "text");
-        Step::bind::<Mask>(settings, table.with_column("phone", "int64").with_column("name", "text"))
+        let table = Table::new("public.users")
+            .with_key("id", "int64")
+            .with_column("workEmail", "text");
+        Step::bind::<Mask>(
+            settings,
+            table
+                .with_column("phone", "int64")
+                .with_column("name", "text"),
+        )
     }
 
     #[test]
     fn with_no_settings_it_masks_by_name_and_says_which() {
         let step = bind("{}").unwrap();
-        let written: Vec<_> = step.plan().writes.iter().flatten().map(|write| write.column.name.as_str()).collect();
+        let written: Vec<_> = step
+            .plan()
+            .writes
+            .iter()
+            .flatten()
+            .map(|write| write.column.name.as_str())
+            .collect();
         assert_eq!(written, ["workEmail", "phone"]);
         let masked = ROW.replace("a@example.com", "***");
-        assert_eq!(step.apply(Record::update(ROW, ROW)).unwrap(), [Record::update(&masked, &masked)]);
+        assert_eq!(
+            step.apply(Record::update(ROW, ROW)).unwrap(),
+            [Record::update(&masked, &masked)]
+        );
     }
 
     #[test]
     fn given_columns_it_masks_only_those() {
-        let sent = bind(r#"{"columns":["name"]}"#).unwrap().apply(Record::insert(ROW)).unwrap();
+        let sent = bind(r#"{"columns":["name"]}"#)
+            .unwrap()
+            .apply(Record::insert(ROW))
+            .unwrap();
         assert_eq!(sent, [Record::insert(&ROW.replace("Ada", "***"))]);
     }
 
     #[test]
     fn an_empty_list_of_columns_is_refused() {
-        assert!(bind(r#"{"columns":[]}"#).unwrap_err().to_string().contains("at least one column"));
+        assert!(
+            bind(r#"{"columns":[]}"#)
+                .unwrap_err()
+                .to_string()
+                .contains("at least one column")
+        );
     }
 }

@@ -12,8 +12,14 @@ const LONGEST_RUN: usize = 3;
 
 pub fn is_personal(name: &str) -> bool {
     let words = words(name);
-    let mut runs = (1..=LONGEST_RUN).flat_map(|length| words.windows(length)).map(<[String]>::concat);
-    runs.any(|run| TERMS.split(' ').any(|term| run == term || run.strip_suffix('s') == Some(term)))
+    let mut runs = (1..=LONGEST_RUN)
+        .flat_map(|length| words.windows(length))
+        .map(<[String]>::concat);
+    runs.any(|run| {
+        TERMS
+            .split(' ')
+            .any(|term| run == term || run.strip_suffix('s') == Some(term))
+    })
 }
 
 /// The runs of letters, in lower case, also split where the case says that a word starts.
@@ -28,7 +34,12 @@ fn words(name: &str) -> Vec<String> {
         };
         let mut start = 0;
         for end in (1..=letters.len()).filter(|&at| at == letters.len() || starts_word(at)) {
-            words.push(letters[start..end].iter().map(char::to_ascii_lowercase).collect());
+            words.push(
+                letters[start..end]
+                    .iter()
+                    .map(char::to_ascii_lowercase)
+                    .collect(),
+            );
             start = end;
         }
     }
@@ -50,9 +61,18 @@ mod tests {
 
     #[test]
     fn parts_of_words_do_not() {
-        for name in
-            ["discard", "cardinality", "isDiscarded", "microphone", "hotel", "company", "id", "national", "", "_"]
-        {
+        for name in [
+            "discard",
+            "cardinality",
+            "isDiscarded",
+            "microphone",
+            "hotel",
+            "company",
+            "id",
+            "national",
+            "",
+            "_",
+        ] {
             assert!(!is_personal(name), "{name}");
         }
     }

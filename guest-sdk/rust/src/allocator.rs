@@ -30,7 +30,8 @@ impl FreeLists {
 
 #[inline]
 fn class(size: usize, align: usize) -> Option<usize> {
-    (size <= LARGEST && align <= ALIGN).then(|| (size.max(SMALLEST).next_power_of_two() / SMALLEST).ilog2() as usize)
+    (size <= LARGEST && align <= ALIGN)
+        .then(|| (size.max(SMALLEST).next_power_of_two() / SMALLEST).ilog2() as usize)
 }
 
 // Inlined at every allocation, these would swell the component, whose size sets its start-up time.
@@ -46,7 +47,9 @@ unsafe impl GlobalAlloc for FreeLists {
         let block = self.0[class].get();
         if block.is_null() {
             // SAFETY: the size is small and not zero, and the alignment is a power of two.
-            return unsafe { System.alloc(Layout::from_size_align_unchecked(SMALLEST << class, ALIGN)) };
+            return unsafe {
+                System.alloc(Layout::from_size_align_unchecked(SMALLEST << class, ALIGN))
+            };
         }
         // SAFETY: `dealloc` wrote an address at the start of this block.
         self.0[class].set(unsafe { block.cast::<*mut u8>().read() });
@@ -65,7 +68,10 @@ unsafe impl GlobalAlloc for FreeLists {
 
     #[inline(never)]
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        match (class(layout.size(), layout.align()), class(size, layout.align())) {
+        match (
+            class(layout.size(), layout.align()),
+            class(size, layout.align()),
+        ) {
             // SAFETY: `System` gave this block for this layout.
             (None, None) => unsafe { System.realloc(block, layout, size) },
             (from, to) if from == to => block,
@@ -96,10 +102,14 @@ mod tests {
             unsafe {
                 let (block, align) = if live.len() < 50 {
                     let align = 1 << random.u8(..6);
-                    (lists.alloc(Layout::from_size_align(size, align).unwrap()), align)
+                    (
+                        lists.alloc(Layout::from_size_align(size, align).unwrap()),
+                        align,
+                    )
                 } else {
                     let (block, layout, fill) = live.swap_remove(random.usize(..live.len()));
-                    let intact = |block, size| std::slice::from_raw_parts(block, size) == vec![fill; size];
+                    let intact =
+                        |block, size| std::slice::from_raw_parts(block, size) == vec![fill; size];
                     assert!(intact(block, layout.size()));
                     if random.bool() {
                         lists.dealloc(block, layout);

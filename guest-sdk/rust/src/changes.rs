@@ -25,11 +25,24 @@ impl Edits {
 
     /// Changes a column, starting from an earlier edit if there is one, so that changes add up.
     #[inline(always)]
-    pub fn change(&mut self, target: &Target, original: &str, change: &mut Change) -> Result<Verdict> {
-        let earlier = if self.members.is_empty() { None } else { self.forget(&target.label) };
+    pub fn change(
+        &mut self,
+        target: &Target,
+        original: &str,
+        change: &mut Change,
+    ) -> Result<Verdict> {
+        let earlier = if self.members.is_empty() {
+            None
+        } else {
+            self.forget(&target.label)
+        };
         let before = self.text.len();
         let start = self.open(&target.label);
-        let verdict = target.rewrite(earlier.as_deref().unwrap_or(original), &mut self.text, change);
+        let verdict = target.rewrite(
+            earlier.as_deref().unwrap_or(original),
+            &mut self.text,
+            change,
+        );
         let is_set = verdict == Ok(Verdict::Set);
         match earlier {
             None if !is_set || self.text.as_bytes()[start..] == *original.as_bytes() => {
@@ -39,14 +52,16 @@ impl Edits {
             Some(earlier) if !is_set => self.text.replace_range(start.., &earlier),
             _ => {}
         }
-        self.members.push((target.label.len(), self.text.len() - start));
+        self.members
+            .push((target.label.len(), self.text.len() - start));
         verdict
     }
 
     /// Starts a member, and gives the place where its value goes.
     #[inline(always)]
     fn open(&mut self, label: &str) -> usize {
-        self.text.push(if self.members.is_empty() { '{' } else { ',' });
+        self.text
+            .push(if self.members.is_empty() { '{' } else { ',' });
         self.text.push_str(label);
         self.text.len()
     }
@@ -122,12 +137,20 @@ impl Changes {
     #[inline(always)]
     pub fn take(&mut self) -> wit::Patch {
         let Some(rest) = self.rest.take() else {
-            return wit::Patch { data: self.data.take(), old_data: self.old_data.take(), ..NO_CHANGE };
+            return wit::Patch {
+                data: self.data.take(),
+                old_data: self.old_data.take(),
+                ..NO_CHANGE
+            };
         };
         for label in rest.remove.iter().flatten().map(|name| label(name)) {
             self.data.forget(&label);
             self.old_data.forget(&label);
         }
-        wit::Patch { data: self.data.take(), old_data: self.old_data.take(), ..*rest }
+        wit::Patch {
+            data: self.data.take(),
+            old_data: self.old_data.take(),
+            ..*rest
+        }
     }
 }

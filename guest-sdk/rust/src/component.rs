@@ -32,14 +32,23 @@ impl Entry {
     }
 
     pub(crate) fn describe(&self) -> serde_json::Value {
-        let generator = SchemaSettings::draft2020_12().with(|settings| settings.inline_subschemas = true);
+        let generator =
+            SchemaSettings::draft2020_12().with(|settings| settings.inline_subschemas = true);
         let mut schema = (self.schema)(generator.into_generator());
         schema.remove("title");
-        if schema.get("properties").is_some() && schema.get("oneOf").or(schema.get("anyOf")).is_none() {
-            schema.ensure_object().entry("additionalProperties").or_insert(false.into());
+        if schema.get("properties").is_some()
+            && schema.get("oneOf").or(schema.get("anyOf")).is_none()
+        {
+            schema
+                .ensure_object()
+                .entry("additionalProperties")
+                .or_insert(false.into());
         }
-        let members =
-            [("name", self.name.into()), ("description", self.description.into()), ("settings", schema.to_value())];
+        let members = [
+            ("name", self.name.into()),
+            ("description", self.description.into()),
+            ("settings", schema.to_value()),
+        ];
         members.into_iter().collect::<serde_json::Value>()
     }
 }
@@ -57,7 +66,11 @@ impl Bound {
     pub fn new<T: Transform>(config: &str, table: Table) -> Result<Self> {
         let mut plan = Plan::new(&table);
         let transform = T::bind(settings::read(config)?, &mut plan)?;
-        Ok(Self { plan: plan.declared, table, apply: Box::new(move |event| transform.apply(event)) })
+        Ok(Self {
+            plan: plan.declared,
+            table,
+            apply: Box::new(move |event| transform.apply(event)),
+        })
     }
 
     pub fn apply(&self, events: &[wit::Event]) -> Vec<wit::Outcome> {
@@ -82,7 +95,9 @@ pub struct Instance<C>(Bound, PhantomData<C>);
 impl<C: Catalog> step::GuestTransform for Instance<C> {
     fn bind(name: String, config: String, table: Table) -> Result<step::Transform, String> {
         let bound = find(C::ENTRIES, &name).and_then(|entry| (entry.bind)(&config, table));
-        bound.map(|bound| step::Transform::new(Self(bound, PhantomData))).map_err(|error| error.to_string())
+        bound
+            .map(|bound| step::Transform::new(Self(bound, PhantomData)))
+            .map_err(|error| error.to_string())
     }
 
     fn plan(&self) -> wit::Plan {
@@ -95,8 +110,14 @@ impl<C: Catalog> step::GuestTransform for Instance<C> {
 }
 
 fn find<'a>(entries: &'a [Entry], name: &str) -> Result<&'a Entry> {
-    entries.iter().find(|entry| entry.name == name).ok_or_else(|| {
-        let known: Vec<_> = entries.iter().map(|entry| entry.name).collect();
-        Error::new(format!("the component has no transform named `{name}`; it has {}", known.join(", ")))
-    })
+    entries
+        .iter()
+        .find(|entry| entry.name == name)
+        .ok_or_else(|| {
+            let known: Vec<_> = entries.iter().map(|entry| entry.name).collect();
+            Error::new(format!(
+                "the component has no transform named `{name}`; it has {}",
+                known.join(", ")
+            ))
+        })
 }

@@ -4,7 +4,10 @@ use crate::changes::Changes;
 use crate::output::Verdict;
 use crate::selection::Target;
 use crate::walk::Change;
-use crate::{Done, Error, Header, Operation, Output, Payload, Result, Row, Selection, Table, ToJson, Value, wit};
+use crate::{
+    Done, Error, Header, Operation, Output, Payload, Result, Row, Selection, Table, ToJson, Value,
+    wit,
+};
 
 /// One of an event's two rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,23 +50,36 @@ impl<'a> Event<'a> {
 
     /// The row after the change, if it has any of the columns that the plan reads.
     pub fn data(&self) -> Option<Row<'a>> {
-        Some(Row { json: self.input.data.as_deref()?, columns: &self.table.columns })
+        Some(Row {
+            json: self.input.data.as_deref()?,
+            columns: &self.table.columns,
+        })
     }
 
     /// The before image, if there is one with any of the columns that the plan reads.
     pub fn old_data(&self) -> Option<Row<'a>> {
-        Some(Row { json: self.input.old_data.as_deref()?, columns: &self.table.columns })
+        Some(Row {
+            json: self.input.old_data.as_deref()?,
+            columns: &self.table.columns,
+        })
     }
 
     /// The row that the event is about: for a delete the before image if present, otherwise `data`.
     pub fn row(&self) -> Option<Row<'a>> {
-        self.old_data().filter(|_| self.operation() == Operation::Delete).or_else(|| self.data())
+        self.old_data()
+            .filter(|_| self.operation() == Operation::Delete)
+            .or_else(|| self.data())
     }
 
     /// Each image that has any of the columns that the plan reads, `data` first.
     pub fn images(&self) -> impl Iterator<Item = (Image, Row<'a>)> + use<'a> {
-        let images = [(Image::Data, self.data()), (Image::OldData, self.old_data())];
-        images.into_iter().filter_map(|(image, row)| Some((image, row?)))
+        let images = [
+            (Image::Data, self.data()),
+            (Image::OldData, self.old_data()),
+        ];
+        images
+            .into_iter()
+            .filter_map(|(image, row)| Some((image, row?)))
     }
 
     /// A column of [`row`](Self::row). `None` means that it is absent, which differs from null.
@@ -93,7 +109,10 @@ impl<'a> Event<'a> {
 
     /// An object with the source position, the transaction and the like.
     pub fn metadata(&self) -> Option<Value<'a>> {
-        Some(Value { json: self.input.metadata.as_deref()?, kind: "json" })
+        Some(Value {
+            json: self.input.metadata.as_deref()?,
+            kind: "json",
+        })
     }
 
     /// The message's value, where it is not a row.
@@ -109,7 +128,13 @@ impl<'a> Event<'a> {
         selection: &Selection,
         mut change: impl FnMut(Value, Output) -> Result<Done>,
     ) -> Result<()> {
-        self.rewrite(selection, &mut |value, out| if value.is_null() { out.keep() } else { change(value, out) })
+        self.rewrite(selection, &mut |value, out| {
+            if value.is_null() {
+                out.keep()
+            } else {
+                change(value, out)
+            }
+        })
     }
 
     /// The same as [`change`](Self::change), but nulls are handed over too.
@@ -136,15 +161,29 @@ impl<'a> Event<'a> {
         Ok(())
     }
 
-    fn rewrite_row(&mut self, image: Image, row: &str, selection: &Selection, change: &mut Change) -> Result<()> {
+    fn rewrite_row(
+        &mut self,
+        image: Image,
+        row: &str,
+        selection: &Selection,
+        change: &mut Change,
+    ) -> Result<()> {
         match self.one_column.then(|| selection.alone_in(row)).flatten() {
             Some((target, json)) => self.rewrite_column(image, target, json, change),
-            None => selection.each_in(row, |target, json| self.rewrite_column(image, target, json, change)),
+            None => selection.each_in(row, |target, json| {
+                self.rewrite_column(image, target, json, change)
+            }),
         }
     }
 
     #[inline(always)]
-    fn rewrite_column(&mut self, image: Image, target: &Target, json: &str, change: &mut Change) -> Result<()> {
+    fn rewrite_column(
+        &mut self,
+        image: Image,
+        target: &Target,
+        json: &str,
+        change: &mut Change,
+    ) -> Result<()> {
         if self.edits(image).change(target, json, change)? == Verdict::Removed {
             self.changes.remove(&target.column.name);
         }
@@ -155,7 +194,9 @@ impl<'a> Event<'a> {
     /// delete whose `data` is empty keeps it so.
     pub fn set(&mut self, column: &str, value: impl ToJson) {
         self.set_in(Image::Data, column, &value);
-        if matches!(self.operation(), Operation::Update | Operation::Delete) || self.input.old_data.is_some() {
+        if matches!(self.operation(), Operation::Update | Operation::Delete)
+            || self.input.old_data.is_some()
+        {
             self.set_in(Image::OldData, column, &value);
         }
     }
@@ -199,7 +240,10 @@ impl<'a> Event<'a> {
     /// read the headers replaces those of earlier steps.
     pub fn headers_mut(&mut self) -> &mut Vec<Header> {
         let earlier = self.headers();
-        self.changes.rest().headers.get_or_insert_with(|| earlier.to_vec())
+        self.changes
+            .rest()
+            .headers
+            .get_or_insert_with(|| earlier.to_vec())
     }
 
     /// Sends this in place of the envelope. [`Payload::Null`] makes a tombstone.
@@ -227,7 +271,10 @@ impl<'a> Event<'a> {
         let shared = std::mem::take(&mut self.changes);
         let mut parts = Vec::new();
         for item in items {
-            let mut part = Event { changes: shared.clone(), ..Event::new(self.table, self.one_column, self.input) };
+            let mut part = Event {
+                changes: shared.clone(),
+                ..Event::new(self.table, self.one_column, self.input)
+            };
             make(item, &mut part)?;
             if part.parts.is_none() && !part.discarded {
                 parts.push(part.changes.take());
@@ -240,7 +287,14 @@ impl<'a> Event<'a> {
     }
 
     fn new(table: &'a Table, one_column: bool, input: &'a wit::Event) -> Self {
-        Self { table, one_column, input, changes: Changes::default(), discarded: false, parts: None }
+        Self {
+            table,
+            one_column,
+            input,
+            changes: Changes::default(),
+            discarded: false,
+            parts: None,
+        }
     }
 
     /// The outcome of an event that was discarded or split. This is then ready for another event.
@@ -249,7 +303,9 @@ impl<'a> Event<'a> {
         let changes = std::mem::take(&mut self.changes);
         match (std::mem::take(&mut self.discarded), self.parts.take()) {
             // Going on would lose the change, which could be a mask.
-            (false, Some(_)) if !changes.is_empty() => Err("the transform changed an event after splitting it".into()),
+            (false, Some(_)) if !changes.is_empty() => {
+                Err("the transform changed an event after splitting it".into())
+            }
             (false, Some(parts)) if !parts.is_empty() => Ok(wit::Outcome::Split(parts)),
             _ => Ok(wit::Outcome::Discard),
         }
@@ -263,13 +319,17 @@ pub(crate) fn apply_all(
     inputs: &[wit::Event],
     apply: &dyn Fn(&mut Event) -> Result<()>,
 ) -> Vec<wit::Outcome> {
-    let Some(first) = inputs.first() else { return Vec::new() };
+    let Some(first) = inputs.first() else {
+        return Vec::new();
+    };
     let mut event = Event::new(table, one_column, first);
     let outcomes = inputs.iter().map(|input| {
         event.input = input;
         let applied = apply(&mut event);
         if applied.is_err() || event.discarded || event.parts.is_some() {
-            applied.and(event.finish_unusual()).unwrap_or_else(|error| wit::Outcome::Fail(error.to_string()))
+            applied
+                .and(event.finish_unusual())
+                .unwrap_or_else(|error| wit::Outcome::Fail(error.to_string()))
         } else if event.changes.is_empty() {
             wit::Outcome::Keep
         } else {

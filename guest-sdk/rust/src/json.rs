@@ -33,12 +33,18 @@ pub struct Value<'a> {
 
 impl<'a> Value<'a> {
     /// JSON's null.
-    pub const NULL: Self = Self { json: "null", kind: "json" };
+    pub const NULL: Self = Self {
+        json: "null",
+        kind: "json",
+    };
 
     /// Checks that `text` is JSON.
     pub fn parse(text: &'a str) -> Result<Self> {
         match serde_json::from_str::<IgnoredAny>(text) {
-            Ok(_) => Ok(Self { json: text.trim_ascii(), kind: "json" }),
+            Ok(_) => Ok(Self {
+                json: text.trim_ascii(),
+                kind: "json",
+            }),
             Err(_) => Err(Error::new("the text is not JSON")),
         }
     }
@@ -85,13 +91,23 @@ impl<'a> Value<'a> {
 
     /// Reads a number, or a string that holds one, as `T`.
     pub fn number<T: std::str::FromStr>(self) -> Result<T> {
-        let unfit = |_| Error::new(format!("the value is not a number that fits {}", std::any::type_name::<T>()));
+        let unfit = |_| {
+            Error::new(format!(
+                "the value is not a number that fits {}",
+                std::any::type_name::<T>()
+            ))
+        };
         self.text()?.parse().map_err(unfit)
     }
 
     /// Reads the value through serde.
     pub fn deserialize<T: DeserializeOwned>(self) -> Result<T> {
-        let unfit = |_| Error::new(format!("the value cannot be read as {}", std::any::type_name::<T>()));
+        let unfit = |_| {
+            Error::new(format!(
+                "the value cannot be read as {}",
+                std::any::type_name::<T>()
+            ))
+        };
         serde_json::from_str(self.json).map_err(unfit)
     }
 
@@ -108,14 +124,22 @@ impl<'a> Value<'a> {
     }
 
     fn expect(self, shape: Shape, otherwise: &str) -> Result<()> {
-        if self.shape() == shape { self.check_depth(0) } else { Err(Error::new(otherwise)) }
+        if self.shape() == shape {
+            self.check_depth(0)
+        } else {
+            Err(Error::new(otherwise))
+        }
     }
 
     /// Checks the nesting of a value that already lies `depth` levels down.
     pub(crate) fn check_depth(self, depth: usize) -> Result<()> {
         // Each level takes two bytes, so most values are too short to need the scan.
-        if depth + self.json.len() / 2 > MAX_DEPTH && depth + container_end(self.json.as_bytes(), 0).1 > MAX_DEPTH {
-            return Err(Error::new(format!("the value nests more than {MAX_DEPTH} levels deep")));
+        if depth + self.json.len() / 2 > MAX_DEPTH
+            && depth + container_end(self.json.as_bytes(), 0).1 > MAX_DEPTH
+        {
+            return Err(Error::new(format!(
+                "the value nests more than {MAX_DEPTH} levels deep"
+            )));
         }
         Ok(())
     }
@@ -158,9 +182,13 @@ impl<'a> Row<'a> {
 
     /// A column's value. `None` means that it is absent, which differs from null.
     pub fn get(self, name: &str) -> Option<Value<'a>> {
-        let entry = Entries::new(self.json).find(|entry| entry.name.text().is_ok_and(|text| text == name))?;
+        let entry = Entries::new(self.json)
+            .find(|entry| entry.name.text().is_ok_and(|text| text == name))?;
         let column = self.columns.iter().find(|column| column.name == name);
-        Some(Value { json: entry.json, kind: column.map_or("any", |column| &column.kind) })
+        Some(Value {
+            json: entry.json,
+            kind: column.map_or("any", |column| &column.kind),
+        })
     }
 
     /// The columns that are present, in order.
@@ -169,22 +197,37 @@ impl<'a> Row<'a> {
         Entries::new(self.json).filter_map(move |entry| {
             let name = entry.name.text().ok()?;
             let column = find_from(self.columns, &mut next, |column| column.name == name)?;
-            Some((column, Value { json: entry.json, kind: &column.kind }))
+            Some((
+                column,
+                Value {
+                    json: entry.json,
+                    kind: &column.kind,
+                },
+            ))
         })
     }
 }
 
 /// Searches from `next`, wrapping around, which finds things that come in order at the first try.
 #[inline]
-pub(crate) fn find_from<'a, T>(items: &'a [T], next: &mut usize, wanted: impl Fn(&T) -> bool) -> Option<&'a T> {
-    let index = (*next..items.len()).chain(0..*next).find(|&index| wanted(&items[index]))?;
+pub(crate) fn find_from<'a, T>(
+    items: &'a [T],
+    next: &mut usize,
+    wanted: impl Fn(&T) -> bool,
+) -> Option<&'a T> {
+    let index = (*next..items.len())
+        .chain(0..*next)
+        .find(|&index| wanted(&items[index]))?;
     *next = index + 1;
     items.get(index)
 }
 
 #[inline]
 fn unquote(json: &str) -> Result<Cow<'_, str>> {
-    match json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+    match json
+        .strip_prefix('"')
+        .and_then(|rest| rest.strip_suffix('"'))
+    {
         None => Ok(Cow::Borrowed(json)),
         Some(text) if !text.as_bytes().contains(&b'\\') => Ok(Cow::Borrowed(text)),
         Some(_) => unescape(json).map(Cow::Owned),
@@ -234,17 +277,28 @@ impl<'a> Iterator for Entries<'a> {
         if matches!(bytes.get(start)?, b'}' | b']') {
             return None;
         }
-        let name_end = if bytes[0] == b'{' { string_end(bytes, start) } else { start };
+        let name_end = if bytes[0] == b'{' {
+            string_end(bytes, start)
+        } else {
+            start
+        };
         let value = skip_while(bytes, name_end, |byte| byte == b':' || byte <= b' ');
         let end = match bytes.get(value)? {
             b'"' => string_end(bytes, value),
             b'{' | b'[' => container_end(bytes, value).0,
-            _ => skip_while(bytes, value + 1, |byte| !matches!(byte, b',' | b'}' | b']' | ..=b' ')),
+            _ => skip_while(bytes, value + 1, |byte| {
+                !matches!(byte, b',' | b'}' | b']' | ..=b' ')
+            }),
         };
         let gap = text.get(self.at..start)?;
         self.at = end;
         let name = Name(text.get(start..name_end)?);
-        Some(Entry { gap, label: text.get(start..value)?, name, json: text.get(value..end)? })
+        Some(Entry {
+            gap,
+            label: text.get(start..value)?,
+            name,
+            json: text.get(value..end)?,
+        })
     }
 }
 
@@ -260,7 +314,10 @@ fn skip_while(bytes: &[u8], mut at: usize, skips: impl Fn(u8) -> bool) -> usize 
 #[inline]
 fn string_end(bytes: &[u8], open: usize) -> usize {
     let mut at = open + 1;
-    while let Some(found) = bytes.get(at..).and_then(|rest| memchr::memchr2(b'"', b'\\', rest)) {
+    while let Some(found) = bytes
+        .get(at..)
+        .and_then(|rest| memchr::memchr2(b'"', b'\\', rest))
+    {
         if bytes[at + found] == b'"' {
             return at + found + 1;
         }
@@ -273,7 +330,11 @@ fn string_end(bytes: &[u8], open: usize) -> usize {
 fn container_end(bytes: &[u8], mut at: usize) -> (usize, usize) {
     let (mut depth, mut deepest) = (0usize, 0);
     while let Some(&byte) = bytes.get(at) {
-        at = if byte == b'"' { string_end(bytes, at) } else { at + 1 };
+        at = if byte == b'"' {
+            string_end(bytes, at)
+        } else {
+            at + 1
+        };
         match byte {
             b'{' | b'[' => {
                 depth += 1;

@@ -34,7 +34,14 @@
 //! # Ok::<(), weir_sdk::Error>(())
 //! ```
 
-#[cfg(any(test, all(feature = "allocator", target_arch = "wasm32", not(target_feature = "atomics"))))]
+#[cfg(any(
+    test,
+    all(
+        feature = "allocator",
+        target_arch = "wasm32",
+        not(target_feature = "atomics")
+    )
+))]
 mod allocator;
 mod changes;
 #[doc(hidden)]

@@ -34,7 +34,9 @@ impl Json {
 
     /// Encodes a value through serde.
     pub fn serialize(value: &impl serde::Serialize) -> Result<Self> {
-        serde_json::to_string(value).map(Self).map_err(|_| Error::new("a value cannot be written as JSON"))
+        serde_json::to_string(value)
+            .map(Self)
+            .map_err(|_| Error::new("a value cannot be written as JSON"))
     }
 
     /// An object of these members.
@@ -53,7 +55,10 @@ impl Json {
 
     /// The value, to be read.
     pub fn value(&self) -> Value<'_> {
-        Value { json: &self.0, kind: "json" }
+        Value {
+            json: &self.0,
+            kind: "json",
+        }
     }
 
     /// The JSON text.
@@ -112,7 +117,10 @@ pub(crate) fn label(name: &str) -> String {
 }
 
 fn escape(mut text: &str, out: &mut String) {
-    while let Some(at) = text.bytes().position(|byte| matches!(byte, b'"' | b'\\' | ..b' ')) {
+    while let Some(at) = text
+        .bytes()
+        .position(|byte| matches!(byte, b'"' | b'\\' | ..b' '))
+    {
         out.push_str(&text[..at]);
         match text.as_bytes()[at] {
             b'"' => out.push_str("\\\""),
@@ -155,12 +163,18 @@ to_json! {
 
 /// Beyond 2^53 - 1 a JavaScript consumer would round a number, so messages hold a string.
 fn integer(digits: &str, magnitude: f64, out: &mut String) {
-    if magnitude < (1u64 << 53) as f64 { out.push_str(digits) } else { digits.write_json(out) }
+    if magnitude < (1u64 << 53) as f64 {
+        out.push_str(digits)
+    } else {
+        digits.write_json(out)
+    }
 }
 
 fn float(number: impl Into<f64> + serde::Serialize + Copy, out: &mut String) {
     match (number.into(), serde_json::to_string(&number)) {
-        (wide, Ok(text)) if wide.is_finite() => out.push_str(text.strip_suffix(".0").unwrap_or(&text)),
+        (wide, Ok(text)) if wide.is_finite() => {
+            out.push_str(text.strip_suffix(".0").unwrap_or(&text))
+        }
         (f64::INFINITY, _) => "Infinity".write_json(out),
         (f64::NEG_INFINITY, _) => "-Infinity".write_json(out),
         _ => "NaN".write_json(out),

@@ -21,22 +21,34 @@ impl Effect {
 
     /// The source value cannot be read from the result.
     pub fn hides(self) -> Self {
-        Self { hides: true, ..self }
+        Self {
+            hides: true,
+            ..self
+        }
     }
 
     /// Different values give different results. Only such a change may touch a key column.
     pub fn keeps_distinct(self) -> Self {
-        Self { keeps_distinct: true, ..self }
+        Self {
+            keeps_distinct: true,
+            ..self
+        }
     }
 
     /// The new values have this kind.
     pub fn kind(self, kind: &str) -> Self {
-        Self { kind: Some(kind.to_owned()), ..self }
+        Self {
+            kind: Some(kind.to_owned()),
+            ..self
+        }
     }
 
     /// The new values may be null.
     pub fn nullable(self) -> Self {
-        Self { nullable: true, ..self }
+        Self {
+            nullable: true,
+            ..self
+        }
     }
 
     /// The column as this effect leaves it.
@@ -46,8 +58,15 @@ impl Effect {
         match (&self.kind, element_kind(&column.kind)) {
             (Some(kind), _) if target.paths.is_empty() => column.kind.clone_from(kind),
             (Some(kind), Some(element)) if element != kind && element != "json" => {
-                let every_item = target.paths.iter().any(|path| matches!(path.as_slice(), [only] if only.any));
-                column.kind = if every_item { format!("array<{kind}>") } else { "json".to_owned() };
+                let every_item = target
+                    .paths
+                    .iter()
+                    .any(|path| matches!(path.as_slice(), [only] if only.any));
+                column.kind = if every_item {
+                    format!("array<{kind}>")
+                } else {
+                    "json".to_owned()
+                };
             }
             _ => {}
         }
@@ -92,7 +111,12 @@ impl<'a> Plan<'a> {
     /// Looks names up and reports those that match nothing, without asking for any value.
     pub fn find(&mut self, names: &[ColumnName]) -> Selection {
         for name in names {
-            if !self.table.columns.iter().any(|column| name.matches(&self.table.name, &column.name)) {
+            if !self
+                .table
+                .columns
+                .iter()
+                .any(|column| name.matches(&self.table.name, &column.name))
+            {
                 add(&mut self.declared.unmatched, name.as_str());
             }
         }
@@ -102,7 +126,9 @@ impl<'a> Plan<'a> {
     /// Asks for the values of the named columns.
     pub fn read(&mut self, names: &[ColumnName]) -> Selection {
         let selection = self.find(names);
-        selection.columns().for_each(|column| self.read_column(&column.name));
+        selection
+            .columns()
+            .for_each(|column| self.read_column(&column.name));
         selection
     }
 
@@ -126,7 +152,11 @@ impl<'a> Plan<'a> {
     }
 
     /// The same as [`change`](Self::change), where the effect depends on the column.
-    pub fn change_each(&mut self, names: &[ColumnName], effect: impl Fn(&Column) -> Effect) -> Selection {
+    pub fn change_each(
+        &mut self,
+        names: &[ColumnName],
+        effect: impl Fn(&Column) -> Effect,
+    ) -> Selection {
         let selection = self.find(names);
         self.declare_change(selection, &effect)
     }
@@ -134,21 +164,34 @@ impl<'a> Plan<'a> {
     /// Asks for the values of the whole columns that pass a test.
     pub fn read_where(&mut self, wanted: impl FnMut(&Column) -> bool) -> Selection {
         let selection = Selection::whole(self.table, wanted);
-        selection.columns().for_each(|column| self.read_column(&column.name));
+        selection
+            .columns()
+            .for_each(|column| self.read_column(&column.name));
         selection
     }
 
     /// The same as [`change`](Self::change), for the whole columns that pass a test.
-    pub fn change_where(&mut self, wanted: impl FnMut(&Column) -> bool, effect: Effect) -> Selection {
+    pub fn change_where(
+        &mut self,
+        wanted: impl FnMut(&Column) -> bool,
+        effect: Effect,
+    ) -> Selection {
         self.declare_change(Selection::whole(self.table, wanted), &|_| effect.clone())
     }
 
-    fn declare_change(&mut self, selection: Selection, effect: &dyn Fn(&Column) -> Effect) -> Selection {
+    fn declare_change(
+        &mut self,
+        selection: Selection,
+        effect: &dyn Fn(&Column) -> Effect,
+    ) -> Selection {
         for target in &selection.0 {
             let effect = &effect(&target.column);
             self.read_column(&target.column.name);
             let paths = target.paths.iter().map(|path| {
-                let parts: Vec<_> = path.iter().map(|segment| segment.glob.to_string()).collect();
+                let parts: Vec<_> = path
+                    .iter()
+                    .map(|segment| segment.glob.to_string())
+                    .collect();
                 parts.join("/")
             });
             self.declare_write(effect.on(target), paths.collect(), effect);
@@ -158,12 +201,21 @@ impl<'a> Plan<'a> {
 
     /// Declares a column that is added or overwritten with [`Event::set`](crate::Event::set).
     pub fn write(&mut self, column: Column, effect: Effect) {
-        self.declare_write(effect.on(&Target::new(column, Vec::new())), Vec::new(), &effect);
+        self.declare_write(
+            effect.on(&Target::new(column, Vec::new())),
+            Vec::new(),
+            &effect,
+        );
     }
 
     fn declare_write(&mut self, column: Column, paths: Vec<String>, effect: &Effect) {
-        let Some(writes) = &mut self.declared.writes else { return };
-        let Some(earlier) = writes.iter_mut().find(|write| write.column.name == column.name) else {
+        let Some(writes) = &mut self.declared.writes else {
+            return;
+        };
+        let Some(earlier) = writes
+            .iter_mut()
+            .find(|write| write.column.name == column.name)
+        else {
             return writes.push(wit::Write {
                 column,
                 keeps_distinct: effect.keeps_distinct,
@@ -239,8 +291,14 @@ impl<'a> Plan<'a> {
     /// hidden and returned, for [`Event::remove_selected`](crate::Event::remove_selected).
     #[must_use = "places inside columns are removed only by `Event::remove_selected`"]
     pub fn remove(&mut self, names: &[ColumnName]) -> Selection {
-        let (whole, inside): (Vec<_>, _) = self.find(names).0.into_iter().partition(|target| target.paths.is_empty());
-        whole.iter().for_each(|target| self.remove_column(&target.column.name));
+        let (whole, inside): (Vec<_>, _) = self
+            .find(names)
+            .0
+            .into_iter()
+            .partition(|target| target.paths.is_empty());
+        whole
+            .iter()
+            .for_each(|target| self.remove_column(&target.column.name));
         self.declare_change(Selection(inside), &|_| Effect::new().hides())
     }
 

@@ -15,7 +15,8 @@ use crate::{Column, Error, Json, Output, Result, Row, Table, Value};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ColumnName(weir_names::ColumnName);
 
-const FORM: &str = "a column name, [TABLE:]COLUMN[/path], with a backslash before a literal `:`, `/` or `*`";
+const FORM: &str =
+    "a column name, [TABLE:]COLUMN[/path], with a backslash before a literal `:`, `/` or `*`";
 
 impl Deref for ColumnName {
     type Target = weir_names::ColumnName;
@@ -29,7 +30,9 @@ impl FromStr for ColumnName {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        text.parse().map(Self).map_err(|_| Error::new(format!("expected {FORM}")))
+        text.parse()
+            .map(Self)
+            .map_err(|_| Error::new(format!("expected {FORM}")))
     }
 }
 
@@ -63,13 +66,20 @@ pub(crate) struct Target {
 
 impl Target {
     pub fn new(column: Column, paths: Vec<Vec<Segment>>) -> Self {
-        Self { label: label(&column.name), column, paths }
+        Self {
+            label: label(&column.name),
+            column,
+            paths,
+        }
     }
 
     /// Runs `change` on the selected places of this column's value.
     #[inline(always)]
     pub fn rewrite(&self, json: &str, out: &mut String, change: &mut Change) -> Result<Verdict> {
-        let value = Value { json, kind: &self.column.kind };
+        let value = Value {
+            json,
+            kind: &self.column.kind,
+        };
         let verdict = if self.paths.is_empty() {
             change(value, Output(out)).map(|done| done.0)
         } else {
@@ -79,7 +89,10 @@ impl Target {
     }
 
     fn visit(&self, json: &str, visit: &mut dyn FnMut(Value) -> Result<()>) -> Result<()> {
-        self.rewrite(json, &mut String::new(), &mut |value, out| visit(value).and_then(|()| out.keep())).map(drop)
+        self.rewrite(json, &mut String::new(), &mut |value, out| {
+            visit(value).and_then(|()| out.keep())
+        })
+        .map(drop)
     }
 }
 
@@ -90,8 +103,12 @@ pub struct Selection(pub(crate) Vec<Target>);
 impl Selection {
     pub(crate) fn named(table: &Table, names: &[ColumnName]) -> Self {
         let target = |column: &Column| {
-            let matching = names.iter().filter(|name| name.matches(&table.name, &column.name));
-            let mut paths: Vec<Vec<_>> = matching.map(|name| name.path().iter().map(Segment::new).collect()).collect();
+            let matching = names
+                .iter()
+                .filter(|name| name.matches(&table.name, &column.name));
+            let mut paths: Vec<Vec<_>> = matching
+                .map(|name| name.path().iter().map(Segment::new).collect())
+                .collect();
             if paths.is_empty() {
                 return None;
             }
@@ -105,7 +122,11 @@ impl Selection {
 
     pub(crate) fn whole(table: &Table, mut wanted: impl FnMut(&Column) -> bool) -> Self {
         let columns = table.columns.iter().filter(|column| wanted(column));
-        Self(columns.map(|column| Target::new(column.clone(), Vec::new())).collect())
+        Self(
+            columns
+                .map(|column| Target::new(column.clone(), Vec::new()))
+                .collect(),
+        )
     }
 
     /// Whether nothing in this table was selected.
@@ -141,17 +162,29 @@ impl Selection {
     /// The one selected column and its value, found without a scan in a row known to have one column.
     #[inline(always)]
     pub(crate) fn alone_in<'a>(&self, row: &'a str) -> Option<(&Target, &'a str)> {
-        let [target] = self.0.as_slice() else { return None };
-        Some((target, row.strip_prefix('{')?.strip_prefix(target.label.as_str())?.strip_suffix('}')?))
+        let [target] = self.0.as_slice() else {
+            return None;
+        };
+        Some((
+            target,
+            row.strip_prefix('{')?
+                .strip_prefix(target.label.as_str())?
+                .strip_suffix('}')?,
+        ))
     }
 
     /// Calls `each` with every selected column that the object `row` has.
     #[inline]
-    pub(crate) fn each_in<'s>(&'s self, row: &str, mut each: impl FnMut(&'s Target, &str) -> Result<()>) -> Result<()> {
+    pub(crate) fn each_in<'s>(
+        &'s self,
+        row: &str,
+        mut each: impl FnMut(&'s Target, &str) -> Result<()>,
+    ) -> Result<()> {
         let mut next = 0;
         for entry in Entries::new(row) {
             let name = entry.name.text()?;
-            if let Some(target) = find_from(&self.0, &mut next, |target| target.column.name == name) {
+            if let Some(target) = find_from(&self.0, &mut next, |target| target.column.name == name)
+            {
                 each(target, entry.json)?;
             }
         }

@@ -4,7 +4,9 @@
 use std::fmt;
 
 use serde::de::value::{MapAccessDeserializer, SeqDeserializer};
-use serde::de::{self, DeserializeOwned, Error as _, Expected, IntoDeserializer, Unexpected, Visitor};
+use serde::de::{
+    self, DeserializeOwned, Error as _, Expected, IntoDeserializer, Unexpected, Visitor,
+};
 
 use crate::{Error, Result, Shape, Value};
 
@@ -14,10 +16,21 @@ use crate::{Error, Result, Shape, Value};
 pub struct NoSettings {}
 
 pub(crate) fn read<T: DeserializeOwned>(config: &str) -> Result<T> {
-    let value = Value::parse(if matches!(config.trim_ascii(), "" | "null") { "{}" } else { config });
-    let value = value.ok().filter(|value| value.shape() == Shape::Object).ok_or("the settings are not an object")?;
-    let root = Setting { value, path: String::new() };
-    root.locate(T::deserialize(root.clone())).map_err(|problem| Error::new(problem.to_string()))
+    let value = Value::parse(if matches!(config.trim_ascii(), "" | "null") {
+        "{}"
+    } else {
+        config
+    });
+    let value = value
+        .ok()
+        .filter(|value| value.shape() == Shape::Object)
+        .ok_or("the settings are not an object")?;
+    let root = Setting {
+        value,
+        path: String::new(),
+    };
+    root.locate(T::deserialize(root.clone()))
+        .map_err(|problem| Error::new(problem.to_string()))
 }
 
 #[derive(Debug)]
@@ -30,7 +43,11 @@ struct Problem {
 
 impl Problem {
     fn new(message: String) -> Self {
-        Self { message, custom: false, path: None }
+        Self {
+            message,
+            custom: false,
+            path: None,
+        }
     }
 }
 
@@ -57,7 +74,10 @@ fn listed(names: &[&str]) -> String {
 
 impl de::Error for Problem {
     fn custom<T: fmt::Display>(message: T) -> Self {
-        Self { custom: true, ..Self::new(message.to_string()) }
+        Self {
+            custom: true,
+            ..Self::new(message.to_string())
+        }
     }
 
     fn invalid_type(_: Unexpected, expected: &dyn Expected) -> Self {
@@ -65,7 +85,9 @@ impl de::Error for Problem {
         let plain = match expected.as_str() {
             "a sequence" => "a list",
             "u8" | "u16" | "u32" | "u64" | "usize" => {
-                return Self::new(format!("expected a whole number from 0 that fits {expected}"));
+                return Self::new(format!(
+                    "expected a whole number from 0 that fits {expected}"
+                ));
             }
             "i8" | "i16" | "i32" | "i64" | "isize" => {
                 return Self::new(format!("expected a whole number that fits {expected}"));
@@ -108,7 +130,11 @@ impl<'a> Setting<'a> {
     fn members(&self) -> Result<Vec<(String, Self)>> {
         let member = |(name, value): (crate::Name, _)| {
             let name = name.text()?.into_owned();
-            let path = if self.path.is_empty() { name.clone() } else { format!("{}.{name}", self.path) };
+            let path = if self.path.is_empty() {
+                name.clone()
+            } else {
+                format!("{}.{name}", self.path)
+            };
             Ok((name, Self { value, path }))
         };
         self.value.members()?.map(member).collect()
@@ -116,7 +142,12 @@ impl<'a> Setting<'a> {
 
     fn items(&self) -> Result<Vec<Self>> {
         let items = self.value.items()?.enumerate();
-        Ok(items.map(|(index, value)| Self { value, path: format!("{}[{index}]", self.path) }).collect())
+        Ok(items
+            .map(|(index, value)| Self {
+                value,
+                path: format!("{}[{index}]", self.path),
+            })
+            .collect())
     }
 
     /// Pins a problem on this setting, unless one inside it is already known to be the cause.
@@ -141,7 +172,10 @@ impl<'a> Setting<'a> {
                 (_, Ok(number)) => visitor.visit_i64(number),
                 _ => visitor.visit_f64(self.value.deserialize()?),
             },
-            Shape::Array => de::Deserializer::deserialize_any(SeqDeserializer::new(self.items()?.into_iter()), visitor),
+            Shape::Array => de::Deserializer::deserialize_any(
+                SeqDeserializer::new(self.items()?.into_iter()),
+                visitor,
+            ),
             Shape::Object => visitor.visit_map(Members::new(self.members()?)),
         }
     }
@@ -150,8 +184,12 @@ impl<'a> Setting<'a> {
 /// Whether `message` holds a string or a number from anywhere in `value`, as a word of its own.
 fn is_quoted(value: Value, message: &str) -> bool {
     match value.shape() {
-        Shape::Object => value.members().is_ok_and(|mut members| members.any(|(_, inner)| is_quoted(inner, message))),
-        Shape::Array => value.items().is_ok_and(|mut items| items.any(|inner| is_quoted(inner, message))),
+        Shape::Object => value
+            .members()
+            .is_ok_and(|mut members| members.any(|(_, inner)| is_quoted(inner, message))),
+        Shape::Array => value
+            .items()
+            .is_ok_and(|mut items| items.any(|inner| is_quoted(inner, message))),
         Shape::String | Shape::Number => {
             let text = value.text().unwrap_or_default();
             let escaped = text.escape_debug().to_string();
@@ -159,7 +197,10 @@ fn is_quoted(value: Value, message: &str) -> bool {
                 !message[..at].ends_with(char::is_alphanumeric)
                     && !message[at + found.len()..].starts_with(char::is_alphanumeric)
             };
-            !text.is_empty() && [&*text, &escaped].iter().any(|form| message.match_indices(form).any(stands_alone))
+            !text.is_empty()
+                && [&*text, &escaped]
+                    .iter()
+                    .any(|form| message.match_indices(form).any(stands_alone))
         }
         Shape::Null | Shape::Boolean => false,
     }
@@ -181,10 +222,18 @@ impl<'de> de::Deserializer<'de> for Setting<'_> {
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
-        if self.value.is_null() { visitor.visit_none() } else { self.locate(visitor.visit_some(self.clone())) }
+        if self.value.is_null() {
+            visitor.visit_none()
+        } else {
+            self.locate(visitor.visit_some(self.clone()))
+        }
     }
 
-    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &'static str, visitor: V) -> Result<V::Value, Problem> {
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        visitor: V,
+    ) -> Result<V::Value, Problem> {
         self.locate(visitor.visit_newtype_struct(self.clone()))
     }
 
@@ -196,7 +245,10 @@ impl<'de> de::Deserializer<'de> for Setting<'_> {
     ) -> Result<V::Value, Problem> {
         let read = || {
             let members = self.members()?;
-            match members.iter().find(|(name, _)| !fields.contains(&name.as_str())) {
+            match members
+                .iter()
+                .find(|(name, _)| !fields.contains(&name.as_str()))
+            {
                 Some((unknown, _)) => Err(Problem::unknown_field(unknown, fields)),
                 None => visitor.visit_map(Members::new(members)),
             }
@@ -212,7 +264,9 @@ impl<'de> de::Deserializer<'de> for Setting<'_> {
     ) -> Result<V::Value, Problem> {
         self.locate(match self.value.shape() {
             Shape::String => visitor.visit_enum(self.value.text()?.into_deserializer()),
-            Shape::Object => visitor.visit_enum(MapAccessDeserializer::new(Members::new(self.members()?))),
+            Shape::Object => {
+                visitor.visit_enum(MapAccessDeserializer::new(Members::new(self.members()?)))
+            }
             _ => Err(Problem::unknown_variant("", variants)),
         })
     }
@@ -231,21 +285,35 @@ struct Members<'a> {
 
 impl<'a> Members<'a> {
     fn new(members: Vec<(String, Setting<'a>)>) -> Self {
-        Self { rest: members.into_iter(), pending: None }
+        Self {
+            rest: members.into_iter(),
+            pending: None,
+        }
     }
 }
 
 impl<'de> de::MapAccess<'de> for Members<'_> {
     type Error = Problem;
 
-    fn next_key_seed<K: de::DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>, Problem> {
-        let Some((name, setting)) = self.rest.next() else { return Ok(None) };
+    fn next_key_seed<K: de::DeserializeSeed<'de>>(
+        &mut self,
+        seed: K,
+    ) -> Result<Option<K::Value>, Problem> {
+        let Some((name, setting)) = self.rest.next() else {
+            return Ok(None);
+        };
         self.pending = Some(setting);
         seed.deserialize(name.into_deserializer()).map(Some)
     }
 
-    fn next_value_seed<V: de::DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, Problem> {
-        let setting = self.pending.take().ok_or_else(|| Problem::custom("a value was read before its name"))?;
+    fn next_value_seed<V: de::DeserializeSeed<'de>>(
+        &mut self,
+        seed: V,
+    ) -> Result<V::Value, Problem> {
+        let setting = self
+            .pending
+            .take()
+            .ok_or_else(|| Problem::custom("a value was read before its name"))?;
         setting.locate(seed.deserialize(setting.clone()))
     }
 }

@@ -3,12 +3,19 @@ use crate::{Column, Table};
 impl Column {
     /// A column that may be null.
     pub fn new(name: &str, kind: &str) -> Self {
-        Self { name: name.to_owned(), kind: kind.to_owned(), nullable: true }
+        Self {
+            name: name.to_owned(),
+            kind: kind.to_owned(),
+            nullable: true,
+        }
     }
 
     /// The same column, never null.
     pub fn required(self) -> Self {
-        Self { nullable: false, ..self }
+        Self {
+            nullable: false,
+            ..self
+        }
     }
 }
 
@@ -20,7 +27,14 @@ impl Table {
 
     /// A table with no columns yet, for tests.
     pub fn new(name: &str) -> Self {
-        Self { name: name.to_owned(), columns: Vec::new(), key: Vec::new(), complete: true, topic: None, extra: None }
+        Self {
+            name: name.to_owned(),
+            columns: Vec::new(),
+            key: Vec::new(),
+            complete: true,
+            topic: None,
+            extra: None,
+        }
     }
 
     /// Adds a column that may be null.
@@ -38,7 +52,10 @@ impl Table {
 
     /// Gives all events of the table this topic.
     pub fn with_topic(self, topic: &str) -> Self {
-        Self { topic: Some(topic.to_owned()), ..self }
+        Self {
+            topic: Some(topic.to_owned()),
+            ..self
+        }
     }
 }
 

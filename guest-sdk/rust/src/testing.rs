@@ -50,13 +50,24 @@ impl Step {
 
     /// The same for each record of one batch.
     pub fn apply_batch(&self, records: &[Record]) -> Vec<Result<Vec<Record>>> {
-        let events = match records.iter().map(|record| self.hand_over(record)).collect::<Result<Vec<_>>>() {
+        let events = match records
+            .iter()
+            .map(|record| self.hand_over(record))
+            .collect::<Result<Vec<_>>>()
+        {
             Ok(events) => events,
             Err(error) => return vec![Err(error); records.len()],
         };
-        let outcomes =
-            if self.plan().per_event { self.0.apply(&events) } else { vec![wit::Outcome::Keep; events.len()] };
-        records.iter().zip(outcomes).map(|(record, outcome)| self.settle(record, outcome)).collect()
+        let outcomes = if self.plan().per_event {
+            self.0.apply(&events)
+        } else {
+            vec![wit::Outcome::Keep; events.len()]
+        };
+        records
+            .iter()
+            .zip(outcomes)
+            .map(|(record, outcome)| self.settle(record, outcome))
+            .collect()
     }
 
     fn hand_over(&self, record: &Record) -> Result<wit::Event> {
@@ -64,7 +75,9 @@ impl Step {
         let image = |row: &Option<String>| -> Result<Option<String>> {
             let mut row = columns(row.as_deref().unwrap_or("{}"))?;
             row.retain(|(name, _)| {
-                plan.reads.as_ref().map_or(table.column(name).is_some(), |reads| reads.contains(name))
+                plan.reads
+                    .as_ref()
+                    .map_or(table.column(name).is_some(), |reads| reads.contains(name))
             });
             Ok((!row.is_empty()).then(|| object(row)))
         };
@@ -75,9 +88,14 @@ impl Step {
             data: image(&record.data)?,
             old_data: image(&record.old_data)?,
             key: record.key.clone().filter(|_| reads(Parts::KEY)),
-            topic: record.topic.clone().or_else(|| table.topic.clone()).filter(|_| reads(Parts::TOPIC)),
+            topic: record
+                .topic
+                .clone()
+                .or_else(|| table.topic.clone())
+                .filter(|_| reads(Parts::TOPIC)),
             partition: record.partition.filter(|_| reads(Parts::PARTITION)),
-            headers: Some(record.headers.clone()).filter(|headers| reads(Parts::HEADERS) && !headers.is_empty()),
+            headers: Some(record.headers.clone())
+                .filter(|headers| reads(Parts::HEADERS) && !headers.is_empty()),
             metadata: record.metadata.clone().filter(|_| reads(Parts::METADATA)),
             body: record.body.clone().filter(|_| reads(Parts::BODY)),
             extra: None,
@@ -91,9 +109,10 @@ impl Step {
             wit::Outcome::Discard => Ok(Vec::new()),
             wit::Outcome::Keep => Ok(vec![self.finish(record.clone())?]),
             wit::Outcome::Edit(patch) => Ok(vec![self.finish(patched(record, patch)?)?]),
-            wit::Outcome::Split(patches) => {
-                patches.into_iter().map(|patch| self.finish(patched(record, patch)?)).collect()
-            }
+            wit::Outcome::Split(patches) => patches
+                .into_iter()
+                .map(|patch| self.finish(patched(record, patch)?))
+                .collect(),
         }
     }
 
@@ -103,7 +122,8 @@ impl Step {
         record.topic = plan.topic.clone().or(record.topic);
         edit_images(&mut record, |row| {
             row.retain(|(name, _)| {
-                !plan.removes.contains(name) && plan.keeps.as_ref().is_none_or(|kept| kept.contains(name))
+                !plan.removes.contains(name)
+                    && plan.keeps.as_ref().is_none_or(|kept| kept.contains(name))
             });
             for (name, _) in row {
                 if let Some((_, to)) = plan.renames.iter().find(|(from, _)| from == name) {
@@ -117,14 +137,21 @@ impl Step {
 
 fn patched(record: &Record, mut patch: wit::Patch) -> Result<Record> {
     let mut record = record.clone();
-    if record.operation == Operation::Delete && record.data.as_deref().is_none_or(|data| data == "{}") {
+    if record.operation == Operation::Delete
+        && record.data.as_deref().is_none_or(|data| data == "{}")
+    {
         patch.data = None;
     }
     if patch.data.is_some() && record.operation != Operation::Truncate {
         record.data.get_or_insert_with(|| "{}".to_owned());
     }
-    for (image, changed) in [(&mut record.data, &patch.data), (&mut record.old_data, &patch.old_data)] {
-        let (Some(image), Some(changed)) = (image, changed) else { continue };
+    for (image, changed) in [
+        (&mut record.data, &patch.data),
+        (&mut record.old_data, &patch.old_data),
+    ] {
+        let (Some(image), Some(changed)) = (image, changed) else {
+            continue;
+        };
         let mut row = columns(image)?;
         for (name, value) in columns(changed)? {
             match row.iter_mut().find(|(known, _)| *known == name) {
@@ -135,7 +162,9 @@ fn patched(record: &Record, mut patch: wit::Patch) -> Result<Record> {
         *image = object(row);
     }
     let removed = patch.remove.unwrap_or_default();
-    edit_images(&mut record, |row| row.retain(|(name, _)| !removed.contains(name)))?;
+    edit_images(&mut record, |row| {
+        row.retain(|(name, _)| !removed.contains(name))
+    })?;
     Ok(Record {
         key: patch.key.or(record.key),
         topic: patch.topic.or(record.topic),
@@ -147,7 +176,10 @@ fn patched(record: &Record, mut patch: wit::Patch) -> Result<Record> {
 }
 
 fn edit_images(record: &mut Record, edit: impl Fn(&mut Columns)) -> Result<()> {
-    for image in [&mut record.data, &mut record.old_data].into_iter().flatten() {
+    for image in [&mut record.data, &mut record.old_data]
+        .into_iter()
+        .flatten()
+    {
         let mut row = columns(image)?;
         edit(&mut row);
         *image = object(row);

@@ -21,8 +21,14 @@ pub(crate) struct Segment {
 impl Segment {
     pub fn new(glob: &Glob) -> Self {
         let text = glob.to_string();
-        let indexes = text.bytes().all(|byte| byte == b'*' || byte.is_ascii_digit());
-        Self { glob: glob.clone(), any: text == "*", indexes }
+        let indexes = text
+            .bytes()
+            .all(|byte| byte == b'*' || byte.is_ascii_digit());
+        Self {
+            glob: glob.clone(),
+            any: text == "*",
+            indexes,
+        }
     }
 }
 
@@ -33,11 +39,18 @@ pub(crate) type Change<'a> = dyn FnMut(Value<'_>, Output<'_>) -> Result<Done> + 
 
 /// Applies `change` at each place that `paths` reach in a column's value. `out` gains the new
 /// value if the verdict is `Set`, and is otherwise as it was.
-pub(crate) fn column(value: Value, paths: &[Vec<Segment>], out: &mut String, change: &mut Change) -> Result<Verdict> {
+pub(crate) fn column(
+    value: Value,
+    paths: &[Vec<Segment>],
+    out: &mut String,
+    change: &mut Change,
+) -> Result<Verdict> {
     let paths: Vec<Path> = paths.iter().map(Vec::as_slice).collect();
     let mut walk = Walk { out, change };
     match value.shape() {
-        Shape::String => walk.string(value, &value.text()?, |walk, inner| walk.document(inner, &paths)),
+        Shape::String => walk.string(value, &value.text()?, |walk, inner| {
+            walk.document(inner, &paths)
+        }),
         _ => walk.document(value, &paths),
     }
 }
@@ -51,9 +64,13 @@ impl Walk<'_, '_> {
     fn document(&mut self, value: Value, paths: &[Path]) -> Result<Verdict> {
         match value.shape() {
             Shape::Null => Ok(Verdict::Kept),
-            Shape::Object | Shape::Array => value.check_depth(0).and_then(|()| self.container(value, paths, 0)),
+            Shape::Object | Shape::Array => value
+                .check_depth(0)
+                .and_then(|()| self.container(value, paths, 0)),
             Shape::Number | Shape::Boolean if !takes_lone_value(paths) => Ok(Verdict::Kept),
-            _ => Err(Error::new("a path leads into a value that is not a JSON object or array")),
+            _ => Err(Error::new(
+                "a path leads into a value that is not a JSON object or array",
+            )),
         }
     }
 
@@ -70,7 +87,9 @@ impl Walk<'_, '_> {
                 let text = value.text()?;
                 if text.trim_ascii_start().starts_with(['{', '[']) {
                     return self.string(value, &text, |walk, inner| {
-                        inner.check_depth(depth).and_then(|()| walk.container(inner, paths, depth))
+                        inner
+                            .check_depth(depth)
+                            .and_then(|()| walk.container(inner, paths, depth))
                     });
                 }
             }
@@ -109,17 +128,26 @@ impl Walk<'_, '_> {
         let mut entries = Entries::new(value.json);
         let mut digits = itoa::Buffer::new();
         for (index, entry) in entries.by_ref().enumerate() {
-            let name = if is_array { digits.format(index).into() } else { entry.name.text()? };
+            let name = if is_array {
+                digits.format(index).into()
+            } else {
+                entry.name.text()?
+            };
             below.clear();
             below.extend(paths.iter().filter_map(|&path| {
                 let (segment, rest) = path.split_first()?;
-                if is_array && !segment.indexes { Some(path) } else { segment.glob.matches(&name).then_some(rest) }
+                if is_array && !segment.indexes {
+                    Some(path)
+                } else {
+                    segment.glob.matches(&name).then_some(rest)
+                }
             }));
 
             // Whichever entry ends up first must not start with a comma.
             let first_gap = *first_gap.get_or_insert(entry.gap);
             let entry_start = self.out.len();
-            self.out.push_str(if written { entry.gap } else { first_gap });
+            self.out
+                .push_str(if written { entry.gap } else { first_gap });
             self.out.push_str(entry.label);
             let verdict = self.value(value.child(entry.json), &below, depth + 1)?;
             match verdict {

@@ -13,7 +13,9 @@ fn main() -> io::Result<()> {
     collect(&root, "", &mut files)?;
     files.sort();
     let mut list = String::from("&[\n");
-    files.iter().for_each(|(name, path)| _ = writeln!(list, "({name:?}, include_str!({path:?})),"));
+    files
+        .iter()
+        .for_each(|(name, path)| _ = writeln!(list, "({name:?}, include_str!({path:?})),"));
     fs::write(folder("OUT_DIR").join("files.rs"), list + "]")
 }
 

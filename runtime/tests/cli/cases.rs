@@ -10,29 +10,55 @@ const MASK: &str = "# Kept as written.\ntable = 't'\nkey = 'id'\n\n[[case]]\nnam
                     config = { columns = ['email'] }\ninput = '{\"id\":1,\"email\":\"a@example.com\",\"price\":1.10}'\n";
 
 fn record(data: &str) -> String {
-    format!(r#"{{"topic":"t","key":{{"id":1}},"value":{{"operation":"INSERT","data":{{"id":1,{data}}}}}}}"#)
+    format!(
+        r#"{{"topic":"t","key":{{"id":1}},"value":{{"operation":"INSERT","data":{{"id":1,{data}}}}}}}"#
+    )
 }
 
 #[test]
 fn every_standard_transform_has_cases_and_passes_them() {
     let runtime = Runtime::new();
-    let report = runtime.run(["transform", "test", checkout().join("transforms").to_str().unwrap()]);
-    assert!(report.status.success(), "{}{}", report.stdout, report.stderr);
+    let report = runtime.run([
+        "transform",
+        "test",
+        checkout().join("transforms").to_str().unwrap(),
+    ]);
+    assert!(
+        report.status.success(),
+        "{}{}",
+        report.stdout,
+        report.stderr
+    );
     for block in run(&runtime, "transform list").stdout.split("\n\n") {
         let name = block.lines().next().unwrap();
-        assert!(report.stdout.contains(&format!("ok      {name} ")), "`{name}` has no case");
+        assert!(
+            report.stdout.contains(&format!("ok      {name} ")),
+            "`{name}` has no case"
+        );
     }
 }
 
 #[test]
 fn a_wrong_digit_fails_with_a_diff_and_update_mends_it() {
     let runtime = Runtime::new();
-    let file = runtime.write("a.toml", format!("{MASK}output = '{}'\n", record(r#""email":"***","price":1.1"#)));
+    let file = runtime.write(
+        "a.toml",
+        format!(
+            "{MASK}output = '{}'\n",
+            record(r#""email":"***","price":1.1"#)
+        ),
+    );
     let failed = run(&runtime, "transform test a.toml").expect_code(1).stdout;
-    assert!(failed.contains("value.data.price: expected 1.1, got 1.10"), "{failed}");
+    assert!(
+        failed.contains("value.data.price: expected 1.1, got 1.10"),
+        "{failed}"
+    );
 
     run(&runtime, "transform test a.toml --update").expect_success();
-    let expected = format!("{MASK}output = '''\n{}\n'''\n", record(r#""email":"***","price":1.10"#));
+    let expected = format!(
+        "{MASK}output = '''\n{}\n'''\n",
+        record(r#""email":"***","price":1.10"#)
+    );
     assert_eq!(fs::read_to_string(file).unwrap(), expected);
     run(&runtime, "transform test a.toml").expect_success();
 }
@@ -41,7 +67,12 @@ fn a_wrong_digit_fails_with_a_diff_and_update_mends_it() {
 fn update_never_takes_a_stopped_pipeline_as_meant() {
     let (runtime, text) = (Runtime::new(), MASK.replace("'mask'", "'missing.wasm'"));
     let file = runtime.write("a.toml", &text);
-    assert!(run(&runtime, "transform test a.toml --update").expect_code(1).stdout.contains("missing.wasm"));
+    assert!(
+        run(&runtime, "transform test a.toml --update")
+            .expect_code(1)
+            .stdout
+            .contains("missing.wasm")
+    );
     assert_eq!(fs::read_to_string(file).unwrap(), text);
 }
 
@@ -55,9 +86,17 @@ fn a_whole_pipeline_file_is_tested_without_its_servers() {
     );
     let case = "[[case]]\nname = 'n'\npipeline = '../pipeline.toml'\nkey = 'id'\n\
                 input = '{\"id\":1,\"email\":\"a@example.com\",\"card\":4}'";
-    runtime.write("cases/a.toml", format!("{case}\noutput = '{}'", record(r#""email":"***""#)));
+    runtime.write(
+        "cases/a.toml",
+        format!("{case}\noutput = '{}'", record(r#""email":"***""#)),
+    );
     let report = run(&runtime, "transform test");
-    assert!(report.status.success() && report.stdout.contains("1 passed"), "{}{}", report.stdout, report.stderr);
+    assert!(
+        report.status.success() && report.stdout.contains("1 passed"),
+        "{}{}",
+        report.stdout,
+        report.stderr
+    );
 }
 
 #[test]
@@ -65,25 +104,44 @@ fn a_transform_that_remembers_earlier_events_is_caught() {
     let runtime = Runtime::new();
     runtime.write("count.wasm", wat_guest("count"));
     let input = "{\"id\":1,\"email\":\"a!\"}\n".repeat(3);
-    let case = format!("[[case]]\nname = 'n'\nuse = 'count.wasm'\ntable = 't'\nkey = 'id'\ninput = '''\n{input}'''");
+    let case = format!(
+        "[[case]]\nname = 'n'\nuse = 'count.wasm'\ntable = 't'\nkey = 'id'\ninput = '''\n{input}'''"
+    );
     runtime.write("a.toml", case);
-    let report = run(&runtime, "transform test a.toml --update").expect_code(1).stdout;
+    let report = run(&runtime, "transform test a.toml --update")
+        .expect_code(1)
+        .stdout;
     assert!(report.contains("the transform is not pure"), "{report}");
 }
 
 #[test]
 fn new_refuses_a_bad_name_or_a_used_folder_and_build_says_what_to_install() {
     let runtime = Runtime::new().env("PATH", "/nonexistent");
-    run(&runtime, "transform new Bad.Name").expect_code(2).expect_log("must start with a letter");
-    run(&runtime, "transform new x --lang cobol").expect_code(2).expect_log("python");
-    let remedies =
-        [("rust", "rustup"), ("python", "pip install"), ("js", "npm install"), ("go", "go.dev"), ("c", "wasi-libc")];
+    run(&runtime, "transform new Bad.Name")
+        .expect_code(2)
+        .expect_log("must start with a letter");
+    run(&runtime, "transform new x --lang cobol")
+        .expect_code(2)
+        .expect_log("python");
+    let remedies = [
+        ("rust", "rustup"),
+        ("python", "pip install"),
+        ("js", "npm install"),
+        ("go", "go.dev"),
+        ("c", "wasi-libc"),
+    ];
     for (language, remedy) in remedies {
-        run(&runtime, &format!("transform new {language} --lang {language}")).expect_success();
+        run(
+            &runtime,
+            &format!("transform new {language} --lang {language}"),
+        )
+        .expect_success();
         run(&runtime, &format!("transform build {language}"))
             .expect_code(1)
             .expect_log("is not installed")
             .expect_log(remedy);
     }
-    run(&runtime, "transform new go").expect_code(2).expect_log("already exists");
+    run(&runtime, "transform new go")
+        .expect_code(2)
+        .expect_log("already exists");
 }

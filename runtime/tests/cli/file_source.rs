@@ -12,8 +12,9 @@ use crate::{change, each, insert, pipeline, run};
 fn a_record_has_the_contracts_topic_key_headers_and_envelope() {
     let line = r#"{"key":{"b":2,"a":"x"},"table":"public.orders","operation":"UPDATE","timestamp":"2026-10-15T10:30:00.50+02:00",
         "data":{"a":"x","b":2,"n":1.10,"doc":{ "big": 9007199254740993 }},"oldData":{"a":"x","b":2}}"#;
-    let finished =
-        Runtime::new().run_with_input(["run", "--opt", "topicPrefix=cdc-"], line.replace('\n', "")).expect_success();
+    let finished = Runtime::new()
+        .run_with_input(["run", "--opt", "topicPrefix=cdc-"], line.replace('\n', ""))
+        .expect_success();
     let expected = concat!(
         r#"{"topic":"cdc-public.orders","key":{"b":2,"a":"x"},"#,
         r#""headers":{"cdc-table":"public.orders","cdc-operation":"UPDATE","content-type":"application/json"},"#,
@@ -27,38 +28,63 @@ fn a_record_has_the_contracts_topic_key_headers_and_envelope() {
 #[test]
 fn every_form_of_delete_has_its_rows_key() {
     let row = json!({"id": 7, "n": 1});
-    let only_key = r#"{"operation":"DELETE","table":"users","key":{"id":7},"data":{}}"#.to_owned() + "\n";
-    let forms = [change("DELETE", json!({}), row.clone()), change("DELETE", row.clone(), row.clone()), only_key];
+    let only_key =
+        r#"{"operation":"DELETE","table":"users","key":{"id":7},"data":{}}"#.to_owned() + "\n";
+    let forms = [
+        change("DELETE", json!({}), row.clone()),
+        change("DELETE", row.clone(), row.clone()),
+        only_key,
+    ];
     let no_old = r#"{"operation":"DELETE","table":"users","key":{"id":7},"data":{"id":7,"n":1}}"#;
     let finished = run(&pipeline("", forms.concat() + no_old), "run").expect_success();
     assert_eq!(each(&finished, "/key"), json!(vec![json!({"id": 7}); 4]));
     assert_eq!(each(&finished, "/value/data"), json!([{}, row, {}, row]));
-    assert_eq!(each(&finished, "/value/oldData"), json!([row, row, {"id": 7}, null]));
+    assert_eq!(
+        each(&finished, "/value/oldData"),
+        json!([row, row, {"id": 7}, null])
+    );
 }
 
 #[test]
 fn debezium_envelopes_and_bare_rows_are_read() {
     let debezium = r#"{"op":"c","before":null,"after":{"id":1},"source":{"schema":"dbo","table":"t","ts_ms":1000}}"#;
     let finished = run(&pipeline("", debezium), "run --key id").expect_success();
-    let value =
-        json!({"operation": "INSERT", "table": "dbo.t", "timestamp": "1970-01-01T00:00:01+00:00", "data": {"id": 1}});
+    let value = json!({"operation": "INSERT", "table": "dbo.t", "timestamp": "1970-01-01T00:00:01+00:00", "data": {"id": 1}});
     assert_eq!(each(&finished, "/value"), json!([value]));
-    let finished =
-        run(&pipeline("", "{\"id\":1,\"a\":2}\n{\"a\":3,\"id\":2}"), "run --table t --key id").expect_success();
+    let finished = run(
+        &pipeline("", "{\"id\":1,\"a\":2}\n{\"a\":3,\"id\":2}"),
+        "run --table t --key id",
+    )
+    .expect_success();
     assert!(
-        finished.stdout.contains(r#""data":{"id":1,"a":2}"#) && finished.stdout.contains(r#""data":{"a":3,"id":2}"#)
+        finished.stdout.contains(r#""data":{"id":1,"a":2}"#)
+            && finished.stdout.contains(r#""data":{"a":3,"id":2}"#)
     );
 }
 
 #[test]
 fn a_byte_order_mark_crlf_and_blank_lines_just_work() {
-    let input = format!("\u{feff}{}\n  \n{}", insert(json!({"id": 1})), insert(json!({"id": 2}))).replace('\n', "\r\n");
-    assert_eq!(each(&run(&pipeline("", input), "run").expect_success(), "/key/id"), json!([1, 2]));
+    let input = format!(
+        "\u{feff}{}\n  \n{}",
+        insert(json!({"id": 1})),
+        insert(json!({"id": 2}))
+    )
+    .replace('\n', "\r\n");
+    assert_eq!(
+        each(
+            &run(&pipeline("", input), "run").expect_success(),
+            "/key/id"
+        ),
+        json!([1, 2])
+    );
 }
 
 #[test]
 fn interleaved_tables_keep_their_order_across_batches_and_workers() {
-    let line = |id: u64| insert(json!({"id": id, "email": "a@example.com"})).replace("users", &format!("t{}", id % 7));
+    let line = |id: u64| {
+        insert(json!({"id": id, "email": "a@example.com"}))
+            .replace("users", &format!("t{}", id % 7))
+    };
     let runtime = pipeline("workers = 4", (0..6000).map(line).collect::<String>());
     let finished = run(&runtime, "run --transform mask --set columns=email").expect_success();
     assert_eq!(each(&finished, "/key/id"), json!(Vec::from_iter(0..6000)));
@@ -94,7 +120,9 @@ fn a_malformed_line_is_named_and_nothing_is_lost_once_it_is_mended() {
 
 #[test]
 fn a_line_past_the_limit_is_refused() {
-    run(&pipeline("", vec![b'x'; (64 << 20) + 1]), "run").expect_code(1).expect_log("line 1 is longer than 64 MiB");
+    run(&pipeline("", vec![b'x'; (64 << 20) + 1]), "run")
+        .expect_code(1)
+        .expect_log("line 1 is longer than 64 MiB");
 }
 
 #[test]
@@ -103,18 +131,29 @@ fn a_checkpoint_goes_on_with_a_longer_file_and_refuses_another() {
     let runtime = pipeline("state_dir = 'state'", line(1));
     run(&runtime, "run").expect_success();
     runtime.write("in.jsonl", line(1) + &line(2));
-    assert_eq!(each(&run(&runtime, "run").expect_success(), "/key/id"), json!([2]));
+    assert_eq!(
+        each(&run(&runtime, "run").expect_success(), "/key/id"),
+        json!([2])
+    );
     runtime.write("in.jsonl", line(5) + &line(6) + &line(7));
-    run(&runtime, "run").expect_code(1).expect_log("is not the source that this pipeline's checkpoint belongs to");
+    run(&runtime, "run")
+        .expect_code(1)
+        .expect_log("is not the source that this pipeline's checkpoint belongs to");
     run(&runtime, "remove").expect_success();
-    assert_eq!(each(&run(&runtime, "run").expect_success(), "/key/id"), json!([5, 6, 7]));
+    assert_eq!(
+        each(&run(&runtime, "run").expect_success(), "/key/id"),
+        json!([5, 6, 7])
+    );
 }
 
 #[test]
 fn a_trial_leaves_nothing_behind() {
     let runtime = pipeline("", insert(json!({"id": 1})));
     for _ in 0..2 {
-        assert_eq!(each(&run(&runtime, "run").expect_success(), "/key/id"), json!([1]));
+        assert_eq!(
+            each(&run(&runtime, "run").expect_success(), "/key/id"),
+            json!([1])
+        );
     }
     assert!(!runtime.path().join(".weir").exists());
 }
@@ -125,9 +164,14 @@ fn a_line_on_an_open_pipe_goes_out_at_once_and_a_signal_stops_cleanly() {
         let runtime = Runtime::new();
         let mut process = runtime.start_with_stdin(["run"], Stdio::piped());
         let mut input = process.take_stdin();
-        input.write_all(insert(json!({"id": 1})).as_bytes()).unwrap();
+        input
+            .write_all(insert(json!({"id": 1})).as_bytes())
+            .unwrap();
         process.wait_for_output(r#""key":{"id":1}"#);
         process.signal(signal);
-        process.wait().expect_success().expect_log("stopped after 1 record");
+        process
+            .wait()
+            .expect_success()
+            .expect_log("stopped after 1 record");
     }
 }

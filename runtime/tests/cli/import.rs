@@ -14,9 +14,18 @@ fn import(more: Value) -> (Runtime, Finished) {
         "key.converter": "org.apache.kafka.connect.storage.StringConverter",
         "value.converter": "org.apache.kafka.connect.json.JsonConverter", "value.converter.schemas.enable": false,
     });
-    config.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    config
+        .as_object_mut()
+        .unwrap()
+        .extend(more.as_object().unwrap().clone());
     let runtime = Runtime::new();
-    runtime.write("connector.json", format!("\u{feff}{}", json!({"name": "shop connector", "config": config})));
+    runtime.write(
+        "connector.json",
+        format!(
+            "\u{feff}{}",
+            json!({"name": "shop connector", "config": config})
+        ),
+    );
     let finished = run(&runtime, "import connector.json");
     (runtime, finished)
 }
@@ -31,7 +40,13 @@ fn through(more: Value, line: Value) -> Value {
     );
     let updated = run(&runtime, "transform test case.toml --update");
     assert!(updated.status.success(), "{}", updated.stdout);
-    String::from_utf8(runtime.read("case.toml")).unwrap().split("'''").nth(1).unwrap().parse().unwrap()
+    String::from_utf8(runtime.read("case.toml"))
+        .unwrap()
+        .split("'''")
+        .nth(1)
+        .unwrap()
+        .parse()
+        .unwrap()
 }
 
 #[test]
@@ -57,7 +72,10 @@ fn security_and_references_are_carried_over_and_the_rest_is_reported() {
         "on_failure = \"skip\"",
         "# tasks.max: left out: a database is one task",
     ] {
-        assert!(file.lines().any(|found| found == line), "{line} is not in\n{file}");
+        assert!(
+            file.lines().any(|found| found == line),
+            "{line} is not in\n{file}"
+        );
     }
     assert!(!file.contains("hunter2") && !file.contains("\n[trust]"));
 }
@@ -65,22 +83,46 @@ fn security_and_references_are_carried_over_and_the_rest_is_reported() {
 #[test]
 fn what_would_change_the_data_fails_the_import_by_name() {
     for (more, why) in [
-        (json!({"connector.class": "io.confluent.connect.jdbc.JdbcSinkConnector"}), "sink connector"),
-        (json!({"connector.class": "io.debezium.connector.oracle.OracleConnector"}), "kafka:// source"),
-        (json!({"column.mask.hash.v2.SHA-256.with.salt.hunter2": "public.t.a"}), "HMAC"),
-        (json!({"column.exclude.list": "public.t.secret_\\d+"}), "column.exclude.list: a pattern"),
-        (json!({"snapshot.select.statement.overrides": "public.t"}), "may change what goes out"),
-        (json!({"provide.transaction.metadata": true}), "can match only false"),
+        (
+            json!({"connector.class": "io.confluent.connect.jdbc.JdbcSinkConnector"}),
+            "sink connector",
+        ),
+        (
+            json!({"connector.class": "io.debezium.connector.oracle.OracleConnector"}),
+            "kafka:// source",
+        ),
+        (
+            json!({"column.mask.hash.v2.SHA-256.with.salt.hunter2": "public.t.a"}),
+            "HMAC",
+        ),
+        (
+            json!({"column.exclude.list": "public.t.secret_\\d+"}),
+            "column.exclude.list: a pattern",
+        ),
+        (
+            json!({"snapshot.select.statement.overrides": "public.t"}),
+            "may change what goes out",
+        ),
+        (
+            json!({"provide.transaction.metadata": true}),
+            "can match only false",
+        ),
         (
             json!({"transforms": "a", "transforms.a.type": "com.example.Own"}),
             "transforms.a: Weir has no such transform",
         ),
-        (json!({"transforms": "a", "transforms.a.type": format!("{SMT}.MaskField$Value")}), "sees the envelope"),
+        (
+            json!({"transforms": "a", "transforms.a.type": format!("{SMT}.MaskField$Value")}),
+            "sees the envelope",
+        ),
         (
             json!({"transforms": "a", "transforms.a.type": format!("{SMT}.Filter"), "transforms.a.predicate": "p"}),
             "not in `predicates`",
         ),
-        (json!({"value.converter": "io.confluent.connect.protobuf.ProtobufConverter"}), "value.converter"),
+        (
+            json!({"value.converter": "io.confluent.connect.protobuf.ProtobufConverter"}),
+            "value.converter",
+        ),
     ] {
         let refused = import(more).1.expect_code(2).expect_log(why);
         assert!(refused.stdout.is_empty() && !refused.stderr.contains("hunter2"));
@@ -103,9 +145,18 @@ fn a_chain_of_connects_transforms_does_the_same_once_imported() {
         "transforms.route.type": format!("{SMT}.RegexRouter"), "transforms.route.regex": "shop\\.public\\.(.*)",
         "transforms.route.replacement": "$1_changes",
     });
-    let record = through(chain, json!({"id": 1, "email": "a", "n": 2, "at": "2031-02-03T04:05:06", "trace": "x"}));
-    assert_eq!([&record["topic"], &record["headers"]["traceparent"]], ["t_changes", "x"]);
-    assert_eq!(record["value"], json!({"id": 1, "email": "", "n": "2", "at": "03.02.2031T04", "region": "eu"}));
+    let record = through(
+        chain,
+        json!({"id": 1, "email": "a", "n": 2, "at": "2031-02-03T04:05:06", "trace": "x"}),
+    );
+    assert_eq!(
+        [&record["topic"], &record["headers"]["traceparent"]],
+        ["t_changes", "x"]
+    );
+    assert_eq!(
+        record["value"],
+        json!({"id": 1, "email": "", "n": "2", "at": "03.02.2031T04", "region": "eu"})
+    );
 }
 
 #[test]
@@ -126,6 +177,9 @@ fn the_outbox_and_table_routers_are_carried_over() {
     let record = through(router, json!({"id": 1}));
     assert_eq!(
         (&record["topic"], &record["key"]),
-        (&json!("all"), &json!({"id": 1, "__dbz__physicalTableIdentifier": "shop.public.t"}))
+        (
+            &json!("all"),
+            &json!({"id": 1, "__dbz__physicalTableIdentifier": "shop.public.t"})
+        )
     );
 }

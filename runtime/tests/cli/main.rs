@@ -44,5 +44,9 @@ fn pipeline(toml: &str, input: impl AsRef<[u8]>) -> Runtime {
 
 /// What stands at a JSON pointer in each record.
 fn each(finished: &Finished, pointer: &str) -> Value {
-    finished.json_lines().iter().map(|record| record.pointer(pointer).cloned().unwrap_or(Value::Null)).collect()
+    finished
+        .json_lines()
+        .iter()
+        .map(|record| record.pointer(pointer).cloned().unwrap_or(Value::Null))
+        .collect()
 }

@@ -8,18 +8,38 @@ use crate::{change, each, insert, pipeline, run};
 /// The ids of the events that a filter with this predicate discards, of those numbered from 1.
 #[track_caller]
 fn discarded(when: &str, events: &[String]) -> Vec<usize> {
-    let runtime = pipeline(&format!("[[transform]]\nuse = 'filter'\nwhen = {{ {when} }}"), events.concat());
+    let runtime = pipeline(
+        &format!("[[transform]]\nuse = 'filter'\nwhen = {{ {when} }}"),
+        events.concat(),
+    );
     let kept = each(&run(&runtime, "run").expect_success(), "/key/id");
-    (1..=events.len()).filter(|id| !kept.as_array().unwrap().contains(&json!(id))).collect()
+    (1..=events.len())
+        .filter(|id| !kept.as_array().unwrap().contains(&json!(id)))
+        .collect()
 }
 
 fn with_values(values: Value) -> Vec<String> {
-    values.as_array().unwrap().iter().zip(1..).map(|(value, id)| insert(json!({"id": id, "v": value}))).collect()
+    values
+        .as_array()
+        .unwrap()
+        .iter()
+        .zip(1..)
+        .map(|(value, id)| insert(json!({"id": id, "v": value})))
+        .collect()
 }
 
 #[test]
 fn a_column_is_tested_by_value_and_null_matches_nothing() {
-    let events = with_values(json!([42, "42", 7.5, "9007199254740993", "abc", null, true, "2026-10-15"]));
+    let events = with_values(json!([
+        42,
+        "42",
+        7.5,
+        "9007199254740993",
+        "abc",
+        null,
+        true,
+        "2026-10-15"
+    ]));
     for (test, expected) in [
         ("equals = 42", &[1, 2][..]),
         ("equals = 42.0", &[1, 2]),
@@ -33,15 +53,27 @@ fn a_column_is_tested_by_value_and_null_matches_nothing() {
         ("at_least = '2026-01-01', less_than = '2027-01-01'", &[8]),
         ("is_null = true", &[6]),
     ] {
-        assert_eq!(discarded(&format!("column = 'v', {test}"), &events), expected, "{test}");
+        assert_eq!(
+            discarded(&format!("column = 'v', {test}"), &events),
+            expected,
+            "{test}"
+        );
     }
 }
 
 #[test]
 fn a_path_is_followed_into_objects_arrays_and_text_that_holds_json() {
-    let events = with_values(json!([{"a": "x"}, [{"a": "y"}, {"a": "x"}], "{\"a\":\"x\"}", {"a": "y"}, {}, "plain"]));
-    assert_eq!(discarded("column = 'v/a', equals = 'x'", &events), [1, 2, 3]);
-    assert_eq!(discarded("not = { column = 'v/a', equals = 'x' }", &events), [4, 5]);
+    let events = with_values(
+        json!([{"a": "x"}, [{"a": "y"}, {"a": "x"}], "{\"a\":\"x\"}", {"a": "y"}, {}, "plain"]),
+    );
+    assert_eq!(
+        discarded("column = 'v/a', equals = 'x'", &events),
+        [1, 2, 3]
+    );
+    assert_eq!(
+        discarded("not = { column = 'v/a', equals = 'x' }", &events),
+        [4, 5]
+    );
     assert_eq!(discarded("column = 'v/a', exists = false", &events), [5]);
 }
 
@@ -59,9 +91,18 @@ fn a_filter_keeps_what_it_cannot_judge() {
         ("column = 'v', equals = 'x'", &[1, 4][..]),
         ("not = { column = 'v', equals = 'x' }", &[2]),
         ("column = 'v', exists = false", &[6]),
-        ("any = [{ column = 'v', equals = 'x' }, { operation = 'delete' }]", &[1, 3, 4]),
-        ("not = { all = [{ column = 'v', equals = 'x' }, { operation = 'insert' }] }", &[2, 3, 4, 5]),
-        ("table = 'us*', operation = ['update', 'DELETE']", &[3, 4, 5]),
+        (
+            "any = [{ column = 'v', equals = 'x' }, { operation = 'delete' }]",
+            &[1, 3, 4],
+        ),
+        (
+            "not = { all = [{ column = 'v', equals = 'x' }, { operation = 'insert' }] }",
+            &[2, 3, 4, 5],
+        ),
+        (
+            "table = 'us*', operation = ['update', 'DELETE']",
+            &[3, 4, 5],
+        ),
         ("table = 'orders'", &[]),
     ] {
         assert_eq!(discarded(when, &events), expected, "{when}");
@@ -91,10 +132,15 @@ fn a_row_that_crosses_a_filter_is_deleted_or_inserted_downstream() {
         change("UPDATE", row("open"), row("hidden")),
         change("UPDATE", row("done"), row("open")),
     ];
-    let runtime =
-        pipeline("[[transform]]\nuse = 'filter'\nwhen = { column = 'status', equals = 'hidden' }", events.concat());
+    let runtime = pipeline(
+        "[[transform]]\nuse = 'filter'\nwhen = { column = 'status', equals = 'hidden' }",
+        events.concat(),
+    );
     let finished = run(&runtime, "run").expect_success();
-    assert_eq!(each(&finished, "/value/operation"), json!(["INSERT", "DELETE", "INSERT", "UPDATE"]));
+    assert_eq!(
+        each(&finished, "/value/operation"),
+        json!(["INSERT", "DELETE", "INSERT", "UPDATE"])
+    );
     assert!(!finished.stdout.contains("hidden"), "{}", finished.stdout);
 }
 
@@ -116,7 +162,11 @@ fn a_privacy_step_runs_unless_its_test_is_false_on_both_images() {
             "[[transform]]\nuse = '{step}'\nconfig.columns = ['name']\nwhen = {{ column = 'country', equals = 'DE' }}"
         );
         let finished = run(&pipeline(&toml, events.concat()), "run").expect_success();
-        let shown: Vec<_> = finished.stdout.lines().map(|line| line.matches("secret").count()).collect();
+        let shown: Vec<_> = finished
+            .stdout
+            .lines()
+            .map(|line| line.matches("secret").count())
+            .collect();
         assert_eq!(shown, [1, 0, 0, 0, 2, 0, 0, 1], "{step}");
     }
 }
@@ -136,5 +186,7 @@ fn a_predicate_sees_the_event_as_earlier_steps_left_it_and_works_on_custom_steps
 
 #[test]
 fn a_filter_without_a_predicate_is_refused() {
-    run(&pipeline("", ""), "run --transform filter").expect_code(2).expect_log("would discard every event");
+    run(&pipeline("", ""), "run --transform filter")
+        .expect_code(2)
+        .expect_log("would discard every event");
 }

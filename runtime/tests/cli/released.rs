@@ -9,8 +9,18 @@ use crate::{each, run};
 
 fn released() -> Runtime {
     let runtime = Runtime::new();
-    for name in ["initials.wasm", "initials.wasm.sig", "weir.pub", "rows.jsonl", "flags.txt", "state/file.checkpoint"] {
-        runtime.write(name, fs::read(checkout().join("tests/released/v1").join(name)).unwrap());
+    for name in [
+        "initials.wasm",
+        "initials.wasm.sig",
+        "weir.pub",
+        "rows.jsonl",
+        "flags.txt",
+        "state/file.checkpoint",
+    ] {
+        runtime.write(
+            name,
+            fs::read(checkout().join("tests/released/v1").join(name)).unwrap(),
+        );
     }
     runtime
 }
@@ -18,31 +28,67 @@ fn released() -> Runtime {
 #[test]
 fn a_signed_bundle_loads_and_passes_its_cases() {
     let runtime = released();
-    assert!(run(&runtime, "transform test initials.wasm").expect_success().stdout.contains("3 passed"));
+    assert!(
+        run(&runtime, "transform test initials.wasm")
+            .expect_success()
+            .stdout
+            .contains("3 passed")
+    );
     let command = "run --source rows.jsonl --table users --key id --opt trust.keys=weir.pub \
         --transform initials.wasm --set columns=email --opt transform.1.grant=email";
-    assert_eq!(each(&run(&runtime, command).expect_success(), "/value/data/email"), json!(["a***", "b***"]));
+    assert_eq!(
+        each(
+            &run(&runtime, command).expect_success(),
+            "/value/data/email"
+        ),
+        json!(["a***", "b***"])
+    );
 }
 
 #[test]
 fn a_pipeline_goes_on_from_its_checkpoint_and_remembers_its_mask() {
-    let (runtime, command) =
-        (released(), "run --name file --state-dir state --source rows.jsonl --table users --key id");
-    assert_eq!(run(&runtime, command).expect_log("--accept-change").stdout, "");
-    let resumed = run(&runtime, &format!("{command} --transform mask --set columns=email")).expect_success();
-    assert_eq!(each(&resumed, "/value/data"), json!([{"id": 2, "email": "***"}]));
+    let (runtime, command) = (
+        released(),
+        "run --name file --state-dir state --source rows.jsonl --table users --key id",
+    );
+    assert_eq!(
+        run(&runtime, command).expect_log("--accept-change").stdout,
+        ""
+    );
+    let resumed = run(
+        &runtime,
+        &format!("{command} --transform mask --set columns=email"),
+    )
+    .expect_success();
+    assert_eq!(
+        each(&resumed, "/value/data"),
+        json!([{"id": 2, "email": "***"}])
+    );
 }
 
 #[test]
 fn every_command_keeps_its_flags() {
     let runtime = released();
-    for (command, flags) in
-        String::from_utf8(runtime.read("flags.txt")).unwrap().lines().map(|line| line.split_once(':').unwrap())
+    for (command, flags) in String::from_utf8(runtime.read("flags.txt"))
+        .unwrap()
+        .lines()
+        .map(|line| line.split_once(':').unwrap())
     {
-        let help = run(&runtime, &format!("{command} --help")).expect_success().stdout;
-        let offered: Vec<_> =
-            help.lines().filter_map(|line| line.split_whitespace().find(|word| word.starts_with("--"))).collect();
-        flags.split_whitespace().for_each(|flag| assert!(offered.contains(&flag), "{command} has lost {flag}"));
+        let help = run(&runtime, &format!("{command} --help"))
+            .expect_success()
+            .stdout;
+        let offered: Vec<_> = help
+            .lines()
+            .filter_map(|line| line.split_whitespace().find(|word| word.starts_with("--")))
+            .collect();
+        flags
+            .split_whitespace()
+            .for_each(|flag| assert!(offered.contains(&flag), "{command} has lost {flag}"));
     }
-    assert!(run(&runtime, "completions bash").expect_success().stdout.contains("--until-caught-up"));
+    assert!(
+        run(&runtime, "completions bash")
+            .expect_success()
+            .stdout
+            .contains("--until-caught-up")
+    );
 }

@@ -10,10 +10,14 @@ use crate::{each, insert, pipeline, run};
 /// Forty rows, of which the guest acts on those in `marked`.
 fn with_guest(guest: &str, step: &str, marked: &[u64]) -> Runtime {
     let row = |id| {
-        insert(json!({"id": id, "email": "secret@example.com", "note": if marked.contains(&id) { "!" } else { "" }}))
+        insert(
+            json!({"id": id, "email": "secret@example.com", "note": if marked.contains(&id) { "!" } else { "" }}),
+        )
     };
-    let runtime =
-        pipeline(&format!("[[transform]]\nuse = 'guest.wasm'\n{step}"), (1..=40).map(row).collect::<String>());
+    let runtime = pipeline(
+        &format!("[[transform]]\nuse = 'guest.wasm'\n{step}"),
+        (1..=40).map(row).collect::<String>(),
+    );
     runtime.write("guest.wasm", wat_guest(guest));
     runtime
 }
@@ -26,7 +30,9 @@ fn ids(range: impl IntoIterator<Item = u64>) -> Value {
 fn is_stopped(guest: &str, step: &str, message: &str) {
     let runtime = with_guest(guest, step, &[23]);
     let stopped = run(&runtime, "run --state-dir state").expect_code(1);
-    let stopped = stopped.expect_log("error: INSERT of users {\"id\":23} at line 23: step test ").expect_log(message);
+    let stopped = stopped
+        .expect_log("error: INSERT of users {\"id\":23} at line 23: step test ")
+        .expect_log(message);
     assert_eq!(each(&stopped, "/key/id"), ids(1..=22));
     assert!(!stopped.stderr.contains("secret@"), "{}", stopped.stderr);
 
@@ -78,28 +84,43 @@ fn after_a_trap_only_that_event_fails_and_the_rest_pass() {
     let skipped = run(&runtime, "run --opt errors.on_failure=skip")
         .expect_success()
         .expect_log("skipped INSERT of users {\"id\":8}");
-    assert_eq!(each(&skipped, "/key/id"), ids((2..40).filter(|id| ![7, 8].contains(id))));
+    assert_eq!(
+        each(&skipped, "/key/id"),
+        ids((2..40).filter(|id| ![7, 8].contains(id)))
+    );
 }
 
 #[test]
 fn a_guest_too_slow_for_a_whole_batch_gets_smaller_ones() {
     let runtime = with_guest("nap", "limits.time = '600ms'", &Vec::from_iter(1..=40));
-    assert_eq!(each(&run(&runtime, "run").expect_success(), "/key/id"), ids(1..=40));
+    assert_eq!(
+        each(&run(&runtime, "run").expect_success(), "/key/id"),
+        ids(1..=40)
+    );
 }
 
 #[test]
 fn a_guests_reason_is_shown_on_request() {
     let shown = run(&with_guest("quote", "", &[2]), "run --guest-output").expect_code(1);
-    shown.expect_log("may hold personal data").expect_log(r#"failed the event: {"id":2,"email":"secret@example.com""#);
+    shown
+        .expect_log("may hold personal data")
+        .expect_log(r#"failed the event: {"id":2,"email":"secret@example.com""#);
 }
 
 #[test]
 fn a_guest_granted_one_column_never_gets_another() {
-    let echoed = |step| run(&with_guest("echo", step, &[40]), "run --guest-output").expect_success().stderr;
+    let echoed = |step| {
+        run(&with_guest("echo", step, &[40]), "run --guest-output")
+            .expect_success()
+            .stderr
+    };
     assert!(echoed("").contains("secret@example.com"));
     let granted = echoed("grant = ['note']");
     assert!(granted.contains(r#"{"note":"!"}"#), "{granted}");
-    assert!(!granted.contains("secret") && !granted.contains("email") && !granted.contains("\"id\""), "{granted}");
+    assert!(
+        !granted.contains("secret") && !granted.contains("email") && !granted.contains("\"id\""),
+        "{granted}"
+    );
 }
 
 #[test]
@@ -113,21 +134,48 @@ fn a_guests_output_is_withheld_unless_asked_for() {
 #[test]
 fn a_granted_step_needs_leave_for_each_part_and_for_splitting() {
     let refused = run(&with_guest("split", "grant = ['note']", &[2]), "run").expect_code(2);
-    assert_eq!(refused.expect_log("it needs `split`, which its grant does not allow").stdout, "");
-    run(&with_guest("bad-topic", "grant = ['note']\nallow = ['split']", &[2]), "run")
-        .expect_code(2)
-        .expect_log("it needs `topic`");
-    let allowed = run(&with_guest("split", "grant = ['note']\nallow = ['split']", &[2]), "run").expect_success();
-    assert_eq!(each(&allowed, "/key/id"), ids([1, 2, 2].into_iter().chain(2..=40)));
+    assert_eq!(
+        refused
+            .expect_log("it needs `split`, which its grant does not allow")
+            .stdout,
+        ""
+    );
+    run(
+        &with_guest("bad-topic", "grant = ['note']\nallow = ['split']", &[2]),
+        "run",
+    )
+    .expect_code(2)
+    .expect_log("it needs `topic`");
+    let allowed = run(
+        &with_guest("split", "grant = ['note']\nallow = ['split']", &[2]),
+        "run",
+    )
+    .expect_success();
+    assert_eq!(
+        each(&allowed, "/key/id"),
+        ids([1, 2, 2].into_iter().chain(2..=40))
+    );
 }
 
 #[test]
 fn added_columns_keep_their_digits_and_later_steps_see_them() {
     let runtime = with_guest("add-columns", "grant = ['note']", &[2]);
     let added = run(&runtime, "run").expect_success();
-    assert!(added.stdout.contains(r#""note":"!","a":9007199254740993,"z":[1.10]}"#), "{}", added.stdout);
+    assert!(
+        added
+            .stdout
+            .contains(r#""note":"!","a":9007199254740993,"z":[1.10]}"#),
+        "{}",
+        added.stdout
+    );
     let masked = run(&runtime, "run --transform mask --set columns=a").expect_success();
-    assert!(masked.stdout.contains(r#""note":"!","a":"***","z":[1.10]}"#), "{}", masked.stdout);
+    assert!(
+        masked
+            .stdout
+            .contains(r#""note":"!","a":"***","z":[1.10]}"#),
+        "{}",
+        masked.stdout
+    );
 }
 
 #[test]
@@ -140,17 +188,32 @@ fn a_file_that_is_no_transform_gets_one_message_with_the_cause() {
     let other = r#"(component (instance $empty) (export "wasi:cli/run@0.2.0" (instance $empty)))"#;
     runtime.write("other.wasm", wat::parse_str(other).unwrap());
     for (reference, message) in [
-        ("missing.wasm", "cannot read the transform missing.wasm: No such file"),
+        (
+            "missing.wasm",
+            "cannot read the transform missing.wasm: No such file",
+        ),
         ("text.wasm", "text.wasm: this is not a WebAssembly file"),
         ("core.wasm", "this core module is not a Weir transform"),
         ("cut.wasm", "not a valid WebAssembly component"),
-        ("other.wasm", "it exports wasi:cli/run@0.2.0, not weir:transform/step@1.0.0"),
+        (
+            "other.wasm",
+            "it exports wasi:cli/run@0.2.0, not weir:transform/step@1.0.0",
+        ),
         ("good.wasm#tset", "did you mean `test`?"),
-        ("good.wasm --opt transform.1.limits.component=1KiB", "larger than 1.0 KiB"),
+        (
+            "good.wasm --opt transform.1.limits.component=1KiB",
+            "larger than 1.0 KiB",
+        ),
         ("maks", "did you mean `mask`?"),
     ] {
-        let refused = run(&runtime, &format!("run --transform {reference}")).expect_code(2).expect_log(message);
-        assert!(refused.stderr.starts_with("error: ") && refused.stderr.lines().count() == 2, "{}", refused.stderr);
+        let refused = run(&runtime, &format!("run --transform {reference}"))
+            .expect_code(2)
+            .expect_log(message);
+        assert!(
+            refused.stderr.starts_with("error: ") && refused.stderr.lines().count() == 2,
+            "{}",
+            refused.stderr
+        );
     }
 }
 
@@ -164,7 +227,10 @@ fn compiled_code_is_cached_privately_and_a_damaged_or_open_cache_is_not_trusted(
         finished
     };
     passes();
-    assert_eq!(folder.metadata().unwrap().permissions().mode() & 0o777, 0o700);
+    assert_eq!(
+        folder.metadata().unwrap().permissions().mode() & 0o777,
+        0o700
+    );
     let code = folder.read_dir().unwrap().next().unwrap().unwrap().path();
     let inode = || std::os::unix::fs::MetadataExt::ino(&code.metadata().unwrap());
     let first = inode();

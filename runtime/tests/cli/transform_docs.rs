@@ -25,9 +25,21 @@ fn examples(page: &str) -> Vec<Example<'_>> {
         let heading = section.lines().next().unwrap();
         let mut blocks = section.split("```").skip(1).step_by(2);
         while let Some(block) = blocks.next() {
-            let Some(pipeline) = block.strip_prefix("toml\n") else { continue };
-            let mut lines = || blocks.next().and_then(|block| block.strip_prefix("jsonl\n")).expect(heading);
-            examples.push(Example { heading, pipeline, input: lines(), output: lines() });
+            let Some(pipeline) = block.strip_prefix("toml\n") else {
+                continue;
+            };
+            let mut lines = || {
+                blocks
+                    .next()
+                    .and_then(|block| block.strip_prefix("jsonl\n"))
+                    .expect(heading)
+            };
+            examples.push(Example {
+                heading,
+                pipeline,
+                input: lines(),
+                output: lines(),
+            });
         }
     }
     examples
@@ -36,11 +48,15 @@ fn examples(page: &str) -> Vec<Example<'_>> {
 /// A record without what the page says that it leaves out.
 fn as_shown(mut record: Value) -> String {
     let headers = record["headers"].as_object_mut().unwrap();
-    headers.retain(|name, _| !["cdc-table", "cdc-operation", "content-type"].contains(&name.as_str()));
+    headers
+        .retain(|name, _| !["cdc-table", "cdc-operation", "content-type"].contains(&name.as_str()));
     if headers.is_empty() {
         record.as_object_mut().unwrap().shift_remove("headers");
     }
-    if let Some(envelope) = record["value"].as_object_mut().filter(|value| value.contains_key("operation")) {
+    if let Some(envelope) = record["value"]
+        .as_object_mut()
+        .filter(|value| value.contains_key("operation"))
+    {
         envelope.retain(|name, _| name != "table" && name != "timestamp");
     }
     format!("{record}\n")
@@ -65,18 +81,33 @@ fn every_example_gives_the_output_shown() {
 
 #[test]
 fn every_listed_transform_has_an_example_and_each_of_its_settings_is_described() {
-    let (page, list) = (page(), run(&Runtime::new(), "transform list").expect_success().stdout);
+    let (page, list) = (
+        page(),
+        run(&Runtime::new(), "transform list")
+            .expect_success()
+            .stdout,
+    );
     let examples = examples(&page);
     for block in list.split("\n\n") {
         let name = block.lines().next().unwrap();
-        let uses =
-            |example: &Example| example.heading == name && example.pipeline.contains(&format!("use = \"{name}\""));
+        let uses = |example: &Example| {
+            example.heading == name && example.pipeline.contains(&format!("use = \"{name}\""))
+        };
         assert!(examples.iter().any(uses), "`{name}` has no example");
-        let section = page.split("\n## ").find(|section| section.lines().next() == Some(name)).unwrap();
+        let section = page
+            .split("\n## ")
+            .find(|section| section.lines().next() == Some(name))
+            .unwrap();
         for line in block.lines().skip(2) {
             let (setting, about) = line.trim().split_once("  ").unwrap();
-            assert!(about.split_whitespace().count() > 2, "`{setting}` of `{name}` has no description");
-            assert!(section.contains(&format!("`{setting}`")), "the page lacks `{setting}` of `{name}`");
+            assert!(
+                about.split_whitespace().count() > 2,
+                "`{setting}` of `{name}` has no description"
+            );
+            assert!(
+                section.contains(&format!("`{setting}`")),
+                "the page lacks `{setting}` of `{name}`"
+            );
         }
     }
 }
@@ -84,31 +115,76 @@ fn every_listed_transform_has_an_example_and_each_of_its_settings_is_described()
 #[test]
 fn the_published_hash_vectors_hold() {
     let page = page();
-    let rows = page.lines().skip_while(|line| !line.starts_with("| Value | Hash")).skip(2);
-    let vectors: Vec<Vec<_>> = rows.take_while(|row| !row.is_empty()).map(|row| row.split('`').collect()).collect();
+    let rows = page
+        .lines()
+        .skip_while(|line| !line.starts_with("| Value | Hash"))
+        .skip(2);
+    let vectors: Vec<Vec<_>> = rows
+        .take_while(|row| !row.is_empty())
+        .map(|row| row.split('`').collect())
+        .collect();
     assert!(!vectors.is_empty());
-    let line = |cells: &Vec<&str>| insert(json!({"id": 1, "v": "VALUE"})).replace("\"VALUE\"", cells[1]);
+    let line =
+        |cells: &Vec<&str>| insert(json!({"id": 1, "v": "VALUE"})).replace("\"VALUE\"", cells[1]);
     let step = "transform = [{ use = 'hash', config = { columns = ['v'], key = 'Jefe' } }]";
-    let finished = run(&pipeline(step, vectors.iter().map(line).collect::<String>()), "run").expect_success();
-    assert_eq!(each(&finished, "/value/data/v"), Value::from_iter(vectors.iter().map(|cells| cells[3])));
+    let finished = run(
+        &pipeline(step, vectors.iter().map(line).collect::<String>()),
+        "run",
+    )
+    .expect_success();
+    assert_eq!(
+        each(&finished, "/value/data/v"),
+        Value::from_iter(vectors.iter().map(|cells| cells[3]))
+    );
 }
 
 #[test]
 fn a_mask_after_flatten_is_refused_and_keep_can_pick_members() {
-    let runtime = pipeline("", insert(json!({"id": 1, "profile": {"ssn": "078-05-1120", "city": "Oslo"}})));
-    let refused = run(&runtime, "run --transform flatten --transform mask --set columns=profile/ssn");
-    assert_eq!(refused.expect_code(2).expect_log("too late to hide column profile").stdout, "");
-    let kept = run(&runtime, "run --transform flatten --transform keep --set columns=id,profile.city").expect_success();
-    assert_eq!(each(&kept, "/value/data"), json!([{"id": 1, "profile.city": "Oslo"}]));
+    let runtime = pipeline(
+        "",
+        insert(json!({"id": 1, "profile": {"ssn": "078-05-1120", "city": "Oslo"}})),
+    );
+    let refused = run(
+        &runtime,
+        "run --transform flatten --transform mask --set columns=profile/ssn",
+    );
+    assert_eq!(
+        refused
+            .expect_code(2)
+            .expect_log("too late to hide column profile")
+            .stdout,
+        ""
+    );
+    let kept = run(
+        &runtime,
+        "run --transform flatten --transform keep --set columns=id,profile.city",
+    )
+    .expect_success();
+    assert_eq!(
+        each(&kept, "/value/data"),
+        json!([{"id": 1, "profile.city": "Oslo"}])
+    );
 }
 
 #[test]
 fn a_moved_column_does_not_count_as_hidden() {
     let line = |id: u64| insert(json!({"id": id, "email": "ada@example.com"}));
-    for moving in ["--transform hoist --set name=row", "--transform header --set move={email='to'}"] {
+    for moving in [
+        "--transform hoist --set name=row",
+        "--transform header --set move={email='to'}",
+    ] {
         let runtime = pipeline("state_dir = 'state'", line(1));
-        run(&runtime, &format!("run --transform mask --set columns=email {moving}")).expect_success();
+        run(
+            &runtime,
+            &format!("run --transform mask --set columns=email {moving}"),
+        )
+        .expect_success();
         runtime.write("in.jsonl", line(1) + &line(2));
-        assert_eq!(run(&runtime, &format!("run {moving}")).expect_log("could expose column email").stdout, "");
+        assert_eq!(
+            run(&runtime, &format!("run {moving}"))
+                .expect_log("could expose column email")
+                .stdout,
+            ""
+        );
     }
 }

@@ -26,25 +26,41 @@ fn soak(runtime: &Runtime) {
     }
     drop(input);
     let output = weir.wait().expect_success().stdout;
-    assert_eq!(output.matches(r#""email":"😀***""#).count() as u64, SOAK_EVENTS);
-    assert!(peaks[19] < peaks[3] + LEEWAY_MEGABYTES, "peak memory grew: {peaks:.0?} MB");
+    assert_eq!(
+        output.matches(r#""email":"😀***""#).count() as u64,
+        SOAK_EVENTS
+    );
+    assert!(
+        peaks[19] < peaks[3] + LEEWAY_MEGABYTES,
+        "peak memory grew: {peaks:.0?} MB"
+    );
 }
 
 fn example_passes_its_cases_and_stays_flat(language: &str) {
     let runtime = Runtime::for_author();
     runtime.build(&format!("transform new example --lang {language}"));
     runtime.build("transform build example");
-    assert!(runtime.build("transform test example").stdout.contains("3 passed"));
+    assert!(
+        runtime
+            .build("transform test example")
+            .stdout
+            .contains("3 passed")
+    );
     soak(&runtime);
 }
 
 fn probe_passes_the_shared_cases(language: &str, sdk: &str, source: &str) {
     let (runtime, sdks) = (Runtime::for_author(), checkout().join("guest-sdk"));
     runtime.build(&format!("transform new probe --lang {language}"));
-    runtime.write(&format!("probe/{source}"), fs::read(sdks.join(sdk).join("probe").join(source)).unwrap());
+    runtime.write(
+        &format!("probe/{source}"),
+        fs::read(sdks.join(sdk).join("probe").join(source)).unwrap(),
+    );
     let allow = "['key', 'topic', 'partition', 'headers', 'body', 'discard', 'split']";
-    runtime
-        .write("probe/weir.toml", format!("name = 'probe'\nversion = '1'\nlanguage = '{language}'\nallow = {allow}"));
+    runtime.write(
+        "probe/weir.toml",
+        format!("name = 'probe'\nversion = '1'\nlanguage = '{language}'\nallow = {allow}"),
+    );
     fs::remove_dir_all(runtime.path().join("probe/cases")).unwrap();
     std::os::unix::fs::symlink(sdks.join("cases"), runtime.path().join("probe/cases")).unwrap();
     runtime.build("bundle pack probe");
@@ -81,7 +97,13 @@ fn the_javascript_example_passes_its_cases_and_a_change_is_built_again() {
     runtime.build("transform test example");
     let source = String::from_utf8(runtime.read("example/transform.js")).unwrap();
     runtime.write("example/transform.js", source.replace("}***", "}###"));
-    assert!(runtime.run(["transform", "test", "example"]).expect_code(1).stdout.contains("a###"));
+    assert!(
+        runtime
+            .run(["transform", "test", "example"])
+            .expect_code(1)
+            .stdout
+            .contains("a###")
+    );
 }
 
 #[test]
@@ -89,8 +111,14 @@ fn a_core_module_is_wrapped_on_loading() {
     let runtime = Runtime::for_author();
     runtime.build("transform new example --lang c");
     runtime.build("transform build example");
-    assert_eq!(runtime.read("example/.weir/built.wasm")[4..8], [1, 0, 0, 0], "the version of a core module");
+    assert_eq!(
+        runtime.read("example/.weir/built.wasm")[4..8],
+        [1, 0, 0, 0],
+        "the version of a core module"
+    );
     let command = "run --source - --table t --key id --transform example/.weir/built.wasm --set columns=email";
-    let finished = runtime.run_with_input(command.split(' '), r#"{"id":1,"email":"ada"}"#).expect_success();
+    let finished = runtime
+        .run_with_input(command.split(' '), r#"{"id":1,"email":"ada"}"#)
+        .expect_success();
     assert_eq!(finished.json_lines()[0]["value"]["data"]["email"], "a***");
 }

@@ -8,8 +8,12 @@ use super::trial::{Input, Trial};
 const RECORDS: usize = 60;
 
 fn text(random: &mut Rng) -> String {
-    let letters = ['a', 'Z', '7', ' ', '"', '\\', '\n', 'é', '漢', '😀', '/', '{'];
-    (0..random.usize(..12)).map(|_| letters[random.usize(..letters.len())]).collect()
+    let letters = [
+        'a', 'Z', '7', ' ', '"', '\\', '\n', 'é', '漢', '😀', '/', '{',
+    ];
+    (0..random.usize(..12))
+        .map(|_| letters[random.usize(..letters.len())])
+        .collect()
 }
 
 /// Any JSON but an empty object.
@@ -19,13 +23,22 @@ fn document(random: &mut Rng, depth: u32) -> Value {
         1 => random.bool().into(),
         2 => random.i32(..).into(),
         3 => text(random).into(),
-        4 => (0..random.usize(..3)).map(|_| document(random, depth - 1)).collect(),
-        _ => ["a", "b", "é"][..random.usize(1..=3)].iter().map(|&name| (name, document(random, depth - 1))).collect(),
+        4 => (0..random.usize(..3))
+            .map(|_| document(random, depth - 1))
+            .collect(),
+        _ => ["a", "b", "é"][..random.usize(1..=3)]
+            .iter()
+            .map(|&name| (name, document(random, depth - 1)))
+            .collect(),
     }
 }
 
 fn input(random: &mut Rng, id: usize, tombstones: bool) -> Input {
-    let (year, month, day) = (random.u32(1900..2100), random.u32(1..=12), random.u32(1..=28));
+    let (year, month, day) = (
+        random.u32(1900..2100),
+        random.u32(1..=12),
+        random.u32(1..=28),
+    );
     let (hour, minute, milli) = (random.u32(..24), random.u32(..60), random.u32(..1000));
     let row = json!({
         "id": id,
@@ -43,18 +56,32 @@ fn input(random: &mut Rng, id: usize, tombstones: bool) -> Input {
         "doc": document(random, 3),
     });
     let table = ["shop.orders", "shop.users", "audit.log"][random.usize(..3)];
-    Input { table, seconds: random.i64(0..4_000_000_000), row, tombstone: tombstones && id % 4 == 1 }
+    Input {
+        table,
+        seconds: random.i64(0..4_000_000_000),
+        row,
+        tombstone: tombstones && id % 4 == 1,
+    }
 }
 
 pub fn all() -> Vec<Trial> {
     let mut random = Rng::with_seed(20);
     let mut trials = Vec::new();
-    for (chains, tombstones, overlook_id) in
-        [(on_rows(), false, false), (on_tombstones_too(), true, false), (around_the_key(), false, true)]
-    {
+    for (chains, tombstones, overlook_id) in [
+        (on_rows(), false, false),
+        (on_tombstones_too(), true, false),
+        (around_the_key(), false, true),
+    ] {
         for (connect, weir) in chains {
-            let inputs = (0..RECORDS).map(|id| input(&mut random, id, tombstones)).collect();
-            trials.push(Trial { connect, weir, inputs, overlook_id });
+            let inputs = (0..RECORDS)
+                .map(|id| input(&mut random, id, tombstones))
+                .collect();
+            trials.push(Trial {
+                connect,
+                weir,
+                inputs,
+                overlook_id,
+            });
         }
     }
     trials

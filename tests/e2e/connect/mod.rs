@@ -13,7 +13,11 @@ use weir_tests::checkout;
 static CONNECT: LazyLock<(Vec<Value>, Vec<Value>)> = LazyLock::new(|| {
     let mut trials = agreements::all();
     let count = trials.len();
-    trials.extend(differences::all().into_iter().map(|difference| difference.trial));
+    trials.extend(
+        differences::all()
+            .into_iter()
+            .map(|difference| difference.trial),
+    );
     let mut results = trial::through_connect(&trials);
     let rest = results.split_off(count);
     (results, rest)
@@ -24,7 +28,11 @@ fn generated_records_come_out_as_they_do_from_connect() {
     for (trial, connect) in agreements::all().iter().zip(&CONNECT.0) {
         let (weir, log) = trial.through_weir();
         let (weir, connect) = (weir.as_array().unwrap(), connect.as_array().unwrap());
-        assert!(!connect.is_empty() && connect.iter().all(Value::is_object), "Connect failed on {}", trial.connect);
+        assert!(
+            !connect.is_empty() && connect.iter().all(Value::is_object),
+            "Connect failed on {}",
+            trial.connect
+        );
         for (weir, connect) in weir.iter().zip(connect) {
             assert_eq!(weir, connect, "{}\n{log}", trial.weir);
         }
@@ -36,7 +44,10 @@ fn generated_records_come_out_as_they_do_from_connect() {
 fn each_deliberate_difference_is_as_stated() {
     for (difference, connect) in differences::all().iter().zip(&CONNECT.1) {
         let (weir, log) = difference.trial.through_weir();
-        let context = format!("{}\nConnect: {connect}\nWeir: {weir}\n{log}", difference.name);
+        let context = format!(
+            "{}\nConnect: {connect}\nWeir: {weir}\n{log}",
+            difference.name
+        );
         assert_ne!(&weir, connect, "{context}");
         difference.assert_holds(connect, &weir, &log, &context);
     }
@@ -45,7 +56,16 @@ fn each_deliberate_difference_is_as_stated() {
 #[test]
 fn the_documented_table_has_exactly_the_tested_differences() {
     let page = std::fs::read_to_string(checkout().join("docs/connect-differences.md")).unwrap();
-    let rows = page.lines().skip_while(|line| !line.starts_with("| Case |")).skip(2);
-    let documented: Vec<_> = rows.map_while(|row| row.split('|').nth(1)).map(str::trim).collect();
-    assert_eq!(documented, Vec::from_iter(differences::all().iter().map(|difference| difference.name)));
+    let rows = page
+        .lines()
+        .skip_while(|line| !line.starts_with("| Case |"))
+        .skip(2);
+    let documented: Vec<_> = rows
+        .map_while(|row| row.split('|').nth(1))
+        .map(str::trim)
+        .collect();
+    assert_eq!(
+        documented,
+        Vec::from_iter(differences::all().iter().map(|difference| difference.name))
+    );
 }

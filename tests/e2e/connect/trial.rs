@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use weir_tests::{Jvm, Runtime, Workdir, checkout, java};
 
 /// Where Connect is given a tombstone, Weir is given a DELETE, of which this step makes one.
-const TOMBSTONES: &str = "{ use = 'extract', config = { column = 'id', to = 'value' }, when.operation = 'DELETE' },";
+const TOMBSTONES: &str =
+    "{ use = 'extract', config = { column = 'id', to = 'value' }, when.operation = 'DELETE' },";
 
 #[derive(Clone)]
 pub struct Input {
@@ -28,15 +29,26 @@ pub struct Trial {
 
 pub fn through_connect(trials: &[Trial]) -> Vec<Value> {
     let record = |input: &Input| {
-        let (key, value) = (json!({"id": input.row["id"]}), (!input.tombstone).then_some(&input.row));
+        let (key, value) = (
+            json!({"id": input.row["id"]}),
+            (!input.tombstone).then_some(&input.row),
+        );
         json!({"topic": input.table, "millis": input.seconds * 1000, "key": key, "value": value})
     };
-    let trial =
-        |trial: &Trial| json!({"steps": trial.connect, "records": Value::from_iter(trial.inputs.iter().map(record))});
+    let trial = |trial: &Trial| json!({"steps": trial.connect, "records": Value::from_iter(trial.inputs.iter().map(record))});
     let folder = Workdir::new("connect");
-    let file = folder.write("trials.json", Value::from_iter(trials.iter().map(trial)).to_string());
-    let source = checkout().join("tests/e2e/connect/Oracle.java").display().to_string();
-    let oracle = folder.spawn("oracle", java(&folder, Jvm::Light, &source).arg(&source).arg(file));
+    let file = folder.write(
+        "trials.json",
+        Value::from_iter(trials.iter().map(trial)).to_string(),
+    );
+    let source = checkout()
+        .join("tests/e2e/connect/Oracle.java")
+        .display()
+        .to_string();
+    let oracle = folder.spawn(
+        "oracle",
+        java(&folder, Jvm::Light, &source).arg(&source).arg(file),
+    );
     let results = oracle.wait().expect_success().json_lines();
     assert_eq!(results.len(), trials.len());
     results.into_iter().map(without_point_zero).collect()
@@ -46,11 +58,25 @@ impl Trial {
     /// The messages, and the log.
     pub fn through_weir(&self) -> (Value, String) {
         let runtime = Runtime::new();
-        let first = if self.inputs.iter().any(|input| input.tombstone) { TOMBSTONES } else { "" };
-        runtime.write("pipeline.toml", format!("source.url = 'in.jsonl'\ntransform = [{first}{}]", self.weir));
+        let first = if self.inputs.iter().any(|input| input.tombstone) {
+            TOMBSTONES
+        } else {
+            ""
+        };
+        runtime.write(
+            "pipeline.toml",
+            format!(
+                "source.url = 'in.jsonl'\ntransform = [{first}{}]",
+                self.weir
+            ),
+        );
         runtime.write("in.jsonl", self.inputs.iter().map(line).collect::<String>());
         let finished = runtime.run(["run", "--key", "id"]);
-        let mut messages: Vec<_> = finished.json_lines().into_iter().map(|record| self.message(record)).collect();
+        let mut messages: Vec<_> = finished
+            .json_lines()
+            .into_iter()
+            .map(|record| self.message(record))
+            .collect();
         messages.extend((!finished.status.success()).then(|| json!("fails")));
         (without_point_zero(messages.into()), finished.stderr)
     }
@@ -63,7 +89,14 @@ impl Trial {
             record["value"] = record["value"]["data"].take();
         }
         if self.overlook_id {
-            assert_eq!(record["value"].as_object_mut().unwrap().remove("id").as_ref(), Some(&record["key"]["id"]));
+            assert_eq!(
+                record["value"]
+                    .as_object_mut()
+                    .unwrap()
+                    .remove("id")
+                    .as_ref(),
+                Some(&record["key"]["id"])
+            );
         }
         record["partition"] = record["partition"].take();
         record
@@ -71,7 +104,11 @@ impl Trial {
 }
 
 fn line(input: &Input) -> String {
-    let (operation, image) = if input.tombstone { ("d", "before") } else { ("c", "after") };
+    let (operation, image) = if input.tombstone {
+        ("d", "before")
+    } else {
+        ("c", "after")
+    };
     let source = json!({"table": input.table, "ts_ms": input.seconds * 1000});
     let mut line = json!({"op": operation, "before": null, "after": null, "source": source});
     line[image] = input.row.clone();
@@ -82,7 +119,13 @@ fn line(input: &Input) -> String {
 fn without_point_zero(value: Value) -> Value {
     match value {
         Value::Array(items) => items.into_iter().map(without_point_zero).collect(),
-        Value::Object(members) => members.into_iter().map(|(name, value)| (name, without_point_zero(value))).collect(),
-        _ => value.as_f64().filter(|number| value.is_f64() && number.fract() == 0.0).map_or(value, |n| json!(n as i64)),
+        Value::Object(members) => members
+            .into_iter()
+            .map(|(name, value)| (name, without_point_zero(value)))
+            .collect(),
+        _ => value
+            .as_f64()
+            .filter(|number| value.is_f64() && number.fract() == 0.0)
+            .map_or(value, |n| json!(n as i64)),
     }
 }

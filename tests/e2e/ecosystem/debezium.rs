@@ -4,8 +4,8 @@ use std::path::Path;
 
 use serde_json::Value;
 use weir_tests::{
-    Database, Flavor, Jvm, Kafka, Mysql, Port, Postgres, Process, Record, Runtime, Workdir, connect_worker,
-    unique_name, wait_until,
+    Database, Flavor, Jvm, Kafka, Mysql, Port, Postgres, Process, Record, Runtime, Workdir,
+    connect_worker, unique_name, wait_until,
 };
 
 /// In the order of their last changes.
@@ -46,46 +46,82 @@ struct Source<'a> {
 
 /// Debezium writes no `cdc-table` header, so both can share a topic.
 fn split(records: Vec<Record>) -> (Vec<Record>, Vec<Record>) {
-    records.into_iter().partition(|record| record.header("cdc-table").is_none())
+    records
+        .into_iter()
+        .partition(|record| record.header("cdc-table").is_none())
 }
 
 /// Leaves out what may differ.
 fn comparable(record: &Record) -> Value {
-    let mut value = record.value.as_ref().map_or(Value::Null, |_| record.value_json());
+    let mut value = record
+        .value
+        .as_ref()
+        .map_or(Value::Null, |_| record.value_json());
     if let Some(schema) = value.get_mut("schema") {
         forget_labels(schema);
     }
-    let payload = if value.get("payload").is_some() { &mut value["payload"] } else { &mut value };
+    let payload = if value.get("payload").is_some() {
+        &mut value["payload"]
+    } else {
+        &mut value
+    };
     if payload.get("source").is_some() {
         let is_read = payload["op"] == "r";
-        ["ts_ms", "ts_us", "ts_ns"].into_iter().for_each(|time| assert!(payload[time].take().is_i64()));
+        ["ts_ms", "ts_us", "ts_ns"]
+            .into_iter()
+            .for_each(|time| assert!(payload[time].take().is_i64()));
         let source = &mut payload["source"];
-        let own = OWN_FACTS.iter().chain(SNAPSHOT_FACTS.iter().filter(|_| is_read));
+        let own = OWN_FACTS
+            .iter()
+            .chain(SNAPSHOT_FACTS.iter().filter(|_| is_read));
         own.for_each(|fact| _ = source.get_mut(fact).map(Value::take));
         source["snapshot"] = (source["snapshot"] != "false").into();
     }
-    let own_headers = |name: &str| name.starts_with("cdc-") || name == "content-type" || name.contains(".context.");
-    let headers = record.headers.iter().map(|(name, _)| name).filter(|name| !own_headers(name));
-    let headers: serde_json::Map<_, _> = headers.map(|name| (name.clone(), record.header(name).into())).collect();
+    let own_headers = |name: &str| {
+        name.starts_with("cdc-") || name == "content-type" || name.contains(".context.")
+    };
+    let headers = record
+        .headers
+        .iter()
+        .map(|(name, _)| name)
+        .filter(|name| !own_headers(name));
+    let headers: serde_json::Map<_, _> = headers
+        .map(|name| (name.clone(), record.header(name).into()))
+        .collect();
     serde_json::json!({"partition": record.partition, "key": record.key_text(), "headers": headers, "value": value})
 }
 
 /// Weir does not list an enum's labels.
 fn forget_labels(schema: &mut Value) {
-    if schema["name"].as_str().is_some_and(|name| name.starts_with("io.debezium.data.Enum")) {
-        schema.as_object_mut().unwrap().retain(|name, _| !["name", "version", "parameters"].contains(&name.as_str()));
+    if schema["name"]
+        .as_str()
+        .is_some_and(|name| name.starts_with("io.debezium.data.Enum"))
+    {
+        schema
+            .as_object_mut()
+            .unwrap()
+            .retain(|name, _| !["name", "version", "parameters"].contains(&name.as_str()));
     }
-    schema.get_mut("fields").and_then(Value::as_array_mut).into_iter().flatten().for_each(forget_labels);
+    schema
+        .get_mut("fields")
+        .and_then(Value::as_array_mut)
+        .into_iter()
+        .flatten()
+        .for_each(forget_labels);
 }
 
 fn differences(path: String, debezium: &Value, weir: &Value, found: &mut Vec<String>) {
     match (debezium, weir) {
         (Value::Object(theirs), Value::Object(ours)) if theirs.keys().eq(ours.keys()) => {
-            theirs.iter().for_each(|(name, value)| differences(format!("{path}.{name}"), value, &ours[name], found));
+            theirs.iter().for_each(|(name, value)| {
+                differences(format!("{path}.{name}"), value, &ours[name], found)
+            });
         }
         (Value::Array(theirs), Value::Array(ours)) if theirs.len() == ours.len() => {
             let pairs = theirs.iter().zip(ours).enumerate();
-            pairs.for_each(|(index, (theirs, ours))| differences(format!("{path}[{index}]"), theirs, ours, found));
+            pairs.for_each(|(index, (theirs, ours))| {
+                differences(format!("{path}[{index}]"), theirs, ours, found)
+            });
         }
         _ if debezium == weir => {}
         _ => found.push(format!("{path}: Debezium has {debezium}, Weir has {weir}")),
@@ -101,18 +137,41 @@ fn compare(source: &Source<'_>) {
     let topics = |name: &str| TABLES.map(|table| format!("{name}.{}.{table}", source.schema));
     let runtime = Runtime::new();
     for (number, (name, settings)) in names.iter().zip(SETTINGS).enumerate() {
-        let text = format!("name={name}\ntopic.prefix={name}\n{}\n{settings}", (source.connection)(name, number));
-        let file = folder.write(&format!("{name}.properties"), text.replace("SCHEMA", source.schema));
+        let text = format!(
+            "name={name}\ntopic.prefix={name}\n{}\n{settings}",
+            (source.connection)(name, number)
+        );
+        let file = folder.write(
+            &format!("{name}.properties"),
+            text.replace("SCHEMA", source.schema),
+        );
         command.arg(&file);
-        topics(name).iter().for_each(|topic| kafka.create_topic(topic, 3, &[]));
-        runtime.write(&format!("{name}.toml"), import(&runtime, &folder, &file, &[]));
+        topics(name)
+            .iter()
+            .for_each(|topic| kafka.create_topic(topic, 3, &[]));
+        runtime.write(
+            &format!("{name}.toml"),
+            import(&runtime, &folder, &file, &[]),
+        );
     }
     let mut worker = folder.spawn("Kafka Connect", &mut command);
     let mut catch_up = |key: &str| {
         for name in &names {
             wait_for_debezium(&mut worker, &topics(name)[2], key);
-            let own = if source.schema == "public" { format!("source.slot=weir_{name}") } else { "workers=1".into() };
-            runtime.run(["run", &format!("{name}.toml"), "--until-caught-up", "--opt", &own]).expect_success();
+            let own = if source.schema == "public" {
+                format!("source.slot=weir_{name}")
+            } else {
+                "workers=1".into()
+            };
+            runtime
+                .run([
+                    "run",
+                    &format!("{name}.toml"),
+                    "--until-caught-up",
+                    "--opt",
+                    &own,
+                ])
+                .expect_success();
         }
     };
     catch_up(r#""id":1"#);
@@ -139,14 +198,21 @@ fn compare(source: &Source<'_>) {
 }
 
 fn import(runtime: &Runtime, worker: &Workdir, connector: &Path, more: &[&str]) -> String {
-    let files = [connector, &worker.path().join("worker.properties")].map(|path| path.display().to_string());
-    runtime.run([&["import", &files[0], "--worker", &files[1]], more].concat()).expect_success().stdout
+    let files = [connector, &worker.path().join("worker.properties")]
+        .map(|path| path.display().to_string());
+    runtime
+        .run([&["import", &files[0], "--worker", &files[1]], more].concat())
+        .expect_success()
+        .stdout
 }
 
 fn wait_for_debezium(worker: &mut Process, topic: &str, key: &str) {
     let mut reader = Kafka::shared().reader(topic);
-    let is_it = |record: &Record| record.header("cdc-table").is_none() && record.key_text().contains(key);
-    worker.wait_until(&format!("{key} in {topic}"), || reader.poll().iter().any(is_it));
+    let is_it =
+        |record: &Record| record.header("cdc-table").is_none() && record.key_text().contains(key);
+    worker.wait_until(&format!("{key} in {topic}"), || {
+        reader.poll().iter().any(is_it)
+    });
 }
 
 fn postgres_connector(database: &Database, name: &str) -> String {
@@ -188,18 +254,37 @@ fn mysql_records_equal_debeziums() {
         )
     };
     let execute = |sql: &str| database.execute(sql);
-    compare(&Source { schema: "shop", script: include_str!("mysql.sql"), execute: &execute, connection: &connection });
+    compare(&Source {
+        schema: "shop",
+        script: include_str!("mysql.sql"),
+        execute: &execute,
+        connection: &connection,
+    });
 }
 
 #[test]
 fn a_connectors_slot_is_taken_over_with_no_gap_and_no_snapshot() {
-    let (kafka, database, name) = (Kafka::shared(), Postgres::shared().database(), unique_name("dbz"));
-    let (folder, rest, topic) = (Workdir::new("connect"), Port::reserve(), format!("{name}.public.t"));
+    let (kafka, database, name) = (
+        Kafka::shared(),
+        Postgres::shared().database(),
+        unique_name("dbz"),
+    );
+    let (folder, rest, topic) = (
+        Workdir::new("connect"),
+        Port::reserve(),
+        format!("{name}.public.t"),
+    );
     database.execute("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)");
     kafka.create_topic(&topic, 1, &[]);
-    let text = format!("name={name}\ntopic.prefix={name}\n{}", postgres_connector(&database, &name));
+    let text = format!(
+        "name={name}\ntopic.prefix={name}\n{}",
+        postgres_connector(&database, &name)
+    );
     let file = folder.write("connector.properties", text);
-    let mut worker = folder.spawn("Kafka Connect", connect_worker(&folder, Jvm::Light, kafka, &rest, "").arg(&file));
+    let mut worker = folder.spawn(
+        "Kafka Connect",
+        connect_worker(&folder, Jvm::Light, kafka, &rest, "").arg(&file),
+    );
     wait_for_debezium(&mut worker, &topic, "1");
     database.execute("INSERT INTO t VALUES (2)");
     wait_for_debezium(&mut worker, &topic, "2");
@@ -208,10 +293,19 @@ fn a_connectors_slot_is_taken_over_with_no_gap_and_no_snapshot() {
 
     let runtime = Runtime::new();
     runtime.write("pipeline.toml", import(&runtime, &folder, &file, &[]));
-    runtime.run(["run", "--until-caught-up"]).expect_code(1).expect_log("adopt_slot");
-    runtime.write("pipeline.toml", import(&runtime, &folder, &file, &["--take-over"]));
+    runtime
+        .run(["run", "--until-caught-up"])
+        .expect_code(1)
+        .expect_log("adopt_slot");
+    runtime.write(
+        "pipeline.toml",
+        import(&runtime, &folder, &file, &["--take-over"]),
+    );
     runtime.run(["run", "--until-caught-up"]).expect_success();
     let ours = split(kafka.records(&topic)).1;
-    assert!(ours.iter().all(|record| record.value_json()["op"] == "c"), "{ours:?}");
+    assert!(
+        ours.iter().all(|record| record.value_json()["op"] == "c"),
+        "{ours:?}"
+    );
     assert_eq!(ours.last().unwrap().key_text(), r#"{"id":3}"#);
 }

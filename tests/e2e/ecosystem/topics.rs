@@ -12,8 +12,13 @@ struct Rig {
 
 impl Rig {
     fn new(partitions: i32) -> Self {
-        let rig = Self { name: unique_name("in"), runtime: Runtime::new() };
-        [&rig.name, &rig.output()].iter().for_each(|topic| Kafka::shared().create_topic(topic, partitions, &[]));
+        let rig = Self {
+            name: unique_name("in"),
+            runtime: Runtime::new(),
+        };
+        [&rig.name, &rig.output()]
+            .iter()
+            .for_each(|topic| Kafka::shared().create_topic(topic, partitions, &[]));
         rig
     }
 
@@ -23,18 +28,34 @@ impl Rig {
 
     /// Empty text stands for null.
     fn produce(&self, records: &[(&str, &str)]) {
-        let bytes = |text: &'_ str| Some(text.as_bytes().to_vec()).filter(|bytes| !bytes.is_empty());
-        let records: Vec<_> = records.iter().map(|(key, value)| (bytes(key), bytes(value))).collect();
-        Kafka::shared().produce(&self.name, records.iter().map(|(key, value)| (key.as_deref(), value.as_deref())));
+        let bytes =
+            |text: &'_ str| Some(text.as_bytes().to_vec()).filter(|bytes| !bytes.is_empty());
+        let records: Vec<_> = records
+            .iter()
+            .map(|(key, value)| (bytes(key), bytes(value)))
+            .collect();
+        Kafka::shared().produce(
+            &self.name,
+            records
+                .iter()
+                .map(|(key, value)| (key.as_deref(), value.as_deref())),
+        );
     }
 
     fn start(&self, more: &str) -> Process {
-        let command = format!("run --name {0} --source kafka://{1}/{0} {more}", self.name, Kafka::shared().bootstrap());
+        let command = format!(
+            "run --name {0} --source kafka://{1}/{0} {more}",
+            self.name,
+            Kafka::shared().bootstrap()
+        );
         self.runtime.start(command.split_whitespace())
     }
 
     fn to_kafka(&self) -> String {
-        format!("--kafka {} --opt topic_prefix=out-", Kafka::shared().bootstrap())
+        format!(
+            "--kafka {} --opt topic_prefix=out-",
+            Kafka::shared().bootstrap()
+        )
     }
 
     fn try_out(&self, more: &str) -> Finished {
@@ -86,22 +107,41 @@ fn every_envelope_and_delete_form_is_read_and_masked() {
         format!(r#"{{"operation":"DELETE","table":"dbo.Users","data":{row},"oldData":{row}}}"#),
         format!(r#"{{"operation":"DELETE","table":"dbo.Users","data":{row}}}"#),
         row.into(),
-        format!(r#"{{"schema":{schema},"payload":{{"id":1,"email":"ada@example.com","amount":"+x4="}}}}"#),
+        format!(
+            r#"{{"schema":{schema},"payload":{{"id":1,"email":"ada@example.com","amount":"+x4="}}}}"#
+        ),
     ];
-    rig.produce(&Vec::from_iter(values.iter().map(|value| (r#"{"id":1}"#, value.as_str()))));
-    let masked = rig.try_out("--transform mask --set columns=email").expect_success();
-    assert!(!masked.stdout.contains("ada@") && masked.stdout.contains(r#""amount":-12.50"#), "{}", masked.stdout);
+    rig.produce(&Vec::from_iter(
+        values.iter().map(|value| (r#"{"id":1}"#, value.as_str())),
+    ));
+    let masked = rig
+        .try_out("--transform mask --set columns=email")
+        .expect_success();
+    assert!(
+        !masked.stdout.contains("ada@") && masked.stdout.contains(r#""amount":-12.50"#),
+        "{}",
+        masked.stdout
+    );
     let records = masked.json_lines();
-    assert!(records.iter().all(|record| record["key"] == json!({"id": 1})
-        && record["topic"] == rig.name
-        && record["headers"]["origin"] == "test"));
-    let operations = json!(["INSERT", "DELETE", null, "DELETE", "DELETE", "DELETE", "INSERT", "INSERT"]);
+    assert!(
+        records
+            .iter()
+            .all(|record| record["key"] == json!({"id": 1})
+                && record["topic"] == rig.name
+                && record["headers"]["origin"] == "test")
+    );
+    let operations = json!([
+        "INSERT", "DELETE", null, "DELETE", "DELETE", "DELETE", "INSERT", "INSERT"
+    ]);
     assert_eq!(each(masked, "/value/operation"), operations);
 
     // The tombstone names no table, and here it is the first record that is read.
     let hashed = "--transform hash --set columns=dbo.Users:id --set key=k --opt source.starting_offset=2 --opt source.ending_offset=4";
     let keys = each(rig.try_out(hashed), "/key/id");
-    assert!(keys[0].is_string() && keys == json!([keys[0], keys[0]]), "{keys}");
+    assert!(
+        keys[0].is_string() && keys == json!([keys[0], keys[0]]),
+        "{keys}"
+    );
 }
 
 #[test]
@@ -113,9 +153,14 @@ fn what_a_mask_cannot_reach_fails_and_never_goes_out() {
         ("k", "email=ada@example.com"),
     ]);
     let mask = "--transform mask --set columns=email";
-    let stopped = rig.try_out(mask).expect_code(1).expect_log("column email is still in the key");
+    let stopped = rig
+        .try_out(mask)
+        .expect_code(1)
+        .expect_log("column email is still in the key");
     assert_eq!(stopped.json_lines().len(), 1);
-    let skipped = rig.try_out(&format!("{mask} --opt errors.on_failure=skip")).expect_log("its value is no row");
+    let skipped = rig
+        .try_out(&format!("{mask} --opt errors.on_failure=skip"))
+        .expect_log("its value is no row");
     assert!(!(skipped.stderr.clone() + &skipped.stdout).contains("ada@"));
     assert_eq!(each(skipped, "/key"), json!(["k"]));
     let routed = rig.try_out("--transform route --set topic=elsewhere");
@@ -131,43 +176,87 @@ fn a_stop_resumes_at_its_record_and_latest_is_taken_only_once() {
     );
     rig.produce(&[("k", r#"{"n":0}"#)]);
     rig.try_out(&command).expect_success();
-    rig.produce(&[("k", r#"{"n":1}"#), ("k", r#"{"n":"x"}"#), ("k", r#"{"n":3}"#)]);
-    rig.try_out(&command).expect_code(1).expect_log("offset 2 of");
-    rig.try_out(&format!("{command} --opt errors.on_failure=skip")).expect_success();
+    rig.produce(&[
+        ("k", r#"{"n":1}"#),
+        ("k", r#"{"n":"x"}"#),
+        ("k", r#"{"n":3}"#),
+    ]);
+    rig.try_out(&command)
+        .expect_code(1)
+        .expect_log("offset 2 of");
+    rig.try_out(&format!("{command} --opt errors.on_failure=skip"))
+        .expect_success();
     let records = Kafka::shared().records(&rig.output());
-    assert_eq!(Value::from_iter(records.iter().map(|record| record.value_json()["data"]["n"].clone())), json!([1, 3]));
+    assert_eq!(
+        Value::from_iter(
+            records
+                .iter()
+                .map(|record| record.value_json()["data"]["n"].clone())
+        ),
+        json!([1, 3])
+    );
 }
 
 #[test]
 fn a_loop_a_missing_topic_and_deleted_records_are_refused_by_name() {
     let (rig, kafka) = (Rig::new(1), Kafka::shared());
     let brokers = kafka.bootstrap();
-    rig.try_out(&format!("--kafka {brokers}")).expect_code(2).expect_log("would read its own output");
-    let pattern = format!("{} --opt source.topic_pattern=.*{}", rig.to_kafka(), rig.name);
-    rig.try_out(&pattern).expect_code(2).expect_log("would read its own output");
+    rig.try_out(&format!("--kafka {brokers}"))
+        .expect_code(2)
+        .expect_log("would read its own output");
+    let pattern = format!(
+        "{} --opt source.topic_pattern=.*{}",
+        rig.to_kafka(),
+        rig.name
+    );
+    rig.try_out(&pattern)
+        .expect_code(2)
+        .expect_log("would read its own output");
     rig.produce(&[("k", "{}")]);
-    let routed = format!("--kafka {brokers} --transform route --set topic={}", rig.name);
-    rig.try_out(&routed).expect_code(2).expect_log("would read its own output");
-    rig.try_out("--opt source.topics=nowhere").expect_code(1).expect_log("topic nowhere does not exist");
+    let routed = format!(
+        "--kafka {brokers} --transform route --set topic={}",
+        rig.name
+    );
+    rig.try_out(&routed)
+        .expect_code(2)
+        .expect_log("would read its own output");
+    rig.try_out("--opt source.topics=nowhere")
+        .expect_code(1)
+        .expect_log("topic nowhere does not exist");
 
     rig.produce(&[("k", "{}")]);
-    let wanted = json!({"version": 1, "partitions": [{"topic": rig.name, "partition": 0, "offset": 1}]});
+    let wanted =
+        json!({"version": 1, "partitions": [{"topic": rig.name, "partition": 0, "offset": 1}]});
     let file = rig.runtime.write("delete.json", wanted.to_string());
     kafka
-        .tool("org.apache.kafka.tools.DeleteRecordsCommand", &["--offset-json-file", file.to_str().unwrap()])
+        .tool(
+            "org.apache.kafka.tools.DeleteRecordsCommand",
+            &["--offset-json-file", file.to_str().unwrap()],
+        )
         .expect_success();
-    rig.try_out(&rig.to_kafka()).expect_code(1).expect_log("deleted from a topic before they were read");
+    rig.try_out(&rig.to_kafka())
+        .expect_code(1)
+        .expect_log("deleted from a topic before they were read");
 }
 
 #[test]
 fn a_source_has_the_targets_security_options() {
     let secure = SecureKafka::shared();
     let source = format!("kafka://{}/any", secure.kafka.listener("SASL_PLAINTEXT"));
-    let options =
-        ["security_protocol=sasl_plaintext", "sasl_mechanism=PLAIN", "sasl_username=nobody", "sasl_password=wrong"];
+    let options = [
+        "security_protocol=sasl_plaintext",
+        "sasl_mechanism=PLAIN",
+        "sasl_username=nobody",
+        "sasl_password=wrong",
+    ];
     let options = options.map(|option| format!("--opt=source.{option}"));
-    let arguments = ["run", "--source", &source].into_iter().chain(options.iter().map(String::as_str));
-    Runtime::new().run(arguments).expect_code(1).expect_log("refused the user name or password");
+    let arguments = ["run", "--source", &source]
+        .into_iter()
+        .chain(options.iter().map(String::as_str));
+    Runtime::new()
+        .run(arguments)
+        .expect_code(1)
+        .expect_log("refused the user name or password");
 }
 
 #[test]
@@ -176,9 +265,19 @@ fn nothing_is_lost_through_kills_and_rebalances() {
     let (rig, kafka) = (Rig::new(6), Kafka::shared());
     let mut written = 0;
     let mut write = || {
-        let records = (written..written + ROUND)
-            .map(|n| (format!(r#"{{"id":{}}}"#, n % 500), format!(r#"{{"n":{n},"email":"e"}}"#)));
-        rig.produce(&records.collect::<Vec<_>>().iter().map(|(key, value)| (&**key, &**value)).collect::<Vec<_>>());
+        let records = (written..written + ROUND).map(|n| {
+            (
+                format!(r#"{{"id":{}}}"#, n % 500),
+                format!(r#"{{"n":{n},"email":"e"}}"#),
+            )
+        });
+        rig.produce(
+            &records
+                .collect::<Vec<_>>()
+                .iter()
+                .map(|(key, value)| (&**key, &**value))
+                .collect::<Vec<_>>(),
+        );
         written += ROUND;
         written
     };
@@ -194,7 +293,12 @@ fn nothing_is_lost_through_kills_and_rebalances() {
     let mut seen = BTreeSet::new();
     let mut wait_for = |process: &mut Process, count: u64| {
         process.wait_until(&format!("{count} changes"), || {
-            records.extend(reader.poll().into_iter().inspect(|record| _ = seen.insert(number(record))));
+            records.extend(
+                reader
+                    .poll()
+                    .into_iter()
+                    .inspect(|record| _ = seen.insert(number(record))),
+            );
             seen.len() as u64 >= count
         });
         records.len() as u64
@@ -206,7 +310,11 @@ fn nothing_is_lost_through_kills_and_rebalances() {
     let mut total = write();
     wait_for(&mut second, total);
     total = write();
-    assert_eq!(wait_for(&mut second, total), total, "a member that joins must repeat nothing");
+    assert_eq!(
+        wait_for(&mut second, total),
+        total,
+        "a member that joins must repeat nothing"
+    );
     total = write();
     first.kill();
     wait_for(&mut second, total - ROUND / 2);
@@ -216,9 +324,15 @@ fn nothing_is_lost_through_kills_and_rebalances() {
     third.terminate().expect_success();
 
     let mut last = BTreeMap::new();
-    kafka.records(&rig.output()).iter().for_each(|record| _ = last.insert(record.key.clone(), number(record)));
+    kafka
+        .records(&rig.output())
+        .iter()
+        .for_each(|record| _ = last.insert(record.key.clone(), number(record)));
     assert!(
-        last.into_values().collect::<BTreeSet<_>>().into_iter().eq(5 * ROUND - 500..5 * ROUND),
+        last.into_values()
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .eq(5 * ROUND - 500..5 * ROUND),
         "a key ends at an old value"
     );
 }

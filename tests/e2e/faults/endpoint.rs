@@ -11,15 +11,32 @@ pub struct Endpoint(String);
 impl Endpoint {
     pub fn of(weir: &mut Process) -> Self {
         let line = weir.wait_for_log("metrics are at ");
-        Self(line.split_once("metrics are at ").unwrap().1.trim_end_matches("/metrics").to_owned())
+        Self(
+            line.split_once("metrics are at ")
+                .unwrap()
+                .1
+                .trim_end_matches("/metrics")
+                .to_owned(),
+        )
     }
 
     /// The status, the content type and the body.
     pub fn get(&self, path: &str) -> (u16, String, String) {
-        let request = ureq::get(format!("{}{path}", self.0)).config().http_status_as_error(false).proxy(None).build();
+        let request = ureq::get(format!("{}{path}", self.0))
+            .config()
+            .http_status_as_error(false)
+            .proxy(None)
+            .build();
         let mut response = request.call().unwrap();
-        let kind = response.headers().get("content-type").map(|kind| kind.to_str().unwrap().to_owned());
-        (response.status().as_u16(), kind.unwrap_or_default(), response.body_mut().read_to_string().unwrap())
+        let kind = response
+            .headers()
+            .get("content-type")
+            .map(|kind| kind.to_str().unwrap().to_owned());
+        (
+            response.status().as_u16(),
+            kind.unwrap_or_default(),
+            response.body_mut().read_to_string().unwrap(),
+        )
     }
 
     /// Waits for this status of `/health` with `text` in its body.
@@ -33,7 +50,10 @@ impl Endpoint {
 
     pub fn scrape(&self) -> Scrape {
         let (status, kind, text) = self.get("/metrics");
-        assert!(status == 200 && kind.starts_with("application/openmetrics-text"), "{status} {kind}");
+        assert!(
+            status == 200 && kind.starts_with("application/openmetrics-text"),
+            "{status} {kind}"
+        );
         Scrape::parse(&text)
     }
 
@@ -52,10 +72,17 @@ pub struct Scrape(BTreeMap<(String, Labels), f64>);
 impl Scrape {
     fn parse(text: &str) -> Self {
         let (mut kinds, mut samples) = (HashMap::new(), BTreeMap::new());
-        for line in text.strip_suffix("# EOF\n").expect("the text has its end mark").lines() {
+        for line in text
+            .strip_suffix("# EOF\n")
+            .expect("the text has its end mark")
+            .lines()
+        {
             if let Some(declared) = line.strip_prefix("# TYPE ") {
                 let (family, kind) = declared.split_once(' ').unwrap();
-                assert!(kinds.insert(family, kind).is_none(), "{family} is declared twice");
+                assert!(
+                    kinds.insert(family, kind).is_none(),
+                    "{family} is declared twice"
+                );
             } else if !line.starts_with("# HELP ") {
                 let (name, rest) = line.split_once('{').expect(line);
                 let (labels, value) = rest.rsplit_once("} ").expect(line);
@@ -66,11 +93,17 @@ impl Scrape {
                     ("_count", "histogram"),
                     ("_bucket", "histogram"),
                 ];
-                let is_declared =
-                    |(suffix, kind)| name.strip_suffix(suffix).and_then(|it| kinds.get(it)) == Some(&kind);
-                assert!(is_name(name) && suffixes.into_iter().any(is_declared), "{line} has no type");
-                let earlier =
-                    samples.insert((name.to_owned(), parse_labels(labels).expect(line)), value.parse().expect(line));
+                let is_declared = |(suffix, kind)| {
+                    name.strip_suffix(suffix).and_then(|it| kinds.get(it)) == Some(&kind)
+                };
+                assert!(
+                    is_name(name) && suffixes.into_iter().any(is_declared),
+                    "{line} has no type"
+                );
+                let earlier = samples.insert(
+                    (name.to_owned(), parse_labels(labels).expect(line)),
+                    value.parse().expect(line),
+                );
                 assert!(earlier.is_none(), "{line} is there twice");
             }
         }
@@ -80,18 +113,30 @@ impl Scrape {
     /// The value of the only sample with this name and these labels.
     #[track_caller]
     pub fn value(&self, name: &str, labels: &[(&str, &str)]) -> f64 {
-        self.find(name, labels).unwrap_or_else(|| panic!("no single {name} {labels:?} in {self:#?}"))
+        self.find(name, labels)
+            .unwrap_or_else(|| panic!("no single {name} {labels:?} in {self:#?}"))
     }
 
     fn find(&self, name: &str, wanted: &[(&str, &str)]) -> Option<f64> {
-        let has = |labels: &Labels| wanted.iter().all(|(key, value)| labels.get(*key).is_some_and(|it| it == value));
-        let mut found = self.0.iter().filter(|((found, labels), _)| found == name && has(labels));
-        found.next().filter(|_| found.next().is_none()).map(|(_, &value)| value)
+        let has = |labels: &Labels| {
+            wanted
+                .iter()
+                .all(|(key, value)| labels.get(*key).is_some_and(|it| it == value))
+        };
+        let mut found = self
+            .0
+            .iter()
+            .filter(|((found, labels), _)| found == name && has(labels));
+        found
+            .next()
+            .filter(|_| found.next().is_none())
+            .map(|(_, &value)| value)
     }
 }
 
 fn is_name(text: &str) -> bool {
-    text.starts_with(|c: char| c.is_ascii_alphabetic()) && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    text.starts_with(|c: char| c.is_ascii_alphabetic())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
 fn parse_labels(mut text: &str) -> Option<Labels> {
@@ -102,11 +147,17 @@ fn parse_labels(mut text: &str) -> Option<Labels> {
         loop {
             value.push(match chars.next()? {
                 '"' => break,
-                '\\' => chars.next().filter(|c| "\\\"n".contains(*c)).map(|c| if c == 'n' { '\n' } else { c })?,
+                '\\' => chars
+                    .next()
+                    .filter(|c| "\\\"n".contains(*c))
+                    .map(|c| if c == 'n' { '\n' } else { c })?,
                 c => c,
             });
         }
-        labels.insert(name.to_owned(), value).is_none().then_some(())?;
+        labels
+            .insert(name.to_owned(), value)
+            .is_none()
+            .then_some(())?;
         match chars.as_str() {
             "" => return Some(labels),
             rest => text = rest.strip_prefix(',')?,

@@ -19,7 +19,10 @@ fn a_pipeline_is_healthy_while_idle_and_while_moving() {
     for is_moving in [false, true] {
         let began = Instant::now();
         wait_until("the limit to pass", || {
-            ids.next().filter(|_| is_moving).into_iter().for_each(|id| pipeline.insert(id..=id, 1));
+            ids.next()
+                .filter(|_| is_moving)
+                .into_iter()
+                .for_each(|id| pipeline.insert(id..=id, 1));
             let (status, _, body) = endpoint.get("/health");
             assert_eq!((status, body.as_str()), (200, "ok\n"));
             began.elapsed() > Duration::from_secs(4)

@@ -12,7 +12,10 @@ const LEEWAY_MEGABYTES: f64 = 40.0;
 
 pub fn assert_flat(what: &str, small: f64, large: f64) {
     println!("peak memory {what}: {small:.0} MB, then {large:.0} MB");
-    assert!(large < small + LEEWAY_MEGABYTES, "peak memory {what} grew from {small:.0} MB to {large:.0} MB");
+    assert!(
+        large < small + LEEWAY_MEGABYTES,
+        "peak memory {what} grew from {small:.0} MB to {large:.0} MB"
+    );
 }
 
 pub fn peak(weir: &Process) -> f64 {
@@ -44,7 +47,8 @@ fn memory_stays_flat_while_kafka_is_down_under_a_large_backlog() {
     let mut weir = follow_warm(&pipeline);
     let endpoint = Endpoint::of(&mut weir);
     pipeline.kafka.kill_node(1);
-    let write_ten_megabytes = |step: u64| pipeline.insert(step * 6_000 + 1..=(step + 1) * 6_000, 1_700);
+    let write_ten_megabytes =
+        |step: u64| pipeline.insert(step * 6_000 + 1..=(step + 1) * 6_000, 1_700);
 
     (0..4).for_each(write_ten_megabytes);
     let (events, small) = (wait_until_full(&endpoint), peak(&weir));
@@ -68,5 +72,9 @@ fn memory_stays_flat_in_one_transaction_of_a_million_rows() {
 
     pipeline.insert(100_001..=1_100_000, 50);
     (2..=11).for_each(|step| pipeline.wait_for_count(&mut weir, step * 100_000));
-    assert_flat("in a transaction of 100,000 rows and of 1,000,000", small, peak(&weir));
+    assert_flat(
+        "in a transaction of 100,000 rows and of 1,000,000",
+        small,
+        peak(&weir),
+    );
 }

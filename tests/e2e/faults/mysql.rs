@@ -11,9 +11,20 @@ use super::memory::{assert_flat, peak};
 
 fn survive(source: MysqlSource) {
     let snapshot = Episode::Snapshot(vec![Kill, DatabaseCut]);
-    let streaming = [LogRotation, DatabaseCrash, DdlWhileDown, KillUnacknowledged].map(Episode::Streaming);
+    let streaming =
+        [LogRotation, DatabaseCrash, DdlWhileDown, KillUnacknowledged].map(Episode::Streaming);
     let episodes = [snapshot].into_iter().chain(streaming).collect();
-    println!("{}", faults::run(source, &Plan { seed: faults::seed(), episodes, outage: Duration::ZERO }));
+    println!(
+        "{}",
+        faults::run(
+            source,
+            &Plan {
+                seed: faults::seed(),
+                episodes,
+                outage: Duration::ZERO
+            }
+        )
+    );
 }
 
 #[test]
@@ -62,6 +73,14 @@ fn memory_stays_flat_in_one_transaction_of_a_million_rows_plain_or_compressed() 
         peak(&weir)
     };
     let small = peak_after(100_000, "OFF");
-    assert_flat("in a transaction of 100,000 rows and of 1,000,000", small, peak_after(1_000_000, "OFF"));
-    assert_flat("in one of 100,000 rows and a compressed one of 1,000,000", small, peak_after(1_000_000, "ON"));
+    assert_flat(
+        "in a transaction of 100,000 rows and of 1,000,000",
+        small,
+        peak_after(1_000_000, "OFF"),
+    );
+    assert_flat(
+        "in one of 100,000 rows and a compressed one of 1,000,000",
+        small,
+        peak_after(1_000_000, "ON"),
+    );
 }

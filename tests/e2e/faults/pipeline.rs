@@ -7,7 +7,8 @@ use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use weir_tests::{Database, Kafka, Postgres, Process, Proxy, Runtime, unique_name};
 
 /// Tests take turns with it, which costs less than a broker each.
-static KAFKA: LazyLock<Mutex<Kafka>> = LazyLock::new(|| Mutex::new(Kafka::builder().proxied().start()));
+static KAFKA: LazyLock<Mutex<Kafka>> =
+    LazyLock::new(|| Mutex::new(Kafka::builder().proxied().start()));
 
 pub struct Pipeline {
     pub name: String,
@@ -25,8 +26,13 @@ impl Pipeline {
         kafka.proxies().for_each(Proxy::resume);
         let (name, database) = (unique_name("faults"), Postgres::shared().database());
         database.execute("CREATE TABLE users (id int PRIMARY KEY, email text, note text)");
-        let pipeline =
-            Self { name, to_database: Proxy::start(database.port()), database, kafka, runtime: Runtime::new() };
+        let pipeline = Self {
+            name,
+            to_database: Proxy::start(database.port()),
+            database,
+            kafka,
+            runtime: Runtime::new(),
+        };
         pipeline.kafka.create_topic(&pipeline.topic(), 3, &[]);
         pipeline
     }
@@ -41,14 +47,20 @@ impl Pipeline {
 
     /// Starts it with these values of `--opt`.
     pub fn start(&self, options: &[&str]) -> Process {
-        let Self { name, to_database, .. } = self;
+        let Self {
+            name, to_database, ..
+        } = self;
         let command = format!(
             "run --name {name} --source postgres://postgres@{to_database}/{} --table public.users \
              --transform mask --set columns=email --kafka {} --opt topic_prefix={name}. --opt metrics.listen=127.0.0.1:0",
             self.database.name(),
             self.kafka.proxied_bootstrap()
         );
-        self.runtime.start(command.split(' ').chain(options.iter().flat_map(|option| ["--opt", option])))
+        self.runtime.start(
+            command
+                .split(' ')
+                .chain(options.iter().flat_map(|option| ["--opt", option])),
+        )
     }
 
     /// As `start`, and waits until it streams.
@@ -68,13 +80,19 @@ impl Pipeline {
 
     pub fn wait_for_count(&self, weir: &mut Process, count: u64) {
         let reader = self.kafka.reader(&self.topic());
-        weir.wait_until(&format!("{count} records"), || reader.end_offsets() >= Some(count.cast_signed()));
+        weir.wait_until(&format!("{count} records"), || {
+            reader.end_offsets() >= Some(count.cast_signed())
+        });
     }
 
     pub fn wait_for_ids(&self, ids: RangeInclusive<u64>) {
-        self.kafka.wait_for_records(&self.topic(), "every row", |records| {
-            let found: BTreeSet<_> = records.iter().map(|record| record.key_json()["id"].as_u64().unwrap()).collect();
-            found.into_iter().eq(ids.clone())
-        });
+        self.kafka
+            .wait_for_records(&self.topic(), "every row", |records| {
+                let found: BTreeSet<_> = records
+                    .iter()
+                    .map(|record| record.key_json()["id"].as_u64().unwrap())
+                    .collect();
+                found.into_iter().eq(ids.clone())
+            });
     }
 }

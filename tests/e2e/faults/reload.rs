@@ -16,8 +16,9 @@ impl Pipeline {
     fn write_file(&self, more: &str) {
         let (name, source, brokers) = (&self.name, self.database.url(), self.kafka.bootstrap());
         let source = format!("source = {{ url = '{source}', tables = ['public.users'] }}");
-        let text =
-            format!("name = '{name}'\nkafka.topic_prefix = '{name}.'\n{source}\nkafka.bootstrap = '{brokers}'\n{more}");
+        let text = format!(
+            "name = '{name}'\nkafka.topic_prefix = '{name}.'\n{source}\nkafka.bootstrap = '{brokers}'\n{more}"
+        );
         self.runtime.write("pipeline.toml", text);
     }
 
@@ -30,7 +31,8 @@ impl Pipeline {
     fn wait_for_email(&self, email: &str) {
         let wanted = format!(r#""email":"{email}""#);
         let has_it = |record: &weir_tests::Record| record.value_text().contains(&wanted);
-        self.kafka.wait_for_records(&self.topic(), email, |records| records.iter().any(has_it));
+        self.kafka
+            .wait_for_records(&self.topic(), email, |records| records.iter().any(has_it));
     }
 
     fn run_file(&self, arguments: &[&str]) -> Process {
@@ -49,11 +51,20 @@ fn swaps_under_load_lose_nothing_repeat_nothing_and_leave_nothing_untransformed(
     let transactions = thread::scope(|scope| {
         let writer = scope.spawn(|| {
             let write = |step: &u64| {
-                let ids = format!("generate_series({} + 1, {})", step * ROWS_AT_ONCE, (step + 1) * ROWS_AT_ONCE);
-                database.execute(&format!("INSERT INTO users SELECT id, 'a@example.com', pg_sleep(0) FROM {ids} id"));
+                let ids = format!(
+                    "generate_series({} + 1, {})",
+                    step * ROWS_AT_ONCE,
+                    (step + 1) * ROWS_AT_ONCE
+                );
+                database.execute(&format!(
+                    "INSERT INTO users SELECT id, 'a@example.com', pg_sleep(0) FROM {ids} id"
+                ));
                 database.execute("SELECT pg_sleep(0.02)");
             };
-            (0..MOST_TRANSACTIONS).take_while(|_| !is_done.load(Ordering::Relaxed)).inspect(write).count() as u64
+            (0..MOST_TRANSACTIONS)
+                .take_while(|_| !is_done.load(Ordering::Relaxed))
+                .inspect(write)
+                .count() as u64
         });
         for version in 1..=6 {
             pipeline.wait_for_email(&(version - 1).to_string());
@@ -75,10 +86,16 @@ fn swaps_under_load_lose_nothing_repeat_nothing_and_leave_nothing_untransformed(
     assert_eq!(records.len() as u64, rows);
     let version = |record: &weir_tests::Record| {
         let data = &record.value_json()["data"];
-        (data["id"].as_u64().unwrap(), data["email"].as_str().unwrap().parse::<u8>().unwrap())
+        (
+            data["id"].as_u64().unwrap(),
+            data["email"].as_str().unwrap().parse::<u8>().unwrap(),
+        )
     };
     let versions: BTreeMap<_, _> = records.iter().map(version).collect();
-    assert!(versions.values().is_sorted(), "an old chain ran after a new one");
+    assert!(
+        versions.values().is_sorted(),
+        "an old chain ran after a new one"
+    );
     assert_eq!(versions.values().collect::<BTreeSet<_>>().len(), 7);
 }
 
@@ -90,19 +107,35 @@ fn a_chain_that_fails_to_load_or_bind_leaves_the_old_one_running() {
     pipeline.runtime.write("broken.wasm", "not WebAssembly");
     for (chain, why) in [
         ("transform = [{ use = 'broken.wasm' }]", "broken.wasm"),
-        ("transform = [{ use = 'mask', config.columns = ['emial'] }]", "emial"),
-        ("transform = [{ use = 'mask', config.columns = ['id'] }]", "key"),
+        (
+            "transform = [{ use = 'mask', config.columns = ['emial'] }]",
+            "emial",
+        ),
+        (
+            "transform = [{ use = 'mask', config.columns = ['id'] }]",
+            "key",
+        ),
         ("", "could expose column email"),
         ("workers = 13", "workers"),
     ] {
         pipeline.write_file(chain);
-        let refused = pipeline.runtime.run(["reload"]).expect_log("the old chain keeps running").expect_log(why);
+        let refused = pipeline
+            .runtime
+            .run(["reload"])
+            .expect_log("the old chain keeps running")
+            .expect_log(why);
         assert!(!refused.status.success());
     }
     pipeline.insert(1..=1, 0);
     pipeline.wait_for_email("old");
-    weir.terminate().expect_success().expect_log("the old chain keeps running");
-    pipeline.runtime.run(["reload"]).expect_code(1).expect_log("not running");
+    weir.terminate()
+        .expect_success()
+        .expect_log("the old chain keeps running");
+    pipeline
+        .runtime
+        .run(["reload"])
+        .expect_code(1)
+        .expect_log("not running");
 }
 
 #[test]
@@ -114,14 +147,25 @@ fn watch_swaps_in_a_changed_bundle_only_once_it_is_signed() {
     let mut weir = pipeline.run_file(&["run", "--watch"]);
 
     pipeline.runtime.write_project("description = 'newer'");
-    pipeline.runtime.run(["bundle", "pack", "geo", "--output", "geo.wasm"]).expect_success();
-    assert!(weir.wait_for_log("the old chain keeps running").contains("is not trusted"));
+    pipeline
+        .runtime
+        .run(["bundle", "pack", "geo", "--output", "geo.wasm"])
+        .expect_success();
+    assert!(
+        weir.wait_for_log("the old chain keeps running")
+            .contains("is not trusted")
+    );
     assert!(!weir.stderr().contains("reloaded pipeline"));
-    pipeline.runtime.run(["bundle", "sign", "geo.wasm"]).expect_success();
+    pipeline
+        .runtime
+        .run(["bundle", "sign", "geo.wasm"])
+        .expect_success();
     weir.wait_for_log("reloaded pipeline");
 
     pipeline.write_file(step);
     wait_until("the refusal", || weir.stderr().contains("[trust] is gone"));
-    pipeline.database.execute("INSERT INTO users VALUES (1, 'a!')");
+    pipeline
+        .database
+        .execute("INSERT INTO users VALUES (1, 'a!')");
     pipeline.wait_for_email("x");
 }

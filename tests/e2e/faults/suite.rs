@@ -6,7 +6,10 @@ use weir_tests::faults::{self, Plan, PostgresSource};
 fn no_kind_of_fault_loses_a_change_from_postgres() {
     let report = faults::run(PostgresSource::start(), &Plan::short(faults::seed()));
     println!("{report}");
-    assert!(report.in_snapshot() >= 2, "the snapshots ended before their faults");
+    assert!(
+        report.in_snapshot() >= 2,
+        "the snapshots ended before their faults"
+    );
 }
 
 #[test]

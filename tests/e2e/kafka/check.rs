@@ -11,13 +11,18 @@ fn passes_before_any_topic_or_right_exists() {
     let mut rig = Rig::secure("SASL_SSL", "sasl_ssl").login("PLAIN", "newcomer");
     rig.capture(ORDERS);
     let report = rig.check().expect_success().stdout;
-    assert!(report.contains("ok: Kafka cluster") && report.contains(&rig.topic("public.orders")), "{report}");
+    assert!(
+        report.contains("ok: Kafka cluster") && report.contains(&rig.topic("public.orders")),
+        "{report}"
+    );
 }
 
 #[test]
 fn produces_nothing_and_creates_no_topic_on_a_broker_that_would() {
     let mut rig = Rig::new();
-    rig.capture(&format!("{ORDERS}; CREATE TABLE lines(id int PRIMARY KEY); INSERT INTO lines VALUES (1)"));
+    rig.capture(&format!(
+        "{ORDERS}; CREATE TABLE lines(id int PRIMARY KEY); INSERT INTO lines VALUES (1)"
+    ));
     rig.create_topic("public.lines", 1);
     rig.start("check", &["--sample=5"]).wait().expect_success();
     // Topics are created in order, so one that the check had asked for would be there by now.
@@ -29,11 +34,20 @@ fn produces_nothing_and_creates_no_topic_on_a_broker_that_would() {
 
 #[test]
 fn fails_on_a_wrong_password_an_untrusted_broker_or_a_dead_address() {
-    let (good, dead) = (|| Rig::secure("SASL_SSL", "sasl_ssl").login("SCRAM-SHA-512", "app"), Port::reserve());
+    let (good, dead) = (
+        || Rig::secure("SASL_SSL", "sasl_ssl").login("SCRAM-SHA-512", "app"),
+        Port::reserve(),
+    );
     for (rig, cause) in [
-        (good().set("sasl_password", "not-the-password"), "refused the user name or password".into()),
+        (
+            good().set("sasl_password", "not-the-password"),
+            "refused the user name or password".into(),
+        ),
         (good().unset("ssl_ca_pem"), "no trusted CA".into()),
-        (good().set("bootstrap", &dead.to_string()), format!("cannot reach Kafka at {dead}")),
+        (
+            good().set("bootstrap", &dead.to_string()),
+            format!("cannot reach Kafka at {dead}"),
+        ),
     ] {
         let report = rig.check().expect_code(1).stdout;
         assert!(report.contains(&cause), "{report}");
@@ -43,7 +57,13 @@ fn fails_on_a_wrong_password_an_untrusted_broker_or_a_dead_address() {
 #[test]
 fn one_live_broker_in_the_list_is_enough() {
     let (rig, dead) = (Rig::new(), [(); 3].map(|()| Port::reserve()));
-    let list = format!("{},{},{},{}", dead[0], dead[1], rig.kafka.bootstrap(), dead[2]);
+    let list = format!(
+        "{},{},{},{}",
+        dead[0],
+        dead[1],
+        rig.kafka.bootstrap(),
+        dead[2]
+    );
     let rig = rig.set("bootstrap", &list);
     rig.check().expect_success();
     rig.delivers();

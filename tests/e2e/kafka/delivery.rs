@@ -10,7 +10,9 @@ use super::rig::{Rig, insert};
 fn batches_are_idempotent_compressed_as_asked_and_sized_by_a_client_setting() {
     let codecs = ["none", "gzip", "snappy", "lz4", "zstd"];
     let rigs = codecs.map(|codec| {
-        let rig = Rig::new().set("compression", codec).set("client.batch.num.messages", "10");
+        let rig = Rig::new()
+            .set("compression", codec)
+            .set("client.batch.num.messages", "10");
         let rig = rig.set("client.linger.ms", "10000");
         rig.append((0..30).map(|id| insert("orders", id, &"again ".repeat(50))));
         rig.run().expect_success();
@@ -25,7 +27,10 @@ fn batches_are_idempotent_compressed_as_asked_and_sized_by_a_client_setting() {
             format!("compresscodec: {} ", codecs[index / 3]),
             "isTransactional: false".into(),
         ];
-        assert!(facts.iter().all(|fact| batch.contains(fact)) && !batch.contains("producerId: -1"), "{batch}");
+        assert!(
+            facts.iter().all(|fact| batch.contains(fact)) && !batch.contains("producerId: -1"),
+            "{batch}"
+        );
     }
 }
 
@@ -38,23 +43,39 @@ fn client_settings_that_weaken_delivery_or_are_unknown_are_refused() {
         ("delivery.timeout.ms", "5000", "gaps"),
         ("lingr.ms", "5", "No such configuration property"),
     ] {
-        Rig::new().set(&format!("client.{name}"), value).stops(2, &[name, why]);
+        Rig::new()
+            .set(&format!("client.{name}"), value)
+            .stops(2, &[name, why]);
     }
-    Rig::new().set("producers", "0").run().expect_code(2).expect_log("from 1 to 32");
-    Rig::new().set("window", "10").run().expect_code(2).expect_log("from 1MiB to 1GiB");
+    Rig::new()
+        .set("producers", "0")
+        .run()
+        .expect_code(2)
+        .expect_log("from 1 to 32");
+    Rig::new()
+        .set("window", "10")
+        .run()
+        .expect_code(2)
+        .expect_log("from 1MiB to 1GiB");
     Rig::new().set("client.acks", "all").delivers();
 }
 
 #[test]
 fn several_producers_keep_each_partition_in_the_sources_order() {
-    let rig = Rig::new().set("producers", "7").set("client.batch.num.messages", "20");
+    let rig = Rig::new()
+        .set("producers", "7")
+        .set("client.batch.num.messages", "20");
     rig.create_topic("orders", 16);
     rig.append((0..10_000).map(|n| insert("orders", n % 200, &n.to_string())));
     rig.run().expect_success();
     let (records, mut last) = (rig.records("orders"), HashMap::new());
     assert_eq!(records.len(), 10_000);
     for record in records {
-        let n: u64 = record.value_json()["data"]["note"].as_str().unwrap().parse().unwrap();
+        let n: u64 = record.value_json()["data"]["note"]
+            .as_str()
+            .unwrap()
+            .parse()
+            .unwrap();
         assert!(last.insert(record.partition, n) < Some(n), "{record:?}");
     }
 }
@@ -67,10 +88,15 @@ fn a_checkpoint_accepts_its_cluster_under_another_address_and_refuses_another_cl
     rig.append([insert("orders", 8, "")]);
 
     let rig = rig.set("bootstrap", &Kafka::shared().bootstrap());
-    rig.stops(1, &["is for Kafka cluster", "would publish to Kafka cluster"]);
+    rig.stops(
+        1,
+        &["is for Kafka cluster", "would publish to Kafka cluster"],
+    );
     assert_eq!(Kafka::shared().records(&rig.topic("orders")), []);
 
-    let rig = rig.set("bootstrap", &secure.kafka.listener("SASL_PLAINTEXT")).set("security_protocol", "sasl_plaintext");
+    let rig = rig
+        .set("bootstrap", &secure.kafka.listener("SASL_PLAINTEXT"))
+        .set("security_protocol", "sasl_plaintext");
     let rig = rig.login("SCRAM-SHA-256", "app");
     rig.run().expect_success();
     assert_eq!(rig.ids("orders"), [7, 8]);

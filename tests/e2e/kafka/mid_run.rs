@@ -11,7 +11,13 @@ use super::rig::insert;
 #[test]
 fn a_truncate_waits_out_a_stall_and_finds_new_partitions_and_another_cluster_is_refused() {
     let (kafka, runtime) = (Kafka::builder().proxied().start(), Runtime::new());
-    let arguments = ["run", "--source=-", "--kafka", &kafka.proxied_bootstrap(), "--opt=errors.on_truncate=emit"];
+    let arguments = [
+        "run",
+        "--source=-",
+        "--kafka",
+        &kafka.proxied_bootstrap(),
+        "--opt=errors.on_truncate=emit",
+    ];
     let mut running = runtime.start_with_stdin(arguments, Stdio::piped());
     let mut input = running.take_stdin();
     let mut feed = |change: Value| writeln!(input, "{change}").unwrap();
@@ -22,12 +28,19 @@ fn a_truncate_waits_out_a_stall_and_finds_new_partitions_and_another_cluster_is_
     kafka.proxies().for_each(|proxy| proxy.stall());
     feed(json!({"operation": "TRUNCATE", "table": "orders"}));
     let more_partitions = ["--alter", "--topic", "orders", "--partitions", "3"];
-    kafka.tool("org.apache.kafka.tools.TopicCommand", &more_partitions).expect_success();
+    kafka
+        .tool("org.apache.kafka.tools.TopicCommand", &more_partitions)
+        .expect_success();
     running.wait_for_log("records are not acknowledged");
     kafka.proxies().for_each(|proxy| proxy.resume());
-    kafka.wait_for_records("orders", "a TRUNCATE in each partition", |records| records.len() == 4);
+    kafka.wait_for_records("orders", "a TRUNCATE in each partition", |records| {
+        records.len() == 4
+    });
 
     kafka.replace();
     feed(insert("orders", 2, ""));
-    running.wait().expect_code(1).expect_log("another Kafka cluster has taken the place");
+    running
+        .wait()
+        .expect_code(1)
+        .expect_log("another Kafka cluster has taken the place");
 }

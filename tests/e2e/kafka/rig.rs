@@ -3,7 +3,9 @@
 use std::fs;
 
 use serde_json::{Value, json};
-use weir_tests::{Database, Finished, Kafka, Postgres, Process, Record, Runtime, SecureKafka, unique_name};
+use weir_tests::{
+    Database, Finished, Kafka, Postgres, Process, Record, Runtime, SecureKafka, unique_name,
+};
 
 pub const TIME: &str = "2026-10-15T08:30:00+00:00";
 
@@ -26,20 +28,36 @@ impl Rig {
         let name = unique_name("kafka");
         let prefix = format!("{}{name}-", SecureKafka::PREFIX);
         let source = vec!["--source".into(), "changes.jsonl".into()];
-        let rig = Self { runtime: Runtime::new(), kafka, prefix: prefix.clone(), name, source, options: Vec::new() };
+        let rig = Self {
+            runtime: Runtime::new(),
+            kafka,
+            prefix: prefix.clone(),
+            name,
+            source,
+            options: Vec::new(),
+        };
         rig.runtime.write("changes.jsonl", "");
-        rig.set("bootstrap", &kafka.bootstrap()).set("topic_prefix", &prefix)
+        rig.set("bootstrap", &kafka.bootstrap())
+            .set("topic_prefix", &prefix)
     }
 
     /// On a listener of the secure broker, whose CA is trusted where the protocol has TLS.
     pub fn secure(listener: &str, protocol: &str) -> Self {
         let SecureKafka { kafka, authority } = SecureKafka::shared();
-        let rig = Self::on(kafka).set("bootstrap", &kafka.listener(listener)).set("security_protocol", protocol);
-        if protocol.ends_with("ssl") { rig.set_from_file("ssl_ca_pem", &authority.pem()) } else { rig }
+        let rig = Self::on(kafka)
+            .set("bootstrap", &kafka.listener(listener))
+            .set("security_protocol", protocol);
+        if protocol.ends_with("ssl") {
+            rig.set_from_file("ssl_ca_pem", &authority.pem())
+        } else {
+            rig
+        }
     }
 
     pub fn login(self, mechanism: &str, user: &str) -> Self {
-        self.set("sasl_mechanism", mechanism).set("sasl_username", user).set("sasl_password", SecureKafka::PASSWORD)
+        self.set("sasl_mechanism", mechanism)
+            .set("sasl_username", user)
+            .set("sasl_password", SecureKafka::PASSWORD)
     }
 
     /// As `--opt` does.
@@ -63,7 +81,9 @@ impl Rig {
     pub fn capture(&mut self, sql: &str) -> Database {
         let database = Postgres::shared().database();
         database.execute(sql);
-        self.source = ["--source", &database.url(), "--table", "public.*"].map(Into::into).to_vec();
+        self.source = ["--source", &database.url(), "--table", "public.*"]
+            .map(Into::into)
+            .to_vec();
         database
     }
 
@@ -81,7 +101,10 @@ impl Rig {
 
     /// The `id` in each record's key.
     pub fn ids(&self, table: &str) -> Vec<u64> {
-        self.records(table).iter().map(|record| record.key_json()["id"].as_u64().unwrap()).collect()
+        self.records(table)
+            .iter()
+            .map(|record| record.key_json()["id"].as_u64().unwrap())
+            .collect()
     }
 
     pub fn append(&self, changes: impl IntoIterator<Item = Value>) {
@@ -91,9 +114,17 @@ impl Rig {
     }
 
     pub fn start(&self, command: &str, more: &[&str]) -> Process {
-        let mut arguments = vec![command.into(), format!("--name={}", self.name), "--state-dir=state".into()];
+        let mut arguments = vec![
+            command.into(),
+            format!("--name={}", self.name),
+            "--state-dir=state".into(),
+        ];
         arguments.extend(self.source.iter().cloned());
-        arguments.extend(self.options.iter().map(|(key, value)| format!("--opt={key}={value}")));
+        arguments.extend(
+            self.options
+                .iter()
+                .map(|(key, value)| format!("--opt={key}={value}")),
+        );
         arguments.extend(more.iter().map(ToString::to_string));
         self.runtime.start(arguments)
     }
@@ -118,8 +149,16 @@ impl Rig {
     /// A run ends with this status, these phrases and a remedy, and tries nothing again first.
     #[track_caller]
     pub fn stops(&self, code: i32, phrases: &[&str]) -> String {
-        let log = phrases.iter().fold(self.run().expect_code(code), |run, phrase| run.expect_log(phrase)).stderr;
-        assert!(log.contains("help: ") && !log.contains("WARN") && !log.contains("warning"), "{log}");
+        let log = phrases
+            .iter()
+            .fold(self.run().expect_code(code), |run, phrase| {
+                run.expect_log(phrase)
+            })
+            .stderr;
+        assert!(
+            log.contains("help: ") && !log.contains("WARN") && !log.contains("warning"),
+            "{log}"
+        );
         log
     }
 }
@@ -131,5 +170,7 @@ pub fn insert(table: &str, id: u64, note: &str) -> Value {
 /// Text that hardly compresses.
 pub fn noise(length: usize) -> String {
     let mut random = fastrand::Rng::with_seed(1);
-    std::iter::repeat_with(|| random.alphanumeric()).take(length).collect()
+    std::iter::repeat_with(|| random.alphanumeric())
+        .take(length)
+        .collect()
 }

@@ -17,7 +17,13 @@ fn a_forbidden_topic_is_named() {
     for rig in [outside, as_user("newcomer")] {
         rig.create_topic("orders", 1);
         rig.append([insert("orders", 1, "")]);
-        rig.stops(1, &[&format!("topic {} is forbidden", rig.topic("orders")), "Write and Describe"]);
+        rig.stops(
+            1,
+            &[
+                &format!("topic {} is forbidden", rig.topic("orders")),
+                "Write and Describe",
+            ],
+        );
     }
 }
 
@@ -27,7 +33,13 @@ fn describe_without_write_stops_and_holds_the_checkpoint() {
     SecureKafka::shared().grant(&["onlooker"], &rig.prefix, &["Describe"]);
     rig.create_topic("orders", 1);
     rig.append([insert("orders", 1, "")]);
-    rig.stops(1, &[&format!("topic {} ", rig.topic("orders")), "grant this user Write"]);
+    rig.stops(
+        1,
+        &[
+            &format!("topic {} ", rig.topic("orders")),
+            "grant this user Write",
+        ],
+    );
 
     let rig = rig.login("PLAIN", "app");
     rig.run().expect_success();
@@ -36,13 +48,19 @@ fn describe_without_write_stops_and_holds_the_checkpoint() {
 
 #[test]
 fn a_right_withdrawn_mid_run_stops_the_pipeline_which_resumes_with_nothing_lost() {
-    let (secure, mut rig, rights) = (SecureKafka::shared(), as_user("leaver"), ["Write", "Describe"]);
+    let (secure, mut rig, rights) = (
+        SecureKafka::shared(),
+        as_user("leaver"),
+        ["Write", "Describe"],
+    );
     let topic = rig.topic("public.orders");
-    let database = rig.capture("CREATE TABLE orders(id serial PRIMARY KEY); INSERT INTO orders DEFAULT VALUES");
+    let database = rig
+        .capture("CREATE TABLE orders(id serial PRIMARY KEY); INSERT INTO orders DEFAULT VALUES");
     rig.create_topic("public.orders", 4);
     secure.grant(&["leaver"], &rig.prefix, &rights);
     let mut running = rig.start("run", &[]);
-    rig.kafka.wait_for_records(&topic, "the first row", |records| !records.is_empty());
+    rig.kafka
+        .wait_for_records(&topic, "the first row", |records| !records.is_empty());
 
     std::thread::scope(|scope| {
         scope.spawn(|| secure.withdraw(&["leaver"], &rig.prefix, &rights));
@@ -51,8 +69,15 @@ fn a_right_withdrawn_mid_run_stops_the_pipeline_which_resumes_with_nothing_lost(
             !running.is_running()
         });
     });
-    running.wait().expect_code(1).expect_log(&format!("topic {topic} is forbidden"));
-    let all: BTreeSet<u64> = (1..=database.value("SELECT max(id) FROM orders").parse().unwrap()).collect();
+    running
+        .wait()
+        .expect_code(1)
+        .expect_log(&format!("topic {topic} is forbidden"));
+    let all: BTreeSet<u64> = (1..=database
+        .value("SELECT max(id) FROM orders")
+        .parse()
+        .unwrap())
+        .collect();
     assert!(rig.ids("public.orders").len() < all.len());
 
     secure.grant(&["leaver"], &rig.prefix, &rights);

@@ -19,45 +19,84 @@ fn a_shared_topic_has_the_table_first_in_each_key() {
     let rig = Rig::new();
     let topic = rig.topic("all");
     let rig = rig.unset("topic_prefix").set("topic", &topic);
-    rig.append([insert("public.orders", 42, ""), insert("public.lines", 42, "")]);
+    rig.append([
+        insert("public.orders", 42, ""),
+        insert("public.lines", 42, ""),
+    ]);
     rig.run().expect_success();
     assert_eq!(
-        rig.records("all").iter().map(Record::key_text).collect::<Vec<_>>(),
-        [r#"{"__table":"public.orders","id":42}"#, r#"{"__table":"public.lines","id":42}"#]
+        rig.records("all")
+            .iter()
+            .map(Record::key_text)
+            .collect::<Vec<_>>(),
+        [
+            r#"{"__table":"public.orders","id":42}"#,
+            r#"{"__table":"public.lines","id":42}"#
+        ]
     );
 }
 
 #[test]
 fn missing_topics_are_all_named_before_a_slot_is_made() {
     let mut rig = Rig::secure("SASL_SSL", "sasl_ssl").login("PLAIN", "app");
-    let tables = ["orders", "lines", "taken"].map(|table| format!("CREATE TABLE {table}(id int PRIMARY KEY);"));
+    let tables = ["orders", "lines", "taken"]
+        .map(|table| format!("CREATE TABLE {table}(id int PRIMARY KEY);"));
     let database = rig.capture(&tables.concat());
     rig.create_topic("public_taken", 1);
-    let [orders, lines, taken, other] =
-        ["public.orders", "public.lines", "public.taken", "public_taken"].map(|table| rig.topic(table));
+    let [orders, lines, taken, other] = [
+        "public.orders",
+        "public.lines",
+        "public.taken",
+        "public_taken",
+    ]
+    .map(|table| rig.topic(table));
     let missing = [orders, lines].map(|topic| format!("topic {topic} does not exist"));
     rig.stops(
         1,
-        &[&missing[0], &missing[1], &format!("{taken} cannot exist, since Kafka treats it and {other} as one")],
+        &[
+            &missing[0],
+            &missing[1],
+            &format!("{taken} cannot exist, since Kafka treats it and {other} as one"),
+        ],
     );
     assert_eq!(database.value(SLOTS), "0");
-    assert_eq!(rig.kafka.topics().iter().filter(|topic| topic.starts_with(&rig.prefix)).count(), 1);
+    assert_eq!(
+        rig.kafka
+            .topics()
+            .iter()
+            .filter(|topic| topic.starts_with(&rig.prefix))
+            .count(),
+        1
+    );
 }
 
 #[test]
 fn an_illegal_name_is_refused_at_start_up() {
     let mut rig = Rig::new();
     let database = rig.capture(r#"CREATE TABLE "price$list"(id int PRIMARY KEY)"#);
-    rig.stops(2, &[&rig.topic("public.price$list"), "has a character other than"]);
+    rig.stops(
+        2,
+        &[
+            &rig.topic("public.price$list"),
+            "has a character other than",
+        ],
+    );
     assert_eq!(database.value(SLOTS), "0");
-    rig.unset("topic_prefix").set("topic", "two words").run().expect_code(2).expect_log("has a character other than");
+    rig.unset("topic_prefix")
+        .set("topic", "two words")
+        .run()
+        .expect_code(2)
+        .expect_log("has a character other than");
 }
 
 #[test]
 fn names_that_kafka_treats_as_one_are_refused_at_start_up() {
     let mut rig = Rig::new();
     rig.capture(r#"CREATE TABLE a_b(id int PRIMARY KEY); CREATE TABLE "a.b"(id int PRIMARY KEY)"#);
-    rig.stops(2, &[&rig.topic("public.a_b"), &rig.topic("public.a.b"), "as one"]);
+    rig.stops(
+        2,
+        &[&rig.topic("public.a_b"), &rig.topic("public.a.b"), "as one"],
+    );
 }
 
 #[test]
@@ -75,11 +114,16 @@ fn names_are_checked_again_after_routing() {
 #[test]
 fn a_burst_into_topics_that_the_broker_creates_loses_and_repeats_nothing() {
     for producers in ["1", "4"] {
-        let rig = Rig::new().set("producers", producers).set("client.batch.num.messages", "4");
+        let rig = Rig::new()
+            .set("producers", producers)
+            .set("client.batch.num.messages", "4");
         rig.append((0..2400).map(|id| insert(&format!("t{}", id / 200), id, "")));
         rig.run().expect_success();
         for table in 0..12 {
-            assert_eq!(rig.ids(&format!("t{table}")), Vec::from_iter(table * 200..(table + 1) * 200));
+            assert_eq!(
+                rig.ids(&format!("t{table}")),
+                Vec::from_iter(table * 200..(table + 1) * 200)
+            );
         }
     }
 }

@@ -13,19 +13,32 @@ fn check(rig: &Rig, code: i32) -> String {
 
 /// The statements in a report that start with `verb`.
 fn statements(report: &str, verb: &str) -> Vec<String> {
-    let statement = |line: &str| Some(line[line.find(verb)?..].split_inclusive(';').next()?.to_owned());
+    let statement = |line: &str| {
+        Some(
+            line[line.find(verb)?..]
+                .split_inclusive(';')
+                .next()?
+                .to_owned(),
+        )
+    };
     report.lines().filter_map(statement).collect()
 }
 
 #[test]
 fn check_names_every_missing_right_with_statements_that_mend_it() {
     for server in own_servers() {
-        let schema = format!("{CHART} CREATE USER reader@'127.0.0.1'; GRANT INSERT ON chart TO reader@'127.0.0.1'");
+        let schema = format!(
+            "{CHART} CREATE USER reader@'127.0.0.1'; GRANT INSERT ON chart TO reader@'127.0.0.1'"
+        );
         let mut rig = Rig::at(&server, &schema, &["chart"]);
         rig.url = rig.db.url_as("reader");
         let report = check(&rig, 1);
         let needs_lock = !rig.is_mariadb() && rig.db.value("SELECT @@gtid_mode") == "OFF";
-        assert_eq!(statements(&report, "GRANT ").len(), 3 + usize::from(needs_lock), "{report}");
+        assert_eq!(
+            statements(&report, "GRANT ").len(),
+            3 + usize::from(needs_lock),
+            "{report}"
+        );
         rig.db.execute(&statements(&report, "GRANT ").concat());
         check(&rig, 0);
         assert_eq!(rig.catch_up().len(), 2);
@@ -42,9 +55,15 @@ fn a_user_needs_to_read_only_the_columns_that_enter() {
         ));
         rig.url = rig.db.url_as(&rig.name);
         rig.refuses(&["GRANT SELECT ON"]);
-        rig.runtime.write("pipeline.toml", "[source.columns]\n\"*.chart\" = [\"id\"]\n");
+        rig.runtime.write(
+            "pipeline.toml",
+            "[source.columns]\n\"*.chart\" = [\"id\"]\n",
+        );
         assert_eq!(rig.catch_up(), [r#"READ {"id":1}"#, r#"READ {"id":2}"#]);
-        assert_eq!(rig.after("INSERT INTO chart VALUES (3, 's')"), [r#"INSERT {"id":3}"#]);
+        assert_eq!(
+            rig.after("INSERT INTO chart VALUES (3, 's')"),
+            [r#"INSERT {"id":3}"#]
+        );
     }
 }
 
@@ -59,7 +78,12 @@ fn check_names_the_settings_that_are_wrong_with_statements_that_mend_them() {
             ("binlog_expire_logs_seconds", "600"),
         ];
         let builder = Mysql::builder(flavor).setting("binlog_ignore_db", "ignored");
-        let server = wrong.iter().fold(builder, |builder, (name, value)| builder.setting(name, value)).start();
+        let server = wrong
+            .iter()
+            .fold(builder, |builder, (name, value)| {
+                builder.setting(name, value)
+            })
+            .start();
         let mut rig = Rig::at(&server, CHART, &["chart"]);
         let report = check(&rig, 1);
         assert_eq!(statements(&report, "SET ").len(), wrong.len(), "{report}");
@@ -77,9 +101,10 @@ fn check_names_the_settings_that_are_wrong_with_statements_that_mend_them() {
 
 #[test]
 fn the_servers_limits_on_sessions_do_not_cut_a_snapshot_short() {
-    for (flavor, time_limit) in
-        [(Flavor::Mysql, "max_execution_time = 1"), (Flavor::Mariadb, "max_statement_time = 0.001")]
-    {
+    for (flavor, time_limit) in [
+        (Flavor::Mysql, "max_execution_time = 1"),
+        (Flavor::Mariadb, "max_statement_time = 0.001"),
+    ] {
         let server = Mysql::builder(flavor).start();
         let rig = Rig::at(&server, CHART, &["chart"]);
         rig.db.execute(&format!(
@@ -91,7 +116,9 @@ fn the_servers_limits_on_sessions_do_not_cut_a_snapshot_short() {
 
 #[test]
 fn each_way_of_giving_a_password_works_and_a_wrong_one_stops_at_once() {
-    let mysql = Mysql::builder(Flavor::Mysql).setting("loose_mysql_native_password", "ON").start();
+    let mysql = Mysql::builder(Flavor::Mysql)
+        .setting("loose_mysql_native_password", "ON")
+        .start();
     let mut logins = vec![
         (&mysql, "WITH caching_sha2_password"),
         (&mysql, "WITH sha256_password"),
@@ -108,12 +135,25 @@ fn each_way_of_giving_a_password_works_and_a_wrong_one_stops_at_once() {
             rig.db.execute(&format!(
                 "CREATE USER {user} IDENTIFIED {method} BY 'p@ss/wörd, longer than a nonce'; GRANT ALL ON *.* TO {user}"
             ));
-            let url = |password| format!("{}?ssl-mode={mode}", rig.db.url_as(&format!("{name}:{password}")));
-            let [right, wrong] = ["p%40ss%2Fw%C3%B6rd,%20longer%20than%20a%20nonce", "guess-1234"].map(url);
+            let url = |password| {
+                format!(
+                    "{}?ssl-mode={mode}",
+                    rig.db.url_as(&format!("{name}:{password}"))
+                )
+            };
+            let [right, wrong] = [
+                "p%40ss%2Fw%C3%B6rd,%20longer%20than%20a%20nonce",
+                "guess-1234",
+            ]
+            .map(url);
             rig.url = right;
             assert_eq!(rig.catch_up().len(), 2, "{method} {mode}");
             rig.url = wrong;
-            assert!(!rig.refuses(&["Access denied"]).stderr.contains("guess-1234"));
+            assert!(
+                !rig.refuses(&["Access denied"])
+                    .stderr
+                    .contains("guess-1234")
+            );
         }
     }
 }
@@ -123,8 +163,13 @@ fn an_unreachable_server_is_named_and_a_unix_socket_serves_as_well() {
     for flavor in FLAVORS {
         let (mut rig, closed) = (Rig::shared(flavor, CHART, &["chart"]), Port::reserve());
         rig.url = format!("mariadb://root@{closed}/{}", rig.db.name());
-        rig.refuses(&[&format!("cannot connect to MySQL at {closed}: Connection refused")]);
-        rig.url += &format!("?socket={}", Mysql::shared(flavor).data().join("mysql.sock").display());
+        rig.refuses(&[&format!(
+            "cannot connect to MySQL at {closed}: Connection refused"
+        )]);
+        rig.url += &format!(
+            "?socket={}",
+            Mysql::shared(flavor).data().join("mysql.sock").display()
+        );
         assert_eq!(rig.catch_up().len(), 2);
         assert_eq!(rig.after("DELETE FROM chart").len(), 2);
     }

@@ -20,15 +20,17 @@ fn replicate(primary: &Mysql, logs_updates: &str) -> Mysql {
         }
     };
     // Its files get other numbers than the primary's.
-    replica.existing_database("mysql").execute(&format!("FLUSH LOCAL BINARY LOGS; CHANGE {source}; START REPLICA"));
+    replica.existing_database("mysql").execute(&format!(
+        "FLUSH LOCAL BINARY LOGS; CHANGE {source}; START REPLICA"
+    ));
     replica
 }
 
 fn wait_for_sale(replica: &MysqlDatabase, id: u32) {
     wait_until("the replica to catch up", || {
-        let rows = replica
-            .try_connect()
-            .and_then(|mut session| session.try_rows(&format!("SELECT 1 FROM sale WHERE id = {id}")));
+        let rows = replica.try_connect().and_then(|mut session| {
+            session.try_rows(&format!("SELECT 1 FROM sale WHERE id = {id}"))
+        });
         rows.is_ok_and(|rows| !rows.is_empty())
     });
 }
@@ -59,7 +61,10 @@ fn a_pipeline_moves_to_a_replica_and_outlives_its_promotion_without_loss_or_repe
         rig.db.execute("INSERT INTO sale VALUES (3)");
         copy.execute("START REPLICA");
         running.wait_for_output(r#""id":3"#);
-        assert_eq!(super::rig::briefs(&running.terminate().expect_success().stdout), [inserted(3)]);
+        assert_eq!(
+            super::rig::briefs(&running.terminate().expect_success().stdout),
+            [inserted(3)]
+        );
 
         rig.db.execute("INSERT INTO sale VALUES (4)");
         wait_for_sale(&copy, 4);

@@ -7,16 +7,23 @@ use weir_tests::{Flavor, Mysql, Proxy, wait_until};
 
 use super::rig::{FLAVORS, NOTHING, NUMBERS, Rig, briefs, own_servers};
 
-const NOTE: &str = "CREATE TABLE note(id int PRIMARY KEY, body varchar(20)); CREATE TABLE other LIKE note;";
+const NOTE: &str =
+    "CREATE TABLE note(id int PRIMARY KEY, body varchar(20)); CREATE TABLE other LIKE note;";
 
 fn last_file(rig: &Rig) -> String {
-    rig.db.rows("SHOW BINARY LOGS").pop().unwrap().remove(0).unwrap()
+    rig.db
+        .rows("SHOW BINARY LOGS")
+        .pop()
+        .unwrap()
+        .remove(0)
+        .unwrap()
 }
 
 /// A server keeps a file for as long as a reader or its own recovery may need it.
 fn purge(rig: &Rig) {
     wait_until("the old files to go", || {
-        rig.db.execute(&format!("PURGE BINARY LOGS TO '{}'", last_file(rig)));
+        rig.db
+            .execute(&format!("PURGE BINARY LOGS TO '{}'", last_file(rig)));
         rig.db.rows("SHOW BINARY LOGS").len() == 1
     });
 }
@@ -28,12 +35,16 @@ fn an_idle_table_keeps_up_with_the_log_and_a_log_that_is_gone_stops_the_run() {
         let mut running = rig.follow();
         rig.db.execute("FLUSH BINARY LOGS; INSERT INTO other VALUES (1, ''); FLUSH BINARY LOGS; DELETE FROM other");
         let file = last_file(&rig);
-        running.wait_until("the checkpoint to move on", || rig.checkpoint().contains(&file));
+        running.wait_until("the checkpoint to move on", || {
+            rig.checkpoint().contains(&file)
+        });
         running.kill();
         purge(&rig);
         assert_eq!(rig.after("INSERT INTO note VALUES (1, '')").len(), 1);
 
-        rig.db.execute("INSERT INTO note VALUES (2, ''); FLUSH BINARY LOGS; INSERT INTO note VALUES (3, '')");
+        rig.db.execute(
+            "INSERT INTO note VALUES (2, ''); FLUSH BINARY LOGS; INSERT INTO note VALUES (3, '')",
+        );
         purge(&rig);
         rig.command("check", &[]).expect_code(1);
         assert_eq!(rig.refuses(&["a new snapshot is needed"]).stdout, "");
@@ -52,7 +63,9 @@ fn an_idle_table_keeps_up_with_the_log_and_a_log_that_is_gone_stops_the_run() {
         rig.catch_up();
         assert_eq!(rig.after("DELETE FROM note").len(), 3);
         let made = rig.db.value("SELECT UNIX_TIMESTAMP()");
-        wait_until("the next second", || rig.db.value("SELECT UNIX_TIMESTAMP()") != made);
+        wait_until("the next second", || {
+            rig.db.value("SELECT UNIX_TIMESTAMP()") != made
+        });
         rig.db.execute(&format!("{reset}; INSERT INTO note VALUES (1, ''), (2, ''), (3, ''); DELETE FROM note; INSERT INTO note VALUES (4, '')"));
         assert_eq!(rig.refuses(&["a new snapshot is needed"]).stdout, "");
     }
@@ -64,7 +77,10 @@ fn a_checkpoint_of_another_server_is_refused() {
         let mut rig = Rig::shared(flavor, NOTE, &["note"]);
         rig.catch_up();
         let stranger = Mysql::builder(flavor).start();
-        for server in [&stranger, Mysql::shared(FLAVORS[usize::from(flavor == Flavor::Mysql)])] {
+        for server in [
+            &stranger,
+            Mysql::shared(FLAVORS[usize::from(flavor == Flavor::Mysql)]),
+        ] {
             let twin = server.database_named(rig.db.name());
             twin.execute(NOTE);
             rig.url = twin.url();
@@ -85,7 +101,11 @@ fn a_reader_that_is_displaced_by_one_with_its_id_stops_but_a_check_or_trial_disp
         first.wait_for_output("both");
         rig.state = Some("second");
         let mut second = rig.follow();
-        first.wait().expect_code(1).expect_log("server id").expect_log("displaced");
+        first
+            .wait()
+            .expect_code(1)
+            .expect_log("server id")
+            .expect_log("displaced");
         assert!(second.is_running());
     }
 }
@@ -93,7 +113,14 @@ fn a_reader_that_is_displaced_by_one_with_its_id_stops_but_a_check_or_trial_disp
 #[test]
 fn a_pipeline_keeps_its_server_id_and_another_has_its_own() {
     let mut rig = Rig::shared(Flavor::Mysql, NOTE, &["note"]);
-    let id = |rig: &Rig| rig.follow().wait_for_log("as server").rsplit_once("as server").unwrap().1.to_owned();
+    let id = |rig: &Rig| {
+        rig.follow()
+            .wait_for_log("as server")
+            .rsplit_once("as server")
+            .unwrap()
+            .1
+            .to_owned()
+    };
     let first = id(&rig);
     assert_eq!(id(&rig), first);
     rig.state = Some("second");
@@ -108,10 +135,21 @@ fn a_silent_connection_is_replaced_and_nothing_is_repeated() {
         let mut running = rig.opt("source.stall_timeout=2s").follow();
         for (id, fault) in (1..).zip([|_: &Proxy| (), Proxy::strand, Proxy::cut]) {
             fault(&proxy);
-            rig.db.execute(&format!("INSERT INTO note VALUES ({id}, 'row {id}')"));
+            rig.db
+                .execute(&format!("INSERT INTO note VALUES ({id}, 'row {id}')"));
             running.wait_for_output(&format!("row {id}"));
         }
-        assert_eq!(briefs(&running.terminate().expect_success().expect_log("trying again").stdout).len(), 3);
+        assert_eq!(
+            briefs(
+                &running
+                    .terminate()
+                    .expect_success()
+                    .expect_log("trying again")
+                    .stdout
+            )
+            .len(),
+            3
+        );
     }
 }
 
@@ -121,7 +159,12 @@ fn gtids_may_have_tags_or_domains_and_be_switched_on_and_off() {
     let rig = Rig::shared(Flavor::Mariadb, NOTE, &["note"]);
     rig.catch_up();
     assert_eq!(
-        rig.after(&format!("SET gtid_domain_id = 9; {} SET gtid_domain_id = 0; {}", insert(1), insert(2))).len(),
+        rig.after(&format!(
+            "SET gtid_domain_id = 9; {} SET gtid_domain_id = 0; {}",
+            insert(1),
+            insert(2)
+        ))
+        .len(),
         2
     );
     assert_eq!(rig.after(&insert(3)).len(), 1);
@@ -129,11 +172,26 @@ fn gtids_may_have_tags_or_domains_and_be_switched_on_and_off() {
     let server = Mysql::builder(Flavor::Mysql).start();
     let rig = Rig::at(&server, NOTE, &["note"]);
     rig.catch_up();
-    let tags = ["AUTOMATIC:batch", "AUTOMATIC:the_longest_tag_has_32_letters__"]
-        .map(|next| format!("SET gtid_next = '{next}';"));
-    let modes = ["ON_PERMISSIVE", "OFF_PERMISSIVE", "OFF", "OFF_PERMISSIVE", "ON_PERMISSIVE", "ON", "ON"];
+    let tags = [
+        "AUTOMATIC:batch",
+        "AUTOMATIC:the_longest_tag_has_32_letters__",
+    ]
+    .map(|next| format!("SET gtid_next = '{next}';"));
+    let modes = [
+        "ON_PERMISSIVE",
+        "OFF_PERMISSIVE",
+        "OFF",
+        "OFF_PERMISSIVE",
+        "ON_PERMISSIVE",
+        "ON",
+        "ON",
+    ];
     let modes = modes.map(|mode| format!("SET GLOBAL gtid_mode = {mode};"));
-    for (id, setting) in (1..).zip(tags.iter().filter(|_| server.version() >= (8, 3, 0)).chain(&modes)) {
+    for (id, setting) in (1..).zip(
+        tags.iter()
+            .filter(|_| server.version() >= (8, 3, 0))
+            .chain(&modes),
+    ) {
         assert_eq!(
             rig.after(&format!("{setting} {}", insert(id))),
             [format!(r#"INSERT {{"id":{id},"body":""}}"#)],
@@ -149,9 +207,15 @@ fn rows_that_were_logged_without_names_stop_the_run_until_they_are_read_again() 
         let server = Mysql::builder(flavor).start();
         let rig = Rig::at(&server, NOTE, &["note"]);
         rig.catch_up();
-        let unnamed =
-            |sql| format!("SET GLOBAL binlog_row_metadata = {metadata}; {sql}; SET GLOBAL binlog_row_metadata = FULL");
-        assert_eq!(rig.after(&unnamed("INSERT INTO other VALUES (1, '')")), NOTHING);
+        let unnamed = |sql| {
+            format!(
+                "SET GLOBAL binlog_row_metadata = {metadata}; {sql}; SET GLOBAL binlog_row_metadata = FULL"
+            )
+        };
+        assert_eq!(
+            rig.after(&unnamed("INSERT INTO other VALUES (1, '')")),
+            NOTHING
+        );
         rig.db.execute(&unnamed("INSERT INTO note VALUES (1, '')"));
         rig.refuses(&[&rig.full_name("note"), "binlog_row_metadata"]);
         assert_eq!(rig.read_again("note"), [r#"READ {"id":1,"body":""}"#]);
@@ -160,14 +224,28 @@ fn rows_that_were_logged_without_names_stop_the_run_until_they_are_read_again() 
 
 /// Logs one row, and gives the finished file with the offsets of the row's event and of its text.
 fn log_row(server: &Mysql, rig: &Rig, id: u32) -> (PathBuf, usize, usize) {
-    rig.db.execute(&format!("FLUSH BINARY LOGS; INSERT INTO note VALUES ({id}, 'precious')"));
+    rig.db.execute(&format!(
+        "FLUSH BINARY LOGS; INSERT INTO note VALUES ({id}, 'precious')"
+    ));
     let name = last_file(rig);
     rig.db.execute("FLUSH BINARY LOGS");
     let listed = rig.db.rows(&format!("SHOW BINLOG EVENTS IN '{name}'"));
-    let event = listed.iter().find(|row| row[2].as_ref().is_some_and(|kind| kind.starts_with("Write_rows")));
+    let event = listed.iter().find(|row| {
+        row[2]
+            .as_ref()
+            .is_some_and(|kind| kind.starts_with("Write_rows"))
+    });
     let file = server.data().join(name);
-    let text = fs::read(&file).unwrap().windows(8).rposition(|bytes| bytes == b"precious").unwrap();
-    (file, event.unwrap()[1].as_ref().unwrap().parse().unwrap(), text)
+    let text = fs::read(&file)
+        .unwrap()
+        .windows(8)
+        .rposition(|bytes| bytes == b"precious")
+        .unwrap();
+    (
+        file,
+        event.unwrap()[1].as_ref().unwrap().parse().unwrap(),
+        text,
+    )
 }
 
 fn overwrite(file: &Path, offset: usize, byte: u8) {
@@ -187,12 +265,19 @@ fn a_damaged_or_unknown_event_is_never_published_or_skipped() {
         running.wait_for_log("does not match its checksum");
         overwrite(&file, text, b'p');
         running.wait_for_output("precious");
-        assert_eq!(briefs(&running.terminate().expect_success().stdout).len(), 1);
+        assert_eq!(
+            briefs(&running.terminate().expect_success().stdout).len(),
+            1
+        );
 
         rig.db.execute("SET GLOBAL binlog_checksum = NONE");
         let (file, _, text) = log_row(&server, &rig, 2);
         overwrite(&file, text - 1, 200);
-        assert_eq!(rig.refuses(&[&rig.full_name("note"), "does not fit its table map"]).stdout, "");
+        assert_eq!(
+            rig.refuses(&[&rig.full_name("note"), "does not fit its table map"])
+                .stdout,
+            ""
+        );
         overwrite(&file, text - 1, 8);
         assert_eq!(rig.catch_up().len(), 1);
 
@@ -205,7 +290,10 @@ fn a_damaged_or_unknown_event_is_never_published_or_skipped() {
 
 #[test]
 fn a_transaction_that_crosses_4_gib_of_a_file_is_resumed_at_its_row() {
-    let server = Mysql::builder(Flavor::Mysql).setting("gtid_mode", "OFF").setting("binlog_checksum", "NONE").start();
+    let server = Mysql::builder(Flavor::Mysql)
+        .setting("gtid_mode", "OFF")
+        .setting("binlog_checksum", "NONE")
+        .start();
     let schema = format!("{NOTE} {NUMBERS} CREATE TABLE slab(b longblob) ENGINE = BLACKHOLE");
     let mut rig = Rig::at(&server, &schema, &["note"]);
     rig.catch_up();
@@ -214,7 +302,12 @@ fn a_transaction_that_crosses_4_gib_of_a_file_is_resumed_at_its_row() {
          INSERT INTO note VALUES (2, ''); UPDATE note SET id = 3 WHERE id = 2; COMMIT; INSERT INTO note VALUES (4, '')",
     );
     let sizes = rig.db.rows("SHOW BINARY LOGS");
-    assert!(sizes.iter().any(|file| file[1].as_ref().unwrap().parse::<u64>().unwrap() > 1 << 32), "{sizes:?}");
+    assert!(
+        sizes
+            .iter()
+            .any(|file| file[1].as_ref().unwrap().parse::<u64>().unwrap() > 1 << 32),
+        "{sizes:?}"
+    );
     assert_eq!(briefs(&rig.refuses(&["on_key_change"]).stdout).len(), 2);
     assert_eq!(rig.opt("errors.on_key_change=split").catch_up().len(), 3);
     assert_eq!(rig.catch_up(), NOTHING);

@@ -15,9 +15,13 @@ pub type Rig = crate::source::Rig<MysqlDatabase>;
 /// A new server for each way of keeping a position: MySQL's GTIDs, file and offset, and MariaDB's GTIDs.
 pub fn own_servers() -> impl Iterator<Item = Mysql> {
     let [mysql, mariadb] = FLAVORS;
-    [Mysql::builder(mysql), Mysql::builder(mysql).setting("gtid_mode", "OFF"), Mysql::builder(mariadb)]
-        .into_iter()
-        .map(|builder| builder.start())
+    [
+        Mysql::builder(mysql),
+        Mysql::builder(mysql).setting("gtid_mode", "OFF"),
+        Mysql::builder(mariadb),
+    ]
+    .into_iter()
+    .map(|builder| builder.start())
 }
 
 /// A table `numbers` whose column `n` counts from 1 to 1,000.
@@ -31,7 +35,9 @@ impl Rig {
 
     /// One on each shared server in turn.
     pub fn each(schema: &str, tables: &[&str]) -> impl Iterator<Item = Self> {
-        FLAVORS.into_iter().map(move |flavor| Self::shared(flavor, schema, tables))
+        FLAVORS
+            .into_iter()
+            .map(move |flavor| Self::shared(flavor, schema, tables))
     }
 
     pub fn at(server: &Mysql, schema: &str, tables: &[&str]) -> Self {
@@ -74,16 +80,35 @@ impl Rig {
     /// Runs with the option that a refusal has offered for going on without a change.
     #[track_caller]
     pub fn pass_over(&self, refusal: &Finished) -> Vec<String> {
-        let offer = refusal.stderr.split_whitespace().find(|word| word.starts_with("source.pass_over="));
-        briefs(&self.run(&["--opt", offer.expect("an offer")]).expect_success().expect_log("passing over").stdout)
+        let offer = refusal
+            .stderr
+            .split_whitespace()
+            .find(|word| word.starts_with("source.pass_over="));
+        briefs(
+            &self
+                .run(&["--opt", offer.expect("an offer")])
+                .expect_success()
+                .expect_log("passing over")
+                .stdout,
+        )
     }
 
     /// Fails unless each key's events, merged in order, are the table's rows. For tables of integers and plain text.
     #[track_caller]
     pub fn assert_mirrored(&self, table: &str, events: &[Event]) {
         let columns = self.db.rows(&format!("SHOW COLUMNS FROM {table}"));
-        let pairs: Vec<_> = columns.iter().flat_map(|row| &row[0]).map(|name| format!("'{name}', `{name}`")).collect();
-        let stored = self.db.rows(&format!("SELECT JSON_OBJECT({}) FROM {table}", pairs.join(", "))).concat();
+        let pairs: Vec<_> = columns
+            .iter()
+            .flat_map(|row| &row[0])
+            .map(|name| format!("'{name}', `{name}`"))
+            .collect();
+        let stored = self
+            .db
+            .rows(&format!(
+                "SELECT JSON_OBJECT({}) FROM {table}",
+                pairs.join(", ")
+            ))
+            .concat();
         assert_merged(&self.full_name(table), events, &stored);
     }
 }

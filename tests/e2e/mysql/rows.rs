@@ -8,11 +8,12 @@ use crate::source::random::{many, pick};
 
 #[test]
 fn a_row_has_one_key_in_key_order_and_its_delete_holds_it_twice() {
-    let schema =
-        "CREATE TABLE badge(a int, b binary(4), n int, PRIMARY KEY (b, a)); INSERT INTO badge VALUES (1, x'C0DE', 0)";
+    let schema = "CREATE TABLE badge(a int, b binary(4), n int, PRIMARY KEY (b, a)); INSERT INTO badge VALUES (1, x'C0DE', 0)";
     for rig in Rig::each(schema, &["badge"]) {
         let mut output = rig.run(&[]).expect_success().stdout;
-        rig.db.execute("UPDATE badge SET n = 1; DELETE FROM badge; INSERT INTO badge VALUES (1, x'C0DE', 2)");
+        rig.db.execute(
+            "UPDATE badge SET n = 1; DELETE FROM badge; INSERT INTO badge VALUES (1, x'C0DE', 2)",
+        );
         output += &rig.run(&[]).expect_success().stdout;
         let [zero, one, two] = [0, 1, 2].map(|n| format!(r#"{{"a":1,"b":"wN4AAA==","n":{n}}}"#));
         assert_eq!(
@@ -25,7 +26,10 @@ fn a_row_has_one_key_in_key_order_and_its_delete_holds_it_twice() {
             ]
         );
         for event in events(&output) {
-            assert_eq!((event.table, event.key.as_str()), (rig.full_name("badge"), r#"{"b":"wN4AAA==","a":1}"#));
+            assert_eq!(
+                (event.table, event.key.as_str()),
+                (rig.full_name("badge"), r#"{"b":"wN4AAA==","a":1}"#)
+            );
         }
         assert_eq!(rig.catch_up(), NOTHING);
     }
@@ -35,20 +39,27 @@ fn a_row_has_one_key_in_key_order_and_its_delete_holds_it_twice() {
 fn a_change_has_the_time_of_its_commit() {
     for rig in Rig::each("CREATE TABLE tick(id int PRIMARY KEY)", &["tick"]) {
         rig.catch_up();
-        let now = || rig.db.value("SELECT DATE_FORMAT(UTC_TIMESTAMP(), '%Y-%m-%dT%T')");
+        let now = || {
+            rig.db
+                .value("SELECT DATE_FORMAT(UTC_TIMESTAMP(), '%Y-%m-%dT%T')")
+        };
         let mut session = rig.db.connect();
         session.execute("SET timestamp = 1000000000; BEGIN; INSERT INTO tick VALUES (1); SET timestamp = DEFAULT");
         let before = now();
         session.execute("INSERT INTO tick VALUES (2); COMMIT");
         let (after, events) = (now(), rig.events());
         assert_eq!(events[0].timestamp, events[1].timestamp);
-        assert!((&*before..=&*after).contains(&&events[0].timestamp[..19]), "{before} {events:?}");
+        assert!(
+            (&*before..=&*after).contains(&&events[0].timestamp[..19]),
+            "{before} {events:?}"
+        );
     }
 }
 
 #[test]
 fn a_column_that_was_not_logged_is_absent() {
-    let schema = "CREATE TABLE parcel(id int PRIMARY KEY, n int DEFAULT 4, u int unsigned, note text)";
+    let schema =
+        "CREATE TABLE parcel(id int PRIMARY KEY, n int DEFAULT 4, u int unsigned, note text)";
     for rig in Rig::each(schema, &["parcel"]) {
         rig.catch_up();
         let changes = rig.after(
@@ -71,27 +82,63 @@ fn a_key_whose_bytes_change_stops_the_run_or_is_split_whatever_the_collation() {
     let schema = "CREATE TABLE tag(k varchar(9) PRIMARY KEY, u int UNIQUE); INSERT INTO tag VALUES ('oak', 1)";
     for rig in Rig::each(schema, &["tag"]) {
         rig.catch_up();
-        for (change, old, new) in
-            [("UPDATE tag SET k = 'OAK'", "oak", "OAK"), ("REPLACE INTO tag VALUES ('elm', 1)", "OAK", "elm")]
-        {
+        for (change, old, new) in [
+            ("UPDATE tag SET k = 'OAK'", "oak", "OAK"),
+            ("REPLACE INTO tag VALUES ('elm', 1)", "OAK", "elm"),
+        ] {
             rig.db.execute(change);
-            assert_eq!(rig.refuses(&[&rig.full_name("tag"), "on_key_change"]).stdout, "");
+            assert_eq!(
+                rig.refuses(&[&rig.full_name("tag"), "on_key_change"])
+                    .stdout,
+                ""
+            );
             let [old, new] = [old, new].map(|key| format!(r#"{{"k":"{key}","u":1}}"#));
-            let split = rig.run(&["--opt", "errors.on_key_change=split"]).expect_success();
-            assert_eq!(briefs(&split.stdout), [format!("DELETE {old} was {old}"), format!("INSERT {new}")]);
+            let split = rig
+                .run(&["--opt", "errors.on_key_change=split"])
+                .expect_success();
+            assert_eq!(
+                briefs(&split.stdout),
+                [format!("DELETE {old} was {old}"), format!("INSERT {new}")]
+            );
         }
     }
 }
 
 /// An edit of `j` that the server can log as a list of differences.
 fn edit(random: &mut Rng) -> String {
-    let legs = [".a", ".b", r#"."c d""#, ".é", "[0]", "[1]", "[last]", "[last-1]", "[9]"];
-    let path = |random: &mut Rng| format!("'${}'", many(random, 1..3, "", |random| pick(random, &legs)));
-    let values = ["7", "NULL", "'x'", "1.50", "JSON_ARRAY(1, 2)", "JSON_OBJECT('a', 1)"];
+    let legs = [
+        ".a",
+        ".b",
+        r#"."c d""#,
+        ".é",
+        "[0]",
+        "[1]",
+        "[last]",
+        "[last-1]",
+        "[9]",
+    ];
+    let path = |random: &mut Rng| {
+        format!(
+            "'${}'",
+            many(random, 1..3, "", |random| pick(random, &legs))
+        )
+    };
+    let values = [
+        "7",
+        "NULL",
+        "'x'",
+        "1.50",
+        "JSON_ARRAY(1, 2)",
+        "JSON_OBJECT('a', 1)",
+    ];
     (0..random.u8(1..4)).fold("j".into(), |inner, _| {
         match pick(random, &["SET", "SET", "REPLACE", "REMOVE"]).as_str() {
             "REMOVE" => format!("JSON_REMOVE({inner}, {})", path(random)),
-            verb => format!("JSON_{verb}({inner}, {}, {})", path(random), pick(random, &values)),
+            verb => format!(
+                "JSON_{verb}({inner}, {}, {})",
+                path(random),
+                pick(random, &values)
+            ),
         }
     })
 }
@@ -107,10 +154,17 @@ fn a_partial_json_update_publishes_the_whole_document() {
     rig.opt("source.snapshot_mode=never").catch_up();
     let mut random = Rng::with_seed(13);
     let updates: String = (0..600)
-        .map(|turn| format!("UPDATE prefs SET j = {} WHERE id = {};", edit(&mut random), turn / 3 + 1))
+        .map(|turn| {
+            format!(
+                "UPDATE prefs SET j = {} WHERE id = {};",
+                edit(&mut random),
+                turn / 3 + 1
+            )
+        })
         .collect();
     let partial = "SET binlog_row_value_options = PARTIAL_JSON;";
-    rig.db.execute(&format!("{partial} BEGIN; {updates} COMMIT"));
+    rig.db
+        .execute(&format!("{partial} BEGIN; {updates} COMMIT"));
     let all = events(&rig.run(&["--resnapshot", "prefs"]).expect_success().stdout);
     let mut latest = std::collections::HashMap::new();
     for event in &all {
@@ -121,8 +175,9 @@ fn a_partial_json_update_publishes_the_whole_document() {
     assert!(all.len() > 400);
 
     // Without the old document, which shows that only the difference was logged, the new one is not known.
-    let minimal =
-        format!("{partial} SET binlog_row_image = MINIMAL; UPDATE prefs SET j = JSON_SET(j, '$.pad', 1) WHERE id = 1");
+    let minimal = format!(
+        "{partial} SET binlog_row_image = MINIMAL; UPDATE prefs SET j = JSON_SET(j, '$.pad', 1) WHERE id = 1"
+    );
     assert_eq!(rig.after(&minimal), [r#"UPDATE {"id":1} was {"id":1}"#]);
 }
 
@@ -133,9 +188,13 @@ fn compressed_logs_are_published_as_any_other() {
         .setting("log_bin_compress_min_len", "10")
         .start();
     let schema = format!("{NUMBERS} CREATE TABLE memo(id int PRIMARY KEY, body text)");
-    for (server, setting) in
-        [(Mysql::shared(Flavor::Mysql), "SET binlog_transaction_compression = ON;"), (&mariadb, "")]
-    {
+    for (server, setting) in [
+        (
+            Mysql::shared(Flavor::Mysql),
+            "SET binlog_transaction_compression = ON;",
+        ),
+        (&mariadb, ""),
+    ] {
         let mut rig = Rig::at(server, &schema, &["memo"]);
         rig.opt("errors.on_truncate=emit").catch_up();
         rig.db.execute(&format!(
@@ -152,8 +211,13 @@ fn compressed_logs_are_published_as_any_other() {
 
 #[test]
 fn columns_that_the_server_keeps_for_its_indexes_stay_out() {
-    for (flavor, index) in [(Flavor::Mysql, "INDEX ((n + 1))"), (Flavor::Mariadb, "UNIQUE (body)")] {
-        let schema = format!("CREATE TABLE post(id int PRIMARY KEY, body text, n int, FULLTEXT (body), {index})");
+    for (flavor, index) in [
+        (Flavor::Mysql, "INDEX ((n + 1))"),
+        (Flavor::Mariadb, "UNIQUE (body)"),
+    ] {
+        let schema = format!(
+            "CREATE TABLE post(id int PRIMARY KEY, body text, n int, FULLTEXT (body), {index})"
+        );
         let rig = Rig::shared(flavor, &schema, &["post"]);
         rig.catch_up();
         rig.db.execute("INSERT INTO post VALUES (1, 'a', 2); ALTER TABLE post ADD late int; UPDATE post SET late = 3");
@@ -189,16 +253,21 @@ fn partitions_other_engines_key_prefixes_and_triggers_make_no_difference() {
 #[test]
 fn a_row_larger_than_the_servers_packets_passes_if_its_large_column_stays_out() {
     for flavor in super::rig::FLAVORS {
-        let server = Mysql::builder(flavor).setting("max_allowed_packet", "20M").start();
+        let server = Mysql::builder(flavor)
+            .setting("max_allowed_packet", "20M")
+            .start();
         let fill = "REPEAT('x', 18000000)";
         let schema = format!(
             "CREATE TABLE scan(id int PRIMARY KEY, image longblob, n int); CREATE TABLE other LIKE scan;
              INSERT INTO scan VALUES (1, {fill}, 0)"
         );
         let mut rig = Rig::at(&server, &schema, &["scan"]);
-        rig.flags.extend(["--transform", "drop", "--set", "columns=image"].map(String::from));
+        rig.flags
+            .extend(["--transform", "drop", "--set", "columns=image"].map(String::from));
         assert_eq!(rig.catch_up(), [r#"READ {"id":1,"n":0}"#]);
-        let changes = rig.after("INSERT INTO other SELECT * FROM scan; UPDATE other SET n = 1; UPDATE scan SET n = 2");
+        let changes = rig.after(
+            "INSERT INTO other SELECT * FROM scan; UPDATE other SET n = 1; UPDATE scan SET n = 2",
+        );
         assert_eq!(changes, [r#"UPDATE {"id":1,"n":2} was {"id":1,"n":0}"#]);
     }
 }
@@ -207,12 +276,26 @@ fn a_row_larger_than_the_servers_packets_passes_if_its_large_column_stays_out() 
 fn a_mask_holds_on_both_images_and_an_unlisted_column_never_enters() {
     let schema = "CREATE TABLE person(id int PRIMARY KEY, secret text, email text); INSERT INTO person VALUES (1, 'hunter2', 'ann@a.b')";
     for mut rig in Rig::each(schema, &["person"]) {
-        rig.runtime.write("pipeline.toml", "[source.columns]\n\"*.person\" = [\"id\", \"email\"]\n");
-        rig.flags.extend(["--transform", "mask", "--set", "columns=email"].map(String::from));
+        rig.runtime.write(
+            "pipeline.toml",
+            "[source.columns]\n\"*.person\" = [\"id\", \"email\"]\n",
+        );
+        rig.flags
+            .extend(["--transform", "mask", "--set", "columns=email"].map(String::from));
         let mut output = rig.run(&[]).expect_success().stdout;
-        rig.db.execute("UPDATE person SET email = 'ann@c.d'; DELETE FROM person");
+        rig.db
+            .execute("UPDATE person SET email = 'ann@c.d'; DELETE FROM person");
         output += &rig.run(&[]).expect_success().stdout;
-        assert!(!output.contains("hunter2") && !output.contains("ann@"), "{output}");
-        assert_eq!(events(&output).iter().map(|event| members(&event.data).len()).collect::<Vec<_>>(), [2; 3]);
+        assert!(
+            !output.contains("hunter2") && !output.contains("ann@"),
+            "{output}"
+        );
+        assert_eq!(
+            events(&output)
+                .iter()
+                .map(|event| members(&event.data).len())
+                .collect::<Vec<_>>(),
+            [2; 3]
+        );
     }
 }

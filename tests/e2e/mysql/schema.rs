@@ -4,7 +4,8 @@ use weir_tests::{Flavor, Mysql};
 
 use super::rig::{NOTHING, Rig, briefs, events};
 
-const SHELF: &str = "CREATE TABLE shelf(id int PRIMARY KEY, a int); INSERT INTO shelf VALUES (1, 1);";
+const SHELF: &str =
+    "CREATE TABLE shelf(id int PRIMARY KEY, a int); INSERT INTO shelf VALUES (1, 1);";
 
 #[test]
 fn each_change_has_the_columns_that_it_was_made_with_whether_running_or_stopped() {
@@ -19,13 +20,19 @@ fn each_change_has_the_columns_that_it_was_made_with_whether_running_or_stopped(
         r#"INSERT {"fee":"high","id":3,"dst":-1}"#,
         r#"INSERT {"fee":"high","id":4,"goal":"é"}"#,
     ];
-    for mut rig in Rig::each("CREATE TABLE route(id int PRIMARY KEY, src int, dst int)", &["route"]) {
+    for mut rig in Rig::each(
+        "CREATE TABLE route(id int PRIMARY KEY, src int, dst int)",
+        &["route"],
+    ) {
         rig.catch_up();
         rig.state = Some("running");
         let mut running = rig.follow();
         rig.db.execute(changes);
         running.wait_for_output("goal");
-        assert_eq!(briefs(&running.terminate().expect_success().stdout), expected);
+        assert_eq!(
+            briefs(&running.terminate().expect_success().stdout),
+            expected
+        );
         rig.state = Some("state");
         assert_eq!(rig.catch_up(), expected);
     }
@@ -33,8 +40,12 @@ fn each_change_has_the_columns_that_it_was_made_with_whether_running_or_stopped(
 
 #[test]
 fn a_masked_column_that_is_renamed_does_not_get_out() {
-    for mut rig in Rig::each("CREATE TABLE person(id int PRIMARY KEY, email text)", &["person"]) {
-        rig.flags.extend(["--transform", "mask", "--set", "columns=email"].map(String::from));
+    for mut rig in Rig::each(
+        "CREATE TABLE person(id int PRIMARY KEY, email text)",
+        &["person"],
+    ) {
+        rig.flags
+            .extend(["--transform", "mask", "--set", "columns=email"].map(String::from));
         let running = rig.follow();
         rig.db.execute("ALTER TABLE person RENAME COLUMN email TO mail; INSERT INTO person VALUES (1, 'ann@a.b')");
         assert_eq!(running.wait().expect_log("email").stdout, "");
@@ -68,13 +79,25 @@ fn rows_that_vanish_without_row_events_are_a_truncate_and_those_that_appear_are_
             "ALTER TABLE bin EXCHANGE PARTITION p1 WITH TABLE spare",
             "ALTER TABLE bin TRUNCATE PARTITION p2",
             "/* nightly */ truncate bin",
-            &format!("USE mysql; /*!50000 TRUNCATE TABLE `{0}`.bin */; USE {0}", rig.db.name()),
+            &format!(
+                "USE mysql; /*!50000 TRUNCATE TABLE `{0}`.bin */; USE {0}",
+                rig.db.name()
+            ),
             "RENAME TABLE bin TO former, spare TO bin",
             "DROP TABLE bin; CREATE TABLE bin(id int PRIMARY KEY) SELECT 5 AS id",
         ]) {
-            rig.db.execute(&format!("{statement}; INSERT INTO bin VALUES ({id})"));
-            assert_eq!(rig.refuses(&[&rig.full_name("bin"), "on_truncate"]).stdout, "", "{statement}");
-            all.extend(events(&rig.run(&["--opt", "errors.on_truncate=emit"]).expect_success().stdout));
+            rig.db
+                .execute(&format!("{statement}; INSERT INTO bin VALUES ({id})"));
+            assert_eq!(
+                rig.refuses(&[&rig.full_name("bin"), "on_truncate"]).stdout,
+                "",
+                "{statement}"
+            );
+            all.extend(events(
+                &rig.run(&["--opt", "errors.on_truncate=emit"])
+                    .expect_success()
+                    .stdout,
+            ));
             rig.assert_mirrored("bin", &all);
         }
     }
@@ -82,10 +105,17 @@ fn rows_that_vanish_without_row_events_are_a_truncate_and_those_that_appear_are_
 
 #[test]
 fn a_table_that_is_gone_has_its_last_changes_published_before_the_stop() {
-    for removal in ["DROP TABLE shelf", "ALTER TABLE shelf RENAME TO rack", "DROP DATABASE ?"] {
+    for removal in [
+        "DROP TABLE shelf",
+        "ALTER TABLE shelf RENAME TO rack",
+        "DROP DATABASE ?",
+    ] {
         for rig in Rig::each(SHELF, &["shelf"]) {
             rig.catch_up();
-            rig.db.execute(&format!("INSERT INTO shelf VALUES (2, 2); {}", removal.replace('?', rig.db.name())));
+            rig.db.execute(&format!(
+                "INSERT INTO shelf VALUES (2, 2); {}",
+                removal.replace('?', rig.db.name())
+            ));
             let refusal = rig.refuses(&[&rig.full_name("shelf"), "counts as a TRUNCATE"]);
             assert_eq!(briefs(&refusal.stdout), [r#"INSERT {"id":2,"a":2}"#]);
         }
@@ -97,7 +127,11 @@ fn a_new_primary_key_stops_the_run_until_the_table_is_read_again() {
     for rig in Rig::each(SHELF, &["shelf"]) {
         rig.catch_up();
         rig.db.execute("ALTER TABLE shelf DROP PRIMARY KEY, ADD PRIMARY KEY (a, id); INSERT INTO shelf VALUES (1, 2)");
-        assert_eq!(rig.refuses(&["primary key of", "has changed to (a,id)"]).stdout, "");
+        assert_eq!(
+            rig.refuses(&["primary key of", "has changed to (a,id)"])
+                .stdout,
+            ""
+        );
         let again = events(&rig.run(&["--resnapshot", "shelf"]).expect_success().stdout);
         assert_eq!(again.last().unwrap().key, r#"{"a":2,"id":1}"#);
         rig.assert_mirrored("shelf", &again);
@@ -115,9 +149,16 @@ fn a_new_table_that_matches_is_captured_and_an_unusable_one_is_named() {
         );
         running.wait_for_output(".stool");
         running.wait_for_output(".stand");
-        rig.db.execute("DELETE FROM stand; INSERT INTO stool VALUES (8, 888)");
+        rig.db
+            .execute("DELETE FROM stand; INSERT INTO stool VALUES (8, 888)");
         running.wait_for_output(r#""a":888"#);
-        let all = events(&running.terminate().expect_success().expect_log("scrap has no primary key").stdout);
+        let all = events(
+            &running
+                .terminate()
+                .expect_success()
+                .expect_log("scrap has no primary key")
+                .stdout,
+        );
         rig.assert_mirrored("stool", &all);
         rig.refuses(&["scrap has no primary key"]);
         rig.db.execute("DROP TABLE scrap");
@@ -127,11 +168,14 @@ fn a_new_table_that_matches_is_captured_and_an_unusable_one_is_named() {
 
 #[test]
 fn a_table_that_cannot_be_captured_is_refused_at_the_start() {
-    let schema = format!("{SHELF} CREATE TABLE jot(n int NOT NULL UNIQUE); CREATE VIEW seen AS SELECT * FROM shelf");
+    let schema = format!(
+        "{SHELF} CREATE TABLE jot(n int NOT NULL UNIQUE); CREATE VIEW seen AS SELECT * FROM shelf"
+    );
     for mut rig in Rig::each(&schema, &["jot", "seen", "shelv"]) {
         let mut phrases = vec!["jot has no primary key", "seen is a view", "did you mean"];
         if rig.is_mariadb() {
-            rig.db.execute("CREATE TABLE annal(id int PRIMARY KEY) WITH SYSTEM VERSIONING");
+            rig.db
+                .execute("CREATE TABLE annal(id int PRIMARY KEY) WITH SYSTEM VERSIONING");
             rig.tables.push("annal".into());
             phrases.push("annal is system-versioned");
         }
@@ -146,7 +190,13 @@ fn a_cascade_is_warned_of_by_name() {
         CREATE TABLE bee(id int PRIMARY KEY, h int, g int, CONSTRAINT lives_in FOREIGN KEY (h) REFERENCES hive(id) ON DELETE CASCADE,
                          CONSTRAINT visits FOREIGN KEY (g) REFERENCES hive(id))";
     for rig in Rig::each(schema, &["bee"]) {
-        assert!(!rig.run(&[]).expect_success().expect_log("foreign key lives_in").stderr.contains("visits"));
+        assert!(
+            !rig.run(&[])
+                .expect_success()
+                .expect_log("foreign key lives_in")
+                .stderr
+                .contains("visits")
+        );
     }
 }
 
@@ -156,14 +206,17 @@ fn names_may_hold_any_character_and_differ_only_in_case() {
                   INSERT INTO `Bin` VALUES (1)";
     for rig in Rig::each(schema, &["Bin"]) {
         assert_eq!(rig.catch_up(), [r#"READ {"it's `é\\":1}"#]);
-        let changes = rig.after("INSERT INTO bin VALUES (1, 1); TRUNCATE bin; INSERT INTO Bin VALUES (2)");
+        let changes =
+            rig.after("INSERT INTO bin VALUES (1, 1); TRUNCATE bin; INSERT INTO Bin VALUES (2)");
         assert_eq!(changes, [r#"INSERT {"it's `é\\":2}"#]);
     }
 }
 
 #[test]
 fn a_server_that_ignores_case_is_matched_likewise() {
-    let server = Mysql::builder(Flavor::Mariadb).setting("lower_case_table_names", "1").start();
+    let server = Mysql::builder(Flavor::Mariadb)
+        .setting("lower_case_table_names", "1")
+        .start();
     let rig = Rig::at(&server, SHELF, &["Shelf"]);
     assert_eq!(rig.catch_up().len(), 1);
     assert_eq!(rig.after("DELETE FROM SHELF").len(), 1);

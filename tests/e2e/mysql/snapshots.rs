@@ -49,9 +49,13 @@ fn a_killed_snapshot_goes_on_from_its_ranges_and_meets_the_log_without_a_gap() {
         all.extend(while_writing(&rig.db, ROWS, || rig.events()));
         all.extend(rig.events());
         rig.assert_mirrored("stock", &all);
-        assert!(reads(&all[before..]).all(|event| event.key != r#"{"id":3}"#), "the snapshot started over");
+        assert!(
+            reads(&all[before..]).all(|event| event.key != r#"{"id":3}"#),
+            "the snapshot started over"
+        );
         assert!(reads(&all).all(|event| event.timestamp == all[0].timestamp));
-        let ids = reads(&all[before..]).map(|event| members(&event.key)["id"].get().parse::<u32>().unwrap());
+        let ids = reads(&all[before..])
+            .map(|event| members(&event.key)["id"].get().parse::<u32>().unwrap());
         assert!(!ids.is_sorted(), "the ranges were not read in parallel");
     }
 }
@@ -59,9 +63,13 @@ fn a_killed_snapshot_goes_on_from_its_ranges_and_meets_the_log_without_a_gap() {
 #[test]
 fn a_commit_that_is_in_the_log_and_not_yet_visible_is_not_lost() {
     for gtids in ["ON", "OFF"] {
-        let server = Mysql::builder(Flavor::Mysql).setting("gtid_mode", gtids).setting("sync_binlog", "1").start();
+        let server = Mysql::builder(Flavor::Mysql)
+            .setting("gtid_mode", gtids)
+            .setting("sync_binlog", "1")
+            .start();
         let mut rig = Rig::at(&server, "CREATE TABLE late(id int PRIMARY KEY)", &["late"]);
-        rig.db.execute("SET GLOBAL binlog_group_commit_sync_delay = 1000000");
+        rig.db
+            .execute("SET GLOBAL binlog_group_commit_sync_delay = 1000000");
         let log_size = |rig: &Rig| rig.db.rows("SHOW BINARY LOGS");
         for (id, state) in [(1, "one"), (2, "two"), (3, "three")] {
             rig.state = Some(state);
@@ -80,7 +88,11 @@ fn a_commit_that_is_in_the_log_and_not_yet_visible_is_not_lost() {
 
 #[test]
 fn a_kill_at_any_step_of_the_first_start_needs_no_help() {
-    for step in ["is publishing", "taking a snapshot", "following the binary log"] {
+    for step in [
+        "is publishing",
+        "taking a snapshot",
+        "following the binary log",
+    ] {
         for rig in Rig::each(&stock(200), &["stock"]) {
             let mut all = while_writing(&rig.db, 200, || {
                 let mut process = rig.start();
@@ -102,23 +114,42 @@ fn a_snapshot_resumes_in_key_order_whatever_the_keys_types() {
         ("varchar(5) CHARSET latin1", r"'é\\'", "'Z'''"),
         ("char(5) CHARSET utf16", "'a'", "'B'"),
         ("binary(2)", "x'7f'", "x'ff'"),
-        ("bigint unsigned", "18446744073709551614", "18446744073709551615"),
-        ("decimal(40,20)", "9.00000000000000000001", "9.00000000000000000002"),
+        (
+            "bigint unsigned",
+            "18446744073709551614",
+            "18446744073709551615",
+        ),
+        (
+            "decimal(40,20)",
+            "9.00000000000000000001",
+            "9.00000000000000000002",
+        ),
         ("float", "0.1", "0.3"),
         ("bit(9)", "9", "300"),
         ("time(2)", "'-100:00:00.5'", "'-20:00:00'"),
-        ("timestamp(3)", "'2031-02-03 04:05:06.001'", "'2031-02-03 04:05:06.002'"),
+        (
+            "timestamp(3)",
+            "'2031-02-03 04:05:06.001'",
+            "'2031-02-03 04:05:06.002'",
+        ),
     ];
     for flavor in FLAVORS {
         let own = match flavor {
             Flavor::Mysql => ("year", "0", "2000"),
-            Flavor::Mariadb => {
-                ("uuid", "'ffffffff-0000-1000-8000-000000000000'", "'00000000-0000-1000-8000-000000000001'")
-            }
+            Flavor::Mariadb => (
+                "uuid",
+                "'ffffffff-0000-1000-8000-000000000000'",
+                "'00000000-0000-1000-8000-000000000001'",
+            ),
         };
         let parts = [&[own][..], &usual].concat();
         let list = |form: &dyn Fn(usize, &Part<'_>) -> String| {
-            parts.iter().enumerate().map(|(index, part)| form(index, part)).collect::<Vec<_>>().join(", ")
+            parts
+                .iter()
+                .enumerate()
+                .map(|(index, part)| form(index, part))
+                .collect::<Vec<_>>()
+                .join(", ")
         };
         let schema = format!(
             "SET sql_log_bin = 0; CREATE TABLE mixed({}, filler text, PRIMARY KEY ({}));
@@ -129,7 +160,12 @@ fn a_snapshot_resumes_in_key_order_whatever_the_keys_types() {
             list(&|index, _| format!("b b{index}")),
         );
         let mut rig = Rig::shared(flavor, &schema, &["mixed"]);
-        let keys = |events: Vec<rig::Event>| events.into_iter().map(|event| event.key).collect::<Vec<_>>();
+        let keys = |events: Vec<rig::Event>| {
+            events
+                .into_iter()
+                .map(|event| event.key)
+                .collect::<Vec<_>>()
+        };
         let whole = keys(rig.events());
         assert_eq!(whole.len(), 1 << parts.len());
 
@@ -137,7 +173,11 @@ fn a_snapshot_resumes_in_key_order_whatever_the_keys_types() {
         let (mut process, mut tap) = rig.start_held(&[]);
         rig.wait_for_cursor(&mut process, &mut tap);
         let (before, rest) = (tap.kill(process).len(), keys(rig.events()));
-        assert!((whole.len() - before..whole.len()).contains(&rest.len()), "{before} rows, and then {}", rest.len());
+        assert!(
+            (whole.len() - before..whole.len()).contains(&rest.len()),
+            "{before} rows, and then {}",
+            rest.len()
+        );
         assert!(whole.ends_with(&rest));
     }
 }
@@ -151,7 +191,11 @@ fn a_table_with_sparse_keys_is_cut_too_and_a_lost_reader_repeats_nothing() {
         rig.url = format!("mysql://root@{proxy}/{}", rig.db.name());
         let (mut process, mut tap) = rig.start_held(&["--until-caught-up"]);
         rig.wait_for_cursor(&mut process, &mut tap);
-        assert!(rig.checkpoint().contains(r#""through":["#), "{}", rig.checkpoint());
+        assert!(
+            rig.checkpoint().contains(r#""through":["#),
+            "{}",
+            rig.checkpoint()
+        );
         proxy.cut();
         let (finished, events) = tap.finish(process);
         finished.expect_success();
@@ -168,11 +212,16 @@ fn a_table_that_is_altered_before_its_turn_is_read_as_it_has_become() {
         stock(10_000)
     );
     for mut rig in Rig::each(&schema, &["stock", "tardy"]) {
-        let (mut process, mut tap) = rig.opt("source.snapshot_readers=1").start_held(&["--until-caught-up"]);
+        let (mut process, mut tap) = rig
+            .opt("source.snapshot_readers=1")
+            .start_held(&["--until-caught-up"]);
         tap.read_lines(&mut process, 1);
-        rig.db.execute("ALTER TABLE tardy ADD w int DEFAULT 5 FIRST, MODIFY v text");
+        rig.db
+            .execute("ALTER TABLE tardy ADD w int DEFAULT 5 FIRST, MODIFY v text");
         let (finished, events) = tap.finish(process);
-        finished.expect_success().expect_log("altered after the snapshot began");
+        finished
+            .expect_success()
+            .expect_log("altered after the snapshot began");
         assert_eq!(events.len(), 10_001);
         rig.assert_mirrored("tardy", &events);
     }
@@ -188,21 +237,31 @@ fn a_repeated_snapshot_comes_after_every_older_change() {
         );
         let events = rig::events(&rig.run(&["--resnapshot", "memo"]).expect_success().stdout);
         let operations: Vec<_> = events.iter().map(|event| &event.operation).collect();
-        assert_eq!(operations, ["INSERT", "TRUNCATE", "INSERT", "UPDATE", "READ"]);
+        assert_eq!(
+            operations,
+            ["INSERT", "TRUNCATE", "INSERT", "UPDATE", "READ"]
+        );
         rig.assert_mirrored("memo", &events);
         assert_eq!(rig.catch_up(), NOTHING);
-        rig.run(&["--resnapshot", "meno"]).expect_code(2).expect_log("matches no captured table");
+        rig.run(&["--resnapshot", "meno"])
+            .expect_code(2)
+            .expect_log("matches no captured table");
     }
 }
 
 #[test]
 fn a_table_that_is_added_and_read_again_under_writes_ends_at_its_rows() {
-    for mut rig in Rig::each(&format!("{} CREATE TABLE first(id int PRIMARY KEY)", stock(200)), &["first"]) {
+    for mut rig in Rig::each(
+        &format!("{} CREATE TABLE first(id int PRIMARY KEY)", stock(200)),
+        &["first"],
+    ) {
         rig.catch_up();
         rig.db.execute("TRUNCATE stock; INSERT INTO stock SELECT n, 0, '' FROM numbers; INSERT INTO first VALUES (1)");
         rig.tables.push("stock".into());
         let mut output = while_writing(&rig.db, 200, || {
-            [&[][..], &["--resnapshot", "stock"], &[]].map(|more| rig.run(more).expect_success().stdout).concat()
+            [&[][..], &["--resnapshot", "stock"], &[]]
+                .map(|more| rig.run(more).expect_success().stdout)
+                .concat()
         });
         output += &rig.run(&[]).expect_success().stdout;
         rig.assert_mirrored("stock", &rig::events(&output));

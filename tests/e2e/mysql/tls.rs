@@ -9,33 +9,66 @@ const LAMP: &str = "CREATE TABLE lamp(id int PRIMARY KEY, n int); INSERT INTO la
 #[test]
 fn each_mode_checks_what_it_promises() {
     let authority = Certificate::authority("authority");
-    let (own, client, stranger) =
-        (authority.issue("localhost"), authority.issue("certified"), Certificate::authority("other"));
+    let (own, client, stranger) = (
+        authority.issue("localhost"),
+        authority.issue("certified"),
+        Certificate::authority("other"),
+    );
     for flavor in FLAVORS {
-        let files = [("ssl_cert", own.pem()), ("ssl_key", own.key_pem()), ("ssl_ca", authority.pem())];
+        let files = [
+            ("ssl_cert", own.pem()),
+            ("ssl_key", own.key_pem()),
+            ("ssl_ca", authority.pem()),
+        ];
         let server = files
             .into_iter()
-            .fold(Mysql::builder(flavor), |server, (name, pem)| server.file(name, pem).setting(name, name))
+            .fold(Mysql::builder(flavor), |server, (name, pem)| {
+                server.file(name, pem).setting(name, name)
+            })
             .start();
         let users = [("sealed", "SSL"), ("certified", "X509")].map(|(user, need)| {
             format!("CREATE USER {user}@'127.0.0.1' REQUIRE {need}; GRANT ALL ON *.* TO {user}@'127.0.0.1';")
         });
-        let mut rig = Rig::at(&server, &format!("{LAMP} {NUMBERS} {}", users.concat()), &["lamp"]);
+        let mut rig = Rig::at(
+            &server,
+            &format!("{LAMP} {NUMBERS} {}", users.concat()),
+            &["lamp"],
+        );
         rig.runtime.write("ca.crt", authority.pem());
         rig.runtime.write("other.crt", stranger.pem());
         rig.runtime.write("client.crt", client.pem());
         rig.runtime.write("client.key", client.key_pem());
         rig.catch_up();
         let cases = [
-            ("sealed@127.0.0.1", "ssl-mode=disabled", Some("Access denied")),
+            (
+                "sealed@127.0.0.1",
+                "ssl-mode=disabled",
+                Some("Access denied"),
+            ),
             ("sealed@127.0.0.1", "", None),
             ("sealed@127.0.0.1", "ssl-mode=required", None),
             ("sealed@127.0.0.1", "ssl-ca=other.crt", Some("not trusted")),
             ("sealed@127.0.0.1", "ssl-mode=verify-ca&ssl-ca=ca.crt", None),
-            ("sealed@127.0.0.1", "ssl-mode=verify-identity&ssl-ca=ca.crt", Some("IP address mismatch")),
-            ("sealed@localhost", "ssl-mode=verify-identity", Some("not trusted")),
-            ("sealed@localhost", "ssl-mode=verify-identity&ssl-ca=ca.crt", None),
-            ("certified@localhost", "ssl-mode=required", Some("Access denied")),
+            (
+                "sealed@127.0.0.1",
+                "ssl-mode=verify-identity&ssl-ca=ca.crt",
+                Some("IP address mismatch"),
+            ),
+            (
+                "sealed@localhost",
+                "ssl-mode=verify-identity",
+                Some("not trusted"),
+            ),
+            (
+                "sealed@localhost",
+                "ssl-mode=verify-identity&ssl-ca=ca.crt",
+                None,
+            ),
+            (
+                "certified@localhost",
+                "ssl-mode=required",
+                Some("Access denied"),
+            ),
             (
                 "certified@localhost",
                 "ssl-mode=verify-identity&ssl-ca=ca.crt&ssl-cert=client.crt&ssl-key=client.key",
@@ -43,10 +76,19 @@ fn each_mode_checks_what_it_promises() {
             ),
         ];
         for (login, parameters, refusal) in cases {
-            rig.url = format!("mysql://{login}:{}/{}?{parameters}", rig.db.port(), rig.db.name());
+            rig.url = format!(
+                "mysql://{login}:{}/{}?{parameters}",
+                rig.db.port(),
+                rig.db.name()
+            );
             match refusal {
                 Some(phrase) => drop(rig.refuses(&[phrase])),
-                None => assert_eq!(rig.after("UPDATE lamp SET n = n + 1").len(), 1, "{}", rig.url),
+                None => assert_eq!(
+                    rig.after("UPDATE lamp SET n = n + 1").len(),
+                    1,
+                    "{}",
+                    rig.url
+                ),
             }
         }
         // Enough for events to straddle reads, and for the reader to pause.
@@ -57,7 +99,9 @@ fn each_mode_checks_what_it_promises() {
 
 #[test]
 fn required_tls_is_never_given_up() {
-    let server = Mysql::builder(Flavor::Mariadb).setting("skip_ssl", "").start();
+    let server = Mysql::builder(Flavor::Mariadb)
+        .setting("skip_ssl", "")
+        .start();
     let mut rig = Rig::at(&server, LAMP, &["lamp"]);
     let url = rig.url.clone();
     for parameters in ["ssl-mode=required", "ssl-mode=verify-identity"] {

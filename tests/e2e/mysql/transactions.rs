@@ -16,10 +16,17 @@ fn prepare(name: &str, id: u32) -> String {
 
 #[test]
 fn rows_that_a_rollback_undid_are_not_published_although_they_were_logged() {
-    for rig in Rig::each(&format!("{PURSE} CREATE TABLE scratch(id int) ENGINE = MyISAM"), &["purse"]) {
+    for rig in Rig::each(
+        &format!("{PURSE} CREATE TABLE scratch(id int) ENGINE = MyISAM"),
+        &["purse"],
+    ) {
         rig.catch_up();
         // A write that cannot be undone makes the server keep what was rolled back in its log.
-        let taint = if rig.is_mariadb() { "INSERT INTO scratch VALUES (0);" } else { "" };
+        let taint = if rig.is_mariadb() {
+            "INSERT INTO scratch VALUES (0);"
+        } else {
+            ""
+        };
         let temporary = "CREATE TEMPORARY TABLE brief(i int); DROP TEMPORARY TABLE brief;";
         let changes = rig.after(&format!(
             "BEGIN; INSERT INTO purse VALUES (1); SAVEPOINT s; INSERT INTO purse VALUES (2); {taint} {temporary}
@@ -39,7 +46,8 @@ fn xa_rows_are_published_once_when_they_commit_across_restarts_and_rotations() {
         let mut early = rig.db.connect();
         early.execute(&prepare("'early'", 100));
         // Without GTIDs, a snapshot would wait for this transaction.
-        rig.run(&["--opt", "source.snapshot_mode=never"]).expect_success();
+        rig.run(&["--opt", "source.snapshot_mode=never"])
+            .expect_success();
         early.execute("XA COMMIT 'early'");
         rig.refuses(&["prepared before the pipeline began"]);
         assert_eq!(rig.read_again("purse"), [r#"READ {"id":100}"#]);
@@ -47,14 +55,25 @@ fn xa_rows_are_published_once_when_they_commit_across_restarts_and_rotations() {
         let [mut kept, mut undone] = [(); 2].map(|()| rig.db.connect());
         kept.execute(&prepare("'p q', 'branch', 7", 1));
         undone.execute(&prepare("'p q'", 2));
-        let one_phase = "XA START 'q'; INSERT INTO purse VALUES (4); XA END 'q'; XA COMMIT 'q' ONE PHASE";
-        assert_eq!(rig.after(&format!("INSERT INTO purse VALUES (3); {one_phase}")), inserts([3, 4]));
+        let one_phase =
+            "XA START 'q'; INSERT INTO purse VALUES (4); XA END 'q'; XA COMMIT 'q' ONE PHASE";
+        assert_eq!(
+            rig.after(&format!("INSERT INTO purse VALUES (3); {one_phase}")),
+            inserts([3, 4])
+        );
         undone.execute("XA ROLLBACK 'p q'");
-        assert_eq!(rig.after("FLUSH BINARY LOGS; INSERT INTO purse VALUES (5)"), inserts([5]));
+        assert_eq!(
+            rig.after("FLUSH BINARY LOGS; INSERT INTO purse VALUES (5)"),
+            inserts([5])
+        );
         assert_eq!(rig.catch_up(), NOTHING);
         kept.execute("XA COMMIT 'p q', 'branch', 7");
         assert_eq!(rig.after("INSERT INTO purse VALUES (6)"), inserts([1, 6]));
-        assert!(!rig.checkpoint().contains(r#""rewind":{"#), "{}", rig.checkpoint());
+        assert!(
+            !rig.checkpoint().contains(r#""rewind":{"#),
+            "{}",
+            rig.checkpoint()
+        );
         assert_eq!(rig.catch_up(), NOTHING);
     }
 }
@@ -63,7 +82,11 @@ fn xa_rows_are_published_once_when_they_commit_across_restarts_and_rotations() {
 fn a_stop_inside_a_transaction_resumes_at_that_very_row() {
     let schema = format!("{PURSE} {NUMBERS}");
     let compressed = (Flavor::Mysql, "SET binlog_transaction_compression = ON;");
-    for (flavor, setting) in FLAVORS.map(|flavor| (flavor, "")).into_iter().chain([compressed]) {
+    for (flavor, setting) in FLAVORS
+        .map(|flavor| (flavor, ""))
+        .into_iter()
+        .chain([compressed])
+    {
         let mut rig = Rig::shared(flavor, &schema, &["purse"]);
         rig.catch_up();
         rig.db.execute(&format!(
@@ -74,24 +97,38 @@ fn a_stop_inside_a_transaction_resumes_at_that_very_row() {
         assert_eq!(briefs(&rig.refuses(&["on_key_change"]).stdout).len(), 1000);
         assert_eq!(rig.refuses(&["on_key_change"]).stdout, "");
         let rest = rig.opt("errors.on_key_change=split").catch_up();
-        assert_eq!(rest, [r#"DELETE {"id":1} was {"id":1}"#, r#"INSERT {"id":0}"#, r#"INSERT {"id":1}"#]);
+        assert_eq!(
+            rest,
+            [
+                r#"DELETE {"id":1} was {"id":1}"#,
+                r#"INSERT {"id":0}"#,
+                r#"INSERT {"id":1}"#
+            ]
+        );
     }
 }
 
 #[test]
 fn a_change_that_is_logged_as_sql_stops_the_run_until_it_is_made_up_for() {
     for flavor in FLAVORS {
-        let server = Mysql::builder(flavor).setting("log_bin_trust_function_creators", "ON").start();
+        let server = Mysql::builder(flavor)
+            .setting("log_bin_trust_function_creators", "ON")
+            .start();
         let schema = format!(
             "{PURSE} CREATE TABLE other(id int);
              DELIMITER //\nCREATE FUNCTION pay() RETURNS int BEGIN INSERT INTO purse VALUES (9); RETURN 1; END //\nDELIMITER ;"
         );
         let rig = Rig::at(&server, &schema.replace("             ", ""), &["purse"]);
         rig.catch_up();
-        let as_sql = |sql: &str| rig.db.execute(&format!("SET binlog_format = STATEMENT; {sql}"));
+        let as_sql = |sql: &str| {
+            rig.db
+                .execute(&format!("SET binlog_format = STATEMENT; {sql}"))
+        };
 
         as_sql("INSERT INTO other VALUES (1)");
-        rig.run(&[]).expect_success().expect_log("changes of other tables are logged as SQL");
+        rig.run(&[])
+            .expect_success()
+            .expect_log("changes of other tables are logged as SQL");
 
         rig.db.execute("INSERT INTO purse VALUES (1)");
         as_sql("/* job */ UPDATE purse SET id = id + 1");
@@ -102,12 +139,18 @@ fn a_change_that_is_logged_as_sql_stops_the_run_until_it_is_made_up_for() {
 
         let file = rig.runtime.write("ids", "7\n");
         for sql in [
-            &format!("SET GLOBAL local_infile = ON; LOAD DATA LOCAL INFILE '{}' INTO TABLE purse", file.display()),
+            &format!(
+                "SET GLOBAL local_infile = ON; LOAD DATA LOCAL INFILE '{}' INTO TABLE purse",
+                file.display()
+            ),
             "SELECT pay()",
         ] {
             as_sql(sql);
             rig.refuses(&["logged as SQL", "--resnapshot"]);
-            assert_eq!(rig.read_again("purse").len().to_string(), rig.db.value("SELECT COUNT(*) FROM purse"));
+            assert_eq!(
+                rig.read_again("purse").len().to_string(),
+                rig.db.value("SELECT COUNT(*) FROM purse")
+            );
         }
         assert_eq!(rig.catch_up(), NOTHING);
     }

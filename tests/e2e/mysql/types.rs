@@ -11,8 +11,9 @@ use crate::source::random::{many, pick};
 
 const ROWS: usize = 12;
 const ZONES: [&str; 4] = ["SYSTEM", "+05:45", "-11:00", "+13:00"];
-const CHARSETS: [&str; 10] =
-    ["utf8mb4", "utf8mb3", "latin1", "ascii", "utf16", "utf16le", "utf32", "ucs2", "sjis", "gbk"];
+const CHARSETS: [&str; 10] = [
+    "utf8mb4", "utf8mb3", "latin1", "ascii", "utf16", "utf16le", "utf32", "ucs2", "sjis", "gbk",
+];
 
 struct Type {
     declared: String,
@@ -24,11 +25,19 @@ struct Type {
 fn types(flavor: Flavor, random: &mut Rng) -> Vec<Type> {
     let mut all = Vec::new();
     let mut add = |declared: String, can_be_key, value: Box<dyn Fn(&mut Rng) -> String>| {
-        all.push(Type { declared, can_be_key, value });
+        all.push(Type {
+            declared,
+            can_be_key,
+            value,
+        });
     };
     for kind in ["tinyint", "smallint", "mediumint", "int", "bigint"] {
         let sign = pick(random, &["", "unsigned", "zerofill"]);
-        add(format!("{kind} {sign}"), true, Box::new(|random| (random.i128(..) >> random.u32(63..128)).to_string()));
+        add(
+            format!("{kind} {sign}"),
+            true,
+            Box::new(|random| (random.i128(..) >> random.u32(63..128)).to_string()),
+        );
     }
     add(
         format!("bit({})", random.u8(1..=64)),
@@ -42,20 +51,50 @@ fn types(flavor: Flavor, random: &mut Rng) -> Vec<Type> {
         true,
         Box::new(move |random| decimal(random, precision - scale, scale)),
     );
-    for kind in ["float", "double", "float(12,3)", "double(20,5)", "float unsigned", "double zerofill"] {
+    for kind in [
+        "float",
+        "double",
+        "float(12,3)",
+        "double(20,5)",
+        "float unsigned",
+        "double zerofill",
+    ] {
         add(kind.into(), false, Box::new(float));
     }
-    add("year".into(), true, Box::new(|random| (random.u16(1900..=2155) * u16::from(random.u8(..8) > 0)).to_string()));
-    add("date".into(), true, Box::new(|random| format!("'{}'", date(random, 0..=9999))));
-    add(format!("time({})", random.u8(..=6)), true, Box::new(|random| format!("'{}'", span(random))));
+    add(
+        "year".into(),
+        true,
+        Box::new(|random| (random.u16(1900..=2155) * u16::from(random.u8(..8) > 0)).to_string()),
+    );
+    add(
+        "date".into(),
+        true,
+        Box::new(|random| format!("'{}'", date(random, 0..=9999))),
+    );
+    add(
+        format!("time({})", random.u8(..=6)),
+        true,
+        Box::new(|random| format!("'{}'", span(random))),
+    );
     for (kind, years) in [("datetime", 0..=9999), ("timestamp", 1970..=2037)] {
-        let value = move |random: &mut Rng| format!("'{} {}'", date(random, years.clone()), clock(random, 24));
-        add(format!("{kind}({})", random.u8(..=6)), true, Box::new(value));
+        let value = move |random: &mut Rng| {
+            format!("'{} {}'", date(random, years.clone()), clock(random, 24))
+        };
+        add(
+            format!("{kind}({})", random.u8(..=6)),
+            true,
+            Box::new(value),
+        );
     }
     let [fixed, varying] = [random.u8(1..=100), random.u8(1..=150)];
-    for kind in
-        [&format!("char({fixed})"), &format!("varchar({varying})"), "tinytext", "text", "mediumtext", "longtext"]
-    {
+    for kind in [
+        &format!("char({fixed})"),
+        &format!("varchar({varying})"),
+        "tinytext",
+        "text",
+        "mediumtext",
+        "longtext",
+    ] {
         let charset = pick(random, &CHARSETS);
         let declared = format!("{kind} CHARSET {charset}");
         add(
@@ -64,54 +103,126 @@ fn types(flavor: Flavor, random: &mut Rng) -> Vec<Type> {
             Box::new(move |random| format!("CONVERT('{}' USING {charset})", text(random))),
         );
     }
-    for kind in
-        [&format!("binary({fixed})"), &format!("varbinary({varying})"), "tinyblob", "blob", "mediumblob", "longblob"]
-    {
+    for kind in [
+        &format!("binary({fixed})"),
+        &format!("varbinary({varying})"),
+        "tinyblob",
+        "blob",
+        "mediumblob",
+        "longblob",
+    ] {
         add(kind.into(), kind.contains("binary"), Box::new(bytes));
     }
-    for (kind, count) in [("enum", random.choice([1, 255, 256]).unwrap()), ("set", random.u64(1..=64))] {
+    for (kind, count) in [
+        ("enum", random.choice([1, 255, 256]).unwrap()),
+        ("set", random.u64(1..=64)),
+    ] {
         let labels: Vec<_> = (0..count).map(|label| format!("'é{label}'")).collect();
-        let declared =
-            format!("{kind}({}) CHARSET {}", labels.join(","), pick(random, &["utf8mb4", "latin1", "utf16"]));
-        let most = if kind == "enum" { count } else { u64::MAX >> (64 - count) };
-        add(declared, true, Box::new(move |random| random.u64(..=most).to_string()));
+        let declared = format!(
+            "{kind}({}) CHARSET {}",
+            labels.join(","),
+            pick(random, &["utf8mb4", "latin1", "utf16"])
+        );
+        let most = if kind == "enum" {
+            count
+        } else {
+            u64::MAX >> (64 - count)
+        };
+        add(
+            declared,
+            true,
+            Box::new(move |random| random.u64(..=most).to_string()),
+        );
     }
-    add("geometry".into(), false, Box::new(|random| format!("LINESTRING(POINT({}, 0), POINT(0, 0))", float(random))));
-    add("json".into(), false, Box::new(move |random| format!("JSON_ARRAY({})", document(random, flavor, 3))));
+    add(
+        "geometry".into(),
+        false,
+        Box::new(|random| format!("LINESTRING(POINT({}, 0), POINT(0, 0))", float(random))),
+    );
+    add(
+        "json".into(),
+        false,
+        Box::new(move |random| format!("JSON_ARRAY({})", document(random, flavor, 3))),
+    );
     if flavor == Flavor::Mariadb {
         // A UUID whose version is above 7 must have a variant that allows for it.
-        let uuid = |random: &mut Rng| format!("'{:032x}'", random.u128(..) << random.u32(..64) & !(8 << 76));
+        let uuid = |random: &mut Rng| {
+            format!(
+                "'{:032x}'",
+                random.u128(..) << random.u32(..64) & !(8 << 76)
+            )
+        };
         add("uuid".into(), true, Box::new(uuid));
-        add("inet6".into(), true, Box::new(|random| format!("x'{:032x}'", random.u128(..) << random.u32(..128))));
-        add("inet4".into(), true, Box::new(|random| format!("x'{:08x}'", random.u32(..) << random.u32(..32))));
-        add("text COMPRESSED".into(), false, Box::new(|random| format!("REPEAT('{}', 20)", text(random))));
+        add(
+            "inet6".into(),
+            true,
+            Box::new(|random| format!("x'{:032x}'", random.u128(..) << random.u32(..128))),
+        );
+        add(
+            "inet4".into(),
+            true,
+            Box::new(|random| format!("x'{:08x}'", random.u32(..) << random.u32(..32))),
+        );
+        add(
+            "text COMPRESSED".into(),
+            false,
+            Box::new(|random| format!("REPEAT('{}', 20)", text(random))),
+        );
     }
     all
 }
 
 fn decimal(random: &mut Rng, whole: u8, fraction: u8) -> String {
-    let mut digits =
-        |most: u8| many(random, 0..usize::from(most) + 1, "", |random| pick(random, &["0", "0", "1", "5", "9"]));
+    let mut digits = |most: u8| {
+        many(random, 0..usize::from(most) + 1, "", |random| {
+            pick(random, &["0", "0", "1", "5", "9"])
+        })
+    };
     let (whole, fraction) = (digits(whole), digits(fraction));
     format!("{}0{whole}.{fraction}0", pick(random, &["", "-"]))
 }
 
 fn float(random: &mut Rng) -> String {
     match random.u8(..4) {
-        0 => pick(random, &["0e0", "-0e0", "1e15", "1e16", "1e-15", "1e-16", "5e-324", "1.7976931348623157e308"]),
+        0 => pick(
+            random,
+            &[
+                "0e0",
+                "-0e0",
+                "1e15",
+                "1e16",
+                "1e-15",
+                "1e-16",
+                "5e-324",
+                "1.7976931348623157e308",
+            ],
+        ),
         1 => format!("{}e{}", random.i16(..), random.i8(-20..20)),
-        2 => format!("{:e}", (random.f64() - 0.5) * 10f64.powi(random.i32(-45..40))),
+        2 => format!(
+            "{:e}",
+            (random.f64() - 0.5) * 10f64.powi(random.i32(-45..40))
+        ),
         _ => format!("{:e}", f64::from_bits(random.u64(..) & !(1 << 52))),
     }
 }
 
 fn date(random: &mut Rng, years: std::ops::RangeInclusive<u16>) -> String {
-    format!("{:04}-{:02}-{:02}", random.u16(years), random.u8(..=12), random.u8(..=31))
+    format!(
+        "{:04}-{:02}-{:02}",
+        random.u16(years),
+        random.u8(..=12),
+        random.u8(..=31)
+    )
 }
 
 fn clock(random: &mut Rng, hours: u16) -> String {
     let fraction = random.u32(..1_000_000) * u32::from(random.bool());
-    format!("{:02}:{:02}:{:02}.{fraction:06}", random.u16(..hours), random.u8(..60), random.u8(..60))
+    format!(
+        "{:02}:{:02}:{:02}.{fraction:06}",
+        random.u16(..hours),
+        random.u8(..60),
+        random.u8(..60)
+    )
 }
 
 fn span(random: &mut Rng) -> String {
@@ -121,13 +232,21 @@ fn span(random: &mut Rng) -> String {
 
 /// As between single quotes.
 fn text(random: &mut Rng) -> String {
-    let pieces =
-        ["a", "Z", " ", "''", "\"", r"\\", r"\n", r"\t", r"\0", "\u{1f}", "\u{7f}", "é", "€", "表", "😀", "NULL"];
+    let pieces = [
+        "a", "Z", " ", "''", "\"", r"\\", r"\n", r"\t", r"\0", "\u{1f}", "\u{7f}", "é", "€", "表",
+        "😀", "NULL",
+    ];
     many(random, 0..30, "", |random| pick(random, &pieces))
 }
 
 fn bytes(random: &mut Rng) -> String {
-    format!("x'{}'", many(random, 0..70, "", |random| pick(random, &["00", "00", "20", "41", "fb", "ff"])))
+    format!(
+        "x'{}'",
+        many(random, 0..70, "", |random| pick(
+            random,
+            &["00", "00", "20", "41", "fb", "ff"]
+        ))
+    )
 }
 
 fn document(random: &mut Rng, flavor: Flavor, depth: u8) -> String {
@@ -139,14 +258,33 @@ fn document(random: &mut Rng, flavor: Flavor, depth: u8) -> String {
             let member = |random: &mut Rng| format!("'{}', {}", text(random), inner(random));
             format!("JSON_OBJECT({})", many(random, 0..5, ", ", member))
         }
-        4 => pick(random, &["NULL", "TRUE", "FALSE", "18446744073709551615", "CAST(70000 AS UNSIGNED)"]),
+        4 => pick(
+            random,
+            &[
+                "NULL",
+                "TRUE",
+                "FALSE",
+                "18446744073709551615",
+                "CAST(70000 AS UNSIGNED)",
+            ],
+        ),
         5 => (random.i64(..) >> random.u32(..64)).to_string(),
         6 | 7 => float(random),
         8 => decimal(random, 30, 20),
         9 => format!("'{}'", text(random)),
         // Past 64 KiB a document is laid out with wider offsets.
-        10 => format!("REPEAT('x', {})", if random.u8(..10) == 0 { 70_000 } else { 200 }),
-        11 => pick(random, &["DATE'0001-02-03'", "TIME'-100:02:03.04'", "TIMESTAMP'2031-02-03 04:05:06.7'"]),
+        10 => format!(
+            "REPEAT('x', {})",
+            if random.u8(..10) == 0 { 70_000 } else { 200 }
+        ),
+        11 => pick(
+            random,
+            &[
+                "DATE'0001-02-03'",
+                "TIME'-100:02:03.04'",
+                "TIMESTAMP'2031-02-03 04:05:06.7'",
+            ],
+        ),
         _ => bytes(random),
     }
 }
@@ -163,7 +301,9 @@ impl Table {
         random.shuffle(&mut columns);
         let first_key = columns.iter().position(|column| column.can_be_key).unwrap();
         columns.truncate(width.max(first_key + 1));
-        let mut key: Vec<_> = (0..columns.len()).filter(|&index| columns[index].can_be_key).collect();
+        let mut key: Vec<_> = (0..columns.len())
+            .filter(|&index| columns[index].can_be_key)
+            .collect();
         random.shuffle(&mut key);
         key.truncate(random.usize(1..=3));
         Self { name, columns, key }
@@ -179,41 +319,105 @@ impl Table {
             };
             parts.push(format!("c{index} {} {traits}", column.declared));
         }
-        let computed = format!("computed int AS (turn * 2) {}", pick(random, &["VIRTUAL", "STORED"]));
+        let computed = format!(
+            "computed int AS (turn * 2) {}",
+            pick(random, &["VIRTUAL", "STORED"])
+        );
         for extra in ["turn int".into(), computed] {
             parts.insert(random.usize(..=parts.len()), extra);
         }
-        let key: Vec<_> =
-            self.key.iter().map(|index| format!("c{index} {}", pick(random, &["", "", "DESC"]))).collect();
-        format!("CREATE TABLE {}({}, PRIMARY KEY ({}));\n", self.name, parts.join(", "), key.join(", "))
+        let key: Vec<_> = self
+            .key
+            .iter()
+            .map(|index| format!("c{index} {}", pick(random, &["", "", "DESC"])))
+            .collect();
+        format!(
+            "CREATE TABLE {}({}, PRIMARY KEY ({}));\n",
+            self.name,
+            parts.join(", "),
+            key.join(", ")
+        )
     }
 
     fn insert(&self, random: &mut Rng) -> String {
-        let names: Vec<_> = (0..self.columns.len()).map(|index| format!("c{index}")).collect();
-        let mut value = |(index, column): (usize, &Type)| match !self.key.contains(&index) && random.u8(..6) == 0 {
+        let names: Vec<_> = (0..self.columns.len())
+            .map(|index| format!("c{index}"))
+            .collect();
+        let mut value = |(index, column): (usize, &Type)| match !self.key.contains(&index)
+            && random.u8(..6) == 0
+        {
             true => "NULL".into(),
             false => (column.value)(random),
         };
-        let rows: Vec<_> =
-            (0..ROWS).map(|_| self.columns.iter().enumerate().map(&mut value).collect::<Vec<_>>().join(", ")).collect();
-        format!("INSERT IGNORE INTO {}(turn, {}) VALUES (1, {});\n", self.name, names.join(", "), rows.join("), (1, "))
+        let rows: Vec<_> = (0..ROWS)
+            .map(|_| {
+                self.columns
+                    .iter()
+                    .enumerate()
+                    .map(&mut value)
+                    .collect::<Vec<_>>()
+                    .join(", ")
+            })
+            .collect();
+        format!(
+            "INSERT IGNORE INTO {}(turn, {}) VALUES (1, {});\n",
+            self.name,
+            names.join(", "),
+            rows.join("), (1, ")
+        )
     }
 }
 
 /// One image of each event of one operation, by table and key.
-fn images<'a>(events: &'a [Event], operation: &str, old: bool) -> BTreeMap<(&'a str, &'a str), &'a str> {
-    let image = |event: &'a Event| if old { event.old.as_ref().unwrap() } else { &event.data };
+fn images<'a>(
+    events: &'a [Event],
+    operation: &str,
+    old: bool,
+) -> BTreeMap<(&'a str, &'a str), &'a str> {
+    let image = |event: &'a Event| {
+        if old {
+            event.old.as_ref().unwrap()
+        } else {
+            &event.data
+        }
+    };
     let chosen = events.iter().filter(|event| event.operation == operation);
-    chosen.map(|event| ((event.table.as_str(), event.key.as_str()), image(event).as_str())).collect()
+    chosen
+        .map(|event| {
+            (
+                (event.table.as_str(), event.key.as_str()),
+                image(event).as_str(),
+            )
+        })
+        .collect()
 }
 
 #[track_caller]
 fn assert_same(read: &BTreeMap<(&str, &str), &str>, logged: &BTreeMap<(&str, &str), &str>) {
-    assert!(read.keys().eq(logged.keys()), "{:?}\n{:?}", read.keys(), logged.keys());
+    assert!(
+        read.keys().eq(logged.keys()),
+        "{:?}\n{:?}",
+        read.keys(),
+        logged.keys()
+    );
     for ((key, read), logged) in read.iter().zip(logged.values()) {
-        let same = read.chars().zip(logged.chars()).take_while(|(read, logged)| read == logged).count();
-        let near = |row: &str| row.chars().skip(same.saturating_sub(100)).take(200).collect::<String>();
-        assert!(read == logged, "{key:?}\n  read {}\nlogged {}", near(read), near(logged));
+        let same = read
+            .chars()
+            .zip(logged.chars())
+            .take_while(|(read, logged)| read == logged)
+            .count();
+        let near = |row: &str| {
+            row.chars()
+                .skip(same.saturating_sub(100))
+                .take(200)
+                .collect::<String>()
+        };
+        assert!(
+            read == logged,
+            "{key:?}\n  read {}\nlogged {}",
+            near(read),
+            near(logged)
+        );
     }
 }
 
@@ -223,24 +427,40 @@ fn any_row_of_any_table_has_the_same_bytes_from_a_snapshot_as_from_the_log() {
     println!("WEIR_SEED={seed}");
     for flavor in FLAVORS {
         let hostile = "ANSI_QUOTES,PAD_CHAR_TO_FULL_LENGTH,NO_BACKSLASH_ESCAPES,PIPES_AS_CONCAT";
-        let server =
-            Mysql::builder(flavor).setting("sql_mode", hostile).setting("character_set_server", "latin1").start();
+        let server = Mysql::builder(flavor)
+            .setting("sql_mode", hostile)
+            .setting("character_set_server", "latin1")
+            .start();
         let mut random = Rng::with_seed(seed);
         for zone in ZONES {
             let table = |width| Table::new(format!("t{width}"), flavor, width, &mut random);
             let tables = [1, 5, 6, 7, 14, 15, 23, 50].map(table);
-            let session = format!("SET sql_mode = 'ALLOW_INVALID_DATES', time_zone = '{}';", pick(&mut random, &ZONES));
+            let session = format!(
+                "SET sql_mode = 'ALLOW_INVALID_DATES', time_zone = '{}';",
+                pick(&mut random, &ZONES)
+            );
             let mut for_each = |sql: fn(&Table, &mut Rng) -> String| {
-                tables.iter().fold(session.clone(), |all, table| all + &sql(table, &mut random))
+                tables
+                    .iter()
+                    .fold(session.clone(), |all, table| all + &sql(table, &mut random))
             };
-            let rig =
-                Rig::at(&server, &format!("SET GLOBAL time_zone = '{zone}'; {}", for_each(Table::create)), &["*"]);
+            let rig = Rig::at(
+                &server,
+                &format!(
+                    "SET GLOBAL time_zone = '{zone}'; {}",
+                    for_each(Table::create)
+                ),
+                &["*"],
+            );
             rig.catch_up();
             rig.db.execute(&for_each(Table::insert));
             let first = events(&rig.run(&["--resnapshot", "*"]).expect_success().stdout);
-            rig.db.execute(&for_each(|table, _| format!("UPDATE {} SET turn = 2;", table.name)));
+            rig.db.execute(&for_each(|table, _| {
+                format!("UPDATE {} SET turn = 2;", table.name)
+            }));
             let second = events(&rig.run(&["--resnapshot", "*"]).expect_success().stdout);
-            rig.db.execute(&for_each(|table, _| format!("DELETE FROM {};", table.name)));
+            rig.db
+                .execute(&for_each(|table, _| format!("DELETE FROM {};", table.name)));
 
             let [before, after] = [&first, &second].map(|events| images(events, "READ", false));
             assert!(before.len() >= tables.len());

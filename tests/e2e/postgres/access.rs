@@ -24,7 +24,9 @@ fn check_names_every_missing_right_with_statements_that_mend_it() {
     let report = report(rig.command("check", &[]).expect_code(1));
     assert_eq!(rig.leftovers(), NOTHING);
     let statement = |line: &str| {
-        let start = ["ALTER ROLE", "GRANT", "CREATE PUBLICATION"].iter().find_map(|verb| line.find(verb))?;
+        let start = ["ALTER ROLE", "GRANT", "CREATE PUBLICATION"]
+            .iter()
+            .find_map(|verb| line.find(verb))?;
         Some(line[start..=line.rfind(';')?].to_owned())
     };
     let statements: Vec<_> = report.lines().filter_map(statement).collect();
@@ -49,32 +51,57 @@ fn a_role_needs_to_read_only_the_columns_that_enter() {
         &["chart"],
     );
     rig.url = rig.db.url_as(&role);
-    rig.opt("source.publication=theirs").refuses(&[r#"GRANT SELECT ("secret") ON "public"."chart""#]);
-    rig.runtime.write("pipeline.toml", "[source.columns]\n\"public.chart\" = [\"id\"]\n");
+    rig.opt("source.publication=theirs")
+        .refuses(&[r#"GRANT SELECT ("secret") ON "public"."chart""#]);
+    rig.runtime.write(
+        "pipeline.toml",
+        "[source.columns]\n\"public.chart\" = [\"id\"]\n",
+    );
     assert_eq!(rig.catch_up(), [r#"READ {"id":1}"#, r#"READ {"id":2}"#]);
 }
 
 #[test]
 fn a_role_that_owns_its_tables_keeps_the_publication_whatever_its_timeouts() {
     let role = unique_name("owner");
-    let schema = format!("{CHART} CREATE ROLE {role} LOGIN REPLICATION; ALTER TABLE chart OWNER TO {role}");
+    let schema =
+        format!("{CHART} CREATE ROLE {role} LOGIN REPLICATION; ALTER TABLE chart OWNER TO {role}");
     let mut rig = Rig::new(&schema, &["chart"]);
     rig.url = rig.db.url_as(&role);
     rig.refuses(&["may not create a publication", "GRANT CREATE ON DATABASE"]);
-    let limits = ["statement_timeout", "lock_timeout", "idle_in_transaction_session_timeout"];
-    let limits = limits.map(|limit| format!("ALTER ROLE {role} SET {limit} = '1ms';")).concat();
+    let limits = [
+        "statement_timeout",
+        "lock_timeout",
+        "idle_in_transaction_session_timeout",
+    ];
+    let limits = limits
+        .map(|limit| format!("ALTER ROLE {role} SET {limit} = '1ms';"))
+        .concat();
     let grant = format!("GRANT CREATE ON DATABASE {} TO {role}", rig.db.name());
-    rig.db.execute(&format!("{limits} ALTER ROLE {role} SET default_transaction_read_only = on; {grant}"));
-    assert!(!rig.run(&[]).expect_success().stderr.contains("trying again"));
+    rig.db.execute(&format!(
+        "{limits} ALTER ROLE {role} SET default_transaction_read_only = on; {grant}"
+    ));
+    assert!(
+        !rig.run(&[])
+            .expect_success()
+            .stderr
+            .contains("trying again")
+    );
     assert_eq!(rig.after("DELETE FROM chart").len(), 2);
 }
 
 #[test]
 fn check_names_the_server_settings_that_are_missing() {
-    let server = Postgres::builder().setting("wal_level", "replica").setting("max_replication_slots", "0").start();
+    let server = Postgres::builder()
+        .setting("wal_level", "replica")
+        .setting("max_replication_slots", "0")
+        .start();
     let rig = Rig::on(&server, "CREATE TABLE jot(n int)", &["jot"]);
     let report = report(rig.command("check", &[]).expect_code(1));
-    for mend in ["SET wal_level = logical;", "SET max_replication_slots = 5;", "ADD PRIMARY KEY"] {
+    for mend in [
+        "SET wal_level = logical;",
+        "SET max_replication_slots = 5;",
+        "ADD PRIMARY KEY",
+    ] {
         assert!(report.contains(mend), "{report}");
     }
 }
@@ -84,9 +111,12 @@ fn check_passes_beside_a_running_pipeline_and_a_copy_of_its_state_cannot_remove_
     let mut rig = Rig::new(CHART, &["chart"]);
     let _process = rig.follow();
     rig.command("check", &[]).expect_success();
-    rig.runtime.write(&format!("copy/{}.checkpoint", rig.name), rig.checkpoint());
+    rig.runtime
+        .write(&format!("copy/{}.checkpoint", rig.name), rig.checkpoint());
     rig.state = Some("copy");
-    rig.command("remove", &[]).expect_code(1).expect_log("is in use");
+    rig.command("remove", &[])
+        .expect_code(1)
+        .expect_log("is in use");
     assert_eq!(rig.leftovers().len(), 2);
 }
 
@@ -94,12 +124,21 @@ fn check_passes_beside_a_running_pipeline_and_a_copy_of_its_state_cannot_remove_
 fn each_way_of_giving_a_password_works_and_a_wrong_one_stops_at_once() {
     let methods = ["scram-sha-256", "md5", "password"];
     let hba = |method| format!(r#"host all "{method}" 127.0.0.1/32 {method}"#);
-    let server = methods.iter().fold(Postgres::builder(), |server, method| server.hba(&hba(method))).start();
+    let server = methods
+        .iter()
+        .fold(Postgres::builder(), |server, method| {
+            server.hba(&hba(method))
+        })
+        .start();
     let mut rig = Rig::on(&server, CHART, &["chart"]);
     rig.state = None;
     for method in methods {
         // The no-break space is one that SCRAM normalises.
-        let stored = if method == "md5" { "md5" } else { "scram-sha-256" };
+        let stored = if method == "md5" {
+            "md5"
+        } else {
+            "scram-sha-256"
+        };
         rig.db.execute(&format!(
             "SET password_encryption = '{stored}'; CREATE ROLE \"{method}\" LOGIN SUPERUSER PASSWORD 'p@ss\u{a0}word'"
         ));
@@ -107,7 +146,11 @@ fn each_way_of_giving_a_password_works_and_a_wrong_one_stops_at_once() {
         assert_eq!(rig.catch_up().len(), 2);
     }
     rig.url = rig.db.url_as("scram-sha-256:guess-1234");
-    assert!(!rig.refuses(&["password authentication failed"]).stderr.contains("guess-1234"));
+    assert!(
+        !rig.refuses(&["password authentication failed"])
+            .stderr
+            .contains("guess-1234")
+    );
     rig.url = rig.db.url_as("scram-sha-256");
     rig.refuses(&["wants a password", "PGPASSWORD"]);
     rig.runtime = Runtime::new().env("PGPASSWORD", "p@ss\u{a0}word");
@@ -120,16 +163,32 @@ fn an_unreachable_host_is_named_and_the_next_one_is_tried() {
     let closed = format!("127.0.0.1:{}", closed.number());
     rig.url = format!("postgres://postgres@{closed}/{}", rig.db.name());
     let report = report(rig.command("check", &[]).expect_code(1));
-    assert!(report.contains(&format!("cannot connect to PostgreSQL at {closed}: Connection refused")), "{report}");
-    rig.url = format!("postgres://postgres@{closed},127.0.0.1:{}/{}", rig.db.port(), rig.db.name());
+    assert!(
+        report.contains(&format!(
+            "cannot connect to PostgreSQL at {closed}: Connection refused"
+        )),
+        "{report}"
+    );
+    rig.url = format!(
+        "postgres://postgres@{closed},127.0.0.1:{}/{}",
+        rig.db.port(),
+        rig.db.name()
+    );
     assert_eq!(rig.catch_up().len(), 2);
 }
 
 #[test]
 fn a_unix_socket_serves_as_well() {
-    let server = Postgres::builder().setting("unix_socket_directories", "/tmp").hba("local all all trust").start();
+    let server = Postgres::builder()
+        .setting("unix_socket_directories", "/tmp")
+        .hba("local all all trust")
+        .start();
     let mut rig = Rig::on(&server, CHART, &["chart"]);
-    rig.url = format!("postgres://postgres@/{}?host=/tmp&port={}", rig.db.name(), rig.db.port());
+    rig.url = format!(
+        "postgres://postgres@/{}?host=/tmp&port={}",
+        rig.db.name(),
+        rig.db.port()
+    );
     assert_eq!(rig.catch_up().len(), 2);
     assert_eq!(rig.after("DELETE FROM chart").len(), 2);
 }

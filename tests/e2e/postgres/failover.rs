@@ -19,27 +19,53 @@ struct Standby {
 
 impl Standby {
     fn of(rig: &Rig) -> Self {
-        let server = Postgres::builder().setting("hot_standby_feedback", "on").start();
+        let server = Postgres::builder()
+            .setting("hot_standby_feedback", "on")
+            .start();
         // Made in both, so that its handle is still good once this server is a copy of the other.
         let db = server.database_named(rig.db.name());
         let data = db.value("SHOW data_directory");
         server.stop();
-        let (settings, owner) = (fs::read(format!("{data}/postgresql.conf")).unwrap(), fs::metadata(&data).unwrap());
+        let (settings, owner) = (
+            fs::read(format!("{data}/postgresql.conf")).unwrap(),
+            fs::metadata(&data).unwrap(),
+        );
         fs::remove_dir_all(&data).unwrap();
         let folder = Workdir::new("backup");
         let mut backup = Command::new(Postgres::program("pg_basebackup"));
-        backup.args(["--pgdata", &data, "--dbname", &rig.db.url(), "--checkpoint=fast", "--no-sync"]);
-        folder.spawn("pg_basebackup", backup.args(["-R", "--create-slot", "--slot=standby"])).wait().expect_success();
+        backup.args([
+            "--pgdata",
+            &data,
+            "--dbname",
+            &rig.db.url(),
+            "--checkpoint=fast",
+            "--no-sync",
+        ]);
+        folder
+            .spawn(
+                "pg_basebackup",
+                backup.args(["-R", "--create-slot", "--slot=standby"]),
+            )
+            .wait()
+            .expect_success();
         fs::write(format!("{data}/postgresql.conf"), settings).unwrap();
         let owner = format!("{}:{}", owner.uid(), owner.gid());
-        folder.spawn("chown", Command::new("chown").args(["-R", &owner, &data])).wait().expect_success();
+        folder
+            .spawn("chown", Command::new("chown").args(["-R", &owner, &data]))
+            .wait()
+            .expect_success();
         server.start();
         Self { server, db }
     }
 
     fn catch_up_with(&self, primary: &Database) {
-        let replayed = format!("SELECT pg_last_wal_replay_lsn() >= '{}'", primary.value("SELECT pg_current_wal_lsn()"));
-        wait_until("the standby to catch up", || self.db.value(&replayed) == "t");
+        let replayed = format!(
+            "SELECT pg_last_wal_replay_lsn() >= '{}'",
+            primary.value("SELECT pg_current_wal_lsn()")
+        );
+        wait_until("the standby to catch up", || {
+            self.db.value(&replayed) == "t"
+        });
     }
 
     fn promote(&self) {
@@ -54,13 +80,18 @@ fn a_failover_slot_carries_the_stream_to_the_promoted_standby_where_the_server_h
     let mut rig = Rig::on(&primary, LAMP, &["lamp"]);
     let standby = Standby::of(&rig);
     if has_them {
-        rig.db.execute("ALTER SYSTEM SET synchronized_standby_slots = 'standby'");
+        rig.db
+            .execute("ALTER SYSTEM SET synchronized_standby_slots = 'standby'");
         rig.db.execute("SELECT pg_reload_conf()");
     }
     // The slot is made without the option, and gains it.
     rig.catch_up();
-    rig.url =
-        format!("postgres://postgres@127.0.0.1:{},127.0.0.1:{}/{}", standby.db.port(), rig.db.port(), rig.db.name());
+    rig.url = format!(
+        "postgres://postgres@127.0.0.1:{},127.0.0.1:{}/{}",
+        standby.db.port(),
+        rig.db.port(),
+        rig.db.name()
+    );
     let mut process = rig.opt("source.failover=true").follow();
     rig.db.execute("INSERT INTO lamp VALUES (2)");
     process.wait_for_output("INSERT");
@@ -69,7 +100,10 @@ fn a_failover_slot_carries_the_stream_to_the_promoted_standby_where_the_server_h
         let ready = "SELECT count(*) FROM pg_replication_slots WHERE synced AND NOT temporary";
         process.wait_until("the slot to be copied", || {
             rig.db.execute("SELECT pg_log_standby_snapshot()");
-            session.batch_execute("SELECT pg_sync_replication_slots()").is_ok() && standby.db.value(ready) == "1"
+            session
+                .batch_execute("SELECT pg_sync_replication_slots()")
+                .is_ok()
+                && standby.db.value(ready) == "1"
         });
     }
     primary.stop();
@@ -77,9 +111,16 @@ fn a_failover_slot_carries_the_stream_to_the_promoted_standby_where_the_server_h
     standby.db.execute("INSERT INTO lamp VALUES (3)");
     if has_them {
         process.wait_for_output(r#"{"id":3}"#);
-        assert_eq!(briefs(&process.terminate().expect_success().stdout), [r#"INSERT {"id":2}"#, r#"INSERT {"id":3}"#]);
+        assert_eq!(
+            briefs(&process.terminate().expect_success().stdout),
+            [r#"INSERT {"id":2}"#, r#"INSERT {"id":3}"#]
+        );
     } else {
-        process.wait().expect_code(1).expect_log("has no effect before PostgreSQL 17").expect_log("did not survive");
+        process
+            .wait()
+            .expect_code(1)
+            .expect_log("has no effect before PostgreSQL 17")
+            .expect_log("did not survive");
     }
 }
 
@@ -95,7 +136,10 @@ fn a_copy_whose_log_parted_from_the_original_before_the_checkpoint_is_refused() 
     fs::remove_file(&signal).unwrap();
     standby.server.start();
     // This slot is behind the checkpoint, so it gives no cause for suspicion.
-    standby.db.execute(&format!("SELECT pg_create_logical_replication_slot('{}', 'pgoutput')", rig.slot()));
+    standby.db.execute(&format!(
+        "SELECT pg_create_logical_replication_slot('{}', 'pgoutput')",
+        rig.slot()
+    ));
     rig.after("INSERT INTO lamp SELECT generate_series(2, 2000)");
     rig.url = standby.db.url();
     rig.refuses(&["restored from a backup"]);
@@ -106,14 +150,20 @@ fn a_copy_whose_log_parted_from_the_original_before_the_checkpoint_is_refused() 
     standby.server.start();
     standby.promote();
     // Now its log is long enough, and only the timeline's history shows that it is another.
-    standby.db.execute("INSERT INTO lamp SELECT generate_series(2, 20000)");
+    standby
+        .db
+        .execute("INSERT INTO lamp SELECT generate_series(2, 20000)");
     rig.refuses(&["promoted while it was behind"]);
 }
 
 #[test]
 fn a_standby_can_be_the_source_from_version_16_on() {
     let primary = Postgres::builder().start();
-    let mut rig = Rig::on(&primary, &format!("{LAMP} CREATE PUBLICATION theirs FOR TABLE lamp"), &["lamp"]);
+    let mut rig = Rig::on(
+        &primary,
+        &format!("{LAMP} CREATE PUBLICATION theirs FOR TABLE lamp"),
+        &["lamp"],
+    );
     let standby = Standby::of(&rig);
     rig.url = standby.db.url();
     rig.refuses(&["the server is a standby"]);

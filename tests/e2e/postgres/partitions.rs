@@ -21,12 +21,16 @@ fn rows_of_all_partitions_go_under_the_parents_name_and_a_move_is_a_delete_and_a
     let operations: Vec<_> = all.iter().map(|event| &event.operation).collect();
     assert_eq!(operations, ["READ", "READ", "DELETE", "INSERT", "INSERT"]);
     rig.assert_mirrored("public.trip", &all);
-    rig.run(&[]).expect_log("when a partition is attached, detached, dropped or truncated");
+    rig.run(&[])
+        .expect_log("when a partition is attached, detached, dropped or truncated");
 }
 
 #[test]
 fn an_old_row_is_whole_only_if_its_partition_logged_all_of_it() {
-    let rig = Rig::new(&format!("{TRIPS} ALTER TABLE trip REPLICA IDENTITY FULL"), &["public.trip"]);
+    let rig = Rig::new(
+        &format!("{TRIPS} ALTER TABLE trip REPLICA IDENTITY FULL"),
+        &["public.trip"],
+    );
     rig.catch_up();
     // By the time that the delete is read, the catalog says that every partition is full.
     let changes = rig.after(
@@ -35,14 +39,21 @@ fn an_old_row_is_whole_only_if_its_partition_logged_all_of_it() {
     assert_eq!(changes, [r#"DELETE {} was {"id":2,"zone":2}"#]);
     let whole = r#"UPDATE {"id":1,"zone":1,"note":null} was {"id":1,"zone":1,"note":"a"}"#;
     assert_eq!(rig.after("UPDATE trip SET note = NULL"), [whole]);
-    let changes = rig.after("ALTER TABLE trip REPLICA IDENTITY DEFAULT; UPDATE trip SET note = 'c'");
+    let changes =
+        rig.after("ALTER TABLE trip REPLICA IDENTITY DEFAULT; UPDATE trip SET note = 'c'");
     assert_eq!(changes, [r#"UPDATE {"id":1,"zone":1,"note":"c"}"#]);
 }
 
 #[test]
 fn a_partition_that_logs_no_key_is_refused() {
-    let rig = Rig::new(&format!("{TRIPS} ALTER TABLE trip_b REPLICA IDENTITY NOTHING"), &["public.trip"]);
-    rig.refuses(&["public.trip_b, a partition of public.trip", "ALTER TABLE public.trip_b REPLICA IDENTITY DEFAULT;"]);
+    let rig = Rig::new(
+        &format!("{TRIPS} ALTER TABLE trip_b REPLICA IDENTITY NOTHING"),
+        &["public.trip"],
+    );
+    rig.refuses(&[
+        "public.trip_b, a partition of public.trip",
+        "ALTER TABLE public.trip_b REPLICA IDENTITY DEFAULT;",
+    ]);
     assert_eq!(rig.leftovers(), NOTHING);
 }
 
@@ -50,7 +61,10 @@ fn a_partition_that_logs_no_key_is_refused() {
 fn one_partition_can_be_captured_by_itself_and_later_its_parent() {
     let mut rig = Rig::new(TRIPS, &["public.trip_a"]);
     assert_eq!(rig.catch_up(), [r#"READ {"id":1,"zone":1,"note":"a"}"#]);
-    assert_eq!(rig.after("UPDATE trip SET note = 'x'"), [r#"UPDATE {"id":1,"zone":1,"note":"x"}"#]);
+    assert_eq!(
+        rig.after("UPDATE trip SET note = 'x'"),
+        [r#"UPDATE {"id":1,"zone":1,"note":"x"}"#]
+    );
     rig.tables = vec!["public.trip".into()];
     let mut all = rig.events();
     rig.db.execute("UPDATE trip SET note = 'y'");
@@ -60,7 +74,10 @@ fn one_partition_can_be_captured_by_itself_and_later_its_parent() {
 
 #[test]
 fn someone_elses_publication_must_send_rows_under_the_captured_name() {
-    let mut rig = Rig::new(&format!("{TRIPS} CREATE PUBLICATION theirs FOR TABLE trip"), &["public.trip"]);
+    let mut rig = Rig::new(
+        &format!("{TRIPS} CREATE PUBLICATION theirs FOR TABLE trip"),
+        &["public.trip"],
+    );
     let mend = r#"ALTER PUBLICATION "theirs" SET (publish_via_partition_root = true);"#;
     rig.opt("source.publication=theirs").refuses(&[mend]);
     assert_eq!(rig.after(mend).len(), 2);

@@ -25,8 +25,16 @@ impl Rig {
 
     /// A column of `pg_replication_slots`, or an expression over it.
     pub fn slot_state(&self, what: &str) -> String {
-        let sql = format!("SELECT {what} FROM pg_replication_slots WHERE slot_name = '{}'", self.slot());
-        self.db.rows(&sql).concat().pop().flatten().unwrap_or_default()
+        let sql = format!(
+            "SELECT {what} FROM pg_replication_slots WHERE slot_name = '{}'",
+            self.slot()
+        );
+        self.db
+            .rows(&sql)
+            .concat()
+            .pop()
+            .flatten()
+            .unwrap_or_default()
     }
 
     /// The names of the database's slots and publications.
@@ -59,6 +67,13 @@ impl Rig {
     /// values PostgreSQL's own JSON renders as Weir does.
     #[track_caller]
     pub fn assert_mirrored(&self, table: &str, events: &[Event]) {
-        assert_merged(table, events, &self.db.rows(&format!("SELECT to_json(t) FROM {table} t")).concat());
+        assert_merged(
+            table,
+            events,
+            &self
+                .db
+                .rows(&format!("SELECT to_json(t) FROM {table} t"))
+                .concat(),
+        );
     }
 }

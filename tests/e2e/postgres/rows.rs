@@ -12,7 +12,9 @@ fn rows_are_read_then_changes_follow_with_the_key_in_key_order() {
         &["public.line"],
     );
     let mut all = rig.events();
-    rig.db.execute("UPDATE line SET note = NULL; DELETE FROM line; INSERT INTO line VALUES ('b', 1, 2)");
+    rig.db.execute(
+        "UPDATE line SET note = NULL; DELETE FROM line; INSERT INTO line VALUES ('b', 1, 2)",
+    );
     rig.db.execute("BEGIN; DELETE FROM line; ROLLBACK");
     let output = rig.run(&[]).expect_success().stdout;
     assert_eq!(
@@ -23,9 +25,16 @@ fn rows_are_read_then_changes_follow_with_the_key_in_key_order() {
             r#"INSERT {"note":"b","item":1,"cart":2}"#,
         ]
     );
-    assert_eq!((all[0].operation.as_str(), all[0].data.as_str()), ("READ", r#"{"note":"a","item":1,"cart":2}"#));
+    assert_eq!(
+        (all[0].operation.as_str(), all[0].data.as_str()),
+        ("READ", r#"{"note":"a","item":1,"cart":2}"#)
+    );
     all.extend(events(&output));
-    assert!(all.iter().all(|event| event.key == r#"{"cart":2,"item":1}"#), "{all:?}");
+    assert!(
+        all.iter()
+            .all(|event| event.key == r#"{"cart":2,"item":1}"#),
+        "{all:?}"
+    );
     assert_eq!(rig.catch_up(), NOTHING);
 }
 
@@ -59,11 +68,20 @@ fn a_toasted_key_is_known_and_is_no_key_change() {
     );
     rig.catch_up();
     let key = "k".repeat(2400);
-    assert_eq!(rig.after("UPDATE slug SET n = 1"), [format!(r#"UPDATE {{"k":"{key}","n":1}}"#)]);
+    assert_eq!(
+        rig.after("UPDATE slug SET n = 1"),
+        [format!(r#"UPDATE {{"k":"{key}","n":1}}"#)]
+    );
     rig.db.execute("UPDATE slug SET k = 'short'");
     rig.refuses(&["on_key_change"]);
     let split = rig.opt("errors.on_key_change=split").catch_up();
-    assert_eq!(split, [format!(r#"DELETE {{}} was {{"k":"{key}"}}"#), r#"INSERT {"k":"short","n":1}"#.to_owned()]);
+    assert_eq!(
+        split,
+        [
+            format!(r#"DELETE {{}} was {{"k":"{key}"}}"#),
+            r#"INSERT {"k":"short","n":1}"#.to_owned()
+        ]
+    );
 }
 
 #[test]
@@ -73,7 +91,10 @@ fn an_identity_index_must_cover_the_primary_key() {
          ALTER TABLE badge REPLICA IDENTITY USING INDEX badge_code_key; INSERT INTO badge VALUES (1, 'a', 'x')",
         &["public.badge"],
     );
-    rig.refuses(&["does not cover its primary key", "ALTER TABLE public.badge REPLICA IDENTITY DEFAULT;"]);
+    rig.refuses(&[
+        "does not cover its primary key",
+        "ALTER TABLE public.badge REPLICA IDENTITY DEFAULT;",
+    ]);
     rig.after("ALTER TABLE badge REPLICA IDENTITY USING INDEX badge_id_code_key");
     assert_eq!(
         rig.after("UPDATE badge SET note = 'y'; UPDATE badge SET code = 'b'; DELETE FROM badge"),
@@ -87,7 +108,10 @@ fn an_identity_index_must_cover_the_primary_key() {
 
 #[test]
 fn a_change_logged_without_the_key_stops_the_stream_until_a_snapshot_stands_in() {
-    let rig = Rig::new("CREATE TABLE badge(id int PRIMARY KEY, code text NOT NULL UNIQUE)", &["public.badge"]);
+    let rig = Rig::new(
+        "CREATE TABLE badge(id int PRIMARY KEY, code text NOT NULL UNIQUE)",
+        &["public.badge"],
+    );
     rig.catch_up();
     rig.db.execute(
         "ALTER TABLE badge REPLICA IDENTITY USING INDEX badge_code_key; INSERT INTO badge VALUES (1, 'a');
@@ -101,8 +125,10 @@ fn a_change_logged_without_the_key_stops_the_stream_until_a_snapshot_stands_in()
 
 #[test]
 fn a_table_can_be_added_although_the_log_has_changes_from_before_it_had_a_key() {
-    let mut rig =
-        Rig::new("CREATE TABLE first(id int PRIMARY KEY); CREATE PUBLICATION everything FOR ALL TABLES", &["first"]);
+    let mut rig = Rig::new(
+        "CREATE TABLE first(id int PRIMARY KEY); CREATE PUBLICATION everything FOR ALL TABLES",
+        &["first"],
+    );
     rig.opt("source.publication=everything").catch_up();
     rig.tables.push("late".into());
     let published = rig.after(
@@ -144,7 +170,10 @@ fn generated_columns_are_in_no_event_and_do_not_break_updates() {
         &["public.tile"],
     );
     assert_eq!(rig.catch_up(), [r#"READ {"id":1,"w":3}"#]);
-    assert_eq!(rig.after("UPDATE tile SET w = 4"), [r#"UPDATE {"id":1,"w":4} was {"id":1,"w":3}"#]);
+    assert_eq!(
+        rig.after("UPDATE tile SET w = 4"),
+        [r#"UPDATE {"id":1,"w":4} was {"id":1,"w":3}"#]
+    );
 }
 
 #[test]
@@ -159,7 +188,10 @@ fn publishing_never_makes_updates_of_a_table_with_a_computed_column_fail() {
         ),
         &["tile"],
     );
-    assert_eq!(rig.run(&[]).stderr.contains("the virtual column twice"), is_virtual);
+    assert_eq!(
+        rig.run(&[]).stderr.contains("the virtual column twice"),
+        is_virtual
+    );
     rig.after("UPDATE tile SET id = 1; ALTER TABLE tile REPLICA IDENTITY DEFAULT");
     assert_eq!(rig.after("UPDATE tile SET id = 1"), [r#"UPDATE {"id":1}"#]);
 }
@@ -180,23 +212,40 @@ fn transactions_come_in_commit_order_and_a_stop_between_them_loses_neither() {
     let rig = Rig::new("CREATE TABLE step(id int PRIMARY KEY)", &["step"]);
     rig.catch_up();
     let mut early = rig.db.connect();
-    early.batch_execute("BEGIN; INSERT INTO step VALUES (1)").unwrap();
-    assert_eq!(rig.after("INSERT INTO step VALUES (2)"), [r#"INSERT {"id":2}"#]);
+    early
+        .batch_execute("BEGIN; INSERT INTO step VALUES (1)")
+        .unwrap();
+    assert_eq!(
+        rig.after("INSERT INTO step VALUES (2)"),
+        [r#"INSERT {"id":2}"#]
+    );
     early.batch_execute("COMMIT").unwrap();
     assert_eq!(rig.catch_up(), [r#"INSERT {"id":1}"#]);
 }
 
 #[test]
 fn a_stop_inside_a_transaction_resumes_at_the_very_change() {
-    let mut rig = Rig::new("CREATE TABLE a(id int PRIMARY KEY); CREATE TABLE b(id int PRIMARY KEY)", &["a", "b"]);
+    let mut rig = Rig::new(
+        "CREATE TABLE a(id int PRIMARY KEY); CREATE TABLE b(id int PRIMARY KEY)",
+        &["a", "b"],
+    );
     rig.catch_up();
     rig.db.execute("INSERT INTO b VALUES (1); INSERT INTO a VALUES (2); TRUNCATE a, b; INSERT INTO a VALUES (3)");
     let before = events(&rig.refuses(&["on_truncate"]).stdout);
-    assert_eq!(before.iter().map(|event| &event.key).collect::<Vec<_>>(), [r#"{"id":1}"#, r#"{"id":2}"#]);
+    assert_eq!(
+        before.iter().map(|event| &event.key).collect::<Vec<_>>(),
+        [r#"{"id":1}"#, r#"{"id":2}"#]
+    );
     // The count of changes must not depend on which tables are captured.
     rig.tables.pop();
     let after = rig.opt("errors.on_truncate=emit").events();
-    assert_eq!(after.iter().map(|event| &event.operation).collect::<Vec<_>>(), ["TRUNCATE", "INSERT"]);
+    assert_eq!(
+        after
+            .iter()
+            .map(|event| &event.operation)
+            .collect::<Vec<_>>(),
+        ["TRUNCATE", "INSERT"]
+    );
     assert_eq!(after[1].timestamp, before[0].timestamp);
 }
 
@@ -204,14 +253,19 @@ fn a_stop_inside_a_transaction_resumes_at_the_very_change() {
 fn an_asynchronous_commit_counts_as_existing_at_the_start() {
     let rig = Rig::new("CREATE TABLE step(id int PRIMARY KEY)", &["step"]);
     rig.catch_up();
-    assert_eq!(rig.after("SET synchronous_commit = off; INSERT INTO step VALUES (1)"), [r#"INSERT {"id":1}"#]);
+    assert_eq!(
+        rig.after("SET synchronous_commit = off; INSERT INTO step VALUES (1)"),
+        [r#"INSERT {"id":1}"#]
+    );
 }
 
 #[test]
 fn rows_larger_than_the_read_buffer_pass_among_small_ones() {
     let rig = Rig::new("CREATE TABLE doc(id int PRIMARY KEY, body text)", &["doc"]);
     let fill = |from| {
-        format!("INSERT INTO doc SELECT n, repeat('é', n % 2 * 400000) FROM generate_series({from}, {from} + 4) n")
+        format!(
+            "INSERT INTO doc SELECT n, repeat('é', n % 2 * 400000) FROM generate_series({from}, {from} + 4) n"
+        )
     };
     rig.db.execute(&fill(0));
     let mut all = rig.events();

@@ -29,24 +29,34 @@ fn each_change_has_the_columns_that_its_table_had_at_the_time() {
         live.db.execute(statement);
         process.wait_for_output(&format!(r#"{{"id":{id}}}"#));
     }
-    assert_eq!(briefs(&process.terminate().expect_success().stdout), expected);
+    assert_eq!(
+        briefs(&process.terminate().expect_success().stdout),
+        expected
+    );
     assert_eq!(stopped.catch_up(), expected);
 }
 
 #[test]
 fn a_new_enum_label_needs_no_announcement() {
-    let rig =
-        Rig::new("CREATE TYPE hue AS ENUM ('red'); CREATE TABLE paint(id int PRIMARY KEY, hues hue[])", &["paint"]);
+    let rig = Rig::new(
+        "CREATE TYPE hue AS ENUM ('red'); CREATE TABLE paint(id int PRIMARY KEY, hues hue[])",
+        &["paint"],
+    );
     let mut process = rig.follow();
-    rig.db.execute("INSERT INTO paint VALUES (1, '{red}'); ALTER TYPE hue ADD VALUE 'tan'");
+    rig.db
+        .execute("INSERT INTO paint VALUES (1, '{red}'); ALTER TYPE hue ADD VALUE 'tan'");
     rig.db.execute("INSERT INTO paint VALUES (2, '{red,tan}')");
     process.wait_for_output(r#"{"id":2,"hues":["red","tan"]}"#);
 }
 
 #[test]
 fn steps_bind_again_so_that_a_new_column_is_masked_from_its_first_value() {
-    let mut rig = Rig::new("CREATE TABLE person(id int PRIMARY KEY, email text)", &["person"]);
-    rig.flags.extend(["--transform", "mask", "--set", "columns=*email"].map(String::from));
+    let mut rig = Rig::new(
+        "CREATE TABLE person(id int PRIMARY KEY, email text)",
+        &["person"],
+    );
+    rig.flags
+        .extend(["--transform", "mask", "--set", "columns=*email"].map(String::from));
     let mut process = rig.follow();
     rig.db.execute("ALTER TABLE person ADD work_email text; INSERT INTO person VALUES (1, 'ann@a.org', 'ann@b.org')");
     let line = process.wait_for_output("work_email");
@@ -63,7 +73,8 @@ fn a_key_column_that_was_renamed_since_is_still_the_key() {
             &["t"],
         );
         rig.catch_up();
-        rig.db.execute("INSERT INTO t VALUES (1, 0, 2); ALTER TABLE t RENAME b TO c; DELETE FROM t");
+        rig.db
+            .execute("INSERT INTO t VALUES (1, 0, 2); ALTER TABLE t RENAME b TO c; DELETE FROM t");
         let keys: Vec<_> = rig.events().into_iter().map(|event| event.key).collect();
         assert_eq!(keys, [r#"{"b":2,"a":1}"#, r#"{"c":2,"a":1}"#]);
     }
@@ -71,7 +82,10 @@ fn a_key_column_that_was_renamed_since_is_still_the_key() {
 
 #[test]
 fn a_new_table_that_matches_joins_with_its_rows_and_an_unusable_one_only_warns() {
-    let rig = Rig::new("CREATE TABLE log_a(id int PRIMARY KEY); CREATE TABLE other(id int)", &["public.log_*"]);
+    let rig = Rig::new(
+        "CREATE TABLE log_a(id int PRIMARY KEY); CREATE TABLE other(id int)",
+        &["public.log_*"],
+    );
     let mut process = rig.follow();
     rig.db.execute(
         "CREATE TABLE log_b(id int PRIMARY KEY); INSERT INTO log_b VALUES (1); CREATE TABLE log_keyless(id int);
@@ -79,10 +93,18 @@ fn a_new_table_that_matches_joins_with_its_rows_and_an_unusable_one_only_warns()
     );
     process.wait_for_output("READ");
     process.wait_for_log("public.log_keyless has no primary key");
-    rig.db.execute("INSERT INTO log_b VALUES (2); DROP TABLE log_b");
+    rig.db
+        .execute("INSERT INTO log_b VALUES (2); DROP TABLE log_b");
     process.wait_for_log("public.log_b is no longer captured");
     let output = process.terminate().expect_success().stdout;
-    assert_eq!(briefs(&output), [r#"INSERT {"id":0}"#, r#"READ {"id":1}"#, r#"INSERT {"id":2}"#]);
+    assert_eq!(
+        briefs(&output),
+        [
+            r#"INSERT {"id":0}"#,
+            r#"READ {"id":1}"#,
+            r#"INSERT {"id":2}"#
+        ]
+    );
 }
 
 #[test]
@@ -92,20 +114,35 @@ fn a_table_that_is_dropped_and_made_again_stops_the_pipeline_after_its_last_chan
     rig.db.execute(
         "INSERT INTO bolt VALUES (1); DROP TABLE bolt; CREATE TABLE bolt(id int PRIMARY KEY); INSERT INTO bolt VALUES (4)",
     );
-    let stopped = process.wait().expect_code(1).expect_log("another table has its name");
+    let stopped = process
+        .wait()
+        .expect_code(1)
+        .expect_log("another table has its name");
     assert_eq!(briefs(&stopped.stdout), [r#"INSERT {"id":1}"#]);
     rig.refuses(&["--resnapshot public.bolt"]);
-    assert_eq!(briefs(&rig.run(&["--resnapshot", "bolt"]).expect_success().stdout), [r#"READ {"id":4}"#]);
-    assert_eq!(rig.after("INSERT INTO bolt VALUES (5)"), [r#"INSERT {"id":5}"#]);
+    assert_eq!(
+        briefs(&rig.run(&["--resnapshot", "bolt"]).expect_success().stdout),
+        [r#"READ {"id":4}"#]
+    );
+    assert_eq!(
+        rig.after("INSERT INTO bolt VALUES (5)"),
+        [r#"INSERT {"id":5}"#]
+    );
 }
 
 #[test]
 fn a_locked_table_holds_up_no_other() {
-    let rig = Rig::new("CREATE TABLE busy(id int PRIMARY KEY); CREATE TABLE calm(id int PRIMARY KEY)", &["public.*"]);
+    let rig = Rig::new(
+        "CREATE TABLE busy(id int PRIMARY KEY); CREATE TABLE calm(id int PRIMARY KEY)",
+        &["public.*"],
+    );
     rig.catch_up();
     let mut migration = rig.db.connect();
     migration.batch_execute("BEGIN; LOCK TABLE busy").unwrap();
-    assert_eq!(rig.after("INSERT INTO calm VALUES (1)"), [r#"INSERT {"id":1}"#]);
+    assert_eq!(
+        rig.after("INSERT INTO calm VALUES (1)"),
+        [r#"INSERT {"id":1}"#]
+    );
 }
 
 #[test]
@@ -115,7 +152,10 @@ fn unlisted_columns_never_enter() {
          CREATE TABLE unlisted(n int); INSERT INTO person VALUES ('s', 1, 'a')",
         &["public.*"],
     );
-    rig.runtime.write("pipeline.toml", "[source.columns]\n\"public.person\" = [\"id\", \"name\"]\n");
+    rig.runtime.write(
+        "pipeline.toml",
+        "[source.columns]\n\"public.person\" = [\"id\", \"name\"]\n",
+    );
     assert_eq!(rig.catch_up(), [r#"READ {"id":1,"name":"a"}"#]);
     assert_eq!(
         rig.after(

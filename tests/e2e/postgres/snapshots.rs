@@ -59,18 +59,28 @@ fn a_killed_snapshot_goes_on_from_its_ranges_on_the_same_slot() {
     let mut all = tap.kill(process);
     let before = all.len();
     // Rows that have been published are deleted, and the rest move in the heap.
-    rig.db.execute("DELETE FROM stock WHERE id % 1000 = 1; UPDATE stock SET version = 1 WHERE id % 1000 = 2");
+    rig.db.execute(
+        "DELETE FROM stock WHERE id % 1000 = 1; UPDATE stock SET version = 1 WHERE id % 1000 = 2",
+    );
     rig.db.execute("VACUUM FULL stock");
     all.extend(while_writing(&rig.db, ROWS, || rig.events()));
     all.extend(rig.events());
     rig.assert_mirrored("public.stock", &all);
-    assert!(reads(&all[before..]).all(|event| event.key != r#"{"id":3}"#), "the snapshot started over");
+    assert!(
+        reads(&all[before..]).all(|event| event.key != r#"{"id":3}"#),
+        "the snapshot started over"
+    );
     assert!(reads(&all).all(|event| event.timestamp == all[0].timestamp));
 }
 
 #[test]
 fn a_kill_at_any_step_of_the_first_start_needs_no_help() {
-    for step in ["is publishing", "created replication slot", "taking a snapshot", "following slot"] {
+    for step in [
+        "is publishing",
+        "created replication slot",
+        "taking a snapshot",
+        "following slot",
+    ] {
         let rig = Rig::new(&stock(200), &["stock"]);
         let mut all = while_writing(&rig.db, 200, || {
             let mut process = rig.start();
@@ -109,9 +119,12 @@ fn a_lost_reader_resumes_in_key_order_whatever_the_keys_type() {
 fn a_table_that_is_rewritten_before_its_turn_is_read_from_a_later_snapshot() {
     let late = "CREATE TABLE tardy(id int PRIMARY KEY, v int); INSERT INTO tardy VALUES (1, 1)";
     let mut rig = Rig::new(&format!("{} {late}", stock(ROWS)), &["stock", "tardy"]);
-    let (mut process, mut tap) = rig.opt("source.snapshot_readers=1").start_held(&["--until-caught-up"]);
+    let (mut process, mut tap) = rig
+        .opt("source.snapshot_readers=1")
+        .start_held(&["--until-caught-up"]);
     tap.read_lines(&mut process, 1);
-    rig.db.execute("ALTER TABLE tardy ALTER v TYPE bigint USING v * 100");
+    rig.db
+        .execute("ALTER TABLE tardy ALTER v TYPE bigint USING v * 100");
     let (finished, events) = tap.finish(process);
     finished.expect_success().expect_log("altered or rewritten");
     assert_eq!(events.len(), ROWS + 1);
@@ -129,21 +142,35 @@ fn a_repeated_snapshot_comes_after_every_older_change() {
         "INSERT INTO memo VALUES (1, 0, ''); TRUNCATE memo; INSERT INTO memo VALUES (2, 0, repeat('z', 9000));
          UPDATE memo SET n = 1; ALTER TABLE memo ALTER n TYPE bigint USING n * 100",
     );
-    let events = rig::events(&rig.run(&["--resnapshot", "public.memo"]).expect_success().stdout);
+    let events = rig::events(
+        &rig.run(&["--resnapshot", "public.memo"])
+            .expect_success()
+            .stdout,
+    );
     let operations: Vec<_> = events.iter().map(|event| &event.operation).collect();
-    assert_eq!(operations, ["INSERT", "TRUNCATE", "INSERT", "UPDATE", "READ"]);
+    assert_eq!(
+        operations,
+        ["INSERT", "TRUNCATE", "INSERT", "UPDATE", "READ"]
+    );
     rig.assert_mirrored("public.memo", &events);
     assert_eq!(rig.catch_up(), NOTHING);
-    rig.run(&["--resnapshot", "public.meno"]).expect_code(2).expect_log("did you mean public.memo?");
+    rig.run(&["--resnapshot", "public.meno"])
+        .expect_code(2)
+        .expect_log("did you mean public.memo?");
 }
 
 #[test]
 fn no_key_steps_back_when_a_table_is_added_and_read_again_under_writes() {
-    let mut rig = Rig::new(&format!("{} CREATE TABLE first(id int PRIMARY KEY)", stock(200)), &["first"]);
+    let mut rig = Rig::new(
+        &format!("{} CREATE TABLE first(id int PRIMARY KEY)", stock(200)),
+        &["first"],
+    );
     rig.catch_up();
     rig.tables.push("stock".into());
     let mut output = while_writing(&rig.db, 200, || {
-        [&[][..], &["--resnapshot", "stock"], &[]].map(|more| rig.run(more).expect_success().stdout).concat()
+        [&[][..], &["--resnapshot", "stock"], &[]]
+            .map(|more| rig.run(more).expect_success().stdout)
+            .concat()
     });
     output += &rig.run(&[]).expect_success().stdout;
     let all = rig::events(&output);
@@ -151,15 +178,31 @@ fn no_key_steps_back_when_a_table_is_added_and_read_again_under_writes() {
     let mut versions = HashMap::new();
     for event in all.iter().filter(|event| event.operation != "DELETE") {
         let version: u32 = members(&event.data)["version"].get().parse().unwrap();
-        assert!(versions.insert(&event.key, version).is_none_or(|before| before <= version), "{event:?}");
+        assert!(
+            versions
+                .insert(&event.key, version)
+                .is_none_or(|before| before <= version),
+            "{event:?}"
+        );
     }
 }
 
 #[test]
 fn the_snapshot_mode_can_differ_by_table() {
-    let rig =
-        Rig::new(&format!("{} CREATE TABLE big(id int PRIMARY KEY); INSERT INTO big VALUES (7)", stock(0)), &["*"]);
-    rig.runtime.write("pipeline.toml", "[[table]]\nmatch = \"public.big\"\nsnapshot_mode = \"never\"\n");
+    let rig = Rig::new(
+        &format!(
+            "{} CREATE TABLE big(id int PRIMARY KEY); INSERT INTO big VALUES (7)",
+            stock(0)
+        ),
+        &["*"],
+    );
+    rig.runtime.write(
+        "pipeline.toml",
+        "[[table]]\nmatch = \"public.big\"\nsnapshot_mode = \"never\"\n",
+    );
     assert_eq!(rig.catch_up(), NOTHING);
-    assert_eq!(briefs(&rig.run(&["--resnapshot", "big"]).expect_success().stdout), [r#"READ {"id":7}"#]);
+    assert_eq!(
+        briefs(&rig.run(&["--resnapshot", "big"]).expect_success().stdout),
+        [r#"READ {"id":7}"#]
+    );
 }

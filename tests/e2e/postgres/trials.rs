@@ -20,8 +20,14 @@ fn a_trial_beside_the_real_pipeline_disturbs_nothing_and_leaves_nothing() {
     rig.db.execute("DELETE FROM lamp WHERE id = 1");
     trial.wait_for_output("DELETE");
     let changes = [r#"INSERT {"id":2}"#, r#"DELETE {} was {"id":1}"#];
-    assert_eq!(briefs(&trial.terminate().expect_success().stdout)[1..], changes);
-    assert_eq!((rig.leftovers(), rig.slot_state("confirmed_flush_lsn")), before);
+    assert_eq!(
+        briefs(&trial.terminate().expect_success().stdout)[1..],
+        changes
+    );
+    assert_eq!(
+        (rig.leftovers(), rig.slot_state("confirmed_flush_lsn")),
+        before
+    );
     rig.state = state;
     assert_eq!(rig.catch_up(), changes);
 }
@@ -31,9 +37,10 @@ fn what_a_killed_trial_leaves_is_swept_by_the_next_run() {
     let mut rig = Rig::new(LAMP, &["lamp"]);
     rig.state = None;
     rig.follow().kill();
-    let sessions =
-        "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND application_name ~ 'weir'";
-    wait_until("the trial's sessions to end", || rig.db.value(sessions) == "0");
+    let sessions = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND application_name ~ 'weir'";
+    wait_until("the trial's sessions to end", || {
+        rig.db.value(sessions) == "0"
+    });
     assert_eq!(rig.leftovers().len(), 1);
     rig.catch_up();
     assert_eq!(rig.leftovers(), NOTHING);
@@ -47,7 +54,10 @@ fn a_trial_that_loses_its_slot_says_so_and_clears_up() {
     rig.db.execute(
         "SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots WHERE database = current_database()",
     );
-    trial.wait().expect_code(1).expect_log("a trial run cannot resume");
+    trial
+        .wait()
+        .expect_code(1)
+        .expect_log("a trial run cannot resume");
     assert_eq!(rig.leftovers(), NOTHING);
 }
 
@@ -57,7 +67,9 @@ fn a_trial_that_is_stopped_while_it_waits_for_its_slot_clears_up() {
     let mut rig = Rig::on(&server, LAMP, &["lamp"]);
     rig.state = None;
     let mut writer = rig.db.connect();
-    writer.batch_execute("BEGIN; INSERT INTO lamp VALUES (2)").unwrap();
+    writer
+        .batch_execute("BEGIN; INSERT INTO lamp VALUES (2)")
+        .unwrap();
     let mut trial = rig.start();
     trial.wait_for_log("waiting for the open transaction");
     trial.terminate().expect_success();

@@ -5,10 +5,20 @@ use super::rig::{Rig, members};
 /// Each case is a column's type, an SQL value and its JSON. The database's own settings are hostile.
 #[track_caller]
 fn assert_encoded(schema: &str, cases: &[(&str, &str, &str)]) {
-    let columns: String = cases.iter().enumerate().map(|(index, (kind, ..))| format!(", c{index} {kind}")).collect();
-    let values: String = cases.iter().map(|(_, value, _)| format!(", {value}")).collect();
+    let columns: String = cases
+        .iter()
+        .enumerate()
+        .map(|(index, (kind, ..))| format!(", c{index} {kind}"))
+        .collect();
+    let values: String = cases
+        .iter()
+        .map(|(_, value, _)| format!(", {value}"))
+        .collect();
     let insert = format!("INSERT INTO sample VALUES (1{values})");
-    let rig = Rig::new(&format!("{schema}; CREATE TABLE sample(id int PRIMARY KEY{columns}); {insert}"), &["sample"]);
+    let rig = Rig::new(
+        &format!("{schema}; CREATE TABLE sample(id int PRIMARY KEY{columns}); {insert}"),
+        &["sample"],
+    );
     let settings = [
         "DateStyle = 'SQL, DMY'",
         "TimeZone = 'Asia/Kolkata'",
@@ -21,10 +31,14 @@ fn assert_encoded(schema: &str, cases: &[(&str, &str, &str)]) {
     ];
     let mut session = rig.db.connect();
     for setting in settings {
-        session.batch_execute(&format!("ALTER DATABASE {} SET {setting}", rig.db.name())).unwrap();
+        session
+            .batch_execute(&format!("ALTER DATABASE {} SET {setting}", rig.db.name()))
+            .unwrap();
     }
     let read = rig.events().remove(0);
-    session.batch_execute(&format!("DELETE FROM sample; {insert}")).unwrap();
+    session
+        .batch_execute(&format!("DELETE FROM sample; {insert}"))
+        .unwrap();
     let inserted = rig.events().remove(1);
     let row = members(&read.data);
     for (index, (kind, value, json)) in cases.iter().enumerate() {
@@ -49,10 +63,18 @@ fn numbers_keep_every_digit() {
             ("float4", "0.1", "0.1"),
             ("float4", "'-Infinity'", r#""-Infinity""#),
             ("numeric(12,2)", "1.5", "1.50"),
-            ("numeric", "12345678901234567890.1234567890", r#""12345678901234567890.1234567890""#),
+            (
+                "numeric",
+                "12345678901234567890.1234567890",
+                r#""12345678901234567890.1234567890""#,
+            ),
             ("numeric", "'Infinity'", r#""Infinity""#),
             ("money", "-1234.5", "-1234.50"),
-            ("money", "'92233720368547758.07'", r#""92233720368547758.07""#),
+            (
+                "money",
+                "'92233720368547758.07'",
+                r#""92233720368547758.07""#,
+            ),
             ("bool", "false", "false"),
             ("int4", "NULL", "null"),
         ],
@@ -68,15 +90,35 @@ fn dates_and_times_are_iso_and_never_clamped() {
             ("date", "'0044-03-15 BC'", r#""-0043-03-15""#),
             ("date", "'-infinity'", r#""-infinity""#),
             ("timestamp", "'12000-01-01'", r#""+12000-01-01T00:00:00""#),
-            ("timestamp", "'2031-02-03 04:05:06.700'", r#""2031-02-03T04:05:06.7""#),
-            ("timestamptz", "'2031-02-03 04:05:06+02'", r#""2031-02-03T02:05:06+00:00""#),
-            ("timestamptz", "'0001-01-01 00:00+00 BC'", r#""0000-01-01T00:00:00+00:00""#),
+            (
+                "timestamp",
+                "'2031-02-03 04:05:06.700'",
+                r#""2031-02-03T04:05:06.7""#,
+            ),
+            (
+                "timestamptz",
+                "'2031-02-03 04:05:06+02'",
+                r#""2031-02-03T02:05:06+00:00""#,
+            ),
+            (
+                "timestamptz",
+                "'0001-01-01 00:00+00 BC'",
+                r#""0000-01-01T00:00:00+00:00""#,
+            ),
             ("timestamptz", "'infinity'", r#""infinity""#),
             ("time", "'24:00'", r#""24:00:00""#),
             ("timetz", "'24:00+05:30:15'", r#""24:00:00+05:30:15""#),
             ("timetz", "'01:02:03.5-08'", r#""01:02:03.5-08:00""#),
-            ("interval", "'-1 year 2 days -00:00:00.5'", r#""P-1Y2DT-0.5S""#),
-            ("daterange", "'[2031-02-03,2031-02-04]'", r#""[2031-02-03,2031-02-05)""#),
+            (
+                "interval",
+                "'-1 year 2 days -00:00:00.5'",
+                r#""P-1Y2DT-0.5S""#,
+            ),
+            (
+                "daterange",
+                "'[2031-02-03,2031-02-04]'",
+                r#""[2031-02-03,2031-02-05)""#,
+            ),
         ],
     );
 }
@@ -89,12 +131,28 @@ fn arrays_are_nested_and_only_a_bare_null_is_null() {
             ("int[]", "'{{1,2},{3,NULL}}'", "[[1,2],[3,null]]"),
             ("int[]", "'[0:1]={8,9}'", "[8,9]"),
             ("int[]", "'{}'", "[]"),
-            ("text[]", r#"ARRAY[NULL, 'NULL', '', 'a,b', '"\']"#, r#"[null,"NULL","","a,b","\"\\"]"#),
-            ("box[]", "'{(1,1),(0,0);(3,3),(2,2)}'", r#"["(1,1),(0,0)","(3,3),(2,2)"]"#),
+            (
+                "text[]",
+                r#"ARRAY[NULL, 'NULL', '', 'a,b', '"\']"#,
+                r#"[null,"NULL","","a,b","\"\\"]"#,
+            ),
+            (
+                "box[]",
+                "'{(1,1),(0,0);(3,3),(2,2)}'",
+                r#"["(1,1),(0,0)","(3,3),(2,2)"]"#,
+            ),
             ("bytea[]", r"ARRAY['\x00ff41'::bytea]", r#"["AP9B"]"#),
-            ("jsonb[]", r#"ARRAY['{"a": [1]}'::jsonb, 'null']"#, r#"[{"a":[1]},null]"#),
+            (
+                "jsonb[]",
+                r#"ARRAY['{"a": [1]}'::jsonb, 'null']"#,
+                r#"[{"a":[1]},null]"#,
+            ),
             ("money[]", "ARRAY[1234.5::money]", "[1234.50]"),
-            ("timestamp[]", "'{2031-02-03 04:05:06}'", r#"["2031-02-03T04:05:06"]"#),
+            (
+                "timestamp[]",
+                "'{2031-02-03 04:05:06}'",
+                r#"["2031-02-03T04:05:06"]"#,
+            ),
             ("int2vector", "'1 2'", r#""1 2""#),
         ],
     );
@@ -131,14 +189,26 @@ fn other_encodings_become_utf8_and_bytes_that_cannot_stay_out_of_the_log() {
     let mut rig = Rig::new("", &["word"]);
     for (encoding, is_text) in [("LATIN1", true), ("SQL_ASCII", false)] {
         rig.name = weir_tests::unique_name("pipe");
-        rig.db.execute(&format!("CREATE DATABASE {} ENCODING '{encoding}' TEMPLATE template0", rig.name));
-        rig.url = format!("postgres://postgres@127.0.0.1:{}/{}", rig.db.port(), rig.name);
+        rig.db.execute(&format!(
+            "CREATE DATABASE {} ENCODING '{encoding}' TEMPLATE template0",
+            rig.name
+        ));
+        rig.url = format!(
+            "postgres://postgres@127.0.0.1:{}/{}",
+            rig.db.port(),
+            rig.name
+        );
         let fill = r"CREATE TABLE word(w text PRIMARY KEY); INSERT INTO word VALUES (E'caf\xe9')";
-        postgres::Client::connect(&rig.url, postgres::NoTls).unwrap().batch_execute(fill).unwrap();
+        postgres::Client::connect(&rig.url, postgres::NoTls)
+            .unwrap()
+            .batch_execute(fill)
+            .unwrap();
         if is_text {
             assert_eq!(rig.catch_up(), [r#"READ {"w":"café"}"#]);
         } else {
-            let log = rig.refuses(&["snapshot of public.word", "invalid byte sequence"]).stderr;
+            let log = rig
+                .refuses(&["snapshot of public.word", "invalid byte sequence"])
+                .stderr;
             assert!(!log.contains("0xe9"), "{log}");
         }
     }

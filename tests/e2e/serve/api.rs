@@ -24,7 +24,13 @@ fn a_connector_keeps_its_place_through_pause_update_and_the_workers_restart() {
         worker.get(&format!("/connectors/{name}/topics"))[name]["topics"] == json!([name])
     });
     runtime
-        .run(format!("serve --listen 127.0.0.1:0 --kafka {}", Kafka::shared().bootstrap()).split(' '))
+        .run(
+            format!(
+                "serve --listen 127.0.0.1:0 --kafka {}",
+                Kafka::shared().bootstrap()
+            )
+            .split(' '),
+        )
         .expect_log("another worker");
 
     worker.call(&at("PUT /pause"), NONE, 202);
@@ -34,15 +40,33 @@ fn a_connector_keeps_its_place_through_pause_update_and_the_workers_restart() {
     let worker = Worker::start(&runtime, "");
     worker.wait_for_state(name, "PAUSED");
     assert_eq!(Kafka::shared().records(name).len(), 4);
-    worker.call(&at("PATCH /config"), &json!({"transform.1.config.text": "hidden"}), 200);
+    worker.call(
+        &at("PATCH /config"),
+        &json!({"transform.1.config.text": "hidden"}),
+        200,
+    );
     worker.call(&at("PUT /resume"), NONE, 202);
-    assert_eq!(counters.catch_up().iter().filter(|record| record.value_text().contains("hidden")).count(), 4);
-    assert!(worker.send("GET /metrics", &[], "").1.contains(&format!("weir_records_total{{pipeline=\"{name}\"}}")));
+    assert_eq!(
+        counters
+            .catch_up()
+            .iter()
+            .filter(|record| record.value_text().contains("hidden"))
+            .count(),
+        4
+    );
+    assert!(
+        worker
+            .send("GET /metrics", &[], "")
+            .1
+            .contains(&format!("weir_records_total{{pipeline=\"{name}\"}}"))
+    );
 
     // The state folder is that of `run`.
     worker.process.terminate().expect_success();
     counters.step();
-    runtime.run(format!("run --until-caught-up {}", counters.flags()).split(' ')).expect_success();
+    runtime
+        .run(format!("run --until-caught-up {}", counters.flags()).split(' '))
+        .expect_success();
     counters.assert_exactly_once();
 }
 
@@ -66,19 +90,33 @@ fn offsets_can_be_read_set_and_reset_while_stopped() {
     let (counters, runtime) = (Counters::postgres(), Runtime::new());
     let (worker, name) = (Worker::start(&runtime, ""), &counters.name);
     let call = |line: &str, body: &Value, status| {
-        worker.call(&line.replace(' ', &format!(" /connectors/{name}")), body, status)
+        worker.call(
+            &line.replace(' ', &format!(" /connectors/{name}")),
+            body,
+            status,
+        )
     };
     worker.create(name, &counters.config());
     counters.catch_up();
     call("DELETE /offsets", NONE, 400);
     call("PUT /stop", NONE, 204);
-    wait_until("it to stop", || call("GET /status", NONE, 200)["connector"]["state"] == "STOPPED");
+    wait_until("it to stop", || {
+        call("GET /status", NONE, 200)["connector"]["state"] == "STOPPED"
+    });
     let offsets = call("GET /offsets", NONE, 200);
-    call("PATCH /offsets", &json!({"offsets": [{"offset": {"lsn": 1}}]}), 400);
+    call(
+        "PATCH /offsets",
+        &json!({"offsets": [{"offset": {"lsn": 1}}]}),
+        400,
+    );
     call("PATCH /offsets", &offsets, 200);
     assert_eq!(call("GET /offsets", NONE, 200), offsets);
     call("DELETE /offsets", NONE, 200);
-    assert!(counters.run("SELECT 1 FROM pg_replication_slots WHERE database = current_database()").is_empty());
+    assert!(
+        counters
+            .run("SELECT 1 FROM pg_replication_slots WHERE database = current_database()")
+            .is_empty()
+    );
     call("PUT /resume", NONE, 202);
     Kafka::shared().wait_for_records(name, "a second snapshot", |records| records.len() == 8);
 }
@@ -98,7 +136,11 @@ fn a_failing_pipeline_harms_no_other_and_its_status_holds_no_value() {
     good.step();
     good.assert_exactly_once();
 
-    worker.call(&format!("PUT /connectors/{}/config", bad.name), &bad.config(), 200);
+    worker.call(
+        &format!("PUT /connectors/{}/config", bad.name),
+        &bad.config(),
+        200,
+    );
     worker.wait_for_state(&bad.name, "RUNNING");
     bad.assert_exactly_once();
 }
@@ -108,23 +150,43 @@ fn validation_reaches_the_database_and_creates_nothing() {
     let (counters, runtime) = (Counters::postgres(), Runtime::new());
     let (worker, mut config) = (Worker::start(&runtime, ""), counters.config());
     config["name"] = counters.name.as_str().into();
-    let validate = |config: &Value| worker.call("PUT /connector-plugins/weir/config/validate", config, 200);
+    let validate =
+        |config: &Value| worker.call("PUT /connector-plugins/weir/config/validate", config, 200);
     assert_eq!(validate(&config)["error_count"], 0);
     config["source.tables"] = "public.nowhere".into();
     let found = validate(&config);
-    assert!(found["error_count"] != 0 && found.to_string().contains("nowhere"), "{found}");
+    assert!(
+        found["error_count"] != 0 && found.to_string().contains("nowhere"),
+        "{found}"
+    );
     assert!(counters.run("SELECT 1 FROM pg_publication").is_empty());
 }
 
 #[test]
 fn fifty_pipelines_run_in_one_process() {
-    let settings = [("max_replication_slots", "120"), ("max_wal_senders", "120"), ("max_connections", "400")];
-    let server = settings.iter().fold(Postgres::builder(), |server, (name, value)| server.setting(name, value)).start();
-    let (pipelines, runtime) = (Vec::from_iter((0..50).map(|_| Counters::on(&server))), Runtime::new());
+    let settings = [
+        ("max_replication_slots", "120"),
+        ("max_wal_senders", "120"),
+        ("max_connections", "400"),
+    ];
+    let server = settings
+        .iter()
+        .fold(Postgres::builder(), |server, (name, value)| {
+            server.setting(name, value)
+        })
+        .start();
+    let (pipelines, runtime) = (
+        Vec::from_iter((0..50).map(|_| Counters::on(&server))),
+        Runtime::new(),
+    );
     let worker = Worker::start(&runtime, "");
     let run = |pipelines: &[Counters]| {
-        pipelines.iter().for_each(|counters| _ = worker.create(&counters.name, &at_least_once(counters)));
-        pipelines.iter().for_each(|counters| _ = counters.catch_up());
+        pipelines
+            .iter()
+            .for_each(|counters| _ = worker.create(&counters.name, &at_least_once(counters)));
+        pipelines
+            .iter()
+            .for_each(|counters| _ = counters.catch_up());
         pipelines.iter().for_each(Counters::step);
         pipelines.iter().for_each(Counters::assert_exactly_once);
         wait_for("the worker's memory", || worker.process.peak_megabytes())

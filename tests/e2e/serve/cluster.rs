@@ -5,7 +5,9 @@ use std::time::Instant;
 
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use serde_json::{Value, json};
-use weir_tests::{Kafka, PATIENCE, Runtime, Signal, Worker, checkout, unique_name, wait_for, wait_until};
+use weir_tests::{
+    Kafka, PATIENCE, Runtime, Signal, Worker, checkout, unique_name, wait_for, wait_until,
+};
 
 use super::counters::Counters;
 
@@ -19,17 +21,25 @@ fn settle(workers: &[&Worker]) -> Placement {
         let mut placement = Placement::new();
         for (name, connector) in all.as_object().unwrap() {
             let task = &connector["status"]["tasks"][0];
-            let worker =
-                workers.iter().find(|worker| task["worker_id"] == worker.id() && task["state"] == "RUNNING")?;
+            let worker = workers
+                .iter()
+                .find(|worker| task["worker_id"] == worker.id() && task["state"] == "RUNNING")?;
             placement.insert(name.clone(), worker.id().into());
         }
         let share = |worker: &&Worker| placement.values().filter(|id| *id == worker.id()).count();
-        workers.iter().all(|worker| share(worker) == placement.len() / workers.len()).then_some(placement)
+        workers
+            .iter()
+            .all(|worker| share(worker) == placement.len() / workers.len())
+            .then_some(placement)
     })
 }
 
 fn starts(worker: &Worker, name: &str) -> usize {
-    worker.process.stderr().matches(&format!("pipeline {name} is publishing")).count()
+    worker
+        .process
+        .stderr()
+        .matches(&format!("pipeline {name} is publishing"))
+        .count()
 }
 
 /// What has been seen of a cluster so far.
@@ -41,27 +51,56 @@ struct Observer {
 
 impl Observer {
     fn note_starts(&mut self, workers: &[&Worker]) {
-        for (worker, name) in workers.iter().flat_map(|worker| self.placement.keys().map(move |name| (worker, name))) {
-            self.starts.insert((worker.id().into(), name.clone()), starts(worker, name));
+        for (worker, name) in workers
+            .iter()
+            .flat_map(|worker| self.placement.keys().map(move |name| (worker, name)))
+        {
+            self.starts
+                .insert((worker.id().into(), name.clone()), starts(worker, name));
         }
     }
 
     /// Waits until `workers` have everything flowing again. Two pipelines must have moved, and no other restarted.
     fn recover(&mut self, what: &str, workers: &[&Worker], began: Instant) {
         let before = std::mem::replace(&mut self.placement, settle(workers));
-        let (moved, stayed): (Vec<_>, Vec<_>) = self.placement.iter().partition(|(name, id)| before[*name] != **id);
-        assert_eq!(moved.len(), 2, "{what}: {before:?} became {:?}", self.placement);
+        let (moved, stayed): (Vec<_>, Vec<_>) = self
+            .placement
+            .iter()
+            .partition(|(name, id)| before[*name] != **id);
+        assert_eq!(
+            moved.len(),
+            2,
+            "{what}: {before:?} became {:?}",
+            self.placement
+        );
         let has_started = |(name, id): (&String, &String)| {
             let worker = workers.iter().find(|worker| worker.id() == id).unwrap();
-            starts(worker, name) > self.starts.get(&(id.clone(), name.clone())).copied().unwrap_or(0)
+            starts(worker, name)
+                > self
+                    .starts
+                    .get(&(id.clone(), name.clone()))
+                    .copied()
+                    .unwrap_or(0)
         };
-        wait_until("the moved pipelines to start", || moved.iter().copied().all(has_started));
-        let readers = self.placement.keys().map(|name| Kafka::shared().reader(name));
-        for (end, reader) in readers.map(|reader| (reader.end_offsets(), reader)).collect::<Vec<_>>() {
+        wait_until("the moved pipelines to start", || {
+            moved.iter().copied().all(has_started)
+        });
+        let readers = self
+            .placement
+            .keys()
+            .map(|name| Kafka::shared().reader(name));
+        for (end, reader) in readers
+            .map(|reader| (reader.end_offsets(), reader))
+            .collect::<Vec<_>>()
+        {
             wait_until("a further commit", || reader.end_offsets() > end);
         }
         println!("{what}: all flows again after {:.1?}", began.elapsed());
-        assert_eq!(stayed.into_iter().find(|&task| has_started(task)), None, "{what}: it stayed, but started again");
+        assert_eq!(
+            stayed.into_iter().find(|&task| has_started(task)),
+            None,
+            "{what}: it stayed, but started again"
+        );
         self.note_starts(workers);
     }
 }
@@ -71,13 +110,28 @@ fn six_pipelines_stay_exact_while_workers_die_freeze_and_join() {
     let (runtime, group) = (Runtime::new(), unique_name("cluster"));
     let start = || Worker::start(&runtime, &format!("--group {group}"));
     let [first, second, mut third] = [(); 3].map(|()| start());
-    let pipelines: Vec<_> =
-        (0..6).map(|number| if number % 3 == 0 { Counters::mysql() } else { Counters::postgres() }).collect();
-    for (counters, worker) in pipelines.iter().zip([&first, &second, &third].iter().cycle()) {
+    let pipelines: Vec<_> = (0..6)
+        .map(|number| {
+            if number % 3 == 0 {
+                Counters::mysql()
+            } else {
+                Counters::postgres()
+            }
+        })
+        .collect();
+    for (counters, worker) in pipelines
+        .iter()
+        .zip([&first, &second, &third].iter().cycle())
+    {
         worker.create(&counters.name, &counters.config());
     }
-    let mut observer = Observer { placement: settle(&[&first, &second, &third]), starts: BTreeMap::new() };
-    pipelines.iter().for_each(|counters| _ = counters.catch_up());
+    let mut observer = Observer {
+        placement: settle(&[&first, &second, &third]),
+        starts: BTreeMap::new(),
+    };
+    pipelines
+        .iter()
+        .for_each(|counters| _ = counters.catch_up());
     let writers: Vec<_> = pipelines.iter().map(Counters::keep_writing).collect();
     observer.note_starts(&[&first, &second, &third]);
 
@@ -105,7 +159,9 @@ fn a_pipeline_moves_from_run_to_a_cluster_and_back_with_its_position() {
     let (counters, runtime, group) = (Counters::postgres(), Runtime::new(), unique_name("cluster"));
     let name = &counters.name;
     let run = |more: &str| {
-        runtime.run(format!("run --until-caught-up {} {more}", counters.flags()).split_whitespace()).expect_success()
+        runtime
+            .run(format!("run --until-caught-up {} {more}", counters.flags()).split_whitespace())
+            .expect_success()
     };
     let shared = format!("--opt kafka.positions_topic={group}-positions");
     run("");
@@ -133,9 +189,15 @@ fn a_pipeline_moves_from_run_to_a_cluster_and_back_with_its_position() {
 fn a_topic_pipeline_has_several_tasks_and_offsets_that_can_be_moved() {
     let (runtime, kafka, name) = (Runtime::new(), Kafka::shared(), unique_name("in"));
     let output = format!("out-{name}");
-    [&name, &output].iter().for_each(|topic| kafka.create_topic(topic, 2, &[]));
+    [&name, &output]
+        .iter()
+        .for_each(|topic| kafka.create_topic(topic, 2, &[]));
     let keys: Vec<_> = (0..100).map(|number| number.to_string()).collect();
-    kafka.produce(&name, keys.iter().map(|key| (Some(key.as_bytes()), Some(&b"{}"[..]))));
+    kafka.produce(
+        &name,
+        keys.iter()
+            .map(|key| (Some(key.as_bytes()), Some(&b"{}"[..]))),
+    );
     let workers = [(); 2].map(|()| Worker::start(&runtime, &format!("--group {name}-workers")));
     let config = json!({
         "source.url": format!("kafka://{}/{name}", kafka.bootstrap()),
@@ -143,9 +205,19 @@ fn a_topic_pipeline_has_several_tasks_and_offsets_that_can_be_moved() {
         "kafka.delivery": "exactly-once",
         "tasks.max": 2,
     });
-    assert_eq!(workers[0].create(&name, &config)["tasks"].as_array().unwrap().len(), 2);
+    assert_eq!(
+        workers[0].create(&name, &config)["tasks"]
+            .as_array()
+            .unwrap()
+            .len(),
+        2
+    );
     let call = |line: &str, body: &Value, status| {
-        workers[1].call(&line.replace(' ', &format!(" /connectors/{name}")), body, status)
+        workers[1].call(
+            &line.replace(' ', &format!(" /connectors/{name}")),
+            body,
+            status,
+        )
     };
     wait_for("a task on each worker", || {
         let tasks = call("GET /status", &Value::Null, 200)["tasks"].take();
@@ -165,27 +237,56 @@ fn a_topic_pipeline_has_several_tasks_and_offsets_that_can_be_moved() {
     kafka.wait_for_records(&output, "seven again", |records| records.len() >= 107);
     call("PUT /stop", &Value::Null, 204);
     call("DELETE /offsets", &Value::Null, 200);
-    assert_eq!(call("GET /offsets", &Value::Null, 200), json!({"offsets": []}));
+    assert_eq!(
+        call("GET /offsets", &Value::Null, 200),
+        json!({"offsets": []})
+    );
     assert_eq!(kafka.records(&output).len(), 107);
 }
 
 #[test]
 fn the_records_of_a_released_cluster_open_whole() {
     let (runtime, kafka, group) = (Runtime::new(), Kafka::shared(), unique_name("cluster"));
-    let [connector, report, position] =
-        [("configs", "orders"), ("status", "orders/0"), ("positions", "orders")].map(|(part, key)| {
-            let (topic, file) = (format!("{group}-{part}"), format!("tests/released/v1/cluster/{part}.json"));
-            let text = std::fs::read_to_string(checkout().join(file)).unwrap();
-            kafka.create_topic(&topic, if part == "positions" { 16 } else { 1 }, &[("cleanup.policy", "compact")]);
-            let producer: BaseProducer = kafka.client_config().create().unwrap();
-            let partition = if part == "positions" { 14 } else { 0 };
-            producer.send(BaseRecord::to(&topic).partition(partition).key(key).payload(&text)).unwrap();
-            producer.flush(PATIENCE).unwrap();
-            text.parse::<Value>().unwrap()
-        });
+    let [connector, report, position] = [
+        ("configs", "orders"),
+        ("status", "orders/0"),
+        ("positions", "orders"),
+    ]
+    .map(|(part, key)| {
+        let (topic, file) = (
+            format!("{group}-{part}"),
+            format!("tests/released/v1/cluster/{part}.json"),
+        );
+        let text = std::fs::read_to_string(checkout().join(file)).unwrap();
+        kafka.create_topic(
+            &topic,
+            if part == "positions" { 16 } else { 1 },
+            &[("cleanup.policy", "compact")],
+        );
+        let producer: BaseProducer = kafka.client_config().create().unwrap();
+        let partition = if part == "positions" { 14 } else { 0 };
+        producer
+            .send(
+                BaseRecord::to(&topic)
+                    .partition(partition)
+                    .key(key)
+                    .payload(&text),
+            )
+            .unwrap();
+        producer.flush(PATIENCE).unwrap();
+        text.parse::<Value>().unwrap()
+    });
     let worker = Worker::start(&runtime, &format!("--group {group}"));
     assert_eq!(worker.get("/connectors/orders/config"), connector["config"]);
-    assert_eq!(worker.get("/connectors/orders/topics")["orders"]["topics"], report["detail"]["topics"]);
-    assert_eq!(worker.get("/connectors/orders/offsets")["offsets"][0]["offset"]["state"], position["state"]);
-    wait_until("it to be stopped", || worker.get("/connectors/orders/status")["connector"]["state"] == "STOPPED");
+    assert_eq!(
+        worker.get("/connectors/orders/topics")["orders"]["topics"],
+        report["detail"]["topics"]
+    );
+    assert_eq!(
+        worker.get("/connectors/orders/offsets")["offsets"][0]["offset"]["state"],
+        position["state"]
+    );
+    wait_until("it to be stopped", || {
+        worker.get("/connectors/orders/status")["connector"]["state"] == "STOPPED"
+    });
 }

@@ -29,7 +29,11 @@ impl Counters {
 
     pub fn on(server: &Postgres) -> Self {
         let database = server.database();
-        Self::new(database.url(), "public", Box::new(move || Box::new(database.connect())))
+        Self::new(
+            database.url(),
+            "public",
+            Box::new(move || Box::new(database.connect())),
+        )
     }
 
     pub fn mysql() -> Self {
@@ -39,9 +43,18 @@ impl Counters {
     }
 
     fn new(url: String, schema: &str, connect: Box<dyn Fn() -> Box<dyn Session + Send>>) -> Self {
-        let counters = Self { name: unique_name("counters"), url, table: format!("{schema}.counters"), connect };
+        let counters = Self {
+            name: unique_name("counters"),
+            url,
+            table: format!("{schema}.counters"),
+            connect,
+        };
         counters.run("CREATE TABLE counters (id int PRIMARY KEY, n int, email text)");
-        (0..ROWS).for_each(|id| _ = counters.run(&format!("INSERT INTO counters VALUES ({id}, 0, 'ada@example.com')")));
+        (0..ROWS).for_each(|id| {
+            _ = counters.run(&format!(
+                "INSERT INTO counters VALUES ({id}, 0, 'ada@example.com')"
+            ))
+        });
         Kafka::shared().create_topic(&counters.name, 2, &[]);
         counters
     }
@@ -56,7 +69,9 @@ impl Counters {
 
     /// For `runtime run`, or another command that takes a pipeline.
     pub fn flags(&self) -> String {
-        let Self { name, url, table, .. } = self;
+        let Self {
+            name, url, table, ..
+        } = self;
         format!(
             "--name {name} --source {url} --table {table} --kafka {} --opt topic={name} --transform mask --set columns=email",
             Kafka::shared().bootstrap()
@@ -90,8 +105,14 @@ impl Counters {
     /// Waits until all that is in the table now is committed to the topic.
     #[track_caller]
     pub fn catch_up(&self) -> Vec<Record> {
-        let goal: u64 = self.run("SELECT min(n) FROM counters")[0][0].parse().unwrap();
-        let (mut reader, mut records, mut counts) = (Kafka::shared().reader(&self.name), Vec::new(), BTreeMap::new());
+        let goal: u64 = self.run("SELECT min(n) FROM counters")[0][0]
+            .parse()
+            .unwrap();
+        let (mut reader, mut records, mut counts) = (
+            Kafka::shared().reader(&self.name),
+            Vec::new(),
+            BTreeMap::new(),
+        );
         wait_until(&format!("{} to reach {goal}", self.name), || {
             for record in reader.poll() {
                 counts.insert(record.key.clone(), count(&record));
@@ -108,11 +129,16 @@ impl Counters {
         self.catch_up();
         let mut found = BTreeMap::<String, Vec<u64>>::new();
         for record in Kafka::shared().records(&self.name) {
-            found.entry(record.key_json()["id"].to_string()).or_default().push(count(&record));
+            found
+                .entry(record.key_json()["id"].to_string())
+                .or_default()
+                .push(count(&record));
         }
         for row in self.run("SELECT id, n FROM counters") {
             let counts = found.remove(&row[0]).unwrap_or_default();
-            let fault = (0..).zip(&counts).find(|(expected, count)| expected != *count);
+            let fault = (0..)
+                .zip(&counts)
+                .find(|(expected, count)| expected != *count);
             assert_eq!(fault, None, "row {} of {}", row[0], self.name);
             assert_eq!(counts.len(), row[1].parse::<usize>().unwrap() + 1);
         }

@@ -18,25 +18,38 @@ fn kill_at_work(mut weir: Process, topic: &str, records: i64) {
     weir.wait_for_log("is publishing to");
     let reader = Kafka::shared().uncommitted_reader(topic);
     let before = reader.end_offsets().unwrap();
-    weir.wait_until("more records", || reader.end_offsets() > Some(before + records));
+    weir.wait_until("more records", || {
+        reader.end_offsets() > Some(before + records)
+    });
     weir.kill();
 }
 
 #[track_caller]
 fn assert_some_were_aborted(topic: &str) {
     let mut all = 0;
-    Kafka::shared().uncommitted_reader(topic).read_to_end(|_| all += 1);
-    assert!(all > Kafka::shared().records(topic).len(), "no kill met an open transaction");
+    Kafka::shared()
+        .uncommitted_reader(topic)
+        .read_to_end(|_| all += 1);
+    assert!(
+        all > Kafka::shared().records(topic).len(),
+        "no kill met an open transaction"
+    );
 }
 
 fn survives_kills(counters: &Counters) {
     let first = Runtime::new();
-    start(&first, &format!("{} --until-caught-up", counters.flags())).wait().expect_success();
+    start(&first, &format!("{} --until-caught-up", counters.flags()))
+        .wait()
+        .expect_success();
     let writer = counters.keep_writing();
     for round in 0..5 {
         // Nothing is needed from the state folder.
         let elsewhere = Runtime::new();
-        kill_at_work(start(&elsewhere, &counters.flags()), &counters.name, 10 + round * 50);
+        kill_at_work(
+            start(&elsewhere, &counters.flags()),
+            &counters.name,
+            10 + round * 50,
+        );
     }
     let weir = start(&first, &counters.flags());
     drop(writer);
@@ -58,8 +71,11 @@ fn mysql_changes_arrive_once_through_kills() {
 
 /// Kills it twice after a part of one transaction has been committed to Kafka.
 fn resumes_inside_a_transaction(counters: &Counters) {
-    let (runtime, kafka, digits) =
-        (Runtime::new(), Kafka::shared(), "(SELECT a.id * 4 + b.id AS d FROM counters a, counters b)");
+    let (runtime, kafka, digits) = (
+        Runtime::new(),
+        Kafka::shared(),
+        "(SELECT a.id * 4 + b.id AS d FROM counters a, counters b)",
+    );
     let flags = format!("{} --until-caught-up", counters.flags());
     start(&runtime, &flags).wait().expect_success();
     counters.run(&format!(
@@ -68,12 +84,17 @@ fn resumes_inside_a_transaction(counters: &Counters) {
     ));
     let committed = || kafka.reader(&counters.name).end_offsets().unwrap();
     for _ in 0..2 {
-        let (before, mut weir) = (committed(), start(&runtime, &format!("{flags} --opt kafka.window=1MiB")));
+        let (before, mut weir) = (
+            committed(),
+            start(&runtime, &format!("{flags} --opt kafka.window=1MiB")),
+        );
         weir.wait_for_log("is publishing to");
         let before = before.max(committed());
         weir.wait_until("a part to be committed", || committed() > before + 100);
         weir.kill();
-        assert!(kafka.uncommitted_reader(&counters.name).end_offsets() < Some(ROWS as i64 * 65_536));
+        assert!(
+            kafka.uncommitted_reader(&counters.name).end_offsets() < Some(ROWS as i64 * 65_536)
+        );
     }
     start(&runtime, &flags).wait().expect_success();
     counters.assert_exactly_once();
@@ -93,14 +114,20 @@ fn a_large_mysql_transaction_spans_several_of_kafkas() {
 fn a_topics_records_arrive_once_through_kills() {
     let (runtime, kafka, name) = (Runtime::new(), Kafka::shared(), unique_name("in"));
     let (output, brokers) = (format!("out-{name}"), kafka.bootstrap());
-    [&name, &output].iter().for_each(|topic| kafka.create_topic(topic, 3, &[]));
+    [&name, &output]
+        .iter()
+        .for_each(|topic| kafka.create_topic(topic, 3, &[]));
     let flags = format!(
         "--name {name} --source kafka://{brokers}/{name} --kafka {brokers} --opt topic_prefix=out- \
          --opt source.client.session.timeout.ms=6000"
     );
     let keys: Vec<_> = (0..40_000).map(|number| number.to_string()).collect();
     for part in keys.chunks(10_000) {
-        kafka.produce(&name, part.iter().map(|key| (Some(key.as_bytes()), Some(&b"{}"[..]))));
+        kafka.produce(
+            &name,
+            part.iter()
+                .map(|key| (Some(key.as_bytes()), Some(&b"{}"[..]))),
+        );
         let mut weir = start(&runtime, &flags);
         let reader = kafka.uncommitted_reader(&output);
         let before = reader.end_offsets().unwrap();
@@ -108,9 +135,16 @@ fn a_topics_records_arrive_once_through_kills() {
         std::thread::sleep(Duration::from_millis(part[0].parse::<u64>().unwrap() / 100));
         weir.kill();
     }
-    start(&runtime, &format!("{flags} --until-caught-up")).wait().expect_success();
-    let keys_of =
-        |topic| kafka.records(topic).into_iter().map(|record| (record.partition, record.key)).collect::<Vec<_>>();
+    start(&runtime, &format!("{flags} --until-caught-up"))
+        .wait()
+        .expect_success();
+    let keys_of = |topic| {
+        kafka
+            .records(topic)
+            .into_iter()
+            .map(|record| (record.partition, record.key))
+            .collect::<Vec<_>>()
+    };
     let (mut sent, mut arrived) = (keys_of(&name), keys_of(&output));
     assert_eq!(arrived.len(), keys.len());
     assert_eq!(
@@ -132,7 +166,9 @@ fn fences_the_one_before(counters: &Counters) {
     counters.step();
     counters.catch_up();
     old.signal(Signal::CONT);
-    old.wait().expect_code(1).expect_log("has been taken over by");
+    old.wait()
+        .expect_code(1)
+        .expect_log("has been taken over by");
     drop(writer);
     counters.assert_exactly_once();
     assert!(new.is_running());
@@ -151,8 +187,9 @@ fn a_replaced_mysql_pipeline_is_fenced_and_stays_stopped() {
 #[test]
 fn a_checkpoint_file_moves_to_the_topic_and_remove_clears_it() {
     let (counters, runtime) = (Counters::postgres(), Runtime::new());
-    let run =
-        |command: &str, more: &str| runtime.run(format!("{command} {} {more}", counters.flags()).split_whitespace());
+    let run = |command: &str, more: &str| {
+        runtime.run(format!("{command} {} {more}", counters.flags()).split_whitespace())
+    };
     run("run --until-caught-up", "").expect_success();
     counters.step();
     run("run --until-caught-up", ONCE).expect_success();
@@ -170,11 +207,23 @@ fn a_checkpoint_file_moves_to_the_topic_and_remove_clears_it() {
 fn an_interrupted_snapshot_misses_no_row() {
     let (counters, runtime) = (Counters::postgres(), Runtime::new());
     counters.run("INSERT INTO counters SELECT id, 0, 'x' FROM generate_series(10, 200000) id; ANALYZE counters");
-    let flags = format!("{} --until-caught-up --opt kafka.window=1MiB", counters.flags());
-    let (mut weir, reader) = (start(&runtime, &flags), Kafka::shared().reader(&counters.name));
-    weir.wait_until("a part to be committed", || reader.end_offsets() > Some(100));
+    let flags = format!(
+        "{} --until-caught-up --opt kafka.window=1MiB",
+        counters.flags()
+    );
+    let (mut weir, reader) = (
+        start(&runtime, &flags),
+        Kafka::shared().reader(&counters.name),
+    );
+    weir.wait_until("a part to be committed", || {
+        reader.end_offsets() > Some(100)
+    });
     weir.kill();
     start(&runtime, &flags).wait().expect_success();
-    let keys: BTreeSet<_> = Kafka::shared().records(&counters.name).into_iter().map(|record| record.key).collect();
+    let keys: BTreeSet<_> = Kafka::shared()
+        .records(&counters.name)
+        .into_iter()
+        .map(|record| record.key)
+        .collect();
     assert_eq!(keys.len(), 199_991 + ROWS);
 }

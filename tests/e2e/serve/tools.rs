@@ -4,21 +4,39 @@ use std::process::Command;
 
 use serde_json::json;
 use weir_tests::{
-    Jvm, Kafka, Port, Postgres, Runtime, Workdir, Worker, checkout, connect_worker, installed, python, unique_name,
+    Jvm, Kafka, Port, Postgres, Runtime, Workdir, Worker, checkout, connect_worker, installed,
+    python, unique_name,
 };
 
 use super::counters::Counters;
 
 #[test]
 fn a_connect_client_gets_the_codes_and_shapes_that_connect_gives() {
-    let (kafka, folder, runtime, rest) = (Kafka::shared(), Workdir::new("connect"), Runtime::new(), Port::reserve());
-    let converters = "[connect]\n'value.converter' = 'JSON'\n'value.converter.schemas.enable' = false\n";
-    runtime.write("worker.toml", converters.replace("JSON", "org.apache.kafka.connect.json.JsonConverter"));
-    let mut connect = folder.spawn("Kafka Connect", &mut connect_worker(&folder, Jvm::Light, kafka, &rest, ""));
+    let (kafka, folder, runtime, rest) = (
+        Kafka::shared(),
+        Workdir::new("connect"),
+        Runtime::new(),
+        Port::reserve(),
+    );
+    let converters =
+        "[connect]\n'value.converter' = 'JSON'\n'value.converter.schemas.enable' = false\n";
+    runtime.write(
+        "worker.toml",
+        converters.replace("JSON", "org.apache.kafka.connect.json.JsonConverter"),
+    );
+    let mut connect = folder.spawn(
+        "Kafka Connect",
+        &mut connect_worker(&folder, Jvm::Light, kafka, &rest, ""),
+    );
     let worker = Worker::start(&runtime, "worker.toml");
-    connect.wait_until("Connect to be ready", || ureq::get(format!("http://{rest}/health")).call().is_ok());
+    connect.wait_until("Connect to be ready", || {
+        ureq::get(format!("http://{rest}/health")).call().is_ok()
+    });
     let [theirs, ours] = [format!("http://{rest}"), worker.url.clone()].map(|url| {
-        let (database, name) = (Postgres::shared().database(), unique_name("dbz").replace('-', "_"));
+        let (database, name) = (
+            Postgres::shared().database(),
+            unique_name("dbz").replace('-', "_"),
+        );
         database.execute("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)");
         kafka.create_topic(&format!("{name}.public.t"), 1, &[]);
         let config = json!({
@@ -33,15 +51,28 @@ fn a_connect_client_gets_the_codes_and_shapes_that_connect_gives() {
             "topic.prefix": name,
             "slot.name": name,
         });
-        let client = folder.spawn("the client", python("serve/client.py").args([url, config.to_string()]));
+        let client = folder.spawn(
+            "the client",
+            python("serve/client.py").args([url, config.to_string()]),
+        );
         let answers = client.wait().expect_success().json_lines();
-        assert_eq!(kafka.records(&format!("{name}.public.t"))[0].value_json()["after"], json!({"id": 1}));
+        assert_eq!(
+            kafka.records(&format!("{name}.public.t"))[0].value_json()["after"],
+            json!({"id": 1})
+        );
         answers
     });
-    let differences = theirs.iter().zip(&ours).filter(|(theirs, ours)| theirs != ours);
-    let differences: String =
-        differences.map(|(theirs, ours)| format!("Connect: {theirs}\n   Weir: {ours}\n")).collect();
-    assert!(differences.is_empty() && theirs.len() == ours.len() && ours.len() > 30, "{differences}");
+    let differences = theirs
+        .iter()
+        .zip(&ours)
+        .filter(|(theirs, ours)| theirs != ours);
+    let differences: String = differences
+        .map(|(theirs, ours)| format!("Connect: {theirs}\n   Weir: {ours}\n"))
+        .collect();
+    assert!(
+        differences.is_empty() && theirs.len() == ours.len() && ours.len() > 30,
+        "{differences}"
+    );
 }
 
 /// With `WEIR_SCREENSHOT=FILE`, it keeps a picture.
@@ -55,8 +86,14 @@ fn the_page_shows_and_steers_pipelines_in_a_browser() {
     good.catch_up();
     let writer = good.keep_writing();
     let mut browser = Command::new(installed("browser/bin", "browser").join("python"));
-    browser.arg(checkout().join("tests/e2e/serve/page.py")).args([&worker.url, &good.name]);
-    runtime.folder().spawn("the browser", &mut browser).wait().expect_success();
+    browser
+        .arg(checkout().join("tests/e2e/serve/page.py"))
+        .args([&worker.url, &good.name]);
+    runtime
+        .folder()
+        .spawn("the browser", &mut browser)
+        .wait()
+        .expect_success();
     drop(writer);
     good.assert_exactly_once();
 }

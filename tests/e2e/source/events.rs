@@ -32,16 +32,28 @@ pub fn events(output: &str) -> Vec<Event> {
             table: text("table"),
             timestamp: text("timestamp"),
             key: record["key"].to_string(),
-            data: value.get("data").map(ToString::to_string).unwrap_or_default(),
+            data: value
+                .get("data")
+                .map(ToString::to_string)
+                .unwrap_or_default(),
             old: value.get("oldData").map(ToString::to_string),
         }
     };
-    output.split_inclusive('\n').filter(|line| line.ends_with('\n')).map(event).collect()
+    output
+        .split_inclusive('\n')
+        .filter(|line| line.ends_with('\n'))
+        .map(event)
+        .collect()
 }
 
 /// Each event as `OPERATION data`, then ` was oldData` if it has that.
 pub fn briefs(output: &str) -> Vec<String> {
-    let brief = |Event { operation, data, old, .. }| match old {
+    let brief = |Event {
+                     operation,
+                     data,
+                     old,
+                     ..
+                 }| match old {
         Some(old) => format!("{operation} {data} was {old}"),
         None => format!("{operation} {data}"),
     };
@@ -60,18 +72,31 @@ pub fn assert_merged(table: &str, events: &[Event], stored: &[Option<String>]) {
         match event.operation.as_str() {
             "DELETE" => drop(merged.remove(event.key.as_str())),
             "TRUNCATE" => merged.clear(),
-            _ => merged.entry(&event.key).or_default().extend(object(&event.data)),
+            _ => merged
+                .entry(&event.key)
+                .or_default()
+                .extend(object(&event.data)),
         }
     }
     let sorted = |rows: Vec<Map<String, Value>>| {
-        let mut rows: Vec<_> = rows.into_iter().map(|row| format!("{:?}", BTreeMap::from_iter(row))).collect();
+        let mut rows: Vec<_> = rows
+            .into_iter()
+            .map(|row| format!("{:?}", BTreeMap::from_iter(row)))
+            .collect();
         rows.sort();
         rows
     };
     let stored = sorted(stored.iter().flatten().map(|row| object(row)).collect());
     let merged = sorted(merged.into_values().collect());
-    let difference = merged.iter().zip(&stored).find(|(merged, stored)| merged != stored);
-    assert_eq!((merged.len(), difference), (stored.len(), None), "published and stored rows of {table}");
+    let difference = merged
+        .iter()
+        .zip(&stored)
+        .find(|(merged, stored)| merged != stored);
+    assert_eq!(
+        (merged.len(), difference),
+        (stored.len(), None),
+        "published and stored rows of {table}"
+    );
 }
 
 fn object(json: &str) -> Map<String, Value> {

@@ -51,7 +51,11 @@ impl<D> Rig<D> {
 
     /// The text of the checkpoint, which is empty until there is one.
     pub fn checkpoint(&self) -> String {
-        let file = self.runtime.path().join(self.state.unwrap_or_default()).join(format!("{}.checkpoint", self.name));
+        let file = self
+            .runtime
+            .path()
+            .join(self.state.unwrap_or_default())
+            .join(format!("{}.checkpoint", self.name));
         fs::read_to_string(file).unwrap_or_default()
     }
 
@@ -59,7 +63,12 @@ impl<D> Rig<D> {
         let mut arguments = vec![command, "--name", &self.name, "--source", &self.url];
         arguments.extend(self.tables.iter().flat_map(|table| ["--table", table]));
         arguments.extend(self.state.iter().flat_map(|state| ["--state-dir", state]));
-        arguments.extend(self.flags.iter().map(String::as_str).chain(more.iter().copied()));
+        arguments.extend(
+            self.flags
+                .iter()
+                .map(String::as_str)
+                .chain(more.iter().copied()),
+        );
         arguments.into_iter().map(str::to_owned).collect()
     }
 
@@ -75,11 +84,26 @@ impl<D> Rig<D> {
     /// Starts a run that gets only as far as its output is read.
     pub fn start_held(&self, more: &[&str]) -> (Process, Tap) {
         let pipe = self.pipes.path().join(unique_name("out"));
-        self.pipes.spawn("mkfifo", Command::new("mkfifo").arg(&pipe)).wait().expect_success();
-        let output = rustix::fs::open(&pipe, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty());
+        self.pipes
+            .spawn("mkfifo", Command::new("mkfifo").arg(&pipe))
+            .wait()
+            .expect_success();
+        let output = rustix::fs::open(
+            &pipe,
+            OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC,
+            Mode::empty(),
+        );
         let mut shell = Command::new("sh");
-        shell.args(["-c", r#"cd "$1" && out=$2 && shift 2 && exec "$@" > "$out""#, "sh"]);
-        shell.arg(self.runtime.path()).arg(&pipe).arg(Runtime::binary()).args(self.arguments("run", more));
+        shell.args([
+            "-c",
+            r#"cd "$1" && out=$2 && shift 2 && exec "$@" > "$out""#,
+            "sh",
+        ]);
+        shell
+            .arg(self.runtime.path())
+            .arg(&pipe)
+            .arg(Runtime::binary())
+            .args(self.arguments("run", more));
         let tap = Tap::new(output.expect("open a pipe just made").into());
         (self.pipes.spawn("runtime", &mut shell), tap)
     }
@@ -103,7 +127,11 @@ impl<D> Rig<D> {
     /// Runs, and expects a failure whose message has each of the phrases.
     #[track_caller]
     pub fn refuses(&self, phrases: &[&str]) -> Finished {
-        phrases.iter().fold(self.run(&[]).expect_code(1), |finished, phrase| finished.expect_log(phrase))
+        phrases
+            .iter()
+            .fold(self.run(&[]).expect_code(1), |finished, phrase| {
+                finished.expect_log(phrase)
+            })
     }
 
     /// Lets a run go on slowly until its checkpoint has no range left that starts at the first key.
@@ -126,7 +154,11 @@ pub fn while_repeating<T>(write: impl FnMut(usize) + Send, work: impl FnOnce() -
     }
     let done = AtomicBool::new(false);
     std::thread::scope(|scope| {
-        scope.spawn(|| (1..).take_while(|_| !done.load(Ordering::Relaxed)).for_each(write));
+        scope.spawn(|| {
+            (1..)
+                .take_while(|_| !done.load(Ordering::Relaxed))
+                .for_each(write)
+        });
         let _done = Done(&done);
         work()
     })

@@ -12,5 +12,8 @@ pub fn many(
     between: &str,
     one: impl Fn(&mut Rng) -> String,
 ) -> String {
-    (0..random.usize(count)).map(|_| one(random)).collect::<Vec<_>>().join(between)
+    (0..random.usize(count))
+        .map(|_| one(random))
+        .collect::<Vec<_>>()
+        .join(between)
 }

@@ -16,7 +16,11 @@ pub struct Tap {
 
 impl Tap {
     pub(super) fn new(pipe: File) -> Self {
-        Self { pipe, bytes: Vec::new(), lines: 0 }
+        Self {
+            pipe,
+            bytes: Vec::new(),
+            lines: 0,
+        }
     }
 
     /// Reads a little, if there is anything. Returns how many lines have been read in all.
@@ -42,7 +46,10 @@ impl Tap {
             while self.read(64 << 10) {}
             has_ended
         });
-        (process.wait(), events(&String::from_utf8_lossy(&self.bytes)))
+        (
+            process.wait(),
+            events(&String::from_utf8_lossy(&self.bytes)),
+        )
     }
 
     /// Kills the process, and returns all events that it wrote.
@@ -55,7 +62,10 @@ impl Tap {
         let before = self.bytes.len();
         // An error says that the pipe is empty for now; what came before it has been kept.
         let _ = (&self.pipe).take(most).read_to_end(&mut self.bytes);
-        self.lines += self.bytes[before..].iter().filter(|&&byte| byte == b'\n').count();
+        self.lines += self.bytes[before..]
+            .iter()
+            .filter(|&&byte| byte == b'\n')
+            .count();
         self.bytes.len() > before
     }
 }

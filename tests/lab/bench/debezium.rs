@@ -10,7 +10,10 @@ use super::source::Source;
 use super::trial::{Launch, Trial};
 
 /// As in Kafka's `connect-standalone.sh`.
-const DEFAULT_HEAP: Jvm = Jvm::Production { initial_heap: "256M", max_heap: "2G" };
+const DEFAULT_HEAP: Jvm = Jvm::Production {
+    initial_heap: "256M",
+    max_heap: "2G",
+};
 
 pub fn prepare(trial: &Trial<'_>) -> Launch {
     let (folder, rest) = (Workdir::new("connect"), Port::reserve());
@@ -30,12 +33,18 @@ pub fn prepare(trial: &Trial<'_>) -> Launch {
         let _reserved = &rest;
         folder.spawn("Kafka Connect", &mut command)
     };
-    Launch { start: Box::new(start), envelope: Envelope::Debezium }
+    Launch {
+        start: Box::new(start),
+        envelope: Envelope::Debezium,
+    }
 }
 
 /// A first run, on the empty table, records the schema and an offset.
 fn take_place_in_binlog(trial: &Trial<'_>, folder: &Workdir, rest: &Port) {
-    let mut worker = folder.spawn("Kafka Connect", &mut connect(trial, folder, rest, "offset.flush.interval.ms=100\n"));
+    let mut worker = folder.spawn(
+        "Kafka Connect",
+        &mut connect(trial, folder, rest, "offset.flush.interval.ms=100\n"),
+    );
     worker.wait_until("Debezium to save its offset", || {
         let offsets = fs::read(folder.path().join("offsets")).unwrap_or_default();
         let offsets = String::from_utf8_lossy(&offsets);
@@ -45,7 +54,12 @@ fn take_place_in_binlog(trial: &Trial<'_>, folder: &Workdir, rest: &Port) {
 }
 
 fn connect(trial: &Trial<'_>, folder: &Workdir, rest: &Port, more_for_worker: &str) -> Command {
-    let Trial { name, source, kafka, .. } = trial;
+    let Trial {
+        name,
+        source,
+        kafka,
+        ..
+    } = trial;
     let own = match source {
         Source::Postgres { database, .. } => format!(
             "{}slot.name={name}\npublication.name={name}\ndatabase.port={}\ndatabase.dbname={}\n",
@@ -54,13 +68,21 @@ fn connect(trial: &Trial<'_>, folder: &Workdir, rest: &Port, more_for_worker: &s
             database.name(),
         ),
         Source::Mysql { database, .. } => {
-            format!("{}database.port={}\n", include_str!("mysql.properties"), database.port())
+            format!(
+                "{}database.port={}\n",
+                include_str!("mysql.properties"),
+                database.port()
+            )
         }
     };
     let connector = format!(
         "{}{own}name={name}\ntopic.prefix={name}\nsnapshot.mode={}\n",
         include_str!("connector.properties").replace("SCHEMA", source.schema()),
-        if trial.is_stream() { "no_data" } else { "initial" },
+        if trial.is_stream() {
+            "no_data"
+        } else {
+            "initial"
+        },
     );
     let worker = format!("producer.batch.size=524288\nproducer.linger.ms=5\n{more_for_worker}");
     let mut command = connect_worker(folder, DEFAULT_HEAP, kafka, rest, &worker);

@@ -16,19 +16,30 @@ const PERIOD: Duration = Duration::from_millis(1);
 
 /// The 99th percentile, in milliseconds, from just before a transaction is sent.
 pub fn p99(kafka: &Kafka, prepare: impl Fn(&Trial<'_>) -> Launch) -> f64 {
-    let load = Load { transaction_rows: TRANSACTION_ROWS, ..Load::usual(ROWS) };
+    let load = Load {
+        transaction_rows: TRANSACTION_ROWS,
+        ..Load::usual(ROWS)
+    };
     let source = Source::postgres(&load);
     let trial = Trial::new(Mode::Stream, &load, &source, kafka);
-    let (mut launch, mut reader, mut session) = (prepare(&trial), kafka.reader(&trial.topic()), source.connect());
+    let (mut launch, mut reader, mut session) = (
+        prepare(&trial),
+        kafka.reader(&trial.topic()),
+        source.connect(),
+    );
     let (process, envelope) = ((launch.start)(), launch.envelope);
     let mut write = move |first: u64| {
         let sent = Instant::now();
-        session.run(&load.insert(first, first + TRANSACTION_ROWS - 1)).expect("write rows");
+        session
+            .run(&load.insert(first, first + TRANSACTION_ROWS - 1))
+            .expect("write rows");
         sent
     };
     // The first transaction's arrival shows that the program is ready.
     let mut sent = vec![write(0)];
-    let mut arrived: Vec<_> = (0..TRANSACTION_ROWS).map(|_| (reader.receive(), Instant::now())).collect();
+    let mut arrived: Vec<_> = (0..TRANSACTION_ROWS)
+        .map(|_| (reader.receive(), Instant::now()))
+        .collect();
     let writer = thread::spawn(move || {
         let began = Instant::now();
         for number in 1..ROWS / TRANSACTION_ROWS {

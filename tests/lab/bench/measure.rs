@@ -30,7 +30,11 @@ impl Span {
     }
 
     fn since(self, earlier: Self) -> Self {
-        Self { rows: self.rows - earlier.rows, time: self.time - earlier.time, cpu: self.cpu - earlier.cpu }
+        Self {
+            rows: self.rows - earlier.rows,
+            time: self.time - earlier.time,
+            cpu: self.cpu - earlier.cpu,
+        }
     }
 }
 
@@ -47,7 +51,8 @@ pub struct Measurement {
 impl Measurement {
     /// Returns whether the process is still running. An ended one keeps its CPU time until it is waited for.
     fn sample(&mut self, process: &mut Process, started: Instant) -> bool {
-        let stat = fs::read_to_string(format!("/proc/{}/stat", process.id())).expect("the benchmark needs /proc");
+        let stat = fs::read_to_string(format!("/proc/{}/stat", process.id()))
+            .expect("the benchmark needs /proc");
         self.whole.time = started.elapsed();
         self.whole.cpu = cpu_time(&stat).expect("/proc/PID/stat holds CPU times");
         self.peak_megabytes = process.peak_megabytes().unwrap_or(self.peak_megabytes);
@@ -57,8 +62,15 @@ impl Measurement {
 
 impl fmt::Display for Measurement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (rate, cpu) = (self.whole.rows_per_second(), self.whole.cpu_micros_per_row());
-        write!(f, "{:.2?}, {rate:.0} rows/s, {cpu:.1} µs a row, {:.0} MB", self.whole.time, self.peak_megabytes)
+        let (rate, cpu) = (
+            self.whole.rows_per_second(),
+            self.whole.cpu_micros_per_row(),
+        );
+        write!(
+            f,
+            "{:.2?}, {rate:.0} rows/s, {cpu:.1} µs a row, {:.0} MB",
+            self.whole.time, self.peak_megabytes
+        )
     }
 }
 
@@ -78,16 +90,24 @@ pub fn until_counted(
     while measurement.whole.rows < rows {
         sleep(SAMPLE_INTERVAL);
         let counted = count().map_or(0, i64::cast_unsigned);
-        assert!(measurement.sample(&mut process, started), "the program ended after {counted} of {rows} rows");
+        assert!(
+            measurement.sample(&mut process, started),
+            "the program ended after {counted} of {rows} rows"
+        );
         if counted > measurement.whole.rows {
             progressed = Instant::now();
             measurement.whole.rows = counted;
-            measurement.first_record.get_or_insert(measurement.whole.time);
+            measurement
+                .first_record
+                .get_or_insert(measurement.whole.time);
             if counted <= rows / 2 {
                 half = Some(measurement.whole);
             }
         }
-        assert!(progressed.elapsed() < PATIENCE, "the program stalled after {counted} of {rows} rows");
+        assert!(
+            progressed.elapsed() < PATIENCE,
+            "the program stalled after {counted} of {rows} rows"
+        );
     }
     measurement.warm = half.map(|half| measurement.whole.since(half));
     (measurement, process)
@@ -95,12 +115,21 @@ pub fn until_counted(
 
 /// Starts a process that handles `rows` rows, and measures it until it ends.
 pub fn until_exit(rows: u64, start: impl FnOnce() -> Process) -> Measurement {
-    let mut measurement = Measurement { whole: Span { rows, ..Span::default() }, ..Measurement::default() };
+    let mut measurement = Measurement {
+        whole: Span {
+            rows,
+            ..Span::default()
+        },
+        ..Measurement::default()
+    };
     let started = Instant::now();
     let mut process = start();
     let limit = PATIENCE + Duration::from_millis(rows);
     while measurement.sample(&mut process, started) {
-        assert!(started.elapsed() < limit, "the program did not end within {limit:?}");
+        assert!(
+            started.elapsed() < limit,
+            "the program did not end within {limit:?}"
+        );
         sleep(SAMPLE_INTERVAL);
     }
     process.wait().expect_success();
@@ -110,7 +139,11 @@ pub fn until_exit(rows: u64, start: impl FnOnce() -> Process) -> Measurement {
 /// User and system time of all threads: fields 14 and 15. Field 2, the name in brackets, may hold spaces.
 fn cpu_time(stat: &str) -> Option<Duration> {
     let from_third = stat.rsplit_once(')')?.1.split_whitespace();
-    let ticks: Option<u32> = from_third.skip(11).take(2).map(|field| field.parse::<u32>().ok()).sum();
+    let ticks: Option<u32> = from_third
+        .skip(11)
+        .take(2)
+        .map(|field| field.parse::<u32>().ok())
+        .sum();
     Some(TICK * ticks?)
 }
 

@@ -25,12 +25,22 @@ pub struct Load {
 
 impl Load {
     pub fn usual(rows: u64) -> Self {
-        Self { rows, transaction_rows: 100, tables: 1, more_columns: 0, note_repeats: 1, is_of_updates: false }
+        Self {
+            rows,
+            transaction_rows: 100,
+            tables: 1,
+            more_columns: 0,
+            note_repeats: 1,
+            is_of_updates: false,
+        }
     }
 
     /// The ids must not wrap around the samples.
     pub fn insert(&self, first: u64, last: u64) -> String {
-        let (table, base) = (table(first / self.transaction_rows % self.tables), first - first % SAMPLES);
+        let (table, base) = (
+            table(first / self.transaction_rows % self.tables),
+            first - first % SAMPLES,
+        );
         format!(
             "INSERT INTO {table} (order_id, {COPIED}, note) SELECT order_id + {base}, {COPIED}, repeat(note, {}) \
              FROM samples WHERE order_id BETWEEN {} AND {} ORDER BY order_id",
@@ -42,11 +52,17 @@ impl Load {
 }
 
 pub fn table(number: u64) -> String {
-    if number == 0 { "orders".into() } else { format!("orders{number}") }
+    if number == 0 {
+        "orders".into()
+    } else {
+        format!("orders{number}")
+    }
 }
 
 pub fn create_table(name: &str, instant: &str, more_columns: usize) -> String {
-    let more: String = (0..more_columns).map(|number| format!(", c{number} int DEFAULT {number}")).collect();
+    let more: String = (0..more_columns)
+        .map(|number| format!(", c{number} int DEFAULT {number}"))
+        .collect();
     format!(
         "CREATE TABLE {name} (
             order_id bigint PRIMARY KEY, customer_id bigint, email text, name text, status text, amount numeric(12,2),
@@ -57,7 +73,9 @@ pub fn create_table(name: &str, instant: &str, more_columns: usize) -> String {
 /// What the row with this id is a copy of.
 pub fn sample(id: u64) -> &'static Map<String, Value> {
     static ALL: LazyLock<Vec<Value>> = LazyLock::new(|| (0..SAMPLES).map(make_sample).collect());
-    ALL[(id % SAMPLES) as usize].as_object().expect("a row is an object")
+    ALL[(id % SAMPLES) as usize]
+        .as_object()
+        .expect("a row is an object")
 }
 
 fn make_sample(id: u64) -> Value {
@@ -91,30 +109,51 @@ pub fn verify(topic: TopicReader, load: &Load, envelope: Envelope, is_stream: bo
     let mut seen = vec![false; load.rows as usize];
     topic.read_to_end(|record| {
         let id = verify_record(&record, load, envelope, is_stream);
-        assert!(!std::mem::replace(&mut seen[id as usize], true), "a repeated row: {record:?}");
+        assert!(
+            !std::mem::replace(&mut seen[id as usize], true),
+            "a repeated row: {record:?}"
+        );
     });
-    assert_eq!(seen.iter().filter(|seen| !**seen).count(), 0, "rows are missing from the topic");
+    assert_eq!(
+        seen.iter().filter(|seen| !**seen).count(),
+        0,
+        "rows are missing from the topic"
+    );
 }
 
 /// Returns the row's id.
 pub fn verify_record(record: &Record, load: &Load, envelope: Envelope, is_stream: bool) -> u64 {
-    let id = record.key_json()["order_id"].as_u64().filter(|id| *id < load.rows);
+    let id = record.key_json()["order_id"]
+        .as_u64()
+        .filter(|id| *id < load.rows);
     let id = id.unwrap_or_else(|| panic!("a key that was never written: {record:?}"));
-    let (written, text) = (sample(id), String::from_utf8_lossy(record.value.as_deref().unwrap_or_default()));
+    let (written, text) = (
+        sample(id),
+        String::from_utf8_lossy(record.value.as_deref().unwrap_or_default()),
+    );
     let holds = |column: &str| text.contains(written[column].as_str().expect("text"));
-    assert!(!holds("email") && !holds("card"), "personal data in {record:?}");
+    assert!(
+        !holds("email") && !holds("card"),
+        "personal data in {record:?}"
+    );
     let (row, field, operations) = match envelope {
         Envelope::Weir => ("data", "operation", ["READ", "INSERT", "UPDATE"]),
         Envelope::Debezium => ("after", "op", ["r", "c", "u"]),
         Envelope::Avro => {
-            assert!(text.starts_with('\0') && holds("name") && holds("note"), "not the row, in Avro: {record:?}");
+            assert!(
+                text.starts_with('\0') && holds("name") && holds("note"),
+                "not the row, in Avro: {record:?}"
+            );
             return id;
         }
     };
     let value = record.value_json();
     let operation = operations[usize::from(is_stream) + usize::from(load.is_of_updates)];
     assert!(value[field] == operation, "a wrong operation: {record:?}");
-    assert!(!load.is_of_updates || value["oldData"] == value[row], "a wrong before image: {record:?}");
+    assert!(
+        !load.is_of_updates || value["oldData"] == value[row],
+        "a wrong before image: {record:?}"
+    );
     for (column, written) in written {
         let found = value[row].get(column);
         let right = match column.as_str() {
@@ -123,16 +162,29 @@ pub fn verify_record(record: &Record, load: &Load, envelope: Envelope, is_stream
             "email" => found.is_some_and(Value::is_string),
             "amount" => found.and_then(Value::as_f64) == written.as_f64(),
             // MySQL's booleans are numbers.
-            "paid" => found == Some(written) || found.and_then(Value::as_u64) == written.as_bool().map(u64::from),
+            "paid" => {
+                found == Some(written)
+                    || found.and_then(Value::as_u64) == written.as_bool().map(u64::from)
+            }
             "created_at" => found.and_then(whole_seconds) == whole_seconds(written),
             "note" => {
-                found.and_then(Value::as_str) == written.as_str().map(|note| note.repeat(load.note_repeats)).as_deref()
+                found.and_then(Value::as_str)
+                    == written
+                        .as_str()
+                        .map(|note| note.repeat(load.note_repeats))
+                        .as_deref()
             }
             _ => found == Some(written),
         };
-        assert!(right, "{column}, written as {written}, is wrong in {record:?}");
+        assert!(
+            right,
+            "{column}, written as {written}, is wrong in {record:?}"
+        );
     }
-    assert!((0..load.more_columns).all(|number| value[row][format!("c{number}")] == number), "{record:?}");
+    assert!(
+        (0..load.more_columns).all(|number| value[row][format!("c{number}")] == number),
+        "{record:?}"
+    );
     id
 }
 

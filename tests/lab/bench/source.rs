@@ -7,8 +7,14 @@ use weir_tests::{Database, Flavor, Mysql, MysqlDatabase, Postgres};
 use super::orders::{self, Load, SAMPLES};
 
 pub enum Source {
-    Postgres { database: Database, _server: Postgres },
-    Mysql { database: MysqlDatabase, server: Mysql },
+    Postgres {
+        database: Database,
+        _server: Postgres,
+    },
+    Mysql {
+        database: MysqlDatabase,
+        server: Mysql,
+    },
 }
 
 impl Source {
@@ -21,7 +27,11 @@ impl Source {
             .setting("max_locks_per_transaction", "256")
             .start();
         let database = server.database();
-        Self::Postgres { database, _server: server }.with_tables(load, "timestamptz")
+        Self::Postgres {
+            database,
+            _server: server,
+        }
+        .with_tables(load, "timestamptz")
     }
 
     pub fn mysql(load: &Load) -> Self {
@@ -39,8 +49,17 @@ impl Source {
         let mut session = self.connect();
         let mut run = |sql: String| _ = session.run(&sql).expect("set up the tables");
         run(orders::create_table("samples", instant, 0));
-        run(format!("INSERT INTO samples VALUES {}", (0..SAMPLES).map(tuple).collect::<Vec<_>>().join(",")));
-        (0..load.tables).for_each(|table| run(orders::create_table(&orders::table(table), instant, load.more_columns)));
+        run(format!(
+            "INSERT INTO samples VALUES {}",
+            (0..SAMPLES).map(tuple).collect::<Vec<_>>().join(",")
+        ));
+        (0..load.tables).for_each(|table| {
+            run(orders::create_table(
+                &orders::table(table),
+                instant,
+                load.more_columns,
+            ))
+        });
         if load.is_of_updates {
             run("ALTER TABLE orders REPLICA IDENTITY FULL".into());
             self.transact(load, |first, last| load.insert(first, last));
@@ -98,9 +117,9 @@ impl Source {
                 ];
                 tidy.iter().for_each(|sql| database.execute(sql));
             }
-            Self::Mysql { database, .. } => {
-                database.execute("ANALYZE LOCAL TABLE orders; FLUSH TABLES orders FOR EXPORT; UNLOCK TABLES")
-            }
+            Self::Mysql { database, .. } => database.execute(
+                "ANALYZE LOCAL TABLE orders; FLUSH TABLES orders FOR EXPORT; UNLOCK TABLES",
+            ),
         }
     }
 
@@ -110,9 +129,12 @@ impl Source {
         for first in (0..load.rows).step_by(load.transaction_rows as usize) {
             let end = load.rows.min(first + load.transaction_rows);
             let starts = (first..end).filter(|id| *id == first || id % SAMPLES == 0);
-            let statements: String =
-                starts.map(|from| statement(from, end.min((from / SAMPLES + 1) * SAMPLES) - 1) + ";").collect();
-            session.run(&format!("BEGIN; {statements} COMMIT")).expect("write rows");
+            let statements: String = starts
+                .map(|from| statement(from, end.min((from / SAMPLES + 1) * SAMPLES) - 1) + ";")
+                .collect();
+            session
+                .run(&format!("BEGIN; {statements} COMMIT"))
+                .expect("write rows");
         }
     }
 }
@@ -123,7 +145,14 @@ fn tuple(id: u64) -> String {
         (_, Value::String(text)) => format!("'{text}'"),
         _ => value.to_string(),
     };
-    format!("({})", orders::sample(id).iter().map(literal).collect::<Vec<_>>().join(","))
+    format!(
+        "({})",
+        orders::sample(id)
+            .iter()
+            .map(literal)
+            .collect::<Vec<_>>()
+            .join(",")
+    )
 }
 
 /// The position in PostgreSQL's log just after the last row, and before the vacuum.

@@ -43,7 +43,13 @@ pub type Prepared<'a> = Box<dyn FnOnce() -> Measurement + 'a>;
 
 impl<'a> Trial<'a> {
     pub fn new(mode: Mode, load: &'a Load, source: &'a Source, kafka: &'a Kafka) -> Self {
-        let trial = Self { name: unique_name("shop"), mode, load, source, kafka };
+        let trial = Self {
+            name: unique_name("shop"),
+            mode,
+            load,
+            source,
+            kafka,
+        };
         kafka.create_topic(&trial.topic(), 1, &[]);
         trial
     }
@@ -58,20 +64,30 @@ impl<'a> Trial<'a> {
 
     /// A publication and a slot, for a program that does not make its own before the rows are written.
     pub fn create_slot(&self, database: &Database) {
-        database.execute(&format!("CREATE PUBLICATION {} FOR TABLE public.orders", self.name));
-        database.execute(&format!("SELECT pg_create_logical_replication_slot('{}', 'pgoutput')", self.name));
+        database.execute(&format!(
+            "CREATE PUBLICATION {} FOR TABLE public.orders",
+            self.name
+        ));
+        database.execute(&format!(
+            "SELECT pg_create_logical_replication_slot('{}', 'pgoutput')",
+            self.name
+        ));
     }
 
     /// The run lasts until every row is in the topic. The program is then stopped, and all rows are checked.
     fn prepare(self, program: Program) -> Prepared<'a> {
-        let Launch { mut start, envelope } = match program {
+        let Launch {
+            mut start,
+            envelope,
+        } = match program {
             Program::Weir(variant) => weir::prepare(&self, variant),
             Program::Debezium => debezium::prepare(&self),
             Program::PgRecvlogical => return recvlogical::prepare(self),
         };
         Box::new(move || {
             let reader = self.kafka.reader(&self.topic());
-            let (measurement, process) = measure::until_counted(self.load.rows, &mut start, || reader.end_offsets());
+            let (measurement, process) =
+                measure::until_counted(self.load.rows, &mut start, || reader.end_offsets());
             process.terminate();
             orders::verify(reader, self.load, envelope, self.is_stream());
             self.kafka.delete_topic(&self.topic());
@@ -88,9 +104,12 @@ pub fn race(
     entrants: &[(Program, Mode)],
     runs: usize,
 ) -> Vec<Vec<Measurement>> {
-    let prepare = |at: usize| Trial::new(entrants[at].1, load, source, kafka).prepare(entrants[at].0);
+    let prepare =
+        |at: usize| Trial::new(entrants[at].1, load, source, kafka).prepare(entrants[at].0);
     // Each round starts one program further on, so that none always follows the same other.
-    let order = (0..runs).flat_map(|round| round..round + entrants.len()).map(|turn| turn % entrants.len());
+    let order = (0..runs)
+        .flat_map(|round| round..round + entrants.len())
+        .map(|turn| turn % entrants.len());
     let prepared: Vec<_> = order.map(|at| (at, prepare(at))).collect();
     source.write(load);
     let mut results: Vec<_> = entrants.iter().map(|_| Vec::new()).collect();

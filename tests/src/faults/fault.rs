@@ -42,7 +42,10 @@ pub enum Fault {
 impl Fault {
     /// The kinds that do not depend on the source.
     pub fn all() -> impl Iterator<Item = Self> {
-        Self::value_variants().iter().copied().filter(|fault| fault.share() > 0)
+        Self::value_variants()
+            .iter()
+            .copied()
+            .filter(|fault| fault.share() > 0)
     }
 
     /// Whether the contract lets records go out twice after it.
@@ -83,6 +86,10 @@ impl Fault {
 /// As the command line takes it.
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.to_possible_value().expect("no kind is hidden").get_name())
+        f.pad(
+            self.to_possible_value()
+                .expect("no kind is hidden")
+                .get_name(),
+        )
     }
 }

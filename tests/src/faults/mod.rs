@@ -28,12 +28,19 @@ pub use self::source::{PostgresSource, Session, Source};
 /// `$WEIR_SEED`, or a new one.
 pub fn seed() -> u64 {
     let given = env::var("WEIR_SEED").ok().filter(|seed| !seed.is_empty());
-    given.map_or_else(|| fastrand::u64(..1_000_000), |seed| seed.parse().expect("WEIR_SEED is a number"))
+    given.map_or_else(
+        || fastrand::u64(..1_000_000),
+        |seed| seed.parse().expect("WEIR_SEED is a number"),
+    )
 }
 
 /// Carries out the plan against `source` and a cluster of its own. Panics at the first broken promise.
 pub fn run(source: impl Source + 'static, plan: &Plan) -> Report {
-    eprintln!("{} faults; WEIR_SEED={} repeats them", plan.fault_count(), plan.seed);
+    eprintln!(
+        "{} faults; WEIR_SEED={} repeats them",
+        plan.fault_count(),
+        plan.seed
+    );
     let (began, mut random) = (Instant::now(), Rng::with_seed(plan.seed));
     let mut rig = Rig::start(source, random.fork(), plan.outage);
     let mut report = Report::new(plan.seed);
@@ -47,8 +54,16 @@ pub fn run(source: impl Source + 'static, plan: &Plan) -> Report {
         for (index, &fault) in faults.iter().enumerate() {
             rig.pass(Duration::from_millis(random.u64(..300)));
             let (repeats, in_snapshot) = (rig.audit.repeats, rig.is_in_snapshot());
-            let when = if in_snapshot { ", during a snapshot" } else { "" };
-            eprintln!("{:>6.1}s {}: {fault}{when}", began.elapsed().as_secs_f64(), report.fault_count() + 1);
+            let when = if in_snapshot {
+                ", during a snapshot"
+            } else {
+                ""
+            };
+            eprintln!(
+                "{:>6.1}s {}: {fault}{when}",
+                began.elapsed().as_secs_f64(),
+                report.fault_count() + 1
+            );
             rig.strike(fault, &mut random);
             let mended = Instant::now();
             if index + 1 < faults.len() {
@@ -60,7 +75,11 @@ pub fn run(source: impl Source + 'static, plan: &Plan) -> Report {
             report.count(fault, in_snapshot, rig.audit.repeats - repeats, recovery);
         }
         if !rig.stop_timed_out && !faults.iter().any(|fault| fault.may_repeat()) {
-            assert_eq!(rig.audit.repeats - repeats_at_first, 0, "records were repeated after {episode:?}");
+            assert_eq!(
+                rig.audit.repeats - repeats_at_first,
+                0,
+                "records were repeated after {episode:?}"
+            );
         }
     }
     report.close(rig.finish(), began.elapsed())

@@ -31,9 +31,14 @@ impl MysqlSource {
 
     /// Only with the first two do the log and the tables agree after a crash. With the last, the log rotates unasked too.
     fn start(builder: MysqlBuilder) -> Self {
-        let durable = builder.setting("sync_binlog", "1").setting("innodb_flush_log_at_trx_commit", "1");
+        let durable = builder
+            .setting("sync_binlog", "1")
+            .setting("innodb_flush_log_at_trx_commit", "1");
         let server = durable.setting("max_binlog_size", "512K").start();
-        Self { database: server.database(), server }
+        Self {
+            database: server.database(),
+            server,
+        }
     }
 }
 
@@ -67,7 +72,8 @@ impl Source for MysqlSource {
 
 impl Session for MysqlSession {
     fn run(&mut self, sql: &str) -> Result<Vec<Vec<String>>, String> {
-        let texts = |row: Vec<Option<String>>| row.into_iter().map(Option::unwrap_or_default).collect();
+        let texts =
+            |row: Vec<Option<String>>| row.into_iter().map(Option::unwrap_or_default).collect();
         Ok(self.try_rows(sql)?.into_iter().map(texts).collect())
     }
 }
@@ -76,10 +82,20 @@ impl Plan {
     /// Adds `times` of each fault that only MySQL gets. A damaged checkpoint is left out: the server keeps no position
     /// for a reader, so the changes since the last start cannot be had again.
     pub fn for_mysql(mut self, times: usize) -> Self {
-        self.keep_only(&Fault::all().filter(|&fault| fault != DamagedCheckpoint).collect::<Vec<_>>());
+        self.keep_only(
+            &Fault::all()
+                .filter(|&fault| fault != DamagedCheckpoint)
+                .collect::<Vec<_>>(),
+        );
         let mut random = Rng::with_seed(self.seed);
-        for fault in [LogRotation, DdlWhileDown].into_iter().flat_map(|fault| repeat_n(fault, times)) {
-            self.episodes.insert(random.usize(1..=self.episodes.len()), Episode::Streaming(fault));
+        for fault in [LogRotation, DdlWhileDown]
+            .into_iter()
+            .flat_map(|fault| repeat_n(fault, times))
+        {
+            self.episodes.insert(
+                random.usize(1..=self.episodes.len()),
+                Episode::Streaming(fault),
+            );
         }
         self
     }
@@ -98,7 +114,10 @@ impl Rig {
         self.take_process().kill();
         // A snapshot's reader that was stranded earlier would keep DDL out.
         self.to_database.cut();
-        let moved = format!("MODIFY stamp bigint {}", if random.bool() { "FIRST" } else { "AFTER note" });
+        let moved = format!(
+            "MODIFY stamp bigint {}",
+            if random.bool() { "FIRST" } else { "AFTER note" }
+        );
         for change in ["ADD spare bigint DEFAULT 7 FIRST", &moved, "DROP spare"] {
             self.administer(&format!("ALTER TABLE {TABLE} {change}"));
             self.pass(Duration::from_millis(random.u64(100..400)));
@@ -109,9 +128,11 @@ impl Rig {
 
     /// DDL can lose a deadlock with a writer, and is then tried again.
     fn administer(&mut self, sql: &str) {
-        self.wait_until(sql, |rig| match rig.source.connect().map(|mut session| session.run(sql)) {
-            Some(Err(error)) if !error.contains("Deadlock") => panic!("{sql}: {error}"),
-            outcome => matches!(outcome, Some(Ok(_))),
+        self.wait_until(sql, |rig| {
+            match rig.source.connect().map(|mut session| session.run(sql)) {
+                Some(Err(error)) if !error.contains("Deadlock") => panic!("{sql}: {error}"),
+                outcome => matches!(outcome, Some(Ok(_))),
+            }
         });
     }
 }

@@ -27,7 +27,10 @@ pub struct Plan {
 impl Plan {
     /// Every kind once, and two snapshots.
     pub fn short(seed: u64) -> Self {
-        let snapshots = [vec![Kill, DatabaseCut, KillUnacknowledged], vec![BrokerLostAcks, BrokerCut]];
+        let snapshots = [
+            vec![Kill, DatabaseCut, KillUnacknowledged],
+            vec![BrokerLostAcks, BrokerCut],
+        ];
         Self::shuffled(seed, Fault::all(), snapshots, Duration::from_secs(5))
     }
 
@@ -35,9 +38,33 @@ impl Plan {
     pub fn full(seed: u64) -> Self {
         let streaming = Fault::all().flat_map(|fault| repeat_n(fault, fault.share()));
         let snapshots = [
-            vec![Kill, DatabaseCut, KillUnacknowledged, DatabaseCrash, Kill, DatabaseRestart, DatabaseCut],
-            vec![BrokerCut, BrokerLostAcks, Terminate, BrokerCut, FullDisk, BrokerLostAcks, BrokerStall, BrokerLoss],
-            vec![DatabaseStranded, Kill, FullDiskKill, DatabaseStall, Kill, DamagedCheckpoint],
+            vec![
+                Kill,
+                DatabaseCut,
+                KillUnacknowledged,
+                DatabaseCrash,
+                Kill,
+                DatabaseRestart,
+                DatabaseCut,
+            ],
+            vec![
+                BrokerCut,
+                BrokerLostAcks,
+                Terminate,
+                BrokerCut,
+                FullDisk,
+                BrokerLostAcks,
+                BrokerStall,
+                BrokerLoss,
+            ],
+            vec![
+                DatabaseStranded,
+                Kill,
+                FullDiskKill,
+                DatabaseStall,
+                Kill,
+                DamagedCheckpoint,
+            ],
         ];
         Self::shuffled(seed, streaming, snapshots, Duration::from_secs(65))
     }
@@ -54,7 +81,13 @@ impl Plan {
     }
 
     pub fn fault_count(&self) -> usize {
-        let count = |episode: &Episode| if let Episode::Snapshot(faults) = episode { faults.len() } else { 1 };
+        let count = |episode: &Episode| {
+            if let Episode::Snapshot(faults) = episode {
+                faults.len()
+            } else {
+                1
+            }
+        };
         self.episodes.iter().map(count).sum()
     }
 
@@ -67,6 +100,10 @@ impl Plan {
         let snapshots = snapshots.into_iter().map(Episode::Snapshot);
         let mut episodes: Vec<_> = snapshots.chain(streaming.map(Episode::Streaming)).collect();
         Rng::with_seed(seed).shuffle(&mut episodes[1..]);
-        Self { seed, episodes, outage }
+        Self {
+            seed,
+            episodes,
+            outage,
+        }
     }
 }

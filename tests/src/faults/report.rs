@@ -23,10 +23,20 @@ pub struct Report {
 
 impl Report {
     pub(super) fn new(seed: u64) -> Self {
-        Self { seed, rows: BTreeMap::new(), end: None }
+        Self {
+            seed,
+            rows: BTreeMap::new(),
+            end: None,
+        }
     }
 
-    pub(super) fn count(&mut self, fault: Fault, in_snapshot: bool, repeats: u64, recovery: Option<Duration>) {
+    pub(super) fn count(
+        &mut self,
+        fault: Fault,
+        in_snapshot: bool,
+        repeats: u64,
+        recovery: Option<Duration>,
+    ) {
         let row = self.rows.entry(fault).or_default();
         row.struck += 1;
         row.in_snapshot += usize::from(in_snapshot);
@@ -35,7 +45,10 @@ impl Report {
     }
 
     pub(super) fn close(self, totals: Totals, time: Duration) -> Self {
-        Self { end: Some((totals, time)), ..self }
+        Self {
+            end: Some((totals, time)),
+            ..self
+        }
     }
 
     pub fn fault_count(&self) -> usize {
@@ -50,13 +63,45 @@ impl Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "| Fault                  | Struck | During a snapshot | Records repeated | Slowest recovery |")?;
-        writeln!(f, "|------------------------|-------:|------------------:|-----------------:|-----------------:|")?;
-        for (fault, Row { struck, in_snapshot, repeats, slowest_recovery }) in &self.rows {
-            let recovery = slowest_recovery.map(|time| format!("{:.1} s", time.as_secs_f64())).unwrap_or_default();
-            writeln!(f, "| {fault:<22} | {struck:>6} | {in_snapshot:>17} | {repeats:>16} | {recovery:>16} |")?;
+        writeln!(
+            f,
+            "| Fault                  | Struck | During a snapshot | Records repeated | Slowest recovery |"
+        )?;
+        writeln!(
+            f,
+            "|------------------------|-------:|------------------:|-----------------:|-----------------:|"
+        )?;
+        for (
+            fault,
+            Row {
+                struck,
+                in_snapshot,
+                repeats,
+                slowest_recovery,
+            },
+        ) in &self.rows
+        {
+            let recovery = slowest_recovery
+                .map(|time| format!("{:.1} s", time.as_secs_f64()))
+                .unwrap_or_default();
+            writeln!(
+                f,
+                "| {fault:<22} | {struck:>6} | {in_snapshot:>17} | {repeats:>16} | {recovery:>16} |"
+            )?;
         }
-        let Some((Totals { changes, rows, records, reads, repeats }, time)) = &self.end else { return Ok(()) };
+        let Some((
+            Totals {
+                changes,
+                rows,
+                records,
+                reads,
+                repeats,
+            },
+            time,
+        )) = &self.end
+        else {
+            return Ok(());
+        };
         write!(
             f,
             "\nSeed {}: {} faults in {} s. The topic holds {records} records: {reads} from snapshots, {changes} distinct \

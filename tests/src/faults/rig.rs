@@ -43,11 +43,19 @@ pub struct Rig {
 impl Rig {
     /// Starts all but the pipeline.
     pub fn start(source: impl Source + 'static, random: Rng, outage: Duration) -> Self {
-        let kafka = Kafka::builder().nodes(3).proxied().property("broker.session.timeout.ms", "4000");
+        let kafka = Kafka::builder()
+            .nodes(3)
+            .proxied()
+            .property("broker.session.timeout.ms", "4000");
         // A broker that is back soon leads again, so that losing it means something the next time too.
-        let kafka = kafka.property("leader.imbalance.check.interval.seconds", "5").start();
+        let kafka = kafka
+            .property("leader.imbalance.check.interval.seconds", "5")
+            .start();
         let source: Arc<dyn Source> = Arc::new(source);
-        let (writers, to_database) = (Writers::start(source.clone(), random), Proxy::start(source.port()));
+        let (writers, to_database) = (
+            Writers::start(source.clone(), random),
+            Proxy::start(source.port()),
+        );
         let table = source.enrol(TABLE);
         kafka.create_topic(&table, PARTITIONS as i32, &[("min.insync.replicas", "2")]);
         let arguments = format!(
@@ -80,7 +88,13 @@ impl Rig {
     pub fn begin(&mut self, in_snapshot: bool) {
         let is_first = self.weir.is_none();
         (self.is_slowed, self.stop_timed_out) = (in_snapshot, false);
-        self.kafka.proxies().for_each(|proxy| proxy.set_delay(if in_snapshot { SLOW_NETWORK } else { Duration::ZERO }));
+        self.kafka.proxies().for_each(|proxy| {
+            proxy.set_delay(if in_snapshot {
+                SLOW_NETWORK
+            } else {
+                Duration::ZERO
+            })
+        });
         if is_first {
             self.launch(&[]);
         } else if in_snapshot {
@@ -101,7 +115,11 @@ impl Rig {
 
     pub fn launch(&mut self, more: &[&str]) {
         let window = SMALL_WINDOW.iter().filter(|_| self.is_slowed);
-        let arguments = self.arguments.iter().map(String::as_str).chain(window.chain(more).copied());
+        let arguments = self
+            .arguments
+            .iter()
+            .map(String::as_str)
+            .chain(window.chain(more).copied());
         self.weir = Some(self.runtime.start(arguments));
     }
 
@@ -111,14 +129,19 @@ impl Rig {
 
     pub fn terminate(&mut self) {
         let log = self.take_process().terminate().expect_success().stderr;
-        log.lines().filter(|line| line.contains("the next run sends them again")).for_each(|line| {
-            eprintln!("{line}");
-            self.stop_timed_out = true;
-        });
+        log.lines()
+            .filter(|line| line.contains("the next run sends them again"))
+            .for_each(|line| {
+                eprintln!("{line}");
+                self.stop_timed_out = true;
+            });
     }
 
     pub fn log(&self) -> String {
-        self.weir.as_ref().expect("the pipeline is running").stderr()
+        self.weir
+            .as_ref()
+            .expect("the pipeline is running")
+            .stderr()
     }
 
     pub fn checkpoint(&self) -> PathBuf {
@@ -127,8 +150,12 @@ impl Rig {
 
     /// Whether the saved checkpoint has rows of the table left to read.
     pub fn is_in_snapshot(&self) -> bool {
-        let saved = fs::read(self.checkpoint()).ok().and_then(|bytes| serde_json::from_slice::<Value>(&bytes).ok());
-        let tables = saved.as_ref().and_then(|saved| saved["state"]["source"]["tables"].as_object());
+        let saved = fs::read(self.checkpoint())
+            .ok()
+            .and_then(|bytes| serde_json::from_slice::<Value>(&bytes).ok());
+        let tables = saved
+            .as_ref()
+            .and_then(|saved| saved["state"]["source"]["tables"].as_object());
         !tables.is_some_and(|tables| tables.values().any(|table| table["snapshot"] == "done"))
     }
 
@@ -154,15 +181,21 @@ impl Rig {
     pub fn wait_for_snapshot_rows(&mut self) {
         self.attend();
         let reads = self.audit.reads;
-        self.wait_until("the snapshot to go on", |rig| rig.audit.reads > reads + 1_000 || !rig.is_in_snapshot());
+        self.wait_until("the snapshot to go on", |rig| {
+            rig.audit.reads > reads + 1_000 || !rig.is_in_snapshot()
+        });
     }
 
     /// Waits until the audit has seen all that has been committed, and any repeats that are to come.
     pub fn catch_up(&mut self) {
-        self.kafka.proxies().for_each(|proxy| proxy.set_delay(Duration::ZERO));
+        self.kafka
+            .proxies()
+            .for_each(|proxy| proxy.set_delay(Duration::ZERO));
         self.wait_until("the snapshot to end", |rig| !rig.is_in_snapshot());
         self.audit.await_marker(self.writers.mark());
-        self.wait_until("the pipeline to catch up", |rig| rig.audit.marked_partitions() == Some(PARTITIONS));
+        self.wait_until("the pipeline to catch up", |rig| {
+            rig.audit.marked_partitions() == Some(PARTITIONS)
+        });
     }
 
     /// Stops the writers and the pipeline, and audits the topic afresh, as the brokers hold it after all the faults.
@@ -171,13 +204,24 @@ impl Rig {
         self.catch_up();
         self.take_process().terminate().expect_success();
         let mut audit = Audit::default();
-        self.kafka.reader(&self.table).read_to_end(|record| audit.take(&record));
-        assert_eq!(audit.records, self.audit.records, "the topic no longer holds what was read from it");
+        self.kafka
+            .reader(&self.table)
+            .read_to_end(|record| audit.take(&record));
+        assert_eq!(
+            audit.records, self.audit.records,
+            "the topic no longer holds what was read from it"
+        );
         audit.compare(&self.writers.truth(), self.first_serial)
     }
 
     fn attend(&mut self) {
-        assert!(self.weir.as_mut().is_none_or(Process::is_running), "the pipeline has ended by itself");
-        self.reader.poll().iter().for_each(|record| self.audit.take(record));
+        assert!(
+            self.weir.as_mut().is_none_or(Process::is_running),
+            "the pipeline has ended by itself"
+        );
+        self.reader
+            .poll()
+            .iter()
+            .for_each(|record| self.audit.take(record));
     }
 }

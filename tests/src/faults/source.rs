@@ -39,9 +39,14 @@ pub struct PostgresSource {
 impl PostgresSource {
     pub fn start() -> Self {
         // A session whose client has vanished holds its slot until `wal_sender_timeout`.
-        let server =
-            Postgres::builder().setting("wal_sender_timeout", "4s").setting("deadlock_timeout", "50ms").start();
-        Self { database: server.database(), server }
+        let server = Postgres::builder()
+            .setting("wal_sender_timeout", "4s")
+            .setting("deadlock_timeout", "50ms")
+            .start();
+        Self {
+            database: server.database(),
+            server,
+        }
     }
 }
 
@@ -51,11 +56,16 @@ impl Source for PostgresSource {
     }
 
     fn url(&self, port: u16) -> String {
-        format!("postgres://postgres@127.0.0.1:{port}/{}", self.database.name())
+        format!(
+            "postgres://postgres@127.0.0.1:{port}/{}",
+            self.database.name()
+        )
     }
 
     fn enrol(&self, table: &str) -> String {
-        self.database.execute(&format!("ALTER TABLE {table} REPLICA IDENTITY FULL; ANALYZE {table}"));
+        self.database.execute(&format!(
+            "ALTER TABLE {table} REPLICA IDENTITY FULL; ANALYZE {table}"
+        ));
         format!("public.{table}")
     }
 
@@ -76,11 +86,18 @@ impl Source for PostgresSource {
 impl Session for Client {
     fn run(&mut self, sql: &str) -> Result<Vec<Vec<String>>, String> {
         let texts = |message| match message {
-            SimpleQueryMessage::Row(row) => {
-                Some((0..row.len()).map(|at| row.get(at).unwrap_or_default().to_owned()).collect())
-            }
+            SimpleQueryMessage::Row(row) => Some(
+                (0..row.len())
+                    .map(|at| row.get(at).unwrap_or_default().to_owned())
+                    .collect(),
+            ),
             _ => None,
         };
-        Ok(self.simple_query(sql).map_err(|error| format!("{error:?}"))?.into_iter().filter_map(texts).collect())
+        Ok(self
+            .simple_query(sql)
+            .map_err(|error| format!("{error:?}"))?
+            .into_iter()
+            .filter_map(texts)
+            .collect())
     }
 }

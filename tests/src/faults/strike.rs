@@ -44,7 +44,9 @@ impl Rig {
             Fault::DatabaseStall => {
                 let connections = self.to_database.connections();
                 self.to_database.stall();
-                self.wait_until("the stall to be noticed", |rig| rig.to_database.connections() > connections);
+                self.wait_until("the stall to be noticed", |rig| {
+                    rig.to_database.connections() > connections
+                });
                 self.to_database.resume();
             }
             Fault::DatabaseStranded => self.to_database.strand(),
@@ -52,7 +54,11 @@ impl Rig {
             Fault::BrokerStall => {
                 self.on_brokers(Proxy::stall);
                 // Past the time-out, the first try of a request reaches its broker about when the second does.
-                self.pass(if random.bool() { moment } else { TIME_OUT + 2 * moment });
+                self.pass(if random.bool() {
+                    moment
+                } else {
+                    TIME_OUT + 2 * moment
+                });
                 self.on_brokers(Proxy::resume);
             }
             Fault::BrokerStranded => self.on_brokers(Proxy::strand),
@@ -106,24 +112,44 @@ impl Rig {
 
     /// A second broker must not go before the first is back in sync.
     fn wait_for_replicas(&mut self) {
-        let client: BaseConsumer = self.kafka.client_config().create().expect("create a Kafka client");
+        let client: BaseConsumer = self
+            .kafka
+            .client_config()
+            .create()
+            .expect("create a Kafka client");
         self.wait_until("all replicas to be in sync", |rig| {
-            client.fetch_metadata(Some(&rig.table), TIME_OUT).is_ok_and(|metadata| {
-                let partitions = metadata.topics().first().map(|topic| topic.partitions()).unwrap_or_default();
-                !partitions.is_empty() && partitions.iter().all(|partition| partition.isr().len() == BROKERS)
-            })
+            client
+                .fetch_metadata(Some(&rig.table), TIME_OUT)
+                .is_ok_and(|metadata| {
+                    let partitions = metadata
+                        .topics()
+                        .first()
+                        .map(|topic| topic.partitions())
+                        .unwrap_or_default();
+                    !partitions.is_empty()
+                        && partitions
+                            .iter()
+                            .all(|partition| partition.isr().len() == BROKERS)
+                })
         });
     }
 
     /// Every write to `/dev/full` fails as on a full disk, and linking to it needs no right to mount.
     fn with_full_disk(&mut self, meanwhile: impl FnOnce(&mut Self)) {
-        let (draft, failed) = (self.checkpoint().with_extension("checkpoint-new"), self.failed_saves());
-        self.wait_until("a moment between saves", |_| symlink("/dev/full", &draft).is_ok());
+        let (draft, failed) = (
+            self.checkpoint().with_extension("checkpoint-new"),
+            self.failed_saves(),
+        );
+        self.wait_until("a moment between saves", |_| {
+            symlink("/dev/full", &draft).is_ok()
+        });
         self.wait_until("a save to fail", |rig| rig.failed_saves() > failed);
         meanwhile(self);
         fs::remove_file(draft).expect("remove a link");
         let saved = fs::read(self.checkpoint()).expect("the last checkpoint is still there");
-        self.wait_until("a new checkpoint", |rig| fs::read(rig.checkpoint()).is_ok_and(|now| now != saved));
+        self.wait_until("a new checkpoint", |rig| {
+            fs::read(rig.checkpoint()).is_ok_and(|now| now != saved)
+        });
     }
 
     fn failed_saves(&self) -> usize {
@@ -144,9 +170,21 @@ impl Rig {
         }
         fs::write(self.checkpoint(), bytes).expect("write the checkpoint");
         self.launch(&[]);
-        let refusal = self.take_process().wait().expect_code(1).expect_log("is damaged").expect_log("move it away");
-        let option = refusal.stderr.split_once("start with --opt ").and_then(|(_, rest)| rest.split([',', ' ']).next());
-        fs::rename(self.checkpoint(), self.checkpoint().with_extension("damaged")).expect("move the checkpoint");
+        let refusal = self
+            .take_process()
+            .wait()
+            .expect_code(1)
+            .expect_log("is damaged")
+            .expect_log("move it away");
+        let option = refusal
+            .stderr
+            .split_once("start with --opt ")
+            .and_then(|(_, rest)| rest.split([',', ' ']).next());
+        fs::rename(
+            self.checkpoint(),
+            self.checkpoint().with_extension("damaged"),
+        )
+        .expect("move the checkpoint");
         self.launch(&["--opt", option.expect("the message names an option")]);
         self.wait_until("a new checkpoint", |rig| rig.checkpoint().exists());
     }

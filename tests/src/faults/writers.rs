@@ -49,11 +49,17 @@ pub struct Truth {
 impl Writers {
     /// Creates and fills the table, and starts writing.
     pub fn start(source: Arc<dyn Source>, mut random: Rng) -> Self {
-        let shared = Arc::new(Shared { source, serial: AtomicU64::new(1), stop: AtomicBool::new(false) });
+        let shared = Arc::new(Shared {
+            source,
+            serial: AtomicU64::new(1),
+            stop: AtomicBool::new(false),
+        });
         shared.must(&format!(
             "CREATE TABLE {TABLE} (id bigint PRIMARY KEY, stamp bigint, email varchar(80), note varchar(200))"
         ));
-        shared.must("CREATE TABLE journal (operation varchar(6), stamp bigint, serial_number bigint)");
+        shared.must(
+            "CREATE TABLE journal (operation varchar(6), stamp bigint, serial_number bigint)",
+        );
         for ids in (0..ROWS).collect::<Vec<_>>().chunks(10_000) {
             let rows: Vec<_> = ids.iter().map(|&id| new_row(id, 0)).collect();
             shared.must(&format!("INSERT INTO {TABLE} VALUES {}", rows.join(",")));
@@ -62,7 +68,10 @@ impl Writers {
             let (shared, random) = (shared.clone(), random.fork());
             thread::spawn(move || shared.write(random))
         };
-        Self { threads: (0..WRITERS).map(spawn).collect(), shared }
+        Self {
+            threads: (0..WRITERS).map(spawn).collect(),
+            shared,
+        }
     }
 
     /// A number below that of every statement that is yet to start.
@@ -82,13 +91,19 @@ impl Writers {
 
     pub fn stop(&mut self) {
         self.shared.stop.store(true, Ordering::Relaxed);
-        self.threads.drain(..).for_each(|thread| thread.join().expect("a writer ends well"));
+        self.threads
+            .drain(..)
+            .for_each(|thread| thread.join().expect("a writer ends well"));
     }
 
     pub fn truth(&self) -> Truth {
         Truth {
-            journal: self.shared.must("SELECT operation, stamp, serial_number FROM journal"),
-            rows: self.shared.must(&format!("SELECT id, stamp, note FROM {TABLE}")),
+            journal: self
+                .shared
+                .must("SELECT operation, stamp, serial_number FROM journal"),
+            rows: self
+                .shared
+                .must(&format!("SELECT id, stamp, note FROM {TABLE}")),
         }
     }
 }
@@ -106,7 +121,9 @@ impl Shared {
 
     fn must(&self, sql: &str) -> Vec<Vec<String>> {
         let mut session = wait_for("the database", || self.source.connect());
-        session.run(sql).unwrap_or_else(|error| panic!("{sql:.80}: {error}"))
+        session
+            .run(sql)
+            .unwrap_or_else(|error| panic!("{sql:.80}: {error}"))
     }
 
     /// After any error, such as a deadlock or a lost server, it starts over on a new connection.
@@ -115,14 +132,22 @@ impl Shared {
         while !self.stop.load(Ordering::Relaxed) {
             thread::sleep(Duration::from_millis(random.u64(..LONGEST_PAUSE_MS)));
             let open = session.take().or_else(|| self.source.connect());
-            session = open.and_then(|mut open| self.transact(&mut *open, &mut random).is_ok().then_some(open));
+            session = open.and_then(|mut open| {
+                self.transact(&mut *open, &mut random)
+                    .is_ok()
+                    .then_some(open)
+            });
         }
     }
 
     fn transact(&self, session: &mut dyn Session, random: &mut Rng) -> Result<(), String> {
         session.run("BEGIN")?;
         for _ in 0..random.usize(1..=3) {
-            let id = if random.bool() { random.u64(BUSY_ROWS) } else { random.u64(*BUSY_ROWS.start()..ROWS + 5_000) };
+            let id = if random.bool() {
+                random.u64(BUSY_ROWS)
+            } else {
+                random.u64(*BUSY_ROWS.start()..ROWS + 5_000)
+            };
             let serial = self.next_serial();
             match random.u32(..600) {
                 // Large enough to span several batches, so that a checkpoint can fall inside it.
@@ -132,36 +157,69 @@ impl Shared {
                 _ => insert_or_delete(session, id, serial)?,
             }
         }
-        session.run(if random.u32(..8) == 0 { "ROLLBACK" } else { "COMMIT" }).map(drop)
+        session
+            .run(if random.u32(..8) == 0 {
+                "ROLLBACK"
+            } else {
+                "COMMIT"
+            })
+            .map(drop)
     }
 }
 
 fn new_row(id: u64, serial: u64) -> String {
-    format!("({id}, {}, 'user{id}@example.com', 'inserted by statement {serial}')", serial * STAMP_STEP + id)
+    format!(
+        "({id}, {}, 'user{id}@example.com', 'inserted by statement {serial}')",
+        serial * STAMP_STEP + id
+    )
 }
 
 fn update(session: &mut dyn Session, ids: RangeInclusive<u64>, serial: u64) -> Result<(), String> {
-    let (rows, stamp) = (format!("id BETWEEN {} AND {}", ids.start(), ids.end()), serial * STAMP_STEP);
+    let (rows, stamp) = (
+        format!("id BETWEEN {} AND {}", ids.start(), ids.end()),
+        serial * STAMP_STEP,
+    );
     session.run(&format!(
         "UPDATE {TABLE} SET stamp = {stamp} + id, email = 'user{serial}@example.org', \
          note = 'updated by statement {serial}' WHERE {rows}"
     ))?;
-    let written = format!("SELECT 'UPDATE', stamp, {serial} FROM {TABLE} WHERE {rows} AND stamp = {stamp} + id");
-    session.run(&format!("INSERT INTO journal {written}")).map(drop)
+    let written = format!(
+        "SELECT 'UPDATE', stamp, {serial} FROM {TABLE} WHERE {rows} AND stamp = {stamp} + id"
+    );
+    session
+        .run(&format!("INSERT INTO journal {written}"))
+        .map(drop)
 }
 
 fn insert_or_delete(session: &mut dyn Session, id: u64, serial: u64) -> Result<(), String> {
     let (statement, operation, stamp) = match session
-        .run(&format!("SELECT stamp FROM {TABLE} WHERE id = {id} FOR UPDATE"))?
+        .run(&format!(
+            "SELECT stamp FROM {TABLE} WHERE id = {id} FOR UPDATE"
+        ))?
         .concat()
         .pop()
     {
-        Some(stamp) => (format!("DELETE FROM {TABLE} WHERE id = {id}"), "DELETE", stamp),
+        Some(stamp) => (
+            format!("DELETE FROM {TABLE} WHERE id = {id}"),
+            "DELETE",
+            stamp,
+        ),
         None => {
             let stamp = (serial * STAMP_STEP + id).to_string();
-            (format!("INSERT INTO {TABLE} (id, stamp, email, note) VALUES {}", new_row(id, serial)), "INSERT", stamp)
+            (
+                format!(
+                    "INSERT INTO {TABLE} (id, stamp, email, note) VALUES {}",
+                    new_row(id, serial)
+                ),
+                "INSERT",
+                stamp,
+            )
         }
     };
     session.run(&statement)?;
-    session.run(&format!("INSERT INTO journal VALUES ('{operation}', {stamp}, {serial})")).map(drop)
+    session
+        .run(&format!(
+            "INSERT INTO journal VALUES ('{operation}', {stamp}, {serial})"
+        ))
+        .map(drop)
 }

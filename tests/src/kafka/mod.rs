@@ -80,8 +80,15 @@ impl KafkaBuilder {
 
     pub fn start(self) -> Kafka {
         let node = |id| {
-            let proxied = self.proxied.then(Port::reserve).map(|port| (Proxy::start(port.number()), port));
-            let listeners = self.listeners.iter().map(|&(name, _)| (name, Port::reserve())).collect();
+            let proxied = self
+                .proxied
+                .then(Port::reserve)
+                .map(|port| (Proxy::start(port.number()), port));
+            let listeners = self
+                .listeners
+                .iter()
+                .map(|&(name, _)| (name, Port::reserve()))
+                .collect();
             Node {
                 id,
                 client: Port::reserve(),
@@ -91,10 +98,19 @@ impl KafkaBuilder {
                 process: Mutex::new(None),
             }
         };
-        let kafka = Kafka { nodes: (1..=self.nodes).map(node).collect(), folder: Workdir::new("kafka"), jvm: self.jvm };
-        self.files.iter().for_each(|(name, contents)| _ = kafka.folder.write(name, contents));
+        let kafka = Kafka {
+            nodes: (1..=self.nodes).map(node).collect(),
+            folder: Workdir::new("kafka"),
+            jvm: self.jvm,
+        };
+        self.files
+            .iter()
+            .for_each(|(name, contents)| _ = kafka.folder.write(name, contents));
         for node in &kafka.nodes {
-            kafka.folder.write(&node.properties_file(), self.properties_of(node, &kafka.nodes));
+            kafka.folder.write(
+                &node.properties_file(),
+                self.properties_of(node, &kafka.nodes),
+            );
         }
         kafka.format(&self.format_arguments);
         kafka.start();
@@ -102,12 +118,30 @@ impl KafkaBuilder {
     }
 
     fn properties_of(&self, node: &Node, nodes: &[Node]) -> String {
-        let Node { id, client, controller, .. } = node;
-        let voters: Vec<_> = nodes.iter().map(|node| format!("{}@{}", node.id, node.controller)).collect();
-        let listeners = |(proxy, port): &(Proxy, Port)| (format!(",PROXIED://{port}"), format!(",PROXIED://{proxy}"));
+        let Node {
+            id,
+            client,
+            controller,
+            ..
+        } = node;
+        let voters: Vec<_> = nodes
+            .iter()
+            .map(|node| format!("{}@{}", node.id, node.controller))
+            .collect();
+        let listeners = |(proxy, port): &(Proxy, Port)| {
+            (format!(",PROXIED://{port}"), format!(",PROXIED://{proxy}"))
+        };
         let (behind_proxy, proxy) = node.proxied.as_ref().map(listeners).unwrap_or_default();
-        let more: String = node.listeners.iter().map(|(name, port)| format!(",{name}://{port}")).collect();
-        let protocols: String = self.listeners.iter().map(|(name, protocol)| format!(",{name}:{protocol}")).collect();
+        let more: String = node
+            .listeners
+            .iter()
+            .map(|(name, port)| format!(",{name}://{port}"))
+            .collect();
+        let protocols: String = self
+            .listeners
+            .iter()
+            .map(|(name, protocol)| format!(",{name}:{protocol}"))
+            .collect();
         let replicas = nodes.len().min(3);
         let in_sync = replicas / 2 + 1;
         format!(
@@ -159,7 +193,12 @@ impl Node {
         let admin = admin_client(&self.client.to_string());
         process.wait_until("a Kafka node to join its cluster", || {
             let metadata = admin.inner().fetch_metadata(None, REQUEST_TIME);
-            metadata.is_ok_and(|metadata| metadata.brokers().iter().any(|broker| broker.id() as usize == self.id))
+            metadata.is_ok_and(|metadata| {
+                metadata
+                    .brokers()
+                    .iter()
+                    .any(|broker| broker.id() as usize == self.id)
+            })
         });
     }
 }
@@ -193,24 +232,40 @@ impl Kafka {
 
     /// `127.0.0.1:PORT` of every node, with commas between.
     pub fn bootstrap(&self) -> String {
-        self.nodes.iter().map(|node| node.client.to_string()).collect::<Vec<_>>().join(",")
+        self.nodes
+            .iter()
+            .map(|node| node.client.to_string())
+            .collect::<Vec<_>>()
+            .join(",")
     }
 
     /// The proxy before each node of a [`proxied`](KafkaBuilder::proxied) cluster. Only clients that start from
     /// [`Kafka::proxied_bootstrap`] go through them.
     pub fn proxies(&self) -> impl Iterator<Item = &Proxy> {
-        self.nodes.iter().map(|node| &node.proxied.as_ref().expect("the cluster is proxied").0)
+        self.nodes
+            .iter()
+            .map(|node| &node.proxied.as_ref().expect("the cluster is proxied").0)
     }
 
     pub fn proxied_bootstrap(&self) -> String {
-        self.proxies().map(Proxy::to_string).collect::<Vec<_>>().join(",")
+        self.proxies()
+            .map(Proxy::to_string)
+            .collect::<Vec<_>>()
+            .join(",")
     }
 
     /// The address of the first node's listener of this name. `PLAINTEXT` is always there.
     pub fn listener(&self, name: &str) -> String {
         let node = self.node(1);
-        let mut all = node.listeners.iter().map(|(name, port)| (*name, port)).chain([("PLAINTEXT", &node.client)]);
-        all.find(|(found, _)| *found == name).expect("the cluster has this listener").1.to_string()
+        let mut all = node
+            .listeners
+            .iter()
+            .map(|(name, port)| (*name, port))
+            .chain([("PLAINTEXT", &node.client)]);
+        all.find(|(found, _)| *found == name)
+            .expect("the cluster has this listener")
+            .1
+            .to_string()
     }
 
     /// Settings for a client of the test's own.
@@ -244,7 +299,8 @@ impl Kafka {
     pub fn replace(&self) {
         for node in &self.nodes {
             self.kill_node(node.id);
-            fs::remove_dir_all(self.folder.path().join(format!("node-{}", node.id))).expect("remove a node's data");
+            fs::remove_dir_all(self.folder.path().join(format!("node-{}", node.id)))
+                .expect("remove a node's data");
         }
         self.format(&[]);
         self.start();
@@ -253,20 +309,35 @@ impl Kafka {
     /// Runs one of Kafka's tools, such as `org.apache.kafka.tools.AclCommand`, against this cluster.
     pub fn tool(&self, main_class: &str, arguments: &[&str]) -> Finished {
         let mut command = java(&self.folder, Jvm::Light, main_class);
-        command.args(["--bootstrap-server", &self.bootstrap()]).args(arguments);
+        command
+            .args(["--bootstrap-server", &self.bootstrap()])
+            .args(arguments);
         self.folder.spawn(main_class, &mut command).wait()
     }
 
     fn node(&self, id: usize) -> &Node {
-        self.nodes.iter().find(|node| node.id == id).expect("nodes count from 1 to the size of the cluster")
+        self.nodes
+            .iter()
+            .find(|node| node.id == id)
+            .expect("nodes count from 1 to the size of the cluster")
     }
 
     fn format(&self, arguments: &[String]) {
-        let cluster_id: String = std::iter::repeat_with(fastrand::alphanumeric).take(21).chain(['A']).collect();
+        let cluster_id: String = std::iter::repeat_with(fastrand::alphanumeric)
+            .take(21)
+            .chain(['A'])
+            .collect();
         let format = |node: &Node| {
             let mut command = java(&self.folder, Jvm::Light, "kafka.tools.StorageTool");
-            command.args(["format", "--cluster-id", &cluster_id, "--config", &node.properties_file()]);
-            self.folder.spawn("Kafka's storage tool", command.args(arguments))
+            command.args([
+                "format",
+                "--cluster-id",
+                &cluster_id,
+                "--config",
+                &node.properties_file(),
+            ]);
+            self.folder
+                .spawn("Kafka's storage tool", command.args(arguments))
         };
         for formatting in self.nodes.iter().map(format).collect::<Vec<_>>() {
             formatting.wait().expect_success();
@@ -276,18 +347,26 @@ impl Kafka {
     fn launch(&self, node: &Node) {
         node.process().get_or_insert_with(|| {
             let mut command = java(&self.folder, self.jvm, "kafka.Kafka");
-            self.folder.spawn(&format!("Kafka node {}", node.id), command.arg(node.properties_file()))
+            self.folder.spawn(
+                &format!("Kafka node {}", node.id),
+                command.arg(node.properties_file()),
+            )
         });
     }
 }
 
 fn client_config(bootstrap: &str) -> ClientConfig {
     let mut config = ClientConfig::new();
-    config.set("bootstrap.servers", bootstrap).set("reconnect.backoff.max.ms", "500");
+    config
+        .set("bootstrap.servers", bootstrap)
+        .set("reconnect.backoff.max.ms", "500");
     config
 }
 
 /// A client whose questions about a topic never create it.
 fn admin_client(bootstrap: &str) -> AdminClient<DefaultClientContext> {
-    client_config(bootstrap).set("allow.auto.create.topics", "false").create().expect("create a Kafka client")
+    client_config(bootstrap)
+        .set("allow.auto.create.topics", "false")
+        .create()
+        .expect("create a Kafka client")
 }

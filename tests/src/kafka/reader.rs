@@ -43,7 +43,12 @@ impl Record {
 
     /// The text of the last header of this name.
     pub fn header(&self, name: &str) -> Option<&str> {
-        self.headers.iter().rfind(|(found, _)| found == name)?.1.as_deref().map(text)
+        self.headers
+            .iter()
+            .rfind(|(found, _)| found == name)?
+            .1
+            .as_deref()
+            .map(text)
     }
 
     fn copy(message: &BorrowedMessage<'_>) -> Self {
@@ -53,7 +58,9 @@ impl Record {
             offset: message.offset(),
             key: message.key().map(Vec::from),
             value: message.payload().map(Vec::from),
-            headers: headers.map(|header| (header.key.to_owned(), header.value.map(Vec::from))).collect(),
+            headers: headers
+                .map(|header| (header.key.to_owned(), header.value.map(Vec::from)))
+                .collect(),
         }
     }
 }
@@ -61,10 +68,20 @@ impl Record {
 /// One line, with bytes as text.
 impl fmt::Debug for Record {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let show =
-            |bytes: &Option<Vec<u8>>| String::from_utf8_lossy(bytes.as_deref().unwrap_or(b"(null)")).into_owned();
-        write!(f, "{}@{} {} => {}", self.partition, self.offset, show(&self.key), show(&self.value))?;
-        self.headers.iter().try_for_each(|(name, value)| write!(f, " {name}={}", show(value)))
+        let show = |bytes: &Option<Vec<u8>>| {
+            String::from_utf8_lossy(bytes.as_deref().unwrap_or(b"(null)")).into_owned()
+        };
+        write!(
+            f,
+            "{}@{} {} => {}",
+            self.partition,
+            self.offset,
+            show(&self.key),
+            show(&self.value)
+        )?;
+        self.headers
+            .iter()
+            .try_for_each(|(name, value)| write!(f, " {name}={}", show(value)))
     }
 }
 
@@ -83,9 +100,19 @@ pub struct TopicReader {
 impl TopicReader {
     pub(super) fn new(mut config: ClientConfig, topic: &str) -> Self {
         // The client wants a group's name even though partitions are assigned by hand.
-        config.set("group.id", "weir-tests").set("enable.auto.commit", "false").set("enable.partition.eof", "true");
-        config.set("fetch.wait.max.ms", "20").set("fetch.queue.backoff.ms", "10").set("fetch.error.backoff.ms", "50");
-        Self { consumer: config.create().expect("create a consumer"), topic: topic.to_owned(), partitions: Vec::new() }
+        config
+            .set("group.id", "weir-tests")
+            .set("enable.auto.commit", "false")
+            .set("enable.partition.eof", "true");
+        config
+            .set("fetch.wait.max.ms", "20")
+            .set("fetch.queue.backoff.ms", "10")
+            .set("fetch.error.backoff.ms", "50");
+        Self {
+            consumer: config.create().expect("create a consumer"),
+            topic: topic.to_owned(),
+            partitions: Vec::new(),
+        }
     }
 
     /// The records that have arrived since the last call, without waiting for more.
@@ -95,7 +122,10 @@ impl TopicReader {
         }
         // Errors here are ends of partitions and lost connections, which the client mends by itself.
         let arrived = std::iter::from_fn(|| self.consumer.poll(Duration::from_millis(1)));
-        arrived.filter_map(Result::ok).map(|message| Record::copy(&message)).collect()
+        arrived
+            .filter_map(Result::ok)
+            .map(|message| Record::copy(&message))
+            .collect()
     }
 
     /// The next record, the moment that it arrives.
@@ -120,7 +150,11 @@ impl TopicReader {
         let mut last_record = Instant::now();
         let mut last_error = None;
         while !open.is_empty() {
-            assert!(last_record.elapsed() < PATIENCE, "gave up reading topic {}: {last_error:?}", self.topic);
+            assert!(
+                last_record.elapsed() < PATIENCE,
+                "gave up reading topic {}: {last_error:?}",
+                self.topic
+            );
             match self.consumer.poll(Duration::from_millis(100)) {
                 Some(Ok(message)) => {
                     visit(Record::copy(&message));
@@ -138,12 +172,21 @@ impl TopicReader {
     pub fn end_offsets(&self) -> Option<i64> {
         let mut ends = TopicPartitionList::new();
         for partition in self.list_partitions()? {
-            ends.add_partition_offset(&self.topic, partition, Offset::End).expect("a valid offset");
+            ends.add_partition_offset(&self.topic, partition, Offset::End)
+                .expect("a valid offset");
         }
         if ends.count() > 0 {
             ends = self.consumer.offsets_for_times(ends, REQUEST_TIME).ok()?;
         }
-        ends.elements().iter().map(|end| end.error().ok().and(end.offset().to_raw()).filter(|&end| end >= 0)).sum()
+        ends.elements()
+            .iter()
+            .map(|end| {
+                end.error()
+                    .ok()
+                    .and(end.offset().to_raw())
+                    .filter(|&end| end >= 0)
+            })
+            .sum()
     }
 
     fn discover(&mut self) -> Option<()> {
@@ -153,10 +196,22 @@ impl TopicReader {
 
     /// Empty if the topic does not exist; `None` if the cluster cannot tell yet.
     fn list_partitions(&self) -> Option<Vec<i32>> {
-        let metadata = self.consumer.fetch_metadata(Some(&self.topic), REQUEST_TIME).ok()?;
+        let metadata = self
+            .consumer
+            .fetch_metadata(Some(&self.topic), REQUEST_TIME)
+            .ok()?;
         let topic = metadata.topics().first()?;
-        matches!(topic.error(), None | Some(RDKafkaRespErr::RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART))
-            .then(|| topic.partitions().iter().map(|partition| partition.id()).collect())
+        matches!(
+            topic.error(),
+            None | Some(RDKafkaRespErr::RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART)
+        )
+        .then(|| {
+            topic
+                .partitions()
+                .iter()
+                .map(|partition| partition.id())
+                .collect()
+        })
     }
 
     fn assign(&self) {
@@ -165,7 +220,8 @@ impl TopicReader {
         }
         let mut list = TopicPartitionList::new();
         for &partition in &self.partitions {
-            list.add_partition_offset(&self.topic, partition, Offset::Beginning).expect("a valid offset");
+            list.add_partition_offset(&self.topic, partition, Offset::Beginning)
+                .expect("a valid offset");
         }
         self.consumer.assign(&list).expect("assign partitions");
     }

@@ -47,10 +47,27 @@ impl SecureKafka {
 
     fn change_rights(&self, action: &str, users: &[&str], prefix: &str, operations: &[&str]) {
         let principals: Vec<_> = users.iter().map(|user| format!("User:{user}")).collect();
-        let mut arguments = vec![action, "--force", "--topic", prefix, "--resource-pattern-type", "prefixed"];
-        arguments.extend(principals.iter().flat_map(|principal| ["--allow-principal", principal]));
-        arguments.extend(operations.iter().flat_map(|operation| ["--operation", operation]));
-        self.kafka.tool("org.apache.kafka.tools.AclCommand", &arguments).expect_success();
+        let mut arguments = vec![
+            action,
+            "--force",
+            "--topic",
+            prefix,
+            "--resource-pattern-type",
+            "prefixed",
+        ];
+        arguments.extend(
+            principals
+                .iter()
+                .flat_map(|principal| ["--allow-principal", principal]),
+        );
+        arguments.extend(
+            operations
+                .iter()
+                .flat_map(|operation| ["--operation", operation]),
+        );
+        self.kafka
+            .tool("org.apache.kafka.tools.AclCommand", &arguments)
+            .expect_success();
     }
 
     fn start() -> Self {
@@ -67,11 +84,23 @@ impl SecureKafka {
             .property("ssl.keystore.location", "broker.pem")
             .property("ssl.truststore.type", "PEM")
             .property("ssl.truststore.location", "authority.pem")
-            .property("listener.name.misnamed.ssl.keystore.location", "misnamed.pem")
+            .property(
+                "listener.name.misnamed.ssl.keystore.location",
+                "misnamed.pem",
+            )
             .property("listener.name.mutual.ssl.client.auth", "required")
-            .property("sasl.enabled.mechanisms", "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512")
-            .property("listener.name.strict.sasl.enabled.mechanisms", "SCRAM-SHA-512")
-            .property("authorizer.class.name", "org.apache.kafka.metadata.authorizer.StandardAuthorizer")
+            .property(
+                "sasl.enabled.mechanisms",
+                "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
+            )
+            .property(
+                "listener.name.strict.sasl.enabled.mechanisms",
+                "SCRAM-SHA-512",
+            )
+            .property(
+                "authorizer.class.name",
+                "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+            )
             .property("super.users", "User:ANONYMOUS")
             .property("auto.create.topics.enable", "false");
         for (name, protocol) in LISTENERS {
@@ -82,22 +111,35 @@ impl SecureKafka {
         }
         for mechanism in ["SCRAM-SHA-256", "SCRAM-SHA-512"] {
             let credential = format!("{mechanism}=[name=app,password={}]", Self::PASSWORD);
-            builder.format_arguments.extend(["--add-scram".into(), credential]);
+            builder
+                .format_arguments
+                .extend(["--add-scram".into(), credential]);
         }
-        let secure = Self { kafka: builder.start(), authority };
+        let secure = Self {
+            kafka: builder.start(),
+            authority,
+        };
         secure.grant(&["app", "CN=app"], Self::PREFIX, &["Write", "Describe"]);
         secure
     }
 }
 
 fn with_logins(builder: KafkaBuilder, listener: &str) -> KafkaBuilder {
-    let users = SecureKafka::USERS.map(|user| format!(" user_{user}=\"{}\"", SecureKafka::PASSWORD)).concat();
+    let users = SecureKafka::USERS
+        .map(|user| format!(" user_{user}=\"{}\"", SecureKafka::PASSWORD))
+        .concat();
     let plain = format!("org.apache.kafka.common.security.plain.PlainLoginModule required{users};");
     let scram = "org.apache.kafka.common.security.scram.ScramLoginModule required;";
-    [("plain", &*plain), ("scram-sha-256", scram), ("scram-sha-512", scram)].into_iter().fold(
-        builder,
-        |builder, (mechanism, module)| {
-            builder.property(&format!("listener.name.{listener}.{mechanism}.sasl.jaas.config"), module)
-        },
-    )
+    [
+        ("plain", &*plain),
+        ("scram-sha-256", scram),
+        ("scram-sha-512", scram),
+    ]
+    .into_iter()
+    .fold(builder, |builder, (mechanism, module)| {
+        builder.property(
+            &format!("listener.name.{listener}.{mechanism}.sasl.jaas.config"),
+            module,
+        )
+    })
 }

@@ -13,39 +13,79 @@ impl Kafka {
         let mut topic = NewTopic::new(name, partitions, TopicReplication::Fixed(-1));
         topic.config = config.to_vec();
         let admin = admin_client(&self.bootstrap());
-        let request = admin.create_topics([&topic], &AdminOptions::new().request_timeout(Some(PATIENCE)));
+        let request = admin.create_topics(
+            [&topic],
+            &AdminOptions::new().request_timeout(Some(PATIENCE)),
+        );
         let outcome = block_on(request);
-        assert!(matches!(outcome.as_deref(), Ok([Ok(_)])), "create topic {name}: {outcome:?}");
+        assert!(
+            matches!(outcome.as_deref(), Ok([Ok(_)])),
+            "create topic {name}: {outcome:?}"
+        );
 
         wait_until(&format!("the leaders of topic {name}"), || {
-            (0..partitions).all(|partition| admin.inner().fetch_watermarks(name, partition, REQUEST_TIME).is_ok())
+            (0..partitions).all(|partition| {
+                admin
+                    .inner()
+                    .fetch_watermarks(name, partition, REQUEST_TIME)
+                    .is_ok()
+            })
         });
     }
 
     pub fn delete_topic(&self, name: &str) {
         let admin = admin_client(&self.bootstrap());
-        let outcome = block_on(admin.delete_topics(&[name], &AdminOptions::new().request_timeout(Some(PATIENCE))));
-        assert!(matches!(outcome.as_deref(), Ok([Ok(_)])), "delete topic {name}: {outcome:?}");
+        let outcome = block_on(admin.delete_topics(
+            &[name],
+            &AdminOptions::new().request_timeout(Some(PATIENCE)),
+        ));
+        assert!(
+            matches!(outcome.as_deref(), Ok([Ok(_)])),
+            "delete topic {name}: {outcome:?}"
+        );
     }
 
     /// The names of all topics, Kafka's own too, sorted.
     pub fn topics(&self) -> Vec<String> {
         let admin = admin_client(&self.bootstrap());
-        let metadata = wait_for("the list of topics", || admin.inner().fetch_metadata(None, REQUEST_TIME).ok());
-        let mut names: Vec<_> = metadata.topics().iter().map(|topic| topic.name().to_owned()).collect();
+        let metadata = wait_for("the list of topics", || {
+            admin.inner().fetch_metadata(None, REQUEST_TIME).ok()
+        });
+        let mut names: Vec<_> = metadata
+            .topics()
+            .iter()
+            .map(|topic| topic.name().to_owned())
+            .collect();
         names.sort();
         names
     }
 
     /// Sends keys and values with one header, and waits until they are stored.
-    pub fn produce<'a>(&self, topic: &str, records: impl IntoIterator<Item = (Option<&'a [u8]>, Option<&'a [u8]>)>) {
+    pub fn produce<'a>(
+        &self,
+        topic: &str,
+        records: impl IntoIterator<Item = (Option<&'a [u8]>, Option<&'a [u8]>)>,
+    ) {
         let mut config = self.client_config();
-        config.set("enable.idempotence", "true").set("max.in.flight", "1").set("partitioner", "murmur2_random");
+        config
+            .set("enable.idempotence", "true")
+            .set("max.in.flight", "1")
+            .set("partitioner", "murmur2_random");
         let producer: BaseProducer = config.create().expect("create a producer");
         for (key, payload) in records {
-            let headers = OwnedHeaders::new().insert(Header { key: "origin", value: Some("test") });
-            let record = BaseRecord::<[u8], [u8]> { key, payload, ..BaseRecord::to(topic).headers(headers) };
-            producer.send(record).map_err(|(error, _)| error).expect("queue a record");
+            let headers = OwnedHeaders::new().insert(Header {
+                key: "origin",
+                value: Some("test"),
+            });
+            let record = BaseRecord::<[u8], [u8]> {
+                key,
+                payload,
+                ..BaseRecord::to(topic).headers(headers)
+            };
+            producer
+                .send(record)
+                .map_err(|(error, _)| error)
+                .expect("queue a record");
         }
         producer.flush(crate::PATIENCE).expect("store the records");
     }
@@ -57,23 +97,47 @@ impl Kafka {
 
     /// One that also sees the records of open and aborted transactions.
     pub fn uncommitted_reader(&self, topic: &str) -> TopicReader {
-        TopicReader::new(self.client_config().set("isolation.level", "read_uncommitted").clone(), topic)
+        TopicReader::new(
+            self.client_config()
+                .set("isolation.level", "read_uncommitted")
+                .clone(),
+            topic,
+        )
     }
 
     /// All that a topic holds now, by partition and offset. A topic that does not exist holds nothing.
     pub fn records(&self, topic: &str) -> Vec<Record> {
         let mut records = Vec::new();
-        self.reader(topic).read_to_end(|record| records.push(record));
+        self.reader(topic)
+            .read_to_end(|record| records.push(record));
         records.sort_by_key(|record| record.partition);
         records
     }
 
     /// How Kafka's own tool describes each batch at the start of these topics' partition 0, on the first node's disk.
     pub fn stored_batches(&self, topics: &[String]) -> Vec<String> {
-        let files: Vec<_> = topics.iter().map(|topic| format!("node-1/{topic}-0/{:020}.log", 0)).collect();
-        let mut command = java(&self.folder, Jvm::Light, "org.apache.kafka.tools.DumpLogSegments");
-        let dump = self.folder.spawn("Kafka's log dump", command.args(["--files", &files.join(",")])).wait();
-        dump.expect_success().stdout.lines().filter(|line| line.starts_with("baseOffset:")).map(Into::into).collect()
+        let files: Vec<_> = topics
+            .iter()
+            .map(|topic| format!("node-1/{topic}-0/{:020}.log", 0))
+            .collect();
+        let mut command = java(
+            &self.folder,
+            Jvm::Light,
+            "org.apache.kafka.tools.DumpLogSegments",
+        );
+        let dump = self
+            .folder
+            .spawn(
+                "Kafka's log dump",
+                command.args(["--files", &files.join(",")]),
+            )
+            .wait();
+        dump.expect_success()
+            .stdout
+            .lines()
+            .filter(|line| line.starts_with("baseOffset:"))
+            .map(Into::into)
+            .collect()
     }
 
     /// Waits until `condition` holds for a topic's records, and returns them. Each partition's are in order.
@@ -95,5 +159,8 @@ impl Kafka {
 }
 
 fn block_on<T>(request: impl Future<Output = T>) -> T {
-    tokio::runtime::Builder::new_current_thread().build().expect("create an executor").block_on(request)
+    tokio::runtime::Builder::new_current_thread()
+        .build()
+        .expect("create an executor")
+        .block_on(request)
 }

@@ -28,9 +28,12 @@ impl Preset {
 
 fn emails(text: &str, finds: &mut Finds) {
     for (at, _) in text.match_indices('@') {
-        let start = text[..at].trim_end_matches(|c: char| is_letter_or_digit(c) || "._%+-'&=#$!~^".contains(c)).len();
+        let start = text[..at]
+            .trim_end_matches(|c: char| is_letter_or_digit(c) || "._%+-'&=#$!~^".contains(c))
+            .len();
         let after = &text[at + 1..];
-        let rest = after.trim_start_matches(|c: char| is_letter_or_digit(c) || matches!(c, '.' | '-' | '_'));
+        let rest = after
+            .trim_start_matches(|c: char| is_letter_or_digit(c) || matches!(c, '.' | '-' | '_'));
         let domain = after[..after.len() - rest.len()].trim_end_matches(['.', '-', '_']);
         if start < at && domain.contains('.') {
             finds.push(start..at + 1 + domain.len());
@@ -46,7 +49,11 @@ fn is_letter_or_digit(c: char) -> bool {
 /// The runs of digits in a text.
 fn groups(text: &str) -> Vec<Range<usize>> {
     let mut groups: Vec<Range<usize>> = Vec::new();
-    for (at, _) in text.bytes().enumerate().filter(|(_, byte)| byte.is_ascii_digit()) {
+    for (at, _) in text
+        .bytes()
+        .enumerate()
+        .filter(|(_, byte)| byte.is_ascii_digit())
+    {
         match groups.last_mut() {
             Some(group) if group.end == at => group.end += 1,
             _ => groups.push(at..at + 1),
@@ -63,7 +70,12 @@ fn cards(text: &str, finds: &mut Finds) {
         let (mut digits, mut end) = (0, first.start);
         for group in &groups[index..] {
             digits += group.len();
-            if digits > 19 || !matches!(&text[end..group.start], "" | " " | "-" | "." | "  " | " - " | "\u{a0}") {
+            if digits > 19
+                || !matches!(
+                    &text[end..group.start],
+                    "" | " " | "-" | "." | "  " | " - " | "\u{a0}"
+                )
+            {
                 break;
             }
             end = group.end;
@@ -75,9 +87,18 @@ fn cards(text: &str, finds: &mut Finds) {
 }
 
 fn passes_luhn(text: &str) -> bool {
-    let digits = text.bytes().rev().filter(u8::is_ascii_digit).map(|byte| u32::from(byte - b'0'));
-    let terms =
-        digits.enumerate().map(|(index, digit)| if index % 2 == 0 { digit } else { digit * 2 % 10 + digit / 5 });
+    let digits = text
+        .bytes()
+        .rev()
+        .filter(u8::is_ascii_digit)
+        .map(|byte| u32::from(byte - b'0'));
+    let terms = digits.enumerate().map(|(index, digit)| {
+        if index % 2 == 0 {
+            digit
+        } else {
+            digit * 2 % 10 + digit / 5
+        }
+    });
     terms.sum::<u32>().is_multiple_of(10)
 }
 
@@ -88,9 +109,14 @@ fn phones(text: &str, finds: &mut Finds) {
         while let Some(rest) = after_date(text, run) {
             run = rest;
         }
-        let (Some(first), Some(last)) = (run.first(), run.last()) else { continue };
+        let (Some(first), Some(last)) = (run.first(), run.last()) else {
+            continue;
+        };
         let before = &text[..first.start];
-        let lead = ["+(", "(+", "+", "("].into_iter().find(|lead| before.ends_with(lead)).unwrap_or_default();
+        let lead = ["+(", "(+", "+", "("]
+            .into_iter()
+            .find(|lead| before.ends_with(lead))
+            .unwrap_or_default();
         let digits: usize = run.iter().map(Range::len).sum();
         let is_phone = match run {
             [_] if digits > 15 => false,

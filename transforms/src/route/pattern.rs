@@ -15,11 +15,14 @@ enum Piece {
 
 impl Pattern {
     pub fn new(pattern: &str, replacement: &str) -> Result<Self> {
-        let compile = |text: &str| Regex::new(text).map_err(|error| Error::new(format!("setting `pattern`: {error}")));
+        let compile = |text: &str| {
+            Regex::new(text).map_err(|error| Error::new(format!("setting `pattern`: {error}")))
+        };
         // Alone first, or `a)|(b` would be accepted and escape the anchors.
         compile(pattern)?;
         let whole = compile(&format!(r"\A(?:{pattern})\z"))?;
-        let replacement = pieces(replacement, &whole).map_err(|why| format!("setting `replacement`: {why}"))?;
+        let replacement =
+            pieces(replacement, &whole).map_err(|why| format!("setting `replacement`: {why}"))?;
         Ok(Self { whole, replacement })
     }
 
@@ -30,7 +33,9 @@ impl Pattern {
         for piece in &self.replacement {
             match *piece {
                 Piece::Literal(c) => renamed.push(c),
-                Piece::Group(index) => renamed.push_str(groups.get(index).map_or("", |group| group.as_str())),
+                Piece::Group(index) => {
+                    renamed.push_str(groups.get(index).map_or("", |group| group.as_str()))
+                }
             }
         }
         Some(renamed)
@@ -51,16 +56,25 @@ fn pieces(replacement: &str, regex: &Regex) -> Result<Vec<Piece>, &'static str> 
                 let name: String = std::iter::from_fn(|| chars.next_if(|&c| c != '}')).collect();
                 chars.next().ok_or("a `${` has no `}`")?;
                 let named = regex.capture_names().position(|group| group == Some(&name));
-                let numbered = name.parse().ok().filter(|&index| index < regex.captures_len());
+                let numbered = name
+                    .parse()
+                    .ok()
+                    .filter(|&index| index < regex.captures_len());
                 Piece::Group(named.or(numbered).ok_or(NO_GROUP)?)
             }
             '$' => {
-                let mut index = chars.next().as_ref().and_then(digit).ok_or("write a group as $1 or ${name}")?;
+                let mut index = chars
+                    .next()
+                    .as_ref()
+                    .and_then(digit)
+                    .ok_or("write a group as $1 or ${name}")?;
                 if index >= regex.captures_len() {
                     return Err(NO_GROUP);
                 }
-                while let Some(next) =
-                    chars.peek().and_then(digit).filter(|next| index * 10 + next < regex.captures_len())
+                while let Some(next) = chars
+                    .peek()
+                    .and_then(digit)
+                    .filter(|next| index * 10 + next < regex.captures_len())
                 {
                     index = index * 10 + next;
                     chars.next();
@@ -70,5 +84,9 @@ fn pieces(replacement: &str, regex: &Regex) -> Result<Vec<Piece>, &'static str> 
             literal => Piece::Literal(literal),
         });
     }
-    if pieces.is_empty() { Err("it is empty") } else { Ok(pieces) }
+    if pieces.is_empty() {
+        Err("it is empty")
+    } else {
+        Ok(pieces)
+    }
 }

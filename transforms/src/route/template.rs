@@ -5,7 +5,8 @@ use weir_sdk::{ColumnName, Error, Event, Parts, Plan, Result, Selection, Shape};
 use crate::calendar;
 
 const DEFAULT_DATE: &str = "%Y%m%d";
-const DATE_FORM: &str = "write a date as in {date:%Y%m%d}, with %Y, %y, %m, %d, %F, %j, %G, %V, %H, %M or %S";
+const DATE_FORM: &str =
+    "write a date as in {date:%Y%m%d}, with %Y, %y, %m, %d, %F, %j, %G, %V, %H, %M or %S";
 const LEGAL: &str = "a topic can hold only ASCII letters, digits, `.`, `_` and `-`";
 
 pub struct Template(Vec<Piece>);
@@ -36,7 +37,10 @@ impl Template {
             } else {
                 let (literal, rest) = text.split_at(text.find('{').unwrap_or(text.len()));
                 if !is_legal(literal) {
-                    return Err(format!("{LEGAL}; write a placeholder in plain braces, as in {{table}}").into());
+                    return Err(format!(
+                        "{LEGAL}; write a placeholder in plain braces, as in {{table}}"
+                    )
+                    .into());
                 }
                 text = rest;
                 Piece::Text(literal.to_owned())
@@ -63,7 +67,9 @@ impl Template {
             match piece {
                 Piece::Text(text) => topic.push_str(text),
                 Piece::Topic => topic.push_str(super::current_topic(event)?),
-                Piece::Date(format) => calendar::write(format, calendar::time_of(event)?, &mut topic)?,
+                Piece::Date(format) => {
+                    calendar::write(format, calendar::time_of(event)?, &mut topic)?
+                }
                 Piece::Column(name, selection) => write_column(name, selection, event, &mut topic)?,
             }
         }
@@ -76,9 +82,14 @@ impl Piece {
         let table = plan.table();
         let (schema, name) = table.name.split_once('.').unzip();
         let text = |text: &str| Ok(Self::Text(text.to_owned()));
-        match placeholder.split_once(':').map_or((placeholder, None), |(word, rest)| (word, Some(rest))) {
+        match placeholder
+            .split_once(':')
+            .map_or((placeholder, None), |(word, rest)| (word, Some(rest)))
+        {
             ("table", None) => text(&table.name),
-            ("schema", None) => text(schema.ok_or_else(|| format!("the table `{}` has no {{schema}}", table.name))?),
+            ("schema", None) => text(
+                schema.ok_or_else(|| format!("the table `{}` has no {{schema}}", table.name))?,
+            ),
             ("name", None) => text(name.unwrap_or(&table.name)),
             ("topic", None) => table.topic.as_deref().map(text).unwrap_or_else(|| {
                 plan.read_parts(Parts::TOPIC);
@@ -87,7 +98,10 @@ impl Piece {
             ("date", format) => {
                 let (format, mut sample) = (format.unwrap_or(DEFAULT_DATE), String::new());
                 let written = calendar::write(format, jiff::Timestamp::UNIX_EPOCH, &mut sample);
-                written.ok().filter(|()| format.contains('%')).ok_or(DATE_FORM)?;
+                written
+                    .ok()
+                    .filter(|()| format.contains('%'))
+                    .ok_or(DATE_FORM)?;
                 if !is_legal(&sample) {
                     return Err(format!("a date format does not fit: {LEGAL}").into());
                 }
@@ -95,7 +109,12 @@ impl Piece {
             }
             ("column", Some(column)) | (column, None) => {
                 let name: ColumnName = column.parse()?;
-                if name.path().iter().chain([name.column()]).any(|part| part.literal().is_none()) {
+                if name
+                    .path()
+                    .iter()
+                    .chain([name.column()])
+                    .any(|part| part.literal().is_none())
+                {
                     return Err("a placeholder names one value, so it cannot hold a `*`".into());
                 }
                 let selection = plan.read(std::slice::from_ref(&name));
@@ -106,7 +125,12 @@ impl Piece {
     }
 }
 
-fn write_column(name: &ColumnName, selection: &Selection, event: &Event, topic: &mut String) -> Result<()> {
+fn write_column(
+    name: &ColumnName,
+    selection: &Selection,
+    event: &Event,
+    topic: &mut String,
+) -> Result<()> {
     let mut found = false;
     if let Some(row) = event.row() {
         selection.visit(row, |value| {
@@ -129,10 +153,15 @@ fn write_column(name: &ColumnName, selection: &Selection, event: &Event, topic: 
     if found {
         Ok(())
     } else {
-        Err(format!("column `{name}`: cannot make the topic: the event does not carry it", name = name.as_str()).into())
+        Err(format!(
+            "column `{name}`: cannot make the topic: the event does not carry it",
+            name = name.as_str()
+        )
+        .into())
     }
 }
 
 fn is_legal(text: &str) -> bool {
-    text.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'.' | b'_' | b'-'))
+    text.bytes()
+        .all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'.' | b'_' | b'-'))
 }

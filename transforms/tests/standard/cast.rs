@@ -18,13 +18,38 @@ fn an_integer_is_exact_or_fails() {
         (int8, "text", r#""""#, Err("not a number")),
         (int8, "json", "[1]", Err("not a number")),
         (int8, "bytes", r#""0012""#, Err("only to text")),
-        (int64, "text", r#""9223372036854775807""#, Ok(r#""9223372036854775807""#)),
+        (
+            int64,
+            "text",
+            r#""9223372036854775807""#,
+            Ok(r#""9223372036854775807""#),
+        ),
         (int64, "uint64", r#""9223372036854775808""#, Err("range")),
         (int64, "decimal", "1.50", Err("has a fraction")),
-        (r#""to":"int8","fraction":"truncate""#, "decimal", "-1.99", Ok("-1")),
-        (r#""to":"int8","fraction":"round""#, "decimal", "-0.5", Ok("-1")),
-        (r#""to":"int8","fraction":"round""#, "decimal", "5e-2", Ok("0")),
-        (r#""to":"int8","fraction":"round""#, "decimal", "127.5", Err("range")),
+        (
+            r#""to":"int8","fraction":"truncate""#,
+            "decimal",
+            "-1.99",
+            Ok("-1"),
+        ),
+        (
+            r#""to":"int8","fraction":"round""#,
+            "decimal",
+            "-0.5",
+            Ok("-1"),
+        ),
+        (
+            r#""to":"int8","fraction":"round""#,
+            "decimal",
+            "5e-2",
+            Ok("0"),
+        ),
+        (
+            r#""to":"int8","fraction":"round""#,
+            "decimal",
+            "127.5",
+            Err("range"),
+        ),
     ]);
 }
 
@@ -34,8 +59,11 @@ fn rounding_agrees_with_floats_where_they_are_exact() {
     for _ in 0..300 {
         let number = f64::from(random.i32(-99_999..99_999)) / 8.0;
         for (fraction, expected) in [("round", number.round()), ("truncate", number.trunc())] {
-            let cast =
-                convert::<Cast>(&format!(r#""to":"int32","fraction":"{fraction}""#), "any", &format!("{number:e}"));
+            let cast = convert::<Cast>(
+                &format!(r#""to":"int32","fraction":"{fraction}""#),
+                "any",
+                &format!("{number:e}"),
+            );
             assert_eq!(cast, Ok((expected as i32).to_string()), "{number}");
         }
     }
@@ -43,7 +71,8 @@ fn rounding_agrees_with_floats_where_they_are_exact() {
 
 #[test]
 fn floats_booleans_text_and_json_take_only_what_they_can_hold() {
-    let [float, boolean, text, json] = ["float32", "boolean", "text", "json"].map(|to| format!(r#""to":"{to}""#));
+    let [float, boolean, text, json] =
+        ["float32", "boolean", "text", "json"].map(|to| format!(r#""to":"{to}""#));
     assert_converts::<Cast>(&[
         (&float, "text", r#""0.1""#, Ok("0.1")),
         (&float, "float64", "1e39", Err("range")),
@@ -59,7 +88,10 @@ fn floats_booleans_text_and_json_take_only_what_they_can_hold() {
         (&json, "text", r#""{""#, Err("not JSON")),
         (&json, "date", r#""2026-01-02""#, Ok(r#""2026-01-02""#)),
     ]);
-    assert_refused::<Cast>(r#"{"columns":["email"],"to":"text","fraction":"round"}"#, "needs an integer type");
+    assert_refused::<Cast>(
+        r#"{"columns":["email"],"to":"text","fraction":"round"}"#,
+        "needs an integer type",
+    );
 }
 
 #[test]
@@ -77,8 +109,10 @@ fn only_a_cast_that_cannot_merge_values_may_touch_the_key() {
         ("text", r#""int64""#, false),
         ("any", r#""text""#, false),
     ] {
-        let bound =
-            Step::bind::<Cast>(&format!(r#"{{"columns":["k"],"to":{to}}}"#), Table::new("t").with_key("k", kind));
+        let bound = Step::bind::<Cast>(
+            &format!(r#"{{"columns":["k"],"to":{to}}}"#),
+            Table::new("t").with_key("k", kind),
+        );
         assert_eq!(bound.is_ok(), allowed, "{kind} to {to}");
     }
 }

@@ -15,8 +15,12 @@ use weir_sdk::testing::{Record, Step};
 use weir_sdk::{Table, Transform};
 
 fn orders() -> Table {
-    let table = Table::new("public.orders").with_key("id", "int64").with_column("email", "text");
-    table.with_column("profile", "json").with_column("table", "text")
+    let table = Table::new("public.orders")
+        .with_key("id", "int64")
+        .with_column("email", "text");
+    table
+        .with_column("profile", "json")
+        .with_column("table", "text")
 }
 
 #[track_caller]
@@ -46,9 +50,16 @@ fn assert_fails(step: &Step, record: Record, cause: &str) {
 /// What becomes of one value of this kind. `settings` are those besides `columns`.
 #[track_caller]
 fn convert<T: Transform>(settings: &str, kind: &str, json: &str) -> Result<String, String> {
-    let step = Step::bind::<T>(&format!(r#"{{"columns":["v"],{settings}}}"#), Table::new("t").with_column("v", kind));
+    let step = Step::bind::<T>(
+        &format!(r#"{{"columns":["v"],{settings}}}"#),
+        Table::new("t").with_column("v", kind),
+    );
     let sent = step.and_then(|step| step.apply(Record::insert(&format!(r#"{{"v":{json}}}"#))));
-    let row = sent.map_err(|error| error.to_string())?.remove(0).data.unwrap();
+    let row = sent
+        .map_err(|error| error.to_string())?
+        .remove(0)
+        .data
+        .unwrap();
     Ok(row[r#"{"v":"#.len()..row.len() - 1].to_owned())
 }
 

@@ -40,10 +40,17 @@ impl Glob {
         let [first, middle @ .., last] = self.pieces.as_slice() else {
             return self.literal() == Some(name);
         };
-        let Some(mut rest) = name.strip_prefix(first.as_str()).and_then(|rest| rest.strip_suffix(last.as_str())) else {
+        let Some(mut rest) = name
+            .strip_prefix(first.as_str())
+            .and_then(|rest| rest.strip_suffix(last.as_str()))
+        else {
             return false;
         };
-        middle.iter().all(|piece| rest.split_once(piece.as_str()).map(|(_, after)| rest = after).is_some())
+        middle.iter().all(|piece| {
+            rest.split_once(piece.as_str())
+                .map(|(_, after)| rest = after)
+                .is_some()
+        })
     }
 
     /// The one name that matches, if the glob has no star.
@@ -119,7 +126,9 @@ impl FromStr for ColumnName {
 
     fn from_str(text: &str) -> Result<Self, String> {
         if text.len() > MAX_NAME_BYTES {
-            return Err(format!("a column name is longer than {MAX_NAME_BYTES} bytes"));
+            return Err(format!(
+                "a column name is longer than {MAX_NAME_BYTES} bytes"
+            ));
         }
         let parts = split_unescaped(text, '/');
         let head = split_unescaped(parts[0], ':');

@@ -1,6 +1,9 @@
 //! The conformance guest: every SDK has the same three transforms, and passes the same cases with them.
 
-use weir_sdk::{Event, Header, Json, NoSettings, Null, Operation, Parts, Payload, Plan, Result, Transform, Value};
+use weir_sdk::{
+    Event, Header, Json, NoSettings, Null, Operation, Parts, Payload, Plan, Result, Transform,
+    Value,
+};
 
 struct Rows;
 
@@ -20,22 +23,34 @@ impl Transform for Rows {
     fn apply(&self, event: &mut Event) -> Result<()> {
         match event.get("do").map(Value::text).transpose()?.as_deref() {
             Some("nested") => change(event, "doc", |doc| {
-                let members = doc.members()?.map(|(name, value)| Ok((name.text()?, Json::new(value))));
+                let members = doc
+                    .members()?
+                    .map(|(name, value)| Ok((name.text()?, Json::new(value))));
                 let seen = Ok(("seen".into(), Json::new(true)));
-                Ok(Json::object(members.chain([seen]).collect::<Result<Vec<_>>>()?))
+                Ok(Json::object(
+                    members.chain([seen]).collect::<Result<Vec<_>>>()?,
+                ))
             })?,
             Some("add") => event.set("added", "\u{1f600}\"\n"),
-            Some("copy") => event.get("doc").into_iter().for_each(|doc| event.set("copy", doc)),
+            Some("copy") => event
+                .get("doc")
+                .into_iter()
+                .for_each(|doc| event.set("copy", doc)),
             Some("remove") => event.remove("note"),
             Some("null") => change(event, "note", |_| Ok(Json::new(Null)))?,
-            Some("count") => change(event, "n", |n| Json::parse(&(n.number::<i128>()? + 1).to_string()))?,
+            Some("count") => change(event, "n", |n| {
+                Json::parse(&(n.number::<i128>()? + 1).to_string())
+            })?,
             Some("time") => event.set("micros", event.timestamp_micros().to_string()),
             Some("discard") => event.discard(),
-            Some("split") => event.split(event.get("items").ok_or("no items")?.items()?, |item, piece| {
-                piece.set("item", item);
-                piece.remove("items");
-                Ok(())
-            })?,
+            Some("split") => event.split(
+                event.get("items").ok_or("no items")?.items()?,
+                |item, piece| {
+                    piece.set("item", item);
+                    piece.remove("items");
+                    Ok(())
+                },
+            )?,
             Some("fail") => {
                 event.set("added", 1);
                 return Err("told to fail".into());
@@ -76,7 +91,11 @@ impl Transform for Suffix {
     }
 
     fn apply(&self, event: &mut Event) -> Result<()> {
-        event.set_topic(format!("{}{}", event.topic().unwrap_or_default(), self.suffix));
+        event.set_topic(format!(
+            "{}{}",
+            event.topic().unwrap_or_default(),
+            self.suffix
+        ));
         event.set_partition(0);
         let operation = match event.operation() {
             Operation::Insert => "insert",
@@ -85,11 +104,22 @@ impl Transform for Suffix {
             Operation::Read => "read",
             Operation::Truncate => "truncate",
         };
-        let key = if let Some(Payload::Json(key)) = event.key() { key.as_str() } else { "null" };
-        let headers = [("operation", Some(operation)), ("key", Some(key)), ("none", None)];
+        let key = if let Some(Payload::Json(key)) = event.key() {
+            key.as_str()
+        } else {
+            "null"
+        };
+        let headers = [
+            ("operation", Some(operation)),
+            ("key", Some(key)),
+            ("none", None),
+        ];
         event
             .headers_mut()
-            .extend(headers.map(|(name, value)| Header { name: name.into(), value: value.map(Into::into) }));
+            .extend(headers.map(|(name, value)| Header {
+                name: name.into(),
+                value: value.map(Into::into),
+            }));
         Ok(())
     }
 }

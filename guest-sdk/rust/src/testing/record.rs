@@ -51,7 +51,10 @@ impl Record {
 
     /// The same event on this topic.
     pub fn with_topic(self, topic: &str) -> Self {
-        Self { topic: Some(topic.to_owned()), ..self }
+        Self {
+            topic: Some(topic.to_owned()),
+            ..self
+        }
     }
 }
 
@@ -59,9 +62,16 @@ impl Record {
 pub(super) type Columns = Vec<(String, Json)>;
 
 pub(super) fn columns(row: &str) -> Result<Columns> {
-    let object = Value::parse(row).ok().filter(|value| value.shape() == Shape::Object);
+    let object = Value::parse(row)
+        .ok()
+        .filter(|value| value.shape() == Shape::Object);
     let object = object.ok_or_else(|| Error::new("a row is not a JSON object"))?;
-    let column = |entry: crate::json::Entry| Ok((entry.name.text()?.into_owned(), Json::new(object.child(entry.json))));
+    let column = |entry: crate::json::Entry| {
+        Ok((
+            entry.name.text()?.into_owned(),
+            Json::new(object.child(entry.json)),
+        ))
+    };
     Entries::new(object.json).map(column).collect()
 }
 

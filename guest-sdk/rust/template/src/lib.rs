@@ -15,7 +15,10 @@ impl Transform for Initials {
 
     /// Runs once for each table, and says what `apply` will do.
     fn bind(settings: Settings, plan: &mut Plan) -> Result<Self> {
-        Ok(Self(plan.change(&settings.columns, Effect::new().hides().kind("text"))))
+        Ok(Self(plan.change(
+            &settings.columns,
+            Effect::new().hides().kind("text"),
+        )))
     }
 
     /// Runs for each event. `change` covers both images, and skips null and absent values.

@@ -38,7 +38,11 @@ impl TryFrom<String> for Token {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        Err(if text.len() < 3 { "too short".to_owned() } else { format!("{text:?} is malformed") })
+        Err(if text.len() < 3 {
+            "too short".to_owned()
+        } else {
+            format!("{text:?} is malformed")
+        })
     }
 }
 
@@ -59,7 +63,9 @@ impl Transform for Echo {
 }
 
 fn bind(settings: &str) -> String {
-    Step::bind::<Echo>(settings, Table::new("t")).unwrap_err().to_string()
+    Step::bind::<Echo>(settings, Table::new("t"))
+        .unwrap_err()
+        .to_string()
 }
 
 #[test]
@@ -77,13 +83,31 @@ fn an_error_names_the_setting_and_never_its_value() {
             r#"{"cont":1}"#,
             "unknown setting `cont`; the settings are `count`, `ratio`, `mode`, `rules`, `labels`, `token`",
         ),
-        (r#"{"count":"hunter2"}"#, "setting `count`: expected a whole number from 0 that fits u8"),
-        (r#"{"count":4242}"#, "setting `count`: expected a whole number from 0 that fits u8"),
-        (r#"{"mode":"hunter2"}"#, "setting `mode`: expected one of `fast`, `every`"),
+        (
+            r#"{"count":"hunter2"}"#,
+            "setting `count`: expected a whole number from 0 that fits u8",
+        ),
+        (
+            r#"{"count":4242}"#,
+            "setting `count`: expected a whole number from 0 that fits u8",
+        ),
+        (
+            r#"{"mode":"hunter2"}"#,
+            "setting `mode`: expected one of `fast`, `every`",
+        ),
         (r#"{"rules":"hunter2"}"#, "setting `rules`: expected a list"),
-        (r#"{"rules":[{"on":true},{"on":"hunter2"}]}"#, "setting `rules[1].on`: expected a boolean"),
-        (r#"{"rules":[{"of":1}]}"#, "setting `rules[0]`: unknown setting `of`; the settings are `on`"),
-        (r#"{"token":"hun\"ter2"}"#, "setting `token`: a value is not valid"),
+        (
+            r#"{"rules":[{"on":true},{"on":"hunter2"}]}"#,
+            "setting `rules[1].on`: expected a boolean",
+        ),
+        (
+            r#"{"rules":[{"of":1}]}"#,
+            "setting `rules[0]`: unknown setting `of`; the settings are `on`",
+        ),
+        (
+            r#"{"token":"hun\"ter2"}"#,
+            "setting `token`: a value is not valid",
+        ),
         (r#"{"token":"o"}"#, "setting `token`: too short"),
     ] {
         assert_eq!(bind(settings), expected);
@@ -92,7 +116,8 @@ fn an_error_names_the_setting_and_never_its_value() {
 
 #[test]
 fn the_schema_gives_each_setting_a_type_and_allows_no_other() {
-    let schema = &serde_json::from_str::<serde_json::Value>(&describe::<Echo>()).unwrap()["settings"];
+    let schema =
+        &serde_json::from_str::<serde_json::Value>(&describe::<Echo>()).unwrap()["settings"];
     assert_eq!(schema["required"], json!(["count"]));
     assert_eq!(schema["additionalProperties"], false);
     assert_eq!(schema["properties"]["count"]["type"], "integer");

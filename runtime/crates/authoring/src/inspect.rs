@@ -22,7 +22,10 @@ pub fn open(place: &str) -> Result<Artifact> {
 
 /// With `keys`, an artifact that none of them signed is refused before anything in it is parsed.
 pub fn inspect(artifact: &Artifact, keys: Vec<PublicKey>, sandbox: &Sandbox) -> Result<String> {
-    let trust = Trust { keys, digests: Vec::new() };
+    let trust = Trust {
+        keys,
+        digests: Vec::new(),
+    };
     let signer = match (&artifact.signature, trust.keys.is_empty()) {
         (_, false) => trust.admit(artifact)?.to_string(),
         (Some(_), true) => "not checked; give --key to learn who signed it".into(),
@@ -30,16 +33,34 @@ pub fn inspect(artifact: &Artifact, keys: Vec<PublicKey>, sandbox: &Sandbox) -> 
     };
     let (code, manifest) = artifact.open()?;
     let guest = sandbox.load(&code, &roomy())?;
-    let imports: Vec<_> = guest.imports().iter().filter(|name| !name.starts_with("weir:")).collect();
+    let imports: Vec<_> = guest
+        .imports()
+        .iter()
+        .filter(|name| !name.starts_with("weir:"))
+        .collect();
 
     let mut text = String::new();
     let mut line = |label: &str, value: &str| _ = writeln!(text, "{label:<13}{}", printable(value));
     match &manifest {
-        Some(Manifest { name, version, description, license, cases, .. }) => {
+        Some(Manifest {
+            name,
+            version,
+            description,
+            license,
+            cases,
+            ..
+        }) => {
             line("bundle", &format!("{name} {version}"));
             line("description", description);
             line("license", license);
-            line("cases", &cases.iter().map(|case| case.file.as_str()).collect::<Vec<_>>().join(", "));
+            line(
+                "cases",
+                &cases
+                    .iter()
+                    .map(|case| case.file.as_str())
+                    .collect::<Vec<_>>()
+                    .join(", "),
+            );
         }
         None => line("bundle", "no; it has no manifest"),
     }
@@ -51,45 +72,87 @@ pub fn inspect(artifact: &Artifact, keys: Vec<PublicKey>, sandbox: &Sandbox) -> 
     imports.iter().skip(1).for_each(|import| line("", import));
 
     let Some(manifest) = manifest else {
-        guest.transforms().iter().for_each(|transform| text += &format!("\n{}", describe(transform)));
+        guest
+            .transforms()
+            .iter()
+            .for_each(|transform| text += &format!("\n{}", describe(transform)));
         return Ok(text);
     };
     for offer in manifest.transforms {
         let list = |names: &[String]| printable(&Value::from(names).to_string());
-        let asks = format!("  asks for at most: grant = {}, allow = {}", list(&offer.grant), list(&offer.allow));
-        let transform = Description { name: offer.name, description: offer.description, settings: offer.settings };
-        let _ = writeln!(text, "\n{}{asks}\n  limits: {}", describe(&transform), limits(&offer.limits));
+        let asks = format!(
+            "  asks for at most: grant = {}, allow = {}",
+            list(&offer.grant),
+            list(&offer.allow)
+        );
+        let transform = Description {
+            name: offer.name,
+            description: offer.description,
+            settings: offer.settings,
+        };
+        let _ = writeln!(
+            text,
+            "\n{}{asks}\n  limits: {}",
+            describe(&transform),
+            limits(&offer.limits)
+        );
     }
     Ok(text)
 }
 
 /// For a guest that no step has limits for yet.
 pub fn roomy() -> Limits {
-    Limits { component: ByteSize::gib(1), memory: ByteSize::gib(1), ..Limits::default() }
+    Limits {
+        component: ByteSize::gib(1),
+        memory: ByteSize::gib(1),
+        ..Limits::default()
+    }
 }
 
 /// A transform's name and what it does, and a line for each setting.
 pub fn describe(transform: &Description) -> String {
     let schema = &transform.settings;
-    let mut text = format!("{}\n  {}\n", printable(&transform.name), printable(&transform.description));
+    let mut text = format!(
+        "{}\n  {}\n",
+        printable(&transform.name),
+        printable(&transform.description)
+    );
     let settings = schema["properties"].as_object().into_iter().flatten();
-    let width = settings.clone().map(|(key, _)| key.len()).max().unwrap_or(0).min(40);
+    let width = settings
+        .clone()
+        .map(|(key, _)| key.len())
+        .max()
+        .unwrap_or(0)
+        .min(40);
     for (key, setting) in settings {
-        let is_required = schema["required"].as_array().is_some_and(|required| required.iter().any(|name| name == key));
+        let is_required = schema["required"]
+            .as_array()
+            .is_some_and(|required| required.iter().any(|name| name == key));
         let note = match &setting["default"] {
             _ if is_required => " Required.".into(),
             Value::Null => String::new(),
             default => format!(" Default: {default}."),
         };
-        let about = setting["description"].as_str().unwrap_or_default().replace('\n', " ");
-        let _ = writeln!(text, "    {:width$}  {}", printable(key), printable(&(about + &note)));
+        let about = setting["description"]
+            .as_str()
+            .unwrap_or_default()
+            .replace('\n', " ");
+        let _ = writeln!(
+            text,
+            "    {:width$}  {}",
+            printable(key),
+            printable(&(about + &note))
+        );
     }
     text
 }
 
 fn limits(most: &Ceilings) -> String {
-    let Ceilings { handles, events, .. } = most;
-    let [memory, stack, log, output] = [most.memory, most.stack, most.log, most.output].map(ByteSize);
+    let Ceilings {
+        handles, events, ..
+    } = most;
+    let [memory, stack, log, output] =
+        [most.memory, most.stack, most.log, most.output].map(ByteSize);
     let time = humantime::format_duration(Duration::from_millis(most.time_ms));
     format!(
         "memory {memory}, time {time}, stack {stack}, handles {handles}, log {log}, events {events}, output {output}"

@@ -26,7 +26,11 @@ impl Language {
 
     /// Its folder among the SDKs.
     pub(crate) fn sdk(self) -> &'static str {
-        if self == Self::TypeScript { "js" } else { self.name() }
+        if self == Self::TypeScript {
+            "js"
+        } else {
+            self.name()
+        }
     }
 
     /// The file that an author starts from.

@@ -28,15 +28,25 @@ pub fn signature_path(file: &Path) -> PathBuf {
 impl Artifact {
     pub fn read(path: &Path, limits: &Limits) -> Result<Self> {
         let bytes = read_up_to(path, limits.component.as_u64()).map_err(|error| {
-            Error::usage(format!("cannot read the transform {}: {error}", path.display()))
-                .remedy("give the path of a built .wasm component, or the name of a standard transform")
+            Error::usage(format!(
+                "cannot read the transform {}: {error}",
+                path.display()
+            ))
+            .remedy("give the path of a built .wasm component, or the name of a standard transform")
         })?;
-        limits.admit_component(bytes.len() as u64).map_err(|error| error.within(path.display()))?;
+        limits
+            .admit_component(bytes.len() as u64)
+            .map_err(|error| error.within(path.display()))?;
         let path = signature_path(path);
         let signature = match read_up_to(&path, MAX_SIGNATURE_BYTES) {
             Ok(bytes) => Some(String::from_utf8_lossy(&bytes).into_owned()),
             Err(error) if error.kind() == ErrorKind::NotFound => None,
-            Err(error) => return Err(Error::usage(format!("cannot read the signature {}: {error}", path.display()))),
+            Err(error) => {
+                return Err(Error::usage(format!(
+                    "cannot read the signature {}: {error}",
+                    path.display()
+                )));
+            }
         };
         Ok(Self { bytes, signature })
     }
@@ -47,7 +57,9 @@ impl Artifact {
         match &self.signature {
             Some(signature) => write_whole(&signature_path(path), signature.as_bytes()),
             None => match std::fs::remove_file(signature_path(path)) {
-                Err(error) if error.kind() != ErrorKind::NotFound => Err(unwritable(&signature_path(path), &error)),
+                Err(error) if error.kind() != ErrorKind::NotFound => {
+                    Err(unwritable(&signature_path(path), &error))
+                }
                 _ => Ok(()),
             },
         }
@@ -62,7 +74,10 @@ impl Artifact {
     /// The same component and manifest always give the same bytes.
     pub fn bundle(component: &[u8], manifest: &Manifest) -> Result<Self> {
         let bytes = section::attach(&section::detach(component)?.0, &manifest.to_bytes()?);
-        Ok(Self { bytes, signature: None })
+        Ok(Self {
+            bytes,
+            signature: None,
+        })
     }
 }
 
@@ -75,9 +90,14 @@ pub(crate) fn read_up_to(path: &Path, most: u64) -> io::Result<Vec<u8>> {
 
 /// Replaces a file in one step, so that neither a crash nor a watching pipeline sees half of it.
 pub fn write_whole(path: &Path, bytes: &[u8]) -> Result<()> {
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let folder = path
+        .parent()
+        .filter(|folder| !folder.as_os_str().is_empty())
+        .unwrap_or(Path::new("."));
     let write = || -> io::Result<()> {
-        let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
+        let mut file = tempfile::Builder::new()
+            .permissions(Permissions::from_mode(0o666))
+            .tempfile_in(folder)?;
         file.write_all(bytes)?;
         file.as_file().sync_all()?;
         file.persist(path)?;

@@ -59,21 +59,32 @@ struct Stored<T> {
 impl Manifest {
     pub(crate) fn parse(bytes: &[u8]) -> Result<Self> {
         let malformed = |error: serde_json::Error| {
-            Error::usage(format!("this bundle's manifest is malformed: {}", printable(&error.to_string())))
-                .remedy("pack it again")
+            Error::usage(format!(
+                "this bundle's manifest is malformed: {}",
+                printable(&error.to_string())
+            ))
+            .remedy("pack it again")
         };
         admit(bytes)?;
-        let Stored { format, manifest: () } = serde_json::from_slice(bytes).map_err(malformed)?;
+        let Stored {
+            format,
+            manifest: (),
+        } = serde_json::from_slice(bytes).map_err(malformed)?;
         if format != FORMAT {
-            return Err(Error::usage(format!("this bundle has format {format}, and this Weir reads format {FORMAT}"))
-                .remedy("run a newer Weir"));
+            return Err(Error::usage(format!(
+                "this bundle has format {format}, and this Weir reads format {FORMAT}"
+            ))
+            .remedy("run a newer Weir"));
         }
         serde_json::from_slice(bytes).map_err(malformed)
     }
 
     pub(crate) fn to_bytes(&self) -> Result<Vec<u8>> {
-        let bytes = serde_json::to_vec(&Stored { format: FORMAT, manifest: self })
-            .map_err(|error| Error::fatal(format!("cannot write the manifest: {error}")))?;
+        let bytes = serde_json::to_vec(&Stored {
+            format: FORMAT,
+            manifest: self,
+        })
+        .map_err(|error| Error::fatal(format!("cannot write the manifest: {error}")))?;
         admit(&bytes).map(|()| bytes)
     }
 
@@ -91,8 +102,11 @@ impl Manifest {
 
 fn admit(manifest: &[u8]) -> Result<()> {
     match manifest.len() > MAX_BYTES {
-        true => Err(Error::usage(format!("the manifest is larger than {} MiB", MAX_BYTES >> 20))
-            .remedy("pack fewer or smaller cases")),
+        true => Err(Error::usage(format!(
+            "the manifest is larger than {} MiB",
+            MAX_BYTES >> 20
+        ))
+        .remedy("pack fewer or smaller cases")),
         false => Ok(()),
     }
 }
@@ -102,14 +116,21 @@ impl Offer {
     pub fn narrow(&self, grant: &Grant) -> Result<Grant> {
         let Grant::Only { columns, allow, .. } = grant else {
             let list = |names: &[String]| printable(&serde_json::Value::from(names).to_string());
-            return Err(Error::usage("a step that uses a bundle needs `grant`").remedy(format!(
-                "say what you trust it with; it asks for at most grant = {} and allow = {}",
-                list(&self.grant),
-                list(&self.allow)
-            )));
+            return Err(
+                Error::usage("a step that uses a bundle needs `grant`").remedy(format!(
+                    "say what you trust it with; it asks for at most grant = {} and allow = {}",
+                    list(&self.grant),
+                    list(&self.allow)
+                )),
+            );
         };
-        let asked = self.grant.iter().map(|name| name.parse()).collect::<Result<_, _>>();
-        let asked = asked.map_err(|_| Error::usage("this bundle's manifest has a malformed column name"))?;
+        let asked = self
+            .grant
+            .iter()
+            .map(|name| name.parse())
+            .collect::<Result<_, _>>();
+        let asked = asked
+            .map_err(|_| Error::usage("this bundle's manifest has a malformed column name"))?;
         let is_asked = |allow: &&Allow| self.allow.iter().any(|name| name == allow.as_str());
         Ok(Grant::Only {
             columns: columns.clone(),
@@ -161,12 +182,23 @@ mod tests {
 
     #[test]
     fn the_first_format_reads_and_is_written_byte_for_byte() {
-        assert_eq!(Manifest::parse(FIRST_FORMAT.as_bytes()).unwrap().to_bytes().unwrap(), FIRST_FORMAT.as_bytes());
+        assert_eq!(
+            Manifest::parse(FIRST_FORMAT.as_bytes())
+                .unwrap()
+                .to_bytes()
+                .unwrap(),
+            FIRST_FORMAT.as_bytes()
+        );
     }
 
     #[test]
     fn a_newer_format_is_refused_by_name() {
-        assert!(Manifest::parse(br#"{"format":2,"name":[]}"#).unwrap_err().cause.contains("has format 2"));
+        assert!(
+            Manifest::parse(br#"{"format":2,"name":[]}"#)
+                .unwrap_err()
+                .cause
+                .contains("has format 2")
+        );
     }
 
     #[test]
@@ -174,10 +206,22 @@ mod tests {
         let manifest = Manifest::parse(FIRST_FORMAT.as_bytes()).unwrap();
         let offer = manifest.offer(None).unwrap();
         let columns = vec!["*code".parse().unwrap()];
-        let grant = offer.narrow(&Grant::Only { columns, allow: vec![Allow::Key], asked: None }).unwrap();
-        assert_eq!(["postcode", "barcode", "postbox"].map(|column| grant.covers("t", column)), [true, false, false]);
+        let grant = offer
+            .narrow(&Grant::Only {
+                columns,
+                allow: vec![Allow::Key],
+                asked: None,
+            })
+            .unwrap();
+        assert_eq!(
+            ["postcode", "barcode", "postbox"].map(|column| grant.covers("t", column)),
+            [true, false, false]
+        );
         assert!(!grant.allows(Allow::Key) && !grant.allows(Allow::Topic));
         let limits = offer.limits.narrow(Limits::default());
-        assert_eq!((limits.memory.0, limits.time), (1 << 20, Limits::default().time));
+        assert_eq!(
+            (limits.memory.0, limits.time),
+            (1 << 20, Limits::default().time)
+        );
     }
 }

@@ -34,16 +34,21 @@ impl Trust {
         if self.digests.contains(&digest) {
             return Ok(Voucher::Digest);
         }
-        let vetted = format!("if you have vetted this very file, add {digest} to `digests` in [trust]");
+        let vetted =
+            format!("if you have vetted this very file, add {digest} to `digests` in [trust]");
         if self.keys.is_empty() {
             return Err(Error::usage("its digest is not among the trusted ones").remedy(vetted));
         }
         let Some(signature) = &artifact.signature else {
-            return Err(Error::usage("it has no signature")
-                .remedy(format!("keep the .sig file of `runtime bundle sign` beside it; or, {vetted}")));
+            return Err(Error::usage("it has no signature").remedy(format!(
+                "keep the .sig file of `runtime bundle sign` beside it; or, {vetted}"
+            )));
         };
         let signature = Signature::parse(signature)?;
-        let signer = self.keys.iter().find(|key| key.verifies(&artifact.bytes, &signature));
+        let signer = self
+            .keys
+            .iter()
+            .find(|key| key.verifies(&artifact.bytes, &signature));
         signer.map(Voucher::Key).ok_or_else(|| {
             let keys: Vec<_> = self.keys.iter().map(ToString::to_string).collect();
             Error::usage(format!("its signature does not match: tried {}", keys.join(", "))).remedy(

@@ -21,9 +21,14 @@ impl Access {
 
     /// Links are followed first. The error is the same whether or not the file exists.
     pub fn check_file(&self, path: &Path) -> Result<()> {
-        let Some((allowed, _)) = &self.0 else { return Ok(()) };
+        let Some((allowed, _)) = &self.0 else {
+            return Ok(());
+        };
         let is_inside = |real: PathBuf| {
-            allowed.iter().filter_map(|root| root.canonicalize().ok()).any(|root| real.starts_with(root))
+            allowed
+                .iter()
+                .filter_map(|root| root.canonicalize().ok())
+                .any(|root| real.starts_with(root))
         };
         match path.canonicalize().is_ok_and(is_inside) {
             true => Ok(()),
@@ -33,10 +38,16 @@ impl Access {
     }
 
     pub fn check_variable(&self, name: &str) -> Result<()> {
-        match self.0.as_ref().is_none_or(|(_, allowed)| allowed.iter().any(|glob| glob.matches(name))) {
+        match self
+            .0
+            .as_ref()
+            .is_none_or(|(_, allowed)| allowed.iter().any(|glob| glob.matches(name)))
+        {
             true => Ok(()),
-            false => Err(Error::usage(format!("{name} is not among the variables that this worker allows"))
-                .remedy("list it under `variables` in the worker's [serve]")),
+            false => Err(Error::usage(format!(
+                "{name} is not among the variables that this worker allows"
+            ))
+            .remedy("list it under `variables` in the worker's [serve]")),
         }
     }
 }

@@ -33,7 +33,11 @@ pub(crate) struct Admitted {
 impl Admission {
     /// Admits only the listed columns of the listed tables.
     pub fn listed(lists: Vec<(Glob, Vec<Glob>)>, on_unlisted: OnUnlisted) -> Self {
-        Self { lists: Some(lists), on_unlisted, warned: Arc::default() }
+        Self {
+            lists: Some(lists),
+            on_unlisted,
+            warned: Arc::default(),
+        }
     }
 
     /// Whether some columns may be kept out.
@@ -45,27 +49,50 @@ impl Admission {
     pub(crate) fn admit(&self, table: Table) -> Result<Option<Admitted>> {
         let Some(lists) = &self.lists else {
             let slots = (0..table.columns.len()).map(Some).collect();
-            return Ok(Some(Admitted { table: Arc::new(table), slots }));
+            return Ok(Some(Admitted {
+                table: Arc::new(table),
+                slots,
+            }));
         };
-        let own: Vec<_> = lists.iter().filter(|(glob, _)| glob.matches(&table.name)).collect();
+        let own: Vec<_> = lists
+            .iter()
+            .filter(|(glob, _)| glob.matches(&table.name))
+            .collect();
         if own.is_empty() {
-            return self.unlisted(format!("table {}", table.name)).map(|()| None);
+            return self
+                .unlisted(format!("table {}", table.name))
+                .map(|()| None);
         }
         let (mut columns, mut slots) = (Vec::new(), Vec::new());
         for (index, column) in table.columns.into_iter().enumerate() {
-            let listed = own.iter().flat_map(|(_, list)| list).any(|glob| glob.matches(&column.name));
+            let listed = own
+                .iter()
+                .flat_map(|(_, list)| list)
+                .any(|glob| glob.matches(&column.name));
             slots.push(listed.then_some(columns.len()));
             if listed {
                 columns.push(column);
             } else if table.key.contains(&index) {
-                let cause = format!("key column {} of {} is not in [source.columns]", column.name, table.name);
-                return Err(Error::usage(cause).remedy("list it; the `hash` transform can hide its values"));
+                let cause = format!(
+                    "key column {} of {} is not in [source.columns]",
+                    column.name, table.name
+                );
+                return Err(
+                    Error::usage(cause).remedy("list it; the `hash` transform can hide its values")
+                );
             } else {
                 self.unlisted(format!("column {} of {}", column.name, table.name))?;
             }
         }
         let key = table.key.iter().filter_map(|&index| slots[index]).collect();
-        Ok(Some(Admitted { table: Arc::new(Table { columns, key, ..table }), slots }))
+        Ok(Some(Admitted {
+            table: Arc::new(Table {
+                columns,
+                key,
+                ..table
+            }),
+            slots,
+        }))
     }
 
     fn unlisted(&self, what: String) -> Result<()> {

@@ -56,12 +56,31 @@ pub struct Intake {
 /// Links a source to a pipeline whose checkpoint holds `progress`.
 pub fn feed(progress: Progress) -> (Feed, Intake) {
     let (queue, batches) = mpsc::channel(QUEUE_BYTES / LEAST_BYTES);
-    let (saved_sender, saved) = watch::channel(Saved { progress: Arc::new(progress), batches: 0, last: false });
+    let (saved_sender, saved) = watch::channel(Saved {
+        progress: Arc::new(progress),
+        batches: 0,
+        last: false,
+    });
     let (stop_sender, stop) = watch::channel(false);
     let hurry = Arc::<tokio::sync::Notify>::default();
     let room = Arc::new(Semaphore::new(QUEUE_BYTES));
-    let feed = Feed { queue, room, sent: Arc::default(), saved, stop, hurry: hurry.clone() };
-    (feed, Intake { batches, saved: saved_sender, stop: stop_sender, hurry })
+    let feed = Feed {
+        queue,
+        room,
+        sent: Arc::default(),
+        saved,
+        stop,
+        hurry: hurry.clone(),
+    };
+    (
+        feed,
+        Intake {
+            batches,
+            saved: saved_sender,
+            stop: stop_sender,
+            hurry,
+        },
+    )
 }
 
 impl Feed {
@@ -80,7 +99,11 @@ impl Feed {
             && !self.is_stopping()
         {
             let mut sent = self.sent.lock();
-            place.send(Queued { number: *sent, batch: std::mem::take(batch), _room: room });
+            place.send(Queued {
+                number: *sent,
+                batch: std::mem::take(batch),
+                _room: room,
+            });
             *sent += 1;
             return;
         }
@@ -97,7 +120,10 @@ impl Feed {
         let sent = *self.sent.lock();
         self.hurry.notify_one();
         let mut saved = self.saved.clone();
-        saved.wait_for(|saved| saved.batches >= sent || saved.last).await.is_ok_and(|saved| saved.batches >= sent)
+        saved
+            .wait_for(|saved| saved.batches >= sent || saved.last)
+            .await
+            .is_ok_and(|saved| saved.batches >= sent)
     }
 
     /// Waits until the source is asked to stop.

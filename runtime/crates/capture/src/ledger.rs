@@ -15,7 +15,10 @@ pub struct Ledger {
 
 impl Ledger {
     pub fn new(feed: Feed) -> Self {
-        Self { sent: Mutex::new(Progress::clone(&feed.saved())), feed }
+        Self {
+            sent: Mutex::new(Progress::clone(&feed.saved())),
+            feed,
+        }
     }
 
     /// Reads the checkpoint as it will be once all that was sent is published.
@@ -52,6 +55,7 @@ impl Ledger {
 
     /// The mark that sets or removes a fact, unless the fact is so already.
     pub fn fact(&self, name: &str, value: Option<String>) -> Option<Mark> {
-        self.sent(|sent| sent.facts.get(name) != value.as_ref()).then(|| Mark::Fact(name.to_owned(), value))
+        self.sent(|sent| sent.facts.get(name) != value.as_ref())
+            .then(|| Mark::Fact(name.to_owned(), value))
     }
 }

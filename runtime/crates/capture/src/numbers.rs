@@ -12,7 +12,13 @@ const SURELY_IN_RANGE: usize = 300;
 #[inline]
 pub fn write_integer(out: &mut String, text: &str) -> Option<()> {
     let digits = text.strip_prefix('-').unwrap_or(text);
-    is_whole(digits).then(|| write(out, text, (digits.len(), digits) <= (LARGEST_SAFE.len(), LARGEST_SAFE)))
+    is_whole(digits).then(|| {
+        write(
+            out,
+            text,
+            (digits.len(), digits) <= (LARGEST_SAFE.len(), LARGEST_SAFE),
+        )
+    })
 }
 
 /// Appends a decimal given without an exponent, with the very same digits. `None` if it is not one.
@@ -24,7 +30,8 @@ pub fn write_decimal(out: &mut String, text: &str) -> Option<()> {
     let fits = text.len() <= SAFE_DIGITS || {
         let significant = text.trim_matches(['-', '0', '.']);
         let in_range = || text.len() < SURELY_IN_RANGE || text.parse().is_ok_and(f64::is_normal);
-        significant.is_empty() || (significant.bytes().filter(u8::is_ascii_digit).count() <= SAFE_DIGITS && in_range())
+        significant.is_empty()
+            || (significant.bytes().filter(u8::is_ascii_digit).count() <= SAFE_DIGITS && in_range())
     };
     write(out, text, fits);
     Some(())
@@ -47,7 +54,11 @@ fn write_non_finite(out: &mut String, text: &str) -> Option<()> {
 
 #[inline]
 fn write(out: &mut String, text: &str, as_number: bool) {
-    if as_number { out.push_str(text) } else { out.extend(["\"", text, "\""]) }
+    if as_number {
+        out.push_str(text)
+    } else {
+        out.extend(["\"", text, "\""])
+    }
 }
 
 #[inline]
@@ -84,19 +95,48 @@ mod tests {
     #[test]
     fn an_integer_is_a_number_while_a_double_holds_it_and_its_neighbours() {
         let mut random = fastrand::Rng::with_seed(1);
-        let edges = [(1 << 53) - 1, 1 << 53, 1 - (1 << 53), -(1 << 53), i64::MIN, 0];
-        for value in edges.into_iter().chain((0..2000).map(|_| random.i64(..) >> random.u32(..20))) {
-            assert_eq!(is_number(write_integer, &value.to_string()), Some(value.unsigned_abs() < 1 << 53), "{value}");
+        let edges = [
+            (1 << 53) - 1,
+            1 << 53,
+            1 - (1 << 53),
+            -(1 << 53),
+            i64::MIN,
+            0,
+        ];
+        for value in edges
+            .into_iter()
+            .chain((0..2000).map(|_| random.i64(..) >> random.u32(..20)))
+        {
+            assert_eq!(
+                is_number(write_integer, &value.to_string()),
+                Some(value.unsigned_abs() < 1 << 53),
+                "{value}"
+            );
         }
     }
 
     #[test]
     fn a_decimal_is_a_number_up_to_fifteen_significant_digits_within_range() {
         let zeros = "0".repeat(400);
-        for text in ["1.50", "-12345678.9012345", "0.000000123456789012345", "1.500000000000000000", "NaN"] {
-            assert_eq!(is_number(write_decimal, text), Some(text != "NaN"), "{text}");
+        for text in [
+            "1.50",
+            "-12345678.9012345",
+            "0.000000123456789012345",
+            "1.500000000000000000",
+            "NaN",
+        ] {
+            assert_eq!(
+                is_number(write_decimal, text),
+                Some(text != "NaN"),
+                "{text}"
+            );
         }
-        for text in ["12345678.90123456", "1000000000000001", &format!("1{zeros}"), &format!("0.{zeros}1")] {
+        for text in [
+            "12345678.90123456",
+            "1000000000000001",
+            &format!("1{zeros}"),
+            &format!("0.{zeros}1"),
+        ] {
             assert_eq!(is_number(write_decimal, text), Some(false), "{text}");
         }
         assert_eq!(is_number(write_decimal, &format!("0.{zeros}")), Some(true));

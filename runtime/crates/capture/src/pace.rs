@@ -28,7 +28,12 @@ pub struct Pace {
 impl Pace {
     pub fn new() -> Self {
         let now = Instant::now();
-        Self { in_round: 0, recent: (0, now), last_burst: None, last_send: now }
+        Self {
+            in_round: 0,
+            recent: (0, now),
+            last_burst: None,
+            last_send: now,
+        }
     }
 
     #[inline]

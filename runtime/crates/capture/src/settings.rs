@@ -81,7 +81,10 @@ impl SourceSettings {
     }
 
     pub fn snapshot_mode_of(&self, table: &str) -> SnapshotMode {
-        let own = self.snapshot_modes.iter().rfind(|(glob, _)| glob.matches(table));
+        let own = self
+            .snapshot_modes
+            .iter()
+            .rfind(|(glob, _)| glob.matches(table));
         own.map_or(self.snapshot_mode, |(_, mode)| *mode)
     }
 }

@@ -39,9 +39,15 @@ enum Kind {
 impl Source {
     /// Picks the source by its URL. Connects to nothing.
     pub fn new(settings: SourceSettings) -> Result<Self> {
-        let scheme = settings.url.expose().split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase());
+        let scheme = settings
+            .url
+            .expose()
+            .split_once("://")
+            .map(|(scheme, _)| scheme.to_ascii_lowercase());
         Ok(Self(match scheme.as_deref() {
-            Some("postgres" | "postgresql") => Kind::Postgres(Box::new(PostgresSource::new(settings)?)),
+            Some("postgres" | "postgresql") => {
+                Kind::Postgres(Box::new(PostgresSource::new(settings)?))
+            }
             Some("mysql" | "mariadb") => Kind::Mysql(Box::new(MysqlSource::new(settings)?)),
             Some("kafka") => Kind::Topics(Box::new(TopicSource::new(settings)?)),
             None => Kind::File(Box::new(FileSource::new(settings)?)),
@@ -55,7 +61,12 @@ impl Source {
 
     /// Finds every reason why a run from `progress` could not start, and returns the tables as they
     /// are now, where the source has a schema. Changes nothing.
-    pub async fn inspect(&self, progress: &Progress, start: &Start, findings: &mut Findings) -> Vec<Arc<Table>> {
+    pub async fn inspect(
+        &self,
+        progress: &Progress,
+        start: &Start,
+        findings: &mut Findings,
+    ) -> Vec<Arc<Table>> {
         match &self.0 {
             Kind::Postgres(source) => source.inspect(progress, start, findings).await,
             Kind::Mysql(source) => source.inspect(progress, start, findings).await,
@@ -65,13 +76,23 @@ impl Source {
     }
 
     /// As `inspect`, for a source of topics.
-    pub async fn inspect_topics(&self, progress: &Progress, findings: &mut Findings) -> Option<TopicSurvey> {
-        if let Kind::Topics(source) = &self.0 { source.survey(progress, findings).await } else { None }
+    pub async fn inspect_topics(
+        &self,
+        progress: &Progress,
+        findings: &mut Findings,
+    ) -> Option<TopicSurvey> {
+        if let Kind::Topics(source) = &self.0 {
+            source.survey(progress, findings).await
+        } else {
+            None
+        }
     }
 
     pub fn home(&self) -> Home {
         match &self.0 {
-            Kind::Postgres(source) => Home::Postgres { database: source.database().into() },
+            Kind::Postgres(source) => Home::Postgres {
+                database: source.database().into(),
+            },
             Kind::Mysql(_) => Home::Mysql,
             Kind::Topics(_) | Kind::File(_) => Home::Elsewhere,
         }

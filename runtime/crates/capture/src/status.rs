@@ -38,7 +38,10 @@ impl SourceStatus {
     /// Notes an environment failure, which lasts until [`SourceStatus::recovered`].
     pub fn failed(&self, error: &Error) {
         let mut state = self.lock();
-        let since = state.trouble.take().map_or_else(Instant::now, |(since, _)| since);
+        let since = state
+            .trouble
+            .take()
+            .map_or_else(Instant::now, |(since, _)| since);
         state.trouble = Some((since, error.cause.clone()));
         state.retries += 1;
     }
@@ -57,10 +60,15 @@ pub struct Backoff {
 impl Backoff {
     /// Logs the failure and waits.
     pub async fn pause(&mut self, error: &Error) {
-        let longest = Duration::from_millis(100 << self.attempts.min(7)).min(Duration::from_secs(10));
+        let longest =
+            Duration::from_millis(100 << self.attempts.min(7)).min(Duration::from_secs(10));
         let pause = longest.mul_f64(0.75 + fastrand::f64() / 4.0);
         self.attempts += 1;
-        tracing::warn!("{}; trying again in {:.1}s", error.cause, pause.as_secs_f64());
+        tracing::warn!(
+            "{}; trying again in {:.1}s",
+            error.cause,
+            pause.as_secs_f64()
+        );
         tokio::time::sleep(pause).await;
     }
 

@@ -16,7 +16,8 @@ mod write;
 pub use read::{Change, Columns, read_change, read_row};
 pub use registry::{Registry, RegistrySettings, Schemas};
 pub use settings::{
-    BinaryMode, DecimalMode, Deletes, Encoding, Format, Home, Output, SubjectStrategy, TimeMode, Values,
+    BinaryMode, DecimalMode, Deletes, Encoding, Format, Home, Output, SubjectStrategy, TimeMode,
+    Values,
 };
 pub use typed::Misfit;
 pub use unframe::{Document, Unframer};

@@ -23,8 +23,15 @@ impl Message {
         }
         let mut taken = HashSet::new();
         let field = |(name, schema): &(String, Schema)| {
-            let candidates = (crc32fast::hash(name.as_bytes()) % NUMBERS..).map(|number| FIRST_NUMBER + number);
-            (candidates.into_iter().find(|number| taken.insert(*number)).unwrap_or_default(), Self::of(schema))
+            let candidates =
+                (crc32fast::hash(name.as_bytes()) % NUMBERS..).map(|number| FIRST_NUMBER + number);
+            (
+                candidates
+                    .into_iter()
+                    .find(|number| taken.insert(*number))
+                    .unwrap_or_default(),
+                Self::of(schema),
+            )
         };
         Self(schema.members().iter().map(field).collect())
     }
@@ -43,7 +50,10 @@ impl Message {
         let _ = writeln!(out, "{indent}message {name} {{");
         let fields: Vec<_> = match &schema.kind {
             Kind::Array(items) => {
-                let _ = writeln!(out, "{inner}repeated Item items = 1;\n{inner}message Item {{");
+                let _ = writeln!(
+                    out,
+                    "{inner}repeated Item items = 1;\n{inner}message Item {{"
+                );
                 self.declare_field(out, ("value", 1), items, &format!("{inner}  "), &mut types);
                 let _ = writeln!(out, "{inner}}}");
                 Vec::new()
@@ -51,7 +61,13 @@ impl Message {
             _ => schema.members().iter().zip(&self.0).collect(),
         };
         for ((name, schema), (number, message)) in fields {
-            message.declare_field(out, (&identifier(name), *number), schema, &inner, &mut types);
+            message.declare_field(
+                out,
+                (&identifier(name), *number),
+                schema,
+                &inner,
+                &mut types,
+            );
         }
         let _ = writeln!(out, "{indent}}}");
     }
@@ -64,13 +80,27 @@ impl Message {
         indent: &str,
         types: &mut HashSet<String>,
     ) {
-        let (mut label, mut kind) =
-            (if schema.is_optional() { "optional " } else { "" }, scalar(&schema.kind).to_owned());
+        let (mut label, mut kind) = (
+            if schema.is_optional() {
+                "optional "
+            } else {
+                ""
+            },
+            scalar(&schema.kind).to_owned(),
+        );
         match &schema.kind {
-            Kind::Array(items) if !items.is_optional() => (label, kind) = ("repeated ", scalar(&items.kind).into()),
+            Kind::Array(items) if !items.is_optional() => {
+                (label, kind) = ("repeated ", scalar(&items.kind).into())
+            }
             Kind::Array(_) | Kind::Struct(_) => {
-                let own = schema.name.as_deref().and_then(|name| name.rsplit('.').next());
-                (label, kind) = ("", own.map_or_else(|| format!("ArrayOf_{}", field.0), identifier));
+                let own = schema
+                    .name
+                    .as_deref()
+                    .and_then(|name| name.rsplit('.').next());
+                (label, kind) = (
+                    "",
+                    own.map_or_else(|| format!("ArrayOf_{}", field.0), identifier),
+                );
                 if types.insert(kind.clone()) {
                     self.declare(out, &kind, schema, indent);
                 }
@@ -83,7 +113,9 @@ impl Message {
     /// Writes a struct's members.
     pub fn write(&self, out: &mut Vec<u8>, schema: &Schema, value: &Value<'_>) {
         let Value::List(values) = value else { return };
-        for (((_, schema), (number, message)), value) in schema.members().iter().zip(&self.0).zip(values) {
+        for (((_, schema), (number, message)), value) in
+            schema.members().iter().zip(&self.0).zip(values)
+        {
             message.write_field(out, *number, schema, value);
         }
     }
@@ -97,7 +129,9 @@ impl Message {
         };
         let mut inside = Vec::new();
         match (value, &schema.kind) {
-            (Value::Boolean(flag), _) => self.write_field(out, number, schema, &Value::Int((*flag).into())),
+            (Value::Boolean(flag), _) => {
+                self.write_field(out, number, schema, &Value::Int((*flag).into()))
+            }
             (Value::Int(int), _) => {
                 tag(out, 0);
                 write_varint(out, int.cast_unsigned());
@@ -113,7 +147,9 @@ impl Message {
             (Value::Text(text), _) => delimited(out, text.as_bytes()),
             (Value::Bytes(bytes), _) => delimited(out, bytes),
             (Value::List(values), Kind::Array(items)) if !items.is_optional() => {
-                values.iter().for_each(|value| self.write_field(out, number, items, value));
+                values
+                    .iter()
+                    .for_each(|value| self.write_field(out, number, items, value));
             }
             (Value::List(values), Kind::Array(items)) => {
                 for value in values {

@@ -94,22 +94,47 @@ impl Registry {
                 .filter(|found| !found.is_empty())
                 .ok_or_else(|| Error::usage(format!("the registry's {key} holds no certificate")))
         };
-        let roots = settings.ca_pem.as_ref().map(|pem| certificates(pem, "ssl_ca_pem")).transpose()?;
+        let roots = settings
+            .ca_pem
+            .as_ref()
+            .map(|pem| certificates(pem, "ssl_ca_pem"))
+            .transpose()?;
         let identity = settings.identity.as_ref().map(|(chain, key)| {
             let key = PrivateKey::from_pem(key.expose().as_bytes());
-            let key = key.map_err(|_| Error::usage("the registry's ssl_key_pem holds no unencrypted PKCS#8 key"))?;
-            Ok(ClientCert::new_with_certs(&certificates(chain, "ssl_certificate_pem")?, key))
+            let key = key.map_err(|_| {
+                Error::usage("the registry's ssl_key_pem holds no unencrypted PKCS#8 key")
+            })?;
+            Ok(ClientCert::new_with_certs(
+                &certificates(chain, "ssl_certificate_pem")?,
+                key,
+            ))
         });
         let tls = TlsConfig::builder()
             .provider(TlsProvider::NativeTls)
-            .root_certs(roots.map_or(RootCerts::PlatformVerifier, |roots| RootCerts::new_with_certs(&roots)))
+            .root_certs(roots.map_or(RootCerts::PlatformVerifier, |roots| {
+                RootCerts::new_with_certs(&roots)
+            }))
             .client_cert(identity.transpose()?);
-        let config = Agent::config_builder().tls_config(tls.build()).http_status_as_error(false).proxy(None);
-        let basic = settings.basic.map(|(user, password)| STANDARD.encode(format!("{user}:{}", password.expose())));
-        let bearer = settings.token.map(|token| format!("Bearer {}", token.expose()));
+        let config = Agent::config_builder()
+            .tls_config(tls.build())
+            .http_status_as_error(false)
+            .proxy(None);
+        let basic = settings
+            .basic
+            .map(|(user, password)| STANDARD.encode(format!("{user}:{}", password.expose())));
+        let bearer = settings
+            .token
+            .map(|token| format!("Bearer {}", token.expose()));
         Ok(Self {
-            agent: config.max_redirects(0).timeout_global(Some(ANSWER_TIME)).build().into(),
-            authorization: basic.map(|basic| format!("Basic {basic}")).or(bearer).map(Secret::new),
+            agent: config
+                .max_redirects(0)
+                .timeout_global(Some(ANSWER_TIME))
+                .build()
+                .into(),
+            authorization: basic
+                .map(|basic| format!("Basic {basic}"))
+                .or(bearer)
+                .map(Secret::new),
             urls: settings.urls,
             schemas: settings.schemas,
             answers: Mutex::default(),
@@ -123,11 +148,14 @@ impl Registry {
         match self.remembered(&path, offered.body())? {
             Ok(answer) => id_in(&answer),
             Err((409, detail)) => Err(offered.incompatible(&detail)),
-            Err((404, _)) if !registers => {
-                Err(Error::fatal(format!("subject {} does not have this schema: {}", offered.subject, offered.text))
-                    .remedy("register it, or set schemas = \"latest\" to write under the subject's own"))
+            Err((404, _)) if !registers => Err(Error::fatal(format!(
+                "subject {} does not have this schema: {}",
+                offered.subject, offered.text
+            ))
+            .remedy("register it, or set schemas = \"latest\" to write under the subject's own")),
+            Err(refusal) => {
+                Err(refused(&refusal).within(format_args!("subject {}", offered.subject)))
             }
-            Err(refusal) => Err(refused(&refusal).within(format_args!("subject {}", offered.subject))),
         }
     }
 
@@ -141,8 +169,13 @@ impl Registry {
         if self.call(&subject, &body)?.is_ok() {
             return Ok(());
         }
-        match self.call(&format!("compatibility/{subject}/versions/latest?verbose=true"), &body)? {
-            Ok(answer) if answer["is_compatible"] == false => Err(offered.incompatible(&shown(&answer["messages"]))),
+        match self.call(
+            &format!("compatibility/{subject}/versions/latest?verbose=true"),
+            &body,
+        )? {
+            Ok(answer) if answer["is_compatible"] == false => {
+                Err(offered.incompatible(&shown(&answer["messages"])))
+            }
             Ok(_) | Err((404, _)) => Ok(()),
             Err(refusal) => Err(refused(&refusal)),
         }
@@ -151,11 +184,14 @@ impl Registry {
     /// As it was when this process first asked.
     pub(crate) fn latest(&self, subject: &str) -> Result<(u32, Schema)> {
         match self.remembered(&format!("{}/versions/latest", path(subject)), String::new())? {
-            Ok(answer) => {
-                Ok((id_in(&answer)?, avro_in(&answer).map_err(|error| error.within(format!("subject {subject}")))?))
-            }
-            Err((404, _)) => Err(Error::fatal(format!("the registry has no subject {subject}"))
-                .remedy("have its owner register a schema, or check subject_strategy")),
+            Ok(answer) => Ok((
+                id_in(&answer)?,
+                avro_in(&answer).map_err(|error| error.within(format!("subject {subject}")))?,
+            )),
+            Err((404, _)) => Err(
+                Error::fatal(format!("the registry has no subject {subject}"))
+                    .remedy("have its owner register a schema, or check subject_strategy"),
+            ),
             Err(refusal) => Err(refused(&refusal)),
         }
     }
@@ -163,7 +199,9 @@ impl Registry {
     /// `None` if there is no such schema.
     pub(crate) fn by_id(&self, id: u32) -> Result<Option<Schema>> {
         match self.call(&format!("schemas/ids/{id}"), "")? {
-            Ok(answer) => avro_in(&answer).map(Some).map_err(|error| error.within(format_args!("schema {id}"))),
+            Ok(answer) => avro_in(&answer)
+                .map(Some)
+                .map_err(|error| error.within(format_args!("schema {id}"))),
             Err((404, _)) => Ok(None),
             Err(refusal) => Err(refused(&refusal)),
         }
@@ -177,7 +215,9 @@ impl Registry {
         if answers.len() >= MAX_REMEMBERED {
             answers.clear();
         }
-        Ok(self.call(path, &key.1)?.map(|answer| answers.entry(key).or_insert(answer.into()).clone()))
+        Ok(self
+            .call(path, &key.1)?
+            .map(|answer| answers.entry(key).or_insert(answer.into()).clone()))
     }
 
     /// A GET if there is no body.
@@ -187,7 +227,10 @@ impl Registry {
             std::thread::sleep(Duration::from_millis(pause));
             for url in &self.urls {
                 outcome = self.attempt(url, path, body);
-                if !outcome.as_ref().is_err_and(|error| error.class == Class::Environment) {
+                if !outcome
+                    .as_ref()
+                    .is_err_and(|error| error.class == Class::Environment)
+                {
                     return outcome;
                 }
             }
@@ -196,26 +239,43 @@ impl Registry {
     }
 
     fn attempt(&self, url: &str, path: &str, body: &str) -> Result<Result<Json, Refusal>> {
-        let mut request =
-            Request::builder().uri(format!("{}/{path}", url.trim_end_matches('/'))).header("accept", MEDIA_TYPE);
+        let mut request = Request::builder()
+            .uri(format!("{}/{path}", url.trim_end_matches('/')))
+            .header("accept", MEDIA_TYPE);
         if let Some(authorization) = &self.authorization {
             request = request.header("authorization", authorization.expose());
         }
         let response = match body {
             "" => request.body(()).map(|made| self.agent.run(made)),
-            _ => request.method("POST").header("content-type", MEDIA_TYPE).body(body).map(|made| self.agent.run(made)),
+            _ => request
+                .method("POST")
+                .header("content-type", MEDIA_TYPE)
+                .body(body)
+                .map(|made| self.agent.run(made)),
         };
-        let unreached = |error: ureq::Error| match format!("cannot reach the schema registry at {url}: {error}") {
-            cause if cause.contains("certificate") => Error::fatal(cause).remedy("check its ssl_ca_pem and host name"),
+        let unreached = |error: ureq::Error| match format!(
+            "cannot reach the schema registry at {url}: {error}"
+        ) {
+            cause if cause.contains("certificate") => {
+                Error::fatal(cause).remedy("check its ssl_ca_pem and host name")
+            }
             cause => Error::environment(cause).remedy("check its `url`, and that it runs"),
         };
-        let mut response = response.map_err(ureq::Error::from).flatten().map_err(unreached)?;
-        let answer: Json = response.body_mut().read_to_string().map_err(unreached)?.parse().unwrap_or_default();
+        let mut response = response
+            .map_err(ureq::Error::from)
+            .flatten()
+            .map_err(unreached)?;
+        let answer: Json = response
+            .body_mut()
+            .read_to_string()
+            .map_err(unreached)?
+            .parse()
+            .unwrap_or_default();
         match response.status().as_u16() {
             200 => Ok(Ok(answer)),
-            status @ (408 | 429 | 500..) => {
-                Err(Error::environment(format!("the schema registry at {url} answered {status}")))
-            }
+            status @ (408 | 429 | 500..) => Err(Error::environment(format!(
+                "the schema registry at {url} answered {status}"
+            ))),
             status => Ok(Err((status, shown(&answer["message"])))),
         }
     }
@@ -238,17 +298,29 @@ fn shown(said: &Json) -> String {
 
 fn refused((status, detail): &Refusal) -> Error {
     let error = Error::fatal(format!("the schema registry answered {status}: {detail}"));
-    if matches!(status, 401 | 403) { error.remedy("check its `username` and `password`, or `token`") } else { error }
+    if matches!(status, 401 | 403) {
+        error.remedy("check its `username` and `password`, or `token`")
+    } else {
+        error
+    }
 }
 
 fn id_in(answer: &Json) -> Result<u32> {
     let id = answer["id"].as_u64().and_then(|id| id.try_into().ok());
-    id.ok_or_else(|| Error::fatal("the schema registry's answer has no id").remedy("check its `url`"))
+    id.ok_or_else(|| {
+        Error::fatal("the schema registry's answer has no id").remedy("check its `url`")
+    })
 }
 
 fn avro_in(answer: &Json) -> Result<Schema> {
-    if answer["schemaType"].as_str().is_some_and(|kind| kind != "AVRO") {
-        return Err(Error::fatal(format!("it is {}, and Weir can use only Avro here", shown(&answer["schemaType"]))));
+    if answer["schemaType"]
+        .as_str()
+        .is_some_and(|kind| kind != "AVRO")
+    {
+        return Err(Error::fatal(format!(
+            "it is {}, and Weir can use only Avro here",
+            shown(&answer["schemaType"])
+        )));
     }
     avro::parse(answer["schema"].as_str().unwrap_or_default())
         .map_err(|why| Error::fatal(format!("Weir cannot use it: {why}")))

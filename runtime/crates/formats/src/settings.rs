@@ -136,7 +136,10 @@ pub struct Output {
 impl Output {
     /// Whether values, topic names and key changes are as Debezium has them.
     pub fn follows_debezium(&self) -> bool {
-        self.values.map_or(self.format == Format::Debezium, |values| values == Values::Debezium)
+        self.values
+            .map_or(self.format == Format::Debezium, |values| {
+                values == Values::Debezium
+            })
     }
 
     /// Whether a DELETE's own message is followed by a tombstone.
@@ -151,22 +154,41 @@ impl Output {
 
     /// Whether rows stand in the message as the very JSON that the last step left.
     pub fn is_plain_json(&self) -> bool {
-        !self.follows_debezium() && self.key_encoding == Encoding::Json && self.value_encoding == Encoding::Json
+        !self.follows_debezium()
+            && self.key_encoding == Encoding::Json
+            && self.value_encoding == Encoding::Json
     }
 
     /// All that bears on a key's bytes, and nothing for the default.
     pub fn key_signature(&self) -> String {
         let is_typed = self.follows_debezium() || self.key_encoding.has_schema();
-        let modes = is_typed.then_some((self.follows_debezium(), self.decimal_mode, self.time_mode, self.binary_mode));
+        let modes = is_typed.then_some((
+            self.follows_debezium(),
+            self.decimal_mode,
+            self.time_mode,
+            self.binary_mode,
+        ));
         match (self.key_encoding, modes) {
             (Encoding::Json, None) => String::new(),
             // These numbers are in stored checkpoints, so the variants must keep their order.
             (encoding, modes) => {
                 let numbers = modes.map(|(debezium, decimals, times, binary)| {
-                    let [decimals, times] = [decimals.map(|mode| mode as u8), times.map(|mode| mode as u8)];
-                    [debezium.into(), decimals.unwrap_or(9), times.unwrap_or(9), binary as u8]
+                    let [decimals, times] = [
+                        decimals.map(|mode| mode as u8),
+                        times.map(|mode| mode as u8),
+                    ];
+                    [
+                        debezium.into(),
+                        decimals.unwrap_or(9),
+                        times.unwrap_or(9),
+                        binary as u8,
+                    ]
                 });
-                format!("{}{}", encoding as u8, hex::encode(numbers.unwrap_or_default()))
+                format!(
+                    "{}{}",
+                    encoding as u8,
+                    hex::encode(numbers.unwrap_or_default())
+                )
             }
         }
     }

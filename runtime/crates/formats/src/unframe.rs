@@ -24,22 +24,37 @@ struct Known {
 
 impl Known {
     fn new(schema: Schema) -> Self {
-        let image = [("op", "after"), ("operation", "data")].into_iter().find_map(|(mark, row)| {
-            schema.member(mark).and(schema.member(row)).filter(|row| !row.members().is_empty())
-        });
+        let image = [("op", "after"), ("operation", "data")]
+            .into_iter()
+            .find_map(|(mark, row)| {
+                schema
+                    .member(mark)
+                    .and(schema.member(row))
+                    .filter(|row| !row.members().is_empty())
+            });
         let column = |(name, schema): &(String, Schema)| Column {
             kind: typed::kind_of(schema),
             nullable: schema.is_optional(),
             ..Column::untyped(name)
         };
-        let members = image.unwrap_or(&schema).members().iter().filter(|(name, _)| name != ABSENT);
-        Self { columns: Some(members.map(column).collect::<Arc<[_]>>()).filter(|all| !all.is_empty()), schema }
+        let members = image
+            .unwrap_or(&schema)
+            .members()
+            .iter()
+            .filter(|(name, _)| name != ABSENT);
+        Self {
+            columns: Some(members.map(column).collect::<Arc<[_]>>()).filter(|all| !all.is_empty()),
+            schema,
+        }
     }
 
     fn document<'a>(&self, value: &typed::Value<'_>) -> Document<'a> {
         let mut json = String::new();
         typed::restore(&mut json, &self.schema, value);
-        Document { json: json.into(), columns: self.columns.clone() }
+        Document {
+            json: json.into(),
+            columns: self.columns.clone(),
+        }
     }
 }
 
@@ -52,7 +67,10 @@ pub struct Unframer {
 
 impl Unframer {
     pub fn new(registry: Option<Arc<Registry>>) -> Self {
-        Self { registry, ..Self::default() }
+        Self {
+            registry,
+            ..Self::default()
+        }
     }
 
     /// `None` for bytes that are neither JSON nor, with a registry, Avro under one of its schemas.
@@ -66,10 +84,14 @@ impl Unframer {
                 }
                 self.by_id.insert(id, known);
             }
-            let Some(Some(known)) = self.by_id.get(&id) else { return Ok(None) };
+            let Some(Some(known)) = self.by_id.get(&id) else {
+                return Ok(None);
+            };
             return Ok(avro::read(datum, &known.schema).map(|value| known.document(&value)));
         }
-        let Ok(text) = str::from_utf8(bytes).map(|text| text.trim_start_matches('\u{feff}')) else { return Ok(None) };
+        let Ok(text) = str::from_utf8(bytes).map(|text| text.trim_start_matches('\u{feff}')) else {
+            return Ok(None);
+        };
         let (mut schema, mut payload, mut count) = (None, None, 0);
         let is_object = json::members(text, |name, value| {
             count += 1;
@@ -80,12 +102,21 @@ impl Unframer {
             }
         });
         match (is_object.is_ok(), schema.zip(payload)) {
-            (true, Some(("null", payload))) if count == 2 => Ok(Some(Document { json: payload.into(), columns: None })),
+            (true, Some(("null", payload))) if count == 2 => Ok(Some(Document {
+                json: payload.into(),
+                columns: None,
+            })),
             (true, Some((schema, payload))) if count == 2 && schema.starts_with('{') => {
                 self.with_schema(schema, payload).map(Some)
             }
-            (true, _) => Ok(Some(Document { json: text.into(), columns: None })),
-            (false, _) => Ok(json::compact(text).ok().map(|json| Document { json: json.into(), columns: None })),
+            (true, _) => Ok(Some(Document {
+                json: text.into(),
+                columns: None,
+            })),
+            (false, _) => Ok(json::compact(text).ok().map(|json| Document {
+                json: json.into(),
+                columns: None,
+            })),
         }
     }
 
@@ -94,12 +125,24 @@ impl Unframer {
             if self.inline.len() >= MAX_REMEMBERED {
                 self.inline.clear();
             }
-            let json = schema.parse().map_err(|_| "its inline schema nests too deep")?;
-            self.inline.insert(schema.into(), Known::new(connect::read_schema(&json, 0)));
+            let json = schema
+                .parse()
+                .map_err(|_| "its inline schema nests too deep")?;
+            self.inline
+                .insert(schema.into(), Known::new(connect::read_schema(&json, 0)));
         }
         let known = &self.inline[schema];
-        let value = typed::interpret(payload, &known.schema, Reading { stored: true, ..Reading::default() });
+        let value = typed::interpret(
+            payload,
+            &known.schema,
+            Reading {
+                stored: true,
+                ..Reading::default()
+            },
+        );
         // Names in a payload could be anything, so the cause is not passed on.
-        value.map(|value| known.document(&value)).map_err(|_| "its payload does not fit its inline schema".into())
+        value
+            .map(|value| known.document(&value))
+            .map_err(|_| "its payload does not fit its inline schema".into())
     }
 }

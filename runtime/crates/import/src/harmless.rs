@@ -6,7 +6,10 @@ use crate::Import;
 const USUAL: [(&str, &str); 18] = [
     ("bigint.unsigned.handling.mode", "long"),
     ("database.connectionTimeZone", "UTC"),
-    ("header.converter", "org.apache.kafka.connect.storage.SimpleHeaderConverter"),
+    (
+        "header.converter",
+        "org.apache.kafka.connect.storage.SimpleHeaderConverter",
+    ),
     ("hstore.handling.mode", "json"),
     ("include.query", "false"),
     ("include.schema.comments", "false"),
@@ -18,7 +21,10 @@ const USUAL: [(&str, &str); 18] = [
     ("slot.drop.on.stop", "false"),
     ("table.ignore.builtin", "true"),
     ("topic.delimiter", "."),
-    ("topic.naming.strategy", "io.debezium.schema.SchemaTopicNamingStrategy"),
+    (
+        "topic.naming.strategy",
+        "io.debezium.schema.SchemaTopicNamingStrategy",
+    ),
     ("enable.time.adjuster", "false"),
     ("database.serverTimezone", "UTC"),
     ("exactly.once.support", "requested"),
@@ -27,24 +33,52 @@ const USUAL: [(&str, &str); 18] = [
 /// By the start of their names: those that leave the data alone, and what to say about them.
 const LEFT_OUT: [(&[&str], &str); 11] = [
     (&["tasks.max"], "a database is one task"),
-    (&["schema.history.", "database.history."], "Weir needs no schema history"),
+    (
+        &["schema.history.", "database.history."],
+        "Weir needs no schema history",
+    ),
     (
         &["heartbeat.", "topic.heartbeat."],
         "Weir keeps an idle source's position moving without heartbeats, and publishes none",
     ),
     (&["topic.creation."], "Weir creates no topic"),
-    (&["signal.", "incremental.snapshot.", "notification.", "read.only"], "Weir has --resnapshot in place of signals"),
-    (&["errors.deadletterqueue."], "Connect ignores it for a source; see dead_letter_topic in [errors]"),
     (
-        &["event.processing.failure.", "event.deserialization.failure.", "inconsistent.schema."],
+        &[
+            "signal.",
+            "incremental.snapshot.",
+            "notification.",
+            "read.only",
+        ],
+        "Weir has --resnapshot in place of signals",
+    ),
+    (
+        &["errors.deadletterqueue."],
+        "Connect ignores it for a source; see dead_letter_topic in [errors]",
+    ),
+    (
+        &[
+            "event.processing.failure.",
+            "event.deserialization.failure.",
+            "inconsistent.schema.",
+        ],
         "Weir stops at what it cannot read",
     ),
-    (&["extended.headers.", "openlineage.", "custom.metric."], "Weir has headers and metrics of its own"),
     (
-        &["schema.name.adjustment.mode", "field.name.adjustment.mode", "sanitize.field.names"],
+        &["extended.headers.", "openlineage.", "custom.metric."],
+        "Weir has headers and metrics of its own",
+    ),
+    (
+        &[
+            "schema.name.adjustment.mode",
+            "field.name.adjustment.mode",
+            "sanitize.field.names",
+        ],
         "names are adjusted only where an encoding needs it",
     ),
-    (&["replica.identity.autoset."], "Weir alters no table; keep those identities as they are"),
+    (
+        &["replica.identity.autoset."],
+        "Weir alters no table; keep those identities as they are",
+    ),
     (
         &[
             "max.batch.",
@@ -95,12 +129,20 @@ const LEFT_OUT: [(&[&str], &str); 11] = [
 impl Import {
     pub fn rest(&mut self) {
         for key in self.settings.keys_under("") {
-            let usual = USUAL.iter().find(|(name, _)| *name == key).map(|(_, value)| *value);
-            let why = LEFT_OUT.iter().find(|(starts, _)| starts.iter().any(|start| key.starts_with(start)));
+            let usual = USUAL
+                .iter()
+                .find(|(name, _)| *name == key)
+                .map(|(_, value)| *value);
+            let why = LEFT_OUT
+                .iter()
+                .find(|(starts, _)| starts.iter().any(|start| key.starts_with(start)));
             match (why, usual) {
                 (Some((_, why)), _) => self.settings.note(&key, format!("left out: {why}")),
                 (None, Some(usual)) => self.settings.only(&key, usual),
-                (None, None) => self.settings.refuse(&key, "Weir has nothing like it, and it may change what goes out"),
+                (None, None) => self.settings.refuse(
+                    &key,
+                    "Weir has nothing like it, and it may change what goes out",
+                ),
             }
         }
     }

@@ -11,7 +11,12 @@ pub const TOO_GENERAL: &str = "a pattern in it cannot be written as names with `
 
 pub fn globs(regex: &str) -> Option<Vec<String>> {
     let regex = regex.trim_start_matches("(?i)").trim_start_matches('^');
-    let mut chars = regex.strip_suffix('$').filter(|rest| !rest.ends_with('\\')).unwrap_or(regex).chars().peekable();
+    let mut chars = regex
+        .strip_suffix('$')
+        .filter(|rest| !rest.ends_with('\\'))
+        .unwrap_or(regex)
+        .chars()
+        .peekable();
     alternatives(&mut chars, 0).filter(|_| chars.next().is_none())
 }
 
@@ -38,7 +43,9 @@ fn alternatives(chars: &mut Peekable<Chars<'_>>, depth: usize) -> Option<Vec<Str
                     .map(|member| (!"^-\\[".contains(*member)).then(|| literal(*member)))
                     .collect::<Option<_>>()?
             }
-            '\\' => vec![literal(chars.next().filter(|escaped| !escaped.is_alphanumeric())?)],
+            '\\' => vec![literal(
+                chars.next().filter(|escaped| !escaped.is_alphanumeric())?,
+            )],
             '(' | '*' | '+' | '?' | '{' | '^' | '$' => return None,
             other => vec![literal(other)],
         };
@@ -46,14 +53,20 @@ fn alternatives(chars: &mut Peekable<Chars<'_>>, depth: usize) -> Option<Vec<Str
         if all.len() + current.len() * options.len() > MAX_GLOBS {
             return None;
         }
-        current =
-            current.iter().flat_map(|start| options.iter().map(move |option| format!("{start}{option}"))).collect();
+        current = current
+            .iter()
+            .flat_map(|start| options.iter().map(move |option| format!("{start}{option}")))
+            .collect();
     }
     Some([all, current].concat())
 }
 
 fn literal(character: char) -> String {
-    if "*\\/:,".contains(character) { format!("\\{character}") } else { character.into() }
+    if "*\\/:,".contains(character) {
+        format!("\\{character}")
+    } else {
+        character.into()
+    }
 }
 
 /// A name with nothing in it that Weir would read as a pattern.
@@ -66,9 +79,9 @@ pub fn column(glob: &str) -> Option<String> {
     match glob.rsplit_once('.') {
         Some(("*", column)) => Some(column.into()),
         // In a regular expression, the last `*` could also cover the dot before the column.
-        Some((table, column)) if !table.contains('.') && !table.contains('*') => {
-            column.strip_prefix('*').map(|_| format!("{table}.*:{column}"))
-        }
+        Some((table, column)) if !table.contains('.') && !table.contains('*') => column
+            .strip_prefix('*')
+            .map(|_| format!("{table}.*:{column}")),
         Some((table, column)) => Some(format!("{table}:{column}")),
         None => glob.starts_with('*').then(|| glob.into()),
     }
@@ -85,11 +98,27 @@ mod tests {
             ["public.orders", "public.customers", "public.customer"]
         );
         assert_eq!(globs(r"shop[.]t_.*|a\*").unwrap(), ["shop.t_*", r"a\*"]);
-        for general in [r"t\d+", "[a-z]", "(?!x).*", "a{2}", "(a", "a)", "a+", &"(a|b)".repeat(40), &"(".repeat(9_000)]
-        {
+        for general in [
+            r"t\d+",
+            "[a-z]",
+            "(?!x).*",
+            "a{2}",
+            "(a",
+            "a)",
+            "a+",
+            &"(a|b)".repeat(40),
+            &"(".repeat(9_000),
+        ] {
             assert_eq!(globs(general), None, "{general}");
         }
-        let columns = ["public.users.email", "*.email", "public.*.ssn", "*token", "email"].map(column);
+        let columns = [
+            "public.users.email",
+            "*.email",
+            "public.*.ssn",
+            "*token",
+            "email",
+        ]
+        .map(column);
         assert_eq!(
             columns.map(Option::unwrap_or_default),
             ["public.users:email", "email", "public.*:ssn", "*token", ""]

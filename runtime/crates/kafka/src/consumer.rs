@@ -12,16 +12,44 @@ use crate::producer::check_passed;
 
 /// Settings that reading rests on: a name, its value, and what another would cost.
 const FIXED: [(&str, &str, &str); 9] = [
-    ("enable.auto.commit", "false", "commit an offset before its output is acknowledged"),
-    ("enable.auto.offset.store", "false", "commit an offset before its output is acknowledged"),
-    ("auto.offset.reset", "error", "pass over records that were deleted before they were read"),
+    (
+        "enable.auto.commit",
+        "false",
+        "commit an offset before its output is acknowledged",
+    ),
+    (
+        "enable.auto.offset.store",
+        "false",
+        "commit an offset before its output is acknowledged",
+    ),
+    (
+        "auto.offset.reset",
+        "error",
+        "pass over records that were deleted before they were read",
+    ),
     ("enable.partition.eof", "true", "hide the end of a range"),
-    ("allow.auto.create.topics", "false", "create a topic by reading it"),
+    (
+        "allow.auto.create.topics",
+        "false",
+        "create a topic by reading it",
+    ),
     ("check.crcs", "true", "let a damaged record through"),
-    ("group.protocol", "classic", "hand a partition on before its output is acknowledged"),
-    ("partition.assignment.strategy", "roundrobin", "hand a partition on before its output is acknowledged"),
+    (
+        "group.protocol",
+        "classic",
+        "hand a partition on before its output is acknowledged",
+    ),
+    (
+        "partition.assignment.strategy",
+        "roundrobin",
+        "hand a partition on before its output is acknowledged",
+    ),
     // A member that waits for its target must keep its partitions, or its records could land after newer ones.
-    ("max.poll.interval.ms", "86400000", "reorder a key's changes during an outage"),
+    (
+        "max.poll.interval.ms",
+        "86400000",
+        "reorder a key's changes during an outage",
+    ),
 ];
 
 /// A place in each partition.
@@ -44,7 +72,9 @@ impl FromStr for Place {
         match text.trim().to_ascii_lowercase().as_str() {
             "earliest" => Some(Self::Earliest),
             "latest" => Some(Self::Latest),
-            number if number.bytes().all(|byte| byte.is_ascii_digit()) => number.parse().ok().map(Self::Offset),
+            number if number.bytes().all(|byte| byte.is_ascii_digit()) => {
+                number.parse().ok().map(Self::Offset)
+            }
             _ => timed(),
         }
         .ok_or("must be earliest, latest, an offset, or a time such as 2026-10-15T08:30:00Z")
@@ -61,8 +91,10 @@ pub struct Selection {
 impl Selection {
     /// A pattern never means the brokers' own topics.
     pub fn has(&self, topic: &str) -> bool {
-        let by_pattern =
-            self.pattern.as_ref().is_some_and(|pattern| pattern.is_match(topic) && !topic.starts_with("__"));
+        let by_pattern = self
+            .pattern
+            .as_ref()
+            .is_some_and(|pattern| pattern.is_match(topic) && !topic.starts_with("__"));
         by_pattern || self.topics.iter().any(|named| named == topic)
     }
 }
@@ -101,7 +133,9 @@ impl ConsumerSettings {
     pub fn pass_through(&mut self, name: &str, value: Secret) -> Result<()> {
         let name = check_passed(name, &value, &self.connection)?;
         let why = match FIXED.iter().find(|(fixed, ..)| *fixed == name) {
-            Some((_, fixed, cost)) if value.expose() != *fixed => format!("any value but {fixed} could {cost}"),
+            Some((_, fixed, cost)) if value.expose() != *fixed => {
+                format!("any value but {fixed} could {cost}")
+            }
             None if name == "group.id" => "[source] has `group_id` for it".into(),
             _ => {
                 self.client.push((name, value));
@@ -114,10 +148,18 @@ impl ConsumerSettings {
     /// The result holds secrets, and must not be printed.
     pub fn client_config(&self) -> ClientConfig {
         let mut config = self.connection.client_config();
-        config.set("queued.max.messages.kbytes", "8192").set("fetch.max.bytes", "8388608");
-        config.set("fetch.queue.backoff.ms", "5").set("fetch.wait.max.ms", "100");
-        self.client.iter().for_each(|(name, value)| _ = config.set(name, value.expose()));
-        FIXED.into_iter().for_each(|(name, value, _)| _ = config.set(name, value));
+        config
+            .set("queued.max.messages.kbytes", "8192")
+            .set("fetch.max.bytes", "8388608");
+        config
+            .set("fetch.queue.backoff.ms", "5")
+            .set("fetch.wait.max.ms", "100");
+        self.client
+            .iter()
+            .for_each(|(name, value)| _ = config.set(name, value.expose()));
+        FIXED
+            .into_iter()
+            .for_each(|(name, value, _)| _ = config.set(name, value));
         config
     }
 }

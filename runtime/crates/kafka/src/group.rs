@@ -33,10 +33,16 @@ impl Member {
             .set("group.id", group)
             .set("group.protocol", "classic")
             .set("partition.assignment.strategy", "cooperative-sticky");
-        config.set("session.timeout.ms", session.as_millis().to_string()).set("heartbeat.interval.ms", "500");
+        config
+            .set("session.timeout.ms", session.as_millis().to_string())
+            .set("heartbeat.interval.ms", "500");
         // A new pipeline is a new partition, which the group's leader must notice soon.
-        config.set("topic.metadata.refresh.interval.ms", "1000").set("enable.auto.commit", "false");
-        let consumer: BaseConsumer<_> = config.create_with_context(Listener(Box::new(listener))).map_err(unusable)?;
+        config
+            .set("topic.metadata.refresh.interval.ms", "1000")
+            .set("enable.auto.commit", "false");
+        let consumer: BaseConsumer<_> = config
+            .create_with_context(Listener(Box::new(listener)))
+            .map_err(unusable)?;
         consumer.subscribe(&[topic]).map_err(unusable)?;
         Ok(Self(consumer))
     }
@@ -58,7 +64,11 @@ impl Member {
 }
 
 fn numbers(partitions: &TopicPartitionList) -> Vec<u32> {
-    partitions.elements().iter().map(|entry| entry.partition().cast_unsigned()).collect()
+    partitions
+        .elements()
+        .iter()
+        .map(|entry| entry.partition().cast_unsigned())
+        .collect()
 }
 
 impl ClientContext for Listener {}

@@ -45,7 +45,10 @@ impl Health {
     }
 
     pub(crate) fn failure(&self) -> Option<Failure> {
-        self.failure.lock().clone().filter(|failure| failure.at.elapsed() < MEMORY)
+        self.failure
+            .lock()
+            .clone()
+            .filter(|failure| failure.at.elapsed() < MEMORY)
     }
 
     pub(crate) fn failures(&self) -> usize {
@@ -56,7 +59,11 @@ impl Health {
         let is_refusal = |symptom| matches!(symptom, Symptom::Refused(_));
         let symptom = Symptom::of(report);
         if is_refusal(symptom) || !self.failure().is_some_and(|kept| is_refusal(kept.symptom)) {
-            *self.failure.lock() = Some(Failure { symptom, report: report.into(), at: Instant::now() });
+            *self.failure.lock() = Some(Failure {
+                symptom,
+                report: report.into(),
+                at: Instant::now(),
+            });
         }
     }
 }
@@ -87,7 +94,11 @@ mod tests {
     #[test]
     fn a_refusal_outranks_later_faults_until_it_is_no_longer_repeated() {
         let health = Health::default();
-        health.log(RDKafkaLogLevel::Error, "FAIL", "b:1/1: SASL authentication error: Authentication failed");
+        health.log(
+            RDKafkaLogLevel::Error,
+            "FAIL",
+            "b:1/1: SASL authentication error: Authentication failed",
+        );
         health.log(RDKafkaLogLevel::Info, "FAIL", "b:2/2: Disconnected");
         assert_eq!(health.fault().unwrap().class, Class::Fatal);
 

@@ -51,7 +51,9 @@ pub fn unusable(error: KafkaError) -> Error {
     };
     let remedy = match &why {
         why if why.contains("ssl.ca.pem") => "ssl_ca_pem must hold one or more whole certificates",
-        why if why.contains("ssl.certificate.pem") => "ssl_certificate_pem must hold a whole certificate",
+        why if why.contains("ssl.certificate.pem") => {
+            "ssl_certificate_pem must hold a whole certificate"
+        }
         why if why.contains("ssl.key.pem") || why.contains("Private key") => {
             "ssl_key_pem must hold the key of ssl_certificate_pem, and ssl_key_password its password if it is encrypted"
         }
@@ -71,17 +73,23 @@ impl Prober<'_> {
     /// apart. It never uses SASL, so no password goes to a host that failed a check.
     fn diagnose(&self, symptom: Symptom) -> Option<Refusal> {
         let retry = |protocol| {
-            let changes = [("security.protocol", protocol), ("ssl.endpoint.identification.algorithm", "none")];
+            let changes = [
+                ("security.protocol", protocol),
+                ("ssl.endpoint.identification.algorithm", "none"),
+            ];
             match self.attempt(&changes).ok()? {
                 // Hanging up and answering both show that the transport is right.
                 Ok(_) => Some(Symptom::HungUp),
                 Err(failure) => failure.map(|failure| failure.symptom),
             }
         };
-        let speaks = |protocol| matches!(retry(protocol), Some(Symptom::HungUp | Symptom::Refused(_)));
+        let speaks =
+            |protocol| matches!(retry(protocol), Some(Symptom::HungUp | Symptom::Refused(_)));
         let Connection { tls, sasl, .. } = self.connection;
         match symptom {
-            Symptom::Refused(Refusal::Certificate) if tls.as_ref().is_some_and(|tls| tls.check_host_name) => {
+            Symptom::Refused(Refusal::Certificate)
+                if tls.as_ref().is_some_and(|tls| tls.check_host_name) =>
+            {
                 Some(match retry("ssl") {
                     Some(Symptom::Refused(Refusal::Certificate)) => Refusal::Authority,
                     Some(Symptom::HungUp | Symptom::Refused(_)) => Refusal::HostName,
@@ -103,23 +111,43 @@ impl Prober<'_> {
     fn attempt(&self, changes: &[(&str, &str)]) -> Result<Outcome> {
         let mut config = self.config.clone();
         // Asking for a producer id needs a right that may not have been granted yet.
-        config.set("enable.idempotence", "false").set("enable.gapless.guarantee", "false");
-        config.set("debug", "broker").set("reconnect.backoff.ms", "50").set("reconnect.backoff.max.ms", "200");
-        changes.iter().for_each(|&(name, value)| _ = config.set(name, value));
-        let client: BaseProducer<Health> = config.create_with_context(Health::default()).map_err(unusable)?;
+        config
+            .set("enable.idempotence", "false")
+            .set("enable.gapless.guarantee", "false");
+        config
+            .set("debug", "broker")
+            .set("reconnect.backoff.ms", "50")
+            .set("reconnect.backoff.max.ms", "200");
+        changes
+            .iter()
+            .for_each(|&(name, value)| _ = config.set(name, value));
+        let client: BaseProducer<Health> = config
+            .create_with_context(Health::default())
+            .map_err(unusable)?;
         let (health, started) = (client.context(), Instant::now());
         loop {
             if let Some(id) = client.client().fetch_cluster_id(Duration::from_millis(50)) {
                 return Ok(Ok(id));
             }
             // An endpoint that only speaks Kafka's protocol may have no id.
-            let is_late = started.elapsed() > ATTEMPT_TIME / 5 && self.config.get("acks") == Some("1");
-            if is_late && client.client().fetch_metadata(None, ATTEMPT_TIME / 10).is_ok() {
-                return Ok(Ok(client.client().fetch_cluster_id(Duration::ZERO).unwrap_or_else(|| "with no id".into())));
+            let is_late =
+                started.elapsed() > ATTEMPT_TIME / 5 && self.config.get("acks") == Some("1");
+            if is_late
+                && client
+                    .client()
+                    .fetch_metadata(None, ATTEMPT_TIME / 10)
+                    .is_ok()
+            {
+                return Ok(Ok(client
+                    .client()
+                    .fetch_cluster_id(Duration::ZERO)
+                    .unwrap_or_else(|| "with no id".into())));
             }
             client.poll(Duration::from_millis(5));
             let failure = health.failure();
-            if failure.as_ref().is_some_and(|failure| matches!(failure.symptom, Symptom::Refused(_)))
+            if failure
+                .as_ref()
+                .is_some_and(|failure| matches!(failure.symptom, Symptom::Refused(_)))
                 || health.failures() > TRIES_EACH_BROKER * self.connection.bootstrap.len()
                 || started.elapsed() > ATTEMPT_TIME
             {

@@ -12,33 +12,98 @@ const MAX_BATCH_BYTES: usize = 1_000_000;
 
 /// Settings that delivery rests on: all of a setting's names, its value, and what another would cost.
 const FIXED: [(&[&str], &str, &str); 12] = [
-    (&["acks", "request.required.acks"], "all", "lose changes when a leader fails"),
-    (&["enable.idempotence"], "true", "repeat or reorder changes on a retry"),
-    (&["enable.gapless.guarantee"], "true", "let later changes pass one that was refused"),
+    (
+        &["acks", "request.required.acks"],
+        "all",
+        "lose changes when a leader fails",
+    ),
+    (
+        &["enable.idempotence"],
+        "true",
+        "repeat or reorder changes on a retry",
+    ),
+    (
+        &["enable.gapless.guarantee"],
+        "true",
+        "let later changes pass one that was refused",
+    ),
     // A broker takes any first sequence number from a producer that it holds no state for. If the
     // first batch fails and the second succeeds, librdkafka reports both as delivered.
-    (&["max.in.flight", "max.in.flight.requests.per.connection"], "1", "lose a partition's first batch in silence"),
-    (&["message.timeout.ms", "delivery.timeout.ms"], "0", "leave gaps after an outage"),
-    (&["retries", "message.send.max.retries"], "2147483647", "leave gaps after an outage"),
-    (&["partitioner"], "murmur2_random", "put keys in other partitions than Java clients do"),
-    (&["delivery.report.only.error"], "false", "hide acknowledgements from the checkpoint"),
+    (
+        &["max.in.flight", "max.in.flight.requests.per.connection"],
+        "1",
+        "lose a partition's first batch in silence",
+    ),
+    (
+        &["message.timeout.ms", "delivery.timeout.ms"],
+        "0",
+        "leave gaps after an outage",
+    ),
+    (
+        &["retries", "message.send.max.retries"],
+        "2147483647",
+        "leave gaps after an outage",
+    ),
+    (
+        &["partitioner"],
+        "murmur2_random",
+        "put keys in other partitions than Java clients do",
+    ),
+    (
+        &["delivery.report.only.error"],
+        "false",
+        "hide acknowledgements from the checkpoint",
+    ),
     (&["queuing.strategy"], "fifo", "reorder changes"),
-    (&["api.version.request"], "true", "turn off idempotence and headers"),
-    (&["socket.max.fails"], "1", "keep a connection that has gone silent"),
+    (
+        &["api.version.request"],
+        "true",
+        "turn off idempotence and headers",
+    ),
+    (
+        &["socket.max.fails"],
+        "1",
+        "keep a connection that has gone silent",
+    ),
     // The library counts framing too, so its limit stands above Weir's.
-    (&["message.max.bytes"], "1048576", "move the size limit, which max_message_bytes sets"),
+    (
+        &["message.max.bytes"],
+        "1048576",
+        "move the size limit, which max_message_bytes sets",
+    ),
 ];
 
 /// Settings that cannot be passed through at all, by the start of their names.
 const CLOSED: [(&[&str], &str); 9] = [
-    (&["transactional.id"], "`delivery` in [kafka] turns transactions on"),
-    (&["plugin.library.paths", "ssl.engine", "ssl.providers"], "it loads native code"),
-    (&["enable.ssl.certificate.verification"], "certificates are always checked; see ssl_ca_pem"),
-    (&["test."], "records would be acknowledged by a mock and reach no broker"),
+    (
+        &["transactional.id"],
+        "`delivery` in [kafka] turns transactions on",
+    ),
+    (
+        &["plugin.library.paths", "ssl.engine", "ssl.providers"],
+        "it loads native code",
+    ),
+    (
+        &["enable.ssl.certificate.verification"],
+        "certificates are always checked; see ssl_ca_pem",
+    ),
+    (
+        &["test."],
+        "records would be acknowledged by a mock and reach no broker",
+    ),
     (&["topic.blacklist"], "it makes topics seem to be missing"),
-    (&["api.version.fallback", "broker.version."], "idempotence and headers need the broker's real version"),
-    (&["log.", "internal.", "enable.sasl."], "Weir sets up the client's logs, signals and login itself"),
-    (&["queue.buffering.max.kbytes", "queue.buffering.max.messages"], "`window` in [kafka] bounds the queue"),
+    (
+        &["api.version.fallback", "broker.version."],
+        "idempotence and headers need the broker's real version",
+    ),
+    (
+        &["log.", "internal.", "enable.sasl."],
+        "Weir sets up the client's logs, signals and login itself",
+    ),
+    (
+        &["queue.buffering.max.kbytes", "queue.buffering.max.messages"],
+        "`window` in [kafka] bounds the queue",
+    ),
     (
         &[
             "bootstrap.servers",
@@ -68,7 +133,11 @@ pub struct Throughput {
 
 impl Default for Throughput {
     fn default() -> Self {
-        Self { producers: 1, window_bytes: 24 << 20, batch_bytes: MAX_BATCH_BYTES }
+        Self {
+            producers: 1,
+            window_bytes: 24 << 20,
+            batch_bytes: MAX_BATCH_BYTES,
+        }
     }
 }
 
@@ -86,24 +155,43 @@ pub struct ProducerSettings {
 
 impl ProducerSettings {
     pub fn new(connection: Connection, compression: Option<&'static str>) -> Self {
-        Self { connection, compression, ..Self::default() }
+        Self {
+            connection,
+            compression,
+            ..Self::default()
+        }
     }
 
     /// Hands a setting to librdkafka, unless it is unknown there or would weaken delivery.
     pub fn pass_through(&mut self, name: &str, value: Secret) -> Result<()> {
         let name = &*plain_name(name);
-        let refuse =
-            |why: String| Err(Error::usage(format!("client setting {name} is refused: {why}")).remedy("leave it out"));
+        let refuse = |why: String| {
+            Err(
+                Error::usage(format!("client setting {name} is refused: {why}"))
+                    .remedy("leave it out"),
+            )
+        };
         if let Some((_, fixed, cost)) = FIXED.iter().find(|(names, ..)| names.contains(&name)) {
-            let same = value.expose().eq_ignore_ascii_case(fixed) || (*fixed == "all" && value.expose() == "-1");
-            return if same { Ok(()) } else { refuse(format!("any value but {fixed} could {cost}")) };
+            let same = value.expose().eq_ignore_ascii_case(fixed)
+                || (*fixed == "all" && value.expose() == "-1");
+            return if same {
+                Ok(())
+            } else {
+                refuse(format!("any value but {fixed} could {cost}"))
+            };
         }
-        if name == "batch.size" && !value.expose().parse().is_ok_and(|size: usize| size <= MAX_BATCH_BYTES) {
+        if name == "batch.size"
+            && !value
+                .expose()
+                .parse()
+                .is_ok_and(|size: usize| size <= MAX_BATCH_BYTES)
+        {
             return refuse(format!(
                 "it must be a number up to {MAX_BATCH_BYTES}, or a default broker would refuse batches"
             ));
         }
-        self.client.push((check_passed(name, &value, &self.connection)?, value));
+        self.client
+            .push((check_passed(name, &value, &self.connection)?, value));
         Ok(())
     }
 
@@ -115,8 +203,13 @@ impl ProducerSettings {
     /// One producer, since a transaction has one.
     #[must_use]
     pub fn transactional(&self, id: &str) -> Self {
-        let mut settings = Self { is_transactional: true, ..self.clone() };
-        settings.client.push(("transactional.id".into(), Secret::new(id)));
+        let mut settings = Self {
+            is_transactional: true,
+            ..self.clone()
+        };
+        settings
+            .client
+            .push(("transactional.id".into(), Secret::new(id)));
         settings.throughput.producers = 1;
         settings
     }
@@ -125,11 +218,14 @@ impl ProducerSettings {
     pub fn client_config(&self) -> ClientConfig {
         let mut config = self.connection.client_config();
         config.set("compression.type", self.compression.unwrap_or("none"));
-        config
-            .set("linger.ms", "10000")
-            .set("batch.size", self.throughput.batch_bytes.min(MAX_BATCH_BYTES).to_string());
+        config.set("linger.ms", "10000").set(
+            "batch.size",
+            self.throughput.batch_bytes.min(MAX_BATCH_BYTES).to_string(),
+        );
         // The window bounds the queue, and counts keys and headers as these do not.
-        config.set("queue.buffering.max.messages", "0").set("queue.buffering.max.kbytes", i32::MAX.to_string());
+        config
+            .set("queue.buffering.max.messages", "0")
+            .set("queue.buffering.max.kbytes", i32::MAX.to_string());
         // At each start the library waits half of this between the bootstrap broker and the next. Failures double it.
         config.set("reconnect.backoff.ms", "20");
         for (name, value) in &self.client {
@@ -140,15 +236,22 @@ impl ProducerSettings {
         }
         if self.is_transactional {
             // A gap aborts the transaction anyway. The coordinator often asks for a retry right after a commit.
-            config.set("enable.gapless.guarantee", "false").set("retry.backoff.ms", "10");
+            config
+                .set("enable.gapless.guarantee", "false")
+                .set("retry.backoff.ms", "10");
         }
         if self.weaker.is_some() {
             // The library also retries a message that is called corrupt. Other faults go on being retried from the checkpoint.
             config.set("retries", "5");
-            config.set("acks", "1").set("enable.idempotence", "false").set("enable.gapless.guarantee", "false");
+            config
+                .set("acks", "1")
+                .set("enable.idempotence", "false")
+                .set("enable.gapless.guarantee", "false");
         }
         // These two are right by default, and deprecated.
-        config.remove("queuing.strategy").remove("api.version.request");
+        config
+            .remove("queuing.strategy")
+            .remove("api.version.request");
         config
     }
 }
@@ -156,13 +259,20 @@ impl ProducerSettings {
 /// What holds for any client's setting. Returns its name.
 pub(crate) fn check_passed(name: &str, value: &Secret, connection: &Connection) -> Result<String> {
     let name = plain_name(name);
-    let closed = CLOSED.iter().find(|(names, _)| names.iter().any(|closed| name.starts_with(closed)));
+    let closed = CLOSED
+        .iter()
+        .find(|(names, _)| names.iter().any(|closed| name.starts_with(closed)));
     let idle = (name.starts_with("ssl.") && connection.tls.is_none())
         .then_some("it has no effect with this security_protocol");
     if let Some(why) = closed.map(|(_, why)| *why).or(idle) {
-        return Err(Error::usage(format!("client setting {name} is refused: {why}")).remedy("leave it out"));
+        return Err(
+            Error::usage(format!("client setting {name} is refused: {why}")).remedy("leave it out"),
+        );
     }
-    match ClientConfig::new().set(&name, value.expose()).create_native_config() {
+    match ClientConfig::new()
+        .set(&name, value.expose())
+        .create_native_config()
+    {
         Ok(_) => Ok(name),
         Err(error) => Err(unusable(error)
             .within(format_args!("client setting {name}"))
@@ -177,7 +287,9 @@ fn plain_name(name: &str) -> String {
     match lower.trim_start_matches("topic.") {
         // With both names set, their order would be left to chance.
         "queue.buffering.max.ms" => "linger.ms".into(),
-        rest if lower.starts_with("topic.") && (rest.starts_with("metadata.") || rest == "blacklist") => {
+        rest if lower.starts_with("topic.")
+            && (rest.starts_with("metadata.") || rest == "blacklist") =>
+        {
             format!("topic.{rest}")
         }
         rest => rest.into(),
@@ -190,7 +302,9 @@ mod tests {
 
     fn pass(name: &str, value: &str) -> Result<ClientConfig> {
         let mut settings = ProducerSettings::default();
-        settings.pass_through(name, Secret::new(value)).map(|()| settings.client_config())
+        settings
+            .pass_through(name, Secret::new(value))
+            .map(|()| settings.client_config())
     }
 
     #[test]
@@ -218,17 +332,36 @@ mod tests {
             ("batch.size", "1000001"),
             ("enable.ssl.certificate.verification", "false"),
         ] {
-            assert!(pass(name, value).unwrap_err().cause.contains("is refused"), "{name}");
+            assert!(
+                pass(name, value).unwrap_err().cause.contains("is refused"),
+                "{name}"
+            );
         }
     }
 
     #[test]
     fn a_harmless_setting_passes_and_an_unknown_one_is_named() {
-        assert_eq!(pass("linger.ms", "20").unwrap().get("linger.ms"), Some("20"));
-        assert_eq!(pass("queue.buffering.max.ms", "20").unwrap().get("linger.ms"), Some("20"));
-        assert_eq!(pass("batch.size", "500").unwrap().get("batch.size"), Some("500"));
+        assert_eq!(
+            pass("linger.ms", "20").unwrap().get("linger.ms"),
+            Some("20")
+        );
+        assert_eq!(
+            pass("queue.buffering.max.ms", "20")
+                .unwrap()
+                .get("linger.ms"),
+            Some("20")
+        );
+        assert_eq!(
+            pass("batch.size", "500").unwrap().get("batch.size"),
+            Some("500")
+        );
         assert_eq!(pass("acks", "-1").unwrap().get("acks"), Some("all"));
         assert!(pass("topic.metadata.refresh.interval.ms", "1000").is_ok());
-        assert!(pass("lingr.ms", "20").unwrap_err().cause.contains("lingr.ms"));
+        assert!(
+            pass("lingr.ms", "20")
+                .unwrap_err()
+                .cause
+                .contains("lingr.ms")
+        );
     }
 }

@@ -7,7 +7,9 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rdkafka::config::RDKafkaLogLevel;
-use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext, ConsumerGroupMetadata};
+use rdkafka::consumer::{
+    BaseConsumer, CommitMode, Consumer, ConsumerContext, ConsumerGroupMetadata,
+};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::types::RDKafkaRespErr;
@@ -68,7 +70,9 @@ impl Reader {
         // The library wants a name even where no group is joined, and then asks no broker about it.
         config.set("group.id", group.unwrap_or("weir-reader"));
         let mut reader = Self {
-            consumer: config.create_with_context(Context::default()).map_err(unusable)?,
+            consumer: config
+                .create_with_context(Context::default())
+                .map_err(unusable)?,
             settings: settings.clone(),
             in_group: group.is_some(),
             topics: HashSet::new(),
@@ -84,7 +88,10 @@ impl Reader {
             return Err(Error::usage(format!("there is no partition {wanted}")));
         }
         reader.starts = reader.resolve(&partitions, settings.start)?;
-        reader.ends = settings.end.map(|end| reader.resolve(&partitions, end)).transpose()?;
+        reader.ends = settings
+            .end
+            .map(|end| reader.resolve(&partitions, end))
+            .transpose()?;
         reader.follow(partitions)?;
         Ok(reader)
     }
@@ -107,23 +114,51 @@ impl Reader {
     }
 
     fn list(&self) -> Result<Vec<(Arc<str>, i32)>> {
-        let ConsumerSettings { selection, timeout, partition, .. } = &self.settings;
-        let only =
-            if let ([only], None) = (&selection.topics[..], &selection.pattern) { Some(only.as_str()) } else { None };
-        let metadata = self.consumer.fetch_metadata(only, *timeout).map_err(|error| self.explain(&error))?;
-        if let Some(missing) = selection
-            .topics
-            .iter()
-            .find(|name| metadata.topics().iter().all(|topic| topic.name() != *name || topic.partitions().is_empty()))
-        {
+        let ConsumerSettings {
+            selection,
+            timeout,
+            partition,
+            ..
+        } = &self.settings;
+        let only = if let ([only], None) = (&selection.topics[..], &selection.pattern) {
+            Some(only.as_str())
+        } else {
+            None
+        };
+        let metadata = self
+            .consumer
+            .fetch_metadata(only, *timeout)
+            .map_err(|error| self.explain(&error))?;
+        if let Some(missing) = selection.topics.iter().find(|name| {
+            metadata
+                .topics()
+                .iter()
+                .all(|topic| topic.name() != *name || topic.partitions().is_empty())
+        }) {
             // A broker that has just started can still be without it.
-            let class = if self.topics.is_empty() { Class::Fatal } else { Class::Environment };
-            let error = Error::fatal(format!("topic {missing} does not exist, or this user may not describe it"));
-            return Err(Error { class, ..error.remedy("check its name, and grant Read on it") });
+            let class = if self.topics.is_empty() {
+                Class::Fatal
+            } else {
+                Class::Environment
+            };
+            let error = Error::fatal(format!(
+                "topic {missing} does not exist, or this user may not describe it"
+            ));
+            return Err(Error {
+                class,
+                ..error.remedy("check its name, and grant Read on it")
+            });
         }
         let mut found = Vec::new();
-        for topic in metadata.topics().iter().filter(|topic| selection.has(topic.name())) {
-            let (name, numbers) = (Arc::<str>::from(topic.name()), topic.partitions().iter().map(|one| one.id()));
+        for topic in metadata
+            .topics()
+            .iter()
+            .filter(|topic| selection.has(topic.name()))
+        {
+            let (name, numbers) = (
+                Arc::<str>::from(topic.name()),
+                topic.partitions().iter().map(|one| one.id()),
+            );
             found.extend(
                 numbers
                     .filter(|number| partition.is_none_or(|only| only == *number))
@@ -138,11 +173,14 @@ impl Reader {
         let topics: HashSet<_> = partitions.iter().map(|(topic, _)| topic.clone()).collect();
         if self.in_group && !topics.is_empty() && topics != self.topics {
             let names: Vec<_> = topics.iter().map(|topic| &**topic).collect();
-            self.consumer.subscribe(&names).map_err(|error| self.explain(&error))?;
+            self.consumer
+                .subscribe(&names)
+                .map_err(|error| self.explain(&error))?;
         } else if !self.in_group && (self.open.is_none() || self.ends.is_none()) {
             let open = self.open.get_or_insert_default();
-            let is_new =
-                |(topic, number): &(Arc<str>, i32)| open.get(topic).is_none_or(|known| !known.contains(number));
+            let is_new = |(topic, number): &(Arc<str>, i32)| {
+                open.get(topic).is_none_or(|known| !known.contains(number))
+            };
             let new: Vec<_> = partitions.into_iter().filter(is_new).collect();
             self.take(&new)?;
         }
@@ -164,11 +202,23 @@ impl Reader {
             Place::Earliest => ask(Offset::Beginning)?,
             Place::Exactly(offset) => partitions.iter().map(|key| (key.clone(), offset)).collect(),
             Place::Latest => ask(Offset::End)?,
-            Place::Time(millis) => ask(Offset::End)?.into_iter().chain(ask(Offset::Offset(millis))?).collect(),
+            Place::Time(millis) => ask(Offset::End)?
+                .into_iter()
+                .chain(ask(Offset::Offset(millis))?)
+                .collect(),
             Place::Offset(offset) => {
                 let first = ask(Offset::Beginning)?;
-                let within = |(key, end): (_, i64)| (offset.min(end).max(first.get(&key).copied().unwrap_or(0)), key);
-                ask(Offset::End)?.into_iter().map(within).map(|(offset, key)| (key, offset)).collect()
+                let within = |(key, end): (_, i64)| {
+                    (
+                        offset.min(end).max(first.get(&key).copied().unwrap_or(0)),
+                        key,
+                    )
+                };
+                ask(Offset::End)?
+                    .into_iter()
+                    .map(within)
+                    .map(|(offset, key)| (key, offset))
+                    .collect()
             }
         })
     }
@@ -176,7 +226,10 @@ impl Reader {
     pub(crate) fn read_list(&self, list: &TopicPartitionList) -> Result<Offsets> {
         let mut offsets = Offsets::new();
         for entry in list.elements() {
-            entry.error().map_err(|error| self.explain(&error).within(format_args!("topic {}", entry.topic())))?;
+            entry.error().map_err(|error| {
+                self.explain(&error)
+                    .within(format_args!("topic {}", entry.topic()))
+            })?;
             if let Offset::Offset(offset) = entry.offset() {
                 offsets.insert((entry.topic().into(), entry.partition()), offset);
             }
@@ -192,21 +245,37 @@ impl Reader {
             from = self.read_list(&committed.map_err(|error| self.explain(&error))?)?;
         }
         let fresh = partitions.iter().filter(|key| !from.contains_key(key));
-        let (known, later): (Vec<_>, Vec<_>) = fresh.cloned().partition(|key| self.starts.contains_key(key));
+        let (known, later): (Vec<_>, Vec<_>) = fresh
+            .cloned()
+            .partition(|key| self.starts.contains_key(key));
         let mut fresh = self.resolve(&later, Place::Earliest)?;
-        fresh.extend(known.into_iter().map(|key| (self.starts[&key], key)).map(|(offset, key)| (key, offset)));
+        fresh.extend(
+            known
+                .into_iter()
+                .map(|key| (self.starts[&key], key))
+                .map(|(offset, key)| (key, offset)),
+        );
         // Otherwise a restart would take "latest" anew, and pass over what came meanwhile.
         self.commit(&fresh)?;
         from.append(&mut fresh);
         from.retain(|key, offset| {
-            self.ends.as_ref().is_none_or(|ends| ends.get(key).is_some_and(|end| *offset < *end))
+            self.ends
+                .as_ref()
+                .is_none_or(|ends| ends.get(key).is_some_and(|end| *offset < *end))
         });
-        let list = list_of(from.iter().map(|(key, offset)| (key, Offset::Offset(*offset))))?;
-        let assigned =
-            if self.in_group { self.consumer.assign(&list) } else { self.consumer.incremental_assign(&list) };
+        let list = list_of(
+            from.iter()
+                .map(|(key, offset)| (key, Offset::Offset(*offset))),
+        )?;
+        let assigned = if self.in_group {
+            self.consumer.assign(&list)
+        } else {
+            self.consumer.incremental_assign(&list)
+        };
         assigned.map_err(|error| self.explain(&error))?;
         let open = self.open.get_or_insert_default();
-        from.into_keys().for_each(|(topic, number)| _ = open.entry(topic).or_default().insert(number));
+        from.into_keys()
+            .for_each(|(topic, number)| _ = open.entry(topic).or_default().insert(number));
         Ok(())
     }
 
@@ -215,7 +284,11 @@ impl Reader {
         if !self.in_group || offsets.is_empty() {
             return Ok(());
         }
-        let list = list_of(offsets.iter().map(|(key, offset)| (key, Offset::Offset(*offset))))?;
+        let list = list_of(
+            offsets
+                .iter()
+                .map(|(key, offset)| (key, Offset::Offset(*offset))),
+        )?;
         self.consumer
             .commit(&list, CommitMode::Sync)
             .map_err(|error| self.explain(&error).within("cannot commit offsets"))
@@ -229,8 +302,13 @@ impl Reader {
         match self.next(wait, each) {
             Err(error) if error.class == Class::Environment => {
                 self.failures += 1;
-                if self.settings.retries.is_some_and(|retries| self.failures > retries) {
-                    return Err(Error::fatal(error.cause).remedy("check the brokers, or raise `timeout` or `retries`"));
+                if self
+                    .settings
+                    .retries
+                    .is_some_and(|retries| self.failures > retries)
+                {
+                    return Err(Error::fatal(error.cause)
+                        .remedy("check the brokers, or raise `timeout` or `retries`"));
                 }
                 std::thread::sleep(wait);
                 Ok(Polled::Trouble(error))
@@ -250,7 +328,9 @@ impl Reader {
     ) -> Result<Polled<T>> {
         if std::mem::take(&mut self.owes_partitions) {
             self.open = None;
-            self.consumer.unassign().map_err(|error| self.explain(&error))?;
+            self.consumer
+                .unassign()
+                .map_err(|error| self.explain(&error))?;
         }
         let turn = self.consumer.context().turn.lock().take();
         match turn {
@@ -259,13 +339,16 @@ impl Reader {
                 return Ok(Polled::Revoked);
             }
             Some(Turn::Take(partitions)) => {
-                self.take(&partitions)
-                    .inspect_err(|_| *self.consumer.context().turn.lock() = Some(Turn::Take(partitions)))?;
+                self.take(&partitions).inspect_err(|_| {
+                    *self.consumer.context().turn.lock() = Some(Turn::Take(partitions))
+                })?;
                 return Ok(Polled::Assigned);
             }
             None => {}
         }
-        if self.ends.is_some() && (self.topics.is_empty() || self.open.as_ref().is_some_and(HashMap::is_empty)) {
+        if self.ends.is_some()
+            && (self.topics.is_empty() || self.open.as_ref().is_some_and(HashMap::is_empty))
+        {
             return Ok(Polled::Done);
         }
         if !wait.is_zero() && self.looked.elapsed() > LOOK_EVERY {
@@ -273,22 +356,35 @@ impl Reader {
             self.follow(self.list()?)?;
             self.failures = 0;
         }
-        let end_of = |topic: &Arc<str>, number| self.ends.as_ref()?.get(&(topic.clone(), number)).copied();
+        let end_of =
+            |topic: &Arc<str>, number| self.ends.as_ref()?.get(&(topic.clone(), number)).copied();
         let mut finished = Vec::new();
         let polled = match self.consumer.poll(wait) {
             Some(Ok(message)) => {
-                let (topic, number) = (self.topics.get(message.topic()).cloned(), message.partition());
+                let (topic, number) = (
+                    self.topics.get(message.topic()).cloned(),
+                    message.partition(),
+                );
                 let topic = topic.unwrap_or_else(|| message.topic().into());
                 let end = end_of(&topic, number).unwrap_or(i64::MAX);
                 finished.extend((message.offset() >= end - 1).then(|| (topic.clone(), number)));
-                if message.offset() < end { Polled::Record(each(&topic, &message)) } else { Polled::Idle }
+                if message.offset() < end {
+                    Polled::Record(each(&topic, &message))
+                } else {
+                    Polled::Idle
+                }
             }
             // The last offsets can belong to markers, or to records that were compacted away or aborted.
             Some(Err(KafkaError::PartitionEOF(_))) if self.ends.is_some() => {
-                let positions = self.consumer.position().map_err(|error| self.explain(&error))?;
+                let positions = self
+                    .consumer
+                    .position()
+                    .map_err(|error| self.explain(&error))?;
                 let reached = self.read_list(&positions)?.into_iter();
                 finished.extend(
-                    reached.filter(|((topic, number), at)| end_of(topic, *number) <= Some(*at)).map(|(key, _)| key),
+                    reached
+                        .filter(|((topic, number), at)| end_of(topic, *number) <= Some(*at))
+                        .map(|(key, _)| key),
                 );
                 Polled::Idle
             }
@@ -305,40 +401,59 @@ impl Reader {
 
     fn finish(&mut self, key: &(Arc<str>, i32)) -> Result<()> {
         let open = self.open.get_or_insert_default();
-        if open.get_mut(&key.0).is_some_and(|numbers| numbers.remove(&key.1)) {
+        if open
+            .get_mut(&key.0)
+            .is_some_and(|numbers| numbers.remove(&key.1))
+        {
             open.retain(|_, numbers| !numbers.is_empty());
-            self.consumer.pause(&list_of([(key, Offset::Invalid)])?).map_err(|error| self.explain(&error))?;
+            self.consumer
+                .pause(&list_of([(key, Offset::Invalid)])?)
+                .map_err(|error| self.explain(&error))?;
         }
         Ok(())
     }
 
     fn explain(&self, error: &KafkaError) -> Error {
-        let refusal = self.consumer.context().health.fault().filter(|fault| fault.class == Class::Fatal);
+        let refusal = self
+            .consumer
+            .context()
+            .health
+            .fault()
+            .filter(|fault| fault.class == Class::Fatal);
         let (cause, remedy) = match error.rdkafka_error_code() {
-            Some(Code::TopicAuthorizationFailed) => ("a topic that is read is forbidden", "grant this user Read on it"),
-            Some(Code::GroupAuthorizationFailed) => {
-                ("the group is forbidden", "grant this user Read on it, or set `group_id`")
-            }
+            Some(Code::TopicAuthorizationFailed) => (
+                "a topic that is read is forbidden",
+                "grant this user Read on it",
+            ),
+            Some(Code::GroupAuthorizationFailed) => (
+                "the group is forbidden",
+                "grant this user Read on it, or set `group_id`",
+            ),
             Some(Code::AutoOffsetReset | Code::OffsetOutOfRange) => (
                 "records were deleted from a topic before they were read",
                 "to go on without them, reset the group's offsets with kafka-consumer-groups.sh, or set another `group_id`",
             ),
-            Some(Code::InconsistentGroupProtocol) => {
-                ("the group has members of another kind", "set another `group_id`")
-            }
-            Some(Code::InvalidSessionTimeout) => {
-                ("the brokers refuse this session.timeout.ms", "keep within their bounds")
-            }
-            Some(Code::BadMessage | Code::BadCompression | Code::NotImplemented) => {
-                ("a record is damaged, or in a form that cannot be read", "see the broker's log")
-            }
-            Some(Code::Fatal | Code::FencedInstanceId) => {
-                ("another member has taken this one's place", "run only one of them")
-            }
+            Some(Code::InconsistentGroupProtocol) => (
+                "the group has members of another kind",
+                "set another `group_id`",
+            ),
+            Some(Code::InvalidSessionTimeout) => (
+                "the brokers refuse this session.timeout.ms",
+                "keep within their bounds",
+            ),
+            Some(Code::BadMessage | Code::BadCompression | Code::NotImplemented) => (
+                "a record is damaged, or in a form that cannot be read",
+                "see the broker's log",
+            ),
+            Some(Code::Fatal | Code::FencedInstanceId) => (
+                "another member has taken this one's place",
+                "run only one of them",
+            ),
             _ => {
                 let brokers = self.settings.connection.bootstrap.join(",");
-                return refusal
-                    .unwrap_or_else(|| Error::environment(format!("cannot read from Kafka at {brokers}: {error}")));
+                return refusal.unwrap_or_else(|| {
+                    Error::environment(format!("cannot read from Kafka at {brokers}: {error}"))
+                });
             }
         };
         Error::fatal(cause).remedy(remedy)
@@ -347,14 +462,19 @@ impl Reader {
 
 impl Drop for Reader {
     fn drop(&mut self) {
-        self.consumer.context().closing.store(true, Ordering::Release);
+        self.consumer
+            .context()
+            .closing
+            .store(true, Ordering::Release);
         if self.consumer.context().turn.lock().take().is_some() || self.owes_partitions {
             let _ = self.consumer.unassign();
         }
     }
 }
 
-pub fn list_of<'a>(entries: impl IntoIterator<Item = (&'a (Arc<str>, i32), Offset)>) -> Result<TopicPartitionList> {
+pub fn list_of<'a>(
+    entries: impl IntoIterator<Item = (&'a (Arc<str>, i32), Offset)>,
+) -> Result<TopicPartitionList> {
     let mut list = TopicPartitionList::new();
     for ((topic, number), offset) in entries {
         list.add_partition_offset(topic, *number, offset)
@@ -374,13 +494,28 @@ impl ClientContext for Context {
 }
 
 impl ConsumerContext for Context {
-    fn rebalance(&self, consumer: &BaseConsumer<Self>, event: RDKafkaRespErr, partitions: &mut TopicPartitionList) {
+    fn rebalance(
+        &self,
+        consumer: &BaseConsumer<Self>,
+        event: RDKafkaRespErr,
+        partitions: &mut TopicPartitionList,
+    ) {
         if self.closing.load(Ordering::Acquire) {
             let _ = consumer.unassign();
             return;
         }
-        let keys = || partitions.elements().iter().map(|entry| (entry.topic().into(), entry.partition())).collect();
+        let keys = || {
+            partitions
+                .elements()
+                .iter()
+                .map(|entry| (entry.topic().into(), entry.partition()))
+                .collect()
+        };
         let is_assignment = event == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS;
-        *self.turn.lock() = Some(if is_assignment { Turn::Take(keys()) } else { Turn::Give });
+        *self.turn.lock() = Some(if is_assignment {
+            Turn::Take(keys())
+        } else {
+            Turn::Give
+        });
     }
 }

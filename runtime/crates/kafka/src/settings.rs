@@ -81,12 +81,17 @@ impl Connection {
                 .set("sasl.password", sasl.password.expose());
         }
         if let Some(tls) = &self.tls {
-            config.set("ssl.endpoint.identification.algorithm", if tls.check_host_name { "https" } else { "none" });
+            config.set(
+                "ssl.endpoint.identification.algorithm",
+                if tls.check_host_name { "https" } else { "none" },
+            );
             if let Some(pem) = &tls.ca_pem {
                 config.set("ssl.ca.pem", pem);
             }
             if let Some(client) = &tls.client {
-                config.set("ssl.certificate.pem", &client.certificate_pem).set("ssl.key.pem", client.key_pem.expose());
+                config
+                    .set("ssl.certificate.pem", &client.certificate_pem)
+                    .set("ssl.key.pem", client.key_pem.expose());
                 if let Some(password) = &client.key_password {
                     config.set("ssl.key.password", password.expose());
                 }
@@ -100,9 +105,24 @@ impl Connection {
 mod tests {
     #[test]
     fn the_client_library_is_built_with_tls_scram_and_every_codec() {
-        let features = rdkafka::ClientConfig::new().create_native_config().unwrap().get("builtin.features").unwrap();
-        for feature in ["ssl", "sasl_plain", "sasl_scram", "gzip", "snappy", "lz4", "zstd"] {
-            assert!(features.split(',').any(|built| built == feature), "{feature} is not in {features}");
+        let features = rdkafka::ClientConfig::new()
+            .create_native_config()
+            .unwrap()
+            .get("builtin.features")
+            .unwrap();
+        for feature in [
+            "ssl",
+            "sasl_plain",
+            "sasl_scram",
+            "gzip",
+            "snappy",
+            "lz4",
+            "zstd",
+        ] {
+            assert!(
+                features.split(',').any(|built| built == feature),
+                "{feature} is not in {features}"
+            );
         }
     }
 }

@@ -31,13 +31,34 @@ pub enum Symptom {
 }
 
 const WORDS: [(&str, Symptom); 14] = [
-    ("Authentication failed", Symptom::Refused(Refusal::Credentials)),
-    ("Unsupported SASL mechanism", Symptom::Refused(Refusal::Mechanism)),
-    ("not valid in current SASL state", Symptom::Refused(Refusal::HasNoSasl)),
-    ("certificate verify failed", Symptom::Refused(Refusal::Certificate)),
-    ("alert bad certificate", Symptom::Refused(Refusal::ClientCertificate)),
-    ("alert certificate", Symptom::Refused(Refusal::ClientCertificate)),
-    ("alert unknown ca", Symptom::Refused(Refusal::ClientCertificate)),
+    (
+        "Authentication failed",
+        Symptom::Refused(Refusal::Credentials),
+    ),
+    (
+        "Unsupported SASL mechanism",
+        Symptom::Refused(Refusal::Mechanism),
+    ),
+    (
+        "not valid in current SASL state",
+        Symptom::Refused(Refusal::HasNoSasl),
+    ),
+    (
+        "certificate verify failed",
+        Symptom::Refused(Refusal::Certificate),
+    ),
+    (
+        "alert bad certificate",
+        Symptom::Refused(Refusal::ClientCertificate),
+    ),
+    (
+        "alert certificate",
+        Symptom::Refused(Refusal::ClientCertificate),
+    ),
+    (
+        "alert unknown ca",
+        Symptom::Refused(Refusal::ClientCertificate),
+    ),
     ("timed out", Symptom::Other),
     ("Timed out", Symptom::Other),
     ("Invalid response size", Symptom::NoAnswer),
@@ -49,7 +70,10 @@ const WORDS: [(&str, Symptom); 14] = [
 
 impl Symptom {
     pub fn of(report: &str) -> Self {
-        WORDS.iter().find(|(words, _)| report.contains(words)).map_or(Self::Other, |&(_, symptom)| symptom)
+        WORDS
+            .iter()
+            .find(|(words, _)| report.contains(words))
+            .map_or(Self::Other, |&(_, symptom)| symptom)
     }
 }
 
@@ -57,10 +81,14 @@ impl Refusal {
     /// `report` is the library's account of it, which starts with the broker's address.
     pub fn explain(self, report: &str) -> Error {
         let (what, remedy) = match self {
-            Self::Credentials => {
-                ("refused the user name or password", "check sasl_username, sasl_password and sasl_mechanism")
-            }
-            Self::Mechanism => ("does not offer this SASL mechanism", "set sasl_mechanism to one that it offers"),
+            Self::Credentials => (
+                "refused the user name or password",
+                "check sasl_username, sasl_password and sasl_mechanism",
+            ),
+            Self::Mechanism => (
+                "does not offer this SASL mechanism",
+                "set sasl_mechanism to one that it offers",
+            ),
             Self::Certificate => (
                 "has a certificate that cannot be verified",
                 "check that it is in date, names the broker's host, and comes from a CA in ssl_ca_pem",
@@ -77,22 +105,35 @@ impl Refusal {
                 "wants a client certificate that it trusts",
                 "set ssl_certificate_pem and ssl_key_pem to one from a CA in the broker's trust store",
             ),
-            Self::NeedsTls => ("expects TLS", "set security_protocol to ssl or sasl_ssl, or use another port"),
-            Self::HasNoTls => {
-                ("does not use TLS", "use its TLS port, or set security_protocol to plaintext or sasl_plaintext")
-            }
+            Self::NeedsTls => (
+                "expects TLS",
+                "set security_protocol to ssl or sasl_ssl, or use another port",
+            ),
+            Self::HasNoTls => (
+                "does not use TLS",
+                "use its TLS port, or set security_protocol to plaintext or sasl_plaintext",
+            ),
             Self::NeedsSasl => (
                 "expects a SASL login",
                 "set security_protocol to sasl_ssl or sasl_plaintext, with sasl_mechanism, sasl_username and sasl_password",
             ),
-            Self::HasNoSasl => {
-                ("takes no SASL login", "use its SASL port, or set security_protocol to ssl or plaintext")
-            }
+            Self::HasNoSasl => (
+                "takes no SASL login",
+                "use its SASL port, or set security_protocol to ssl or plaintext",
+            ),
         };
-        let offered = report.split_once("supported mechanisms: ").filter(|_| self == Self::Mechanism);
+        let offered = report
+            .split_once("supported mechanisms: ")
+            .filter(|_| self == Self::Mechanism);
         let offered = offered.and_then(|(_, rest)| rest.split(' ').next());
-        let offered = offered.map(|list| format!(", only {list}")).unwrap_or_default();
-        Error::fatal(format!("the Kafka broker at {} {what}{offered}", address(report))).remedy(remedy)
+        let offered = offered
+            .map(|list| format!(", only {list}"))
+            .unwrap_or_default();
+        Error::fatal(format!(
+            "the Kafka broker at {} {what}{offered}",
+            address(report)
+        ))
+        .remedy(remedy)
     }
 }
 
@@ -114,14 +155,19 @@ mod tests {
             "ssl://b:1/1: SSL handshake failed: Disconnected: connection reset by peer (after 1ms in state SSL_HANDSHAKE)",
             "sasl_ssl://b:1/1: Connection setup timed out in state AUTH_REQ (after 30000ms in state AUTH_REQ)",
         ] {
-            assert!(!matches!(Symptom::of(report), Symptom::Refused(_)), "{report}");
+            assert!(
+                !matches!(Symptom::of(report), Symptom::Refused(_)),
+                "{report}"
+            );
         }
     }
 
     #[test]
     fn a_refusal_names_the_broker_by_its_address() {
         for name in ["sasl_ssl://[::1]:9093/bootstrap", "[::1]:9093/3"] {
-            let cause = Refusal::NeedsTls.explain(&format!("{name}: Disconnected: a/b")).cause;
+            let cause = Refusal::NeedsTls
+                .explain(&format!("{name}: Disconnected: a/b"))
+                .cause;
             assert_eq!(cause, "the Kafka broker at [::1]:9093 expects TLS");
         }
     }

@@ -36,13 +36,19 @@ pub struct Rows {
 
 impl Rows {
     pub fn new(width: usize) -> Self {
-        Self { text: String::new(), cells: Vec::new(), width, count: 0 }
+        Self {
+            text: String::new(),
+            cells: Vec::new(),
+            width,
+            count: 0,
+        }
     }
 
     /// Adds a row in which every column is absent.
     #[inline]
     pub fn add(&mut self) -> RowId {
-        self.cells.resize(self.cells.len() + self.width, Span::ABSENT);
+        self.cells
+            .resize(self.cells.len() + self.width, Span::ABSENT);
         self.count += 1;
         RowId(self.count - 1)
     }
@@ -60,7 +66,14 @@ impl Rows {
     pub fn write<T>(&mut self, row: RowId, slot: usize, write: impl FnOnce(&mut String) -> T) -> T {
         let start = self.text.len();
         let result = write(&mut self.text);
-        self.set_span(row, slot, Span { start, end: self.text.len() });
+        self.set_span(
+            row,
+            slot,
+            Span {
+                start,
+                end: self.text.len(),
+            },
+        );
         result
     }
 
@@ -78,7 +91,9 @@ impl Rows {
     /// The value in the first of `rows` that has one.
     #[inline]
     pub fn first(&self, rows: [Option<RowId>; 2], slot: usize) -> Option<&str> {
-        rows.into_iter().flatten().find_map(|row| self.get(row, slot))
+        rows.into_iter()
+            .flatten()
+            .find_map(|row| self.get(row, slot))
     }
 
     #[inline]
@@ -155,13 +170,25 @@ impl Batch {
         origin: Origin,
         decode: impl FnOnce(&mut Rows) -> Result<(Option<RowId>, Option<RowId>), E>,
     ) -> Result<(), E> {
-        if !self.changes.get(self.last).is_some_and(|changes| Arc::ptr_eq(&changes.table, table)) {
+        if !self
+            .changes
+            .get(self.last)
+            .is_some_and(|changes| Arc::ptr_eq(&changes.table, table))
+        {
             self.switch_to(table);
         }
         let changes = &mut self.changes[self.last];
         let before = changes.rows.bytes();
         let (data, old) = decode(&mut changes.rows)?;
-        changes.events.push(Event { ordinal: self.len, operation, timestamp, data, old, origin, parts: None });
+        changes.events.push(Event {
+            ordinal: self.len,
+            operation,
+            timestamp,
+            data,
+            old,
+            origin,
+            parts: None,
+        });
         self.bytes += changes.rows.bytes() - before + size_of::<Event>();
         self.len += 1;
         Ok(())
@@ -169,21 +196,38 @@ impl Batch {
 
     /// For the event that was added last.
     pub fn set_parts(&mut self, parts: Parts) {
-        if let Some(event) = self.changes[self.last].events.last_mut().filter(|_| parts != Parts::default()) {
-            let payloads = [&parts.key, &parts.body].into_iter().flatten().filter_map(Payload::bytes);
-            let headers =
-                parts.headers.iter().map(|header| header.name.len() + header.value.as_ref().map_or(0, Vec::len));
-            self.bytes += size_of::<Parts>() + payloads.map(<[u8]>::len).chain(headers).sum::<usize>();
+        if let Some(event) = self.changes[self.last]
+            .events
+            .last_mut()
+            .filter(|_| parts != Parts::default())
+        {
+            let payloads = [&parts.key, &parts.body]
+                .into_iter()
+                .flatten()
+                .filter_map(Payload::bytes);
+            let headers = parts
+                .headers
+                .iter()
+                .map(|header| header.name.len() + header.value.as_ref().map_or(0, Vec::len));
+            self.bytes +=
+                size_of::<Parts>() + payloads.map(<[u8]>::len).chain(headers).sum::<usize>();
             event.parts = Some(parts.into());
         }
     }
 
     fn switch_to(&mut self, table: &Arc<Table>) {
-        self.last = *self.by_table.entry(Arc::as_ptr(table).addr()).or_insert_with(|| {
-            let rows = Rows::new(table.columns.len());
-            self.changes.push(Changes { table: table.clone(), rows, events: Vec::new() });
-            self.changes.len() - 1
-        });
+        self.last = *self
+            .by_table
+            .entry(Arc::as_ptr(table).addr())
+            .or_insert_with(|| {
+                let rows = Rows::new(table.columns.len());
+                self.changes.push(Changes {
+                    table: table.clone(),
+                    rows,
+                    events: Vec::new(),
+                });
+                self.changes.len() - 1
+            });
     }
 
     /// The number of events.
@@ -239,9 +283,23 @@ mod tests {
         let tables = [table("a"), table("b")];
         let mut batch = Batch::default();
         for index in [0, 1, 1, 0] {
-            batch.push::<()>(&tables[index], Operation::Truncate, 0, Origin::Snapshot, |_| Ok((None, None))).unwrap();
+            batch
+                .push::<()>(
+                    &tables[index],
+                    Operation::Truncate,
+                    0,
+                    Origin::Snapshot,
+                    |_| Ok((None, None)),
+                )
+                .unwrap();
         }
-        let ordinals = |index: usize| batch.changes[index].events.iter().map(|e| e.ordinal).collect::<Vec<_>>();
+        let ordinals = |index: usize| {
+            batch.changes[index]
+                .events
+                .iter()
+                .map(|e| e.ordinal)
+                .collect::<Vec<_>>()
+        };
         assert_eq!((ordinals(0), ordinals(1)), (vec![0, 3], vec![1, 2]));
     }
 }

@@ -25,26 +25,44 @@ pub struct Error {
 
 impl Error {
     pub fn usage(cause: impl Into<String>) -> Self {
-        Self { class: Class::Usage, cause: cause.into(), remedy: None }
+        Self {
+            class: Class::Usage,
+            cause: cause.into(),
+            remedy: None,
+        }
     }
 
     pub fn environment(cause: impl Into<String>) -> Self {
-        Self { class: Class::Environment, cause: cause.into(), remedy: None }
+        Self {
+            class: Class::Environment,
+            cause: cause.into(),
+            remedy: None,
+        }
     }
 
     pub fn fatal(cause: impl Into<String>) -> Self {
-        Self { class: Class::Fatal, cause: cause.into(), remedy: None }
+        Self {
+            class: Class::Fatal,
+            cause: cause.into(),
+            remedy: None,
+        }
     }
 
     #[must_use]
     pub fn remedy(self, remedy: impl Into<String>) -> Self {
-        Self { remedy: Some(remedy.into()), ..self }
+        Self {
+            remedy: Some(remedy.into()),
+            ..self
+        }
     }
 
     /// Says where the error happened, ahead of its cause.
     #[must_use]
     pub fn within(self, place: impl fmt::Display) -> Self {
-        Self { cause: format!("{place}: {}", self.cause), ..self }
+        Self {
+            cause: format!("{place}: {}", self.cause),
+            ..self
+        }
     }
 }
 
@@ -81,10 +99,16 @@ impl Findings {
             [only] => Err(only.clone()),
             all => {
                 let is_all = |class| all.iter().all(|problem| problem.class == class);
-                let class = [Class::Usage, Class::Environment].into_iter().find(|&class| is_all(class));
+                let class = [Class::Usage, Class::Environment]
+                    .into_iter()
+                    .find(|&class| is_all(class));
                 let list: String = all.iter().map(|problem| format!("\n- {problem}")).collect();
                 let cause = format!("{} problems:{list}", all.len());
-                Err(Error { class: class.unwrap_or(Class::Fatal), cause, remedy: None })
+                Err(Error {
+                    class: class.unwrap_or(Class::Fatal),
+                    cause,
+                    remedy: None,
+                })
             }
         }
     }
@@ -113,6 +137,11 @@ impl fmt::Debug for Secret {
 /// The known name that `given` is most likely a slip for.
 pub fn suggestion<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let given = given.to_lowercase();
-    let scored = known.into_iter().map(|name| (strsim::jaro_winkler(&given, &name.to_lowercase()), name));
-    scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
+    let scored = known
+        .into_iter()
+        .map(|name| (strsim::jaro_winkler(&given, &name.to_lowercase()), name));
+    scored
+        .filter(|(score, _)| *score > 0.8)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, name)| name)
 }

@@ -16,7 +16,13 @@ pub enum Operation {
 }
 
 impl Operation {
-    pub const ALL: [Self; 5] = [Self::Insert, Self::Update, Self::Delete, Self::Read, Self::Truncate];
+    pub const ALL: [Self; 5] = [
+        Self::Insert,
+        Self::Update,
+        Self::Delete,
+        Self::Read,
+        Self::Truncate,
+    ];
 
     pub fn as_str(self) -> &'static str {
         match self {
@@ -30,7 +36,9 @@ impl Operation {
 
     /// Reads a name in any letter case.
     pub fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|operation| operation.as_str().eq_ignore_ascii_case(name))
+        Self::ALL
+            .into_iter()
+            .find(|operation| operation.as_str().eq_ignore_ascii_case(name))
     }
 }
 
@@ -74,14 +82,28 @@ impl Origin {
     pub fn before(&self) -> Option<Mark> {
         Some(Mark::Position(match *self {
             Self::Snapshot => return None,
-            Self::Topic { ref topic, partition, offset } => {
+            Self::Topic {
+                ref topic,
+                partition,
+                offset,
+            } => {
                 return Some(Mark::Offset((topic.clone(), partition), offset));
             }
-            Self::Mysql { ref transaction, row } => {
-                Position::Mysql(Box::new(BinlogPosition { skip: row, ..transaction.start.clone() }))
-            }
-            Self::Postgres { commit, row, .. } => Position::Postgres { lsn: commit, skip: row },
-            Self::Line { number, offset } => Position::File { offset, lines: number - 1 },
+            Self::Mysql {
+                ref transaction,
+                row,
+            } => Position::Mysql(Box::new(BinlogPosition {
+                skip: row,
+                ..transaction.start.clone()
+            })),
+            Self::Postgres { commit, row, .. } => Position::Postgres {
+                lsn: commit,
+                skip: row,
+            },
+            Self::Line { number, offset } => Position::File {
+                offset,
+                lines: number - 1,
+            },
         }))
     }
 
@@ -89,20 +111,39 @@ impl Origin {
     pub fn metadata(&self) -> String {
         match self {
             Self::Snapshot => r#"{"snapshot":true}"#.to_owned(),
-            Self::Postgres { commit, row, xid, .. } => {
-                format!(r#"{{"snapshot":false,"position":"{commit}:{row}","lsn":"{commit}","transaction":{xid}}}"#)
+            Self::Postgres {
+                commit, row, xid, ..
+            } => {
+                format!(
+                    r#"{{"snapshot":false,"position":"{commit}:{row}","lsn":"{commit}","transaction":{xid}}}"#
+                )
             }
-            Self::Mysql { transaction, row: (event, row) } => {
-                let (place, gtid) =
-                    (&transaction.start.place, transaction.gtid.as_deref().map_or("null".into(), json::quoted));
-                let [position, file] = [&format!("{place}:{event}:{row}"), &*place.file].map(json::quoted);
+            Self::Mysql {
+                transaction,
+                row: (event, row),
+            } => {
+                let (place, gtid) = (
+                    &transaction.start.place,
+                    transaction
+                        .gtid
+                        .as_deref()
+                        .map_or("null".into(), json::quoted),
+                );
+                let [position, file] =
+                    [&format!("{place}:{event}:{row}"), &*place.file].map(json::quoted);
                 format!(
                     r#"{{"snapshot":false,"position":{position},"file":{file},"offset":{},"transaction":{gtid}}}"#,
                     place.offset
                 )
             }
-            Self::Line { number, .. } => format!(r#"{{"snapshot":false,"position":"{number}","line":{number}}}"#),
-            Self::Topic { topic, partition, offset } => format!(
+            Self::Line { number, .. } => {
+                format!(r#"{{"snapshot":false,"position":"{number}","line":{number}}}"#)
+            }
+            Self::Topic {
+                topic,
+                partition,
+                offset,
+            } => format!(
                 r#"{{"snapshot":false,"position":"{partition}:{offset}","topic":{},"partition":{partition},"offset":{offset}}}"#,
                 json::quoted(topic)
             ),
@@ -114,10 +155,16 @@ impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Snapshot => f.write_str("the snapshot"),
-            Self::Postgres { commit, row, .. } => write!(f, "change {} of the commit at {commit}", row + 1),
+            Self::Postgres { commit, row, .. } => {
+                write!(f, "change {} of the commit at {commit}", row + 1)
+            }
             Self::Mysql { transaction, .. } => write!(f, "{}", transaction.start.place),
             Self::Line { number, .. } => write!(f, "line {number}"),
-            Self::Topic { topic, partition, offset } => write!(f, "offset {offset} of {topic}-{partition}"),
+            Self::Topic {
+                topic,
+                partition,
+                offset,
+            } => write!(f, "offset {offset} of {topic}-{partition}"),
         }
     }
 }

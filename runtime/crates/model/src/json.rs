@@ -14,8 +14,15 @@ pub fn write_string(out: &mut String, text: &str) {
     out.push('"');
     let mut done = 0;
     // With no early exit this scan is vectorised, and most text needs no escape.
-    if text.bytes().fold(false, |any, byte| any | needs_escape(byte)) {
-        for (index, byte) in text.bytes().enumerate().filter(|&(_, byte)| needs_escape(byte)) {
+    if text
+        .bytes()
+        .fold(false, |any, byte| any | needs_escape(byte))
+    {
+        for (index, byte) in text
+            .bytes()
+            .enumerate()
+            .filter(|&(_, byte)| needs_escape(byte))
+        {
             out.push_str(&text[done..index]);
             write_escape(out, byte);
             done = index + 1;
@@ -36,7 +43,10 @@ fn write_escape(out: &mut String, byte: u8) {
         0x0c => out.push('f'),
         _ => {
             out.push_str("u00");
-            out.extend([byte >> 4, byte & 15].map(|digit| char::from(b"0123456789abcdef"[usize::from(digit)])));
+            out.extend(
+                [byte >> 4, byte & 15]
+                    .map(|digit| char::from(b"0123456789abcdef"[usize::from(digit)])),
+            );
         }
     }
 }
@@ -50,8 +60,13 @@ pub fn quoted(text: &str) -> String {
 
 /// The text of a JSON string; any other value is returned as it is.
 pub fn unquoted(json: &str) -> Cow<'_, str> {
-    match json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
-        Some(inner) if inner.contains('\\') => serde_json::from_str(json).map_or(Cow::Borrowed(inner), Cow::Owned),
+    match json
+        .strip_prefix('"')
+        .and_then(|rest| rest.strip_suffix('"'))
+    {
+        Some(inner) if inner.contains('\\') => {
+            serde_json::from_str(json).map_or(Cow::Borrowed(inner), Cow::Owned)
+        }
         Some(inner) => Cow::Borrowed(inner),
         None => Cow::Borrowed(json),
     }
@@ -97,7 +112,10 @@ impl From<serde_json::Error> for Malformed {
         }
         let text = error.to_string();
         let phrase = text.split(" at line ").next().unwrap_or_default();
-        Self(format!("not valid JSON ({phrase} at character {})", error.column()))
+        Self(format!(
+            "not valid JSON ({phrase} at character {})",
+            error.column()
+        ))
     }
 }
 
@@ -109,7 +127,10 @@ pub fn compact(text: &str) -> Result<String, Malformed> {
 }
 
 /// Checks that `text` is one JSON object, and hands each member's name and value to `each`.
-pub fn members<'a>(text: &'a str, each: impl FnMut(Cow<'a, str>, &'a str)) -> Result<(), Malformed> {
+pub fn members<'a>(
+    text: &'a str,
+    each: impl FnMut(Cow<'a, str>, &'a str),
+) -> Result<(), Malformed> {
     struct Members<F>(F);
 
     impl<'a, F: FnMut(Cow<'a, str>, &'a str)> Visitor<'a> for Members<F> {
@@ -137,7 +158,12 @@ pub fn members<'a>(text: &'a str, each: impl FnMut(Cow<'a, str>, &'a str)) -> Re
 
 /// The elements of a JSON array, or `None` for anything else.
 pub fn elements(text: &str) -> Option<impl Iterator<Item = &str>> {
-    Some(serde_json::from_str::<Vec<&RawValue>>(text).ok()?.into_iter().map(RawValue::get))
+    Some(
+        serde_json::from_str::<Vec<&RawValue>>(text)
+            .ok()?
+            .into_iter()
+            .map(RawValue::get),
+    )
 }
 
 #[cfg(test)]
@@ -148,7 +174,11 @@ mod tests {
     fn strings_are_written_as_serde_json_writes_them() {
         let mut random = fastrand::Rng::with_seed(1);
         for length in 0..2000 {
-            let mut pick = || random.choice(["a", "\"", "\\", "\n", "\0", "\u{1f}", "\u{8}", "\u{c}", "é", "😀", " "]);
+            let mut pick = || {
+                random.choice([
+                    "a", "\"", "\\", "\n", "\0", "\u{1f}", "\u{8}", "\u{c}", "é", "😀", " ",
+                ])
+            };
             let text: String = std::iter::from_fn(&mut pick).take(length % 70).collect();
             assert_eq!(quoted(&text), serde_json::to_string(&text).unwrap());
             assert_eq!(unquoted(&quoted(&text)), text);
@@ -158,19 +188,30 @@ mod tests {
     #[test]
     fn compacting_keeps_digits_and_the_inside_of_strings() {
         let text = " { \"a b\" : [ 1.10 ,\n 9007199254740993e999, \"x\\\" \\\\\" ] } ";
-        assert_eq!(compact(text).unwrap(), r#"{"a b":[1.10,9007199254740993e999,"x\" \\"]}"#);
+        assert_eq!(
+            compact(text).unwrap(),
+            r#"{"a b":[1.10,9007199254740993e999,"x\" \\"]}"#
+        );
     }
 
     #[test]
     fn members_come_in_order_with_their_names_unescaped() {
         let mut seen = Vec::new();
-        members(r#"{"b":1.0, "\u0061":{"c":null}}"#, |name, value| seen.push(format!("{name}={value}"))).unwrap();
+        members(r#"{"b":1.0, "\u0061":{"c":null}}"#, |name, value| {
+            seen.push(format!("{name}={value}"))
+        })
+        .unwrap();
         assert_eq!(seen, ["b=1.0", r#"a={"c":null}"#]);
     }
 
     #[test]
     fn an_error_never_quotes_the_text() {
-        for text in [r#""secret""#, r#"{"a":secret}"#, r#"{"a":1} secret"#, r#"{"secret"#] {
+        for text in [
+            r#""secret""#,
+            r#"{"a":secret}"#,
+            r#"{"a":1} secret"#,
+            r#"{"secret"#,
+        ] {
             let error = members(text, |_, _| {}).unwrap_err().to_string();
             assert!(!error.contains("secret"), "{error}");
         }

@@ -24,8 +24,11 @@ impl FromStr for Lsn {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let half = |digits| u32::from_str_radix(digits, 16).ok().map(u64::from);
-        let lsn = text.split_once('/').and_then(|(high, low)| Some(half(high)? << 32 | half(low)?));
-        lsn.map(Self).ok_or_else(|| format!("`{text}` is not a log position"))
+        let lsn = text
+            .split_once('/')
+            .and_then(|(high, low)| Some(half(high)? << 32 | half(low)?));
+        lsn.map(Self)
+            .ok_or_else(|| format!("`{text}` is not a log position"))
     }
 }
 
@@ -176,7 +179,11 @@ impl Progress {
             Mark::Table(name, table) => put(&mut self.tables, name, table),
             Mark::Fact(name, fact) => put(&mut self.facts, name, fact),
             Mark::Range(name, number, rest) => {
-                if let Some(TableProgress { snapshot: Snapshot::Partly(ranges), .. }) = self.tables.get_mut(&name) {
+                if let Some(TableProgress {
+                    snapshot: Snapshot::Partly(ranges),
+                    ..
+                }) = self.tables.get_mut(&name)
+                {
                     put(ranges, number, rest);
                 }
             }
@@ -185,7 +192,11 @@ impl Progress {
 
     /// Leaves out the key values of a table's unfinished snapshot, which must then start over.
     pub fn forget_keys(&mut self, table: &str) {
-        if let Some(TableProgress { snapshot: snapshot @ Snapshot::Partly(_), .. }) = self.tables.get_mut(table) {
+        if let Some(TableProgress {
+            snapshot: snapshot @ Snapshot::Partly(_),
+            ..
+        }) = self.tables.get_mut(table)
+        {
             *snapshot = Snapshot::Wanted;
         }
     }

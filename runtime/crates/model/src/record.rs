@@ -101,22 +101,33 @@ impl<'a> Record<'a> {
     pub fn headers(&self) -> impl Iterator<Item = (&'a str, Option<&'a [u8]>)> + use<'a> {
         let own = &self.spans.headers;
         let (table, operation) = (self.table, self.spans.operation.as_str());
-        let standard = self
-            .spans
-            .content_type
-            .map(|kind| [("cdc-table", table), ("cdc-operation", operation), ("content-type", kind)]);
+        let standard = self.spans.content_type.map(|kind| {
+            [
+                ("cdc-table", table),
+                ("cdc-operation", operation),
+                ("content-type", kind),
+            ]
+        });
         standard
             .into_iter()
             .flatten()
             .filter(move |(name, _)| own.iter().all(|header| header.name != *name))
             .map(|(name, value)| (name, Some(value.as_bytes())))
-            .chain(own.iter().map(|header| (header.name.as_str(), header.value.as_deref())))
+            .chain(
+                own.iter()
+                    .map(|header| (header.name.as_str(), header.value.as_deref())),
+            )
     }
 
     /// Key, value, header names and header values, in bytes.
     #[inline]
     pub fn size(&self) -> usize {
         let len = |bytes: Option<&[u8]>| bytes.map_or(0, <[u8]>::len);
-        len(self.key) + len(self.value) + self.headers().map(|(name, value)| name.len() + len(value)).sum::<usize>()
+        len(self.key)
+            + len(self.value)
+            + self
+                .headers()
+                .map(|(name, value)| name.len() + len(value))
+                .sum::<usize>()
     }
 }

@@ -18,7 +18,11 @@ pub struct Field {
 
 impl Field {
     pub fn new(column: Column, slot: usize) -> Arc<Self> {
-        Arc::new(Self { label: json::quoted(&column.name) + ":", column, slot })
+        Arc::new(Self {
+            label: json::quoted(&column.name) + ":",
+            column,
+            slot,
+        })
     }
 
     pub fn name(&self) -> &str {
@@ -46,9 +50,17 @@ pub struct Shape {
 
 impl Shape {
     pub fn new(table: Arc<Table>, topic: Arc<str>, table_in_key: bool) -> Self {
-        let fields: Vec<_> =
-            table.columns.iter().zip(0..).map(|(column, slot)| Field::new(column.clone(), slot)).collect();
-        let key = table.key.iter().map(|&index| fields[index].clone()).collect();
+        let fields: Vec<_> = table
+            .columns
+            .iter()
+            .zip(0..)
+            .map(|(column, slot)| Field::new(column.clone(), slot))
+            .collect();
+        let key = table
+            .key
+            .iter()
+            .map(|&index| fields[index].clone())
+            .collect();
         Self {
             width: fields.len(),
             complete: table.complete,
@@ -76,7 +88,11 @@ impl Shape {
     }
 
     pub fn topic_of<'a>(&'a self, event: &'a Event) -> &'a str {
-        event.parts.as_ref().and_then(|parts| parts.topic.as_deref()).unwrap_or(&self.topic)
+        event
+            .parts
+            .as_ref()
+            .and_then(|parts| parts.topic.as_deref())
+            .unwrap_or(&self.topic)
     }
 
     /// Appends the key that the event's columns give, or returns the key column that it lacks.
@@ -92,7 +108,10 @@ impl Shape {
                 out.push(',');
             }
             out.push_str(&field.label);
-            out.push_str(rows.first(event.identifying_rows(), field.slot).ok_or(&**field)?);
+            out.push_str(
+                rows.first(event.identifying_rows(), field.slot)
+                    .ok_or(&**field)?,
+            );
         }
         out.push('}');
         Ok(())

@@ -24,7 +24,11 @@ impl Native {
     /// What still holds once a step has written other values of the same kind.
     #[must_use]
     pub fn rewritten(self) -> Self {
-        if matches!(self, Self::Bits(_) | Self::Point | Self::Geometry) { Self::Plain } else { self }
+        if matches!(self, Self::Bits(_) | Self::Point | Self::Geometry) {
+            Self::Plain
+        } else {
+            self
+        }
     }
 }
 
@@ -42,7 +46,13 @@ pub struct Column {
 impl Column {
     /// A column about which nothing is known but its name.
     pub fn untyped(name: impl Into<String>) -> Self {
-        Self { name: name.into(), kind: "any".into(), native: Native::Plain, nullable: true, in_before_image: true }
+        Self {
+            name: name.into(),
+            kind: "any".into(),
+            native: Native::Plain,
+            nullable: true,
+            in_before_image: true,
+        }
     }
 }
 
@@ -62,10 +72,14 @@ pub struct Table {
 
 impl Table {
     pub fn position(&self, column: &str) -> Option<usize> {
-        self.columns.iter().position(|candidate| candidate.name == column)
+        self.columns
+            .iter()
+            .position(|candidate| candidate.name == column)
     }
 
     pub fn key_names(&self) -> impl Iterator<Item = &str> {
-        self.key.iter().map(|&index| self.columns[index].name.as_str())
+        self.key
+            .iter()
+            .map(|&index| self.columns[index].name.as_str())
     }
 }

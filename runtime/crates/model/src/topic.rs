@@ -6,7 +6,10 @@ pub fn fault(name: &str) -> Option<&'static str> {
     match name {
         "" => Some("is empty"),
         "." | ".." => Some("is `.` or `..`"),
-        _ if !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte)) => {
+        _ if !name
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte)) =>
+        {
             Some("has a character other than a-z, A-Z, 0-9, `.`, `_` and `-`")
         }
         _ if name.len() > 249 => Some("is longer than 249 characters"),

@@ -41,25 +41,59 @@ pub(crate) struct Survey {
 
 impl Pipeline {
     /// Changes nothing, on the servers or on disk.
-    pub async fn check(self: &Arc<Self>, options: &RunOptions, sample: usize) -> weir_model::Result<Report> {
-        let store = self.keeps_checkpoint().then(|| self.config.store(false, self.membership.clone())).transpose()?;
+    pub async fn check(
+        self: &Arc<Self>,
+        options: &RunOptions,
+        sample: usize,
+    ) -> weir_model::Result<Report> {
+        let store = self
+            .keeps_checkpoint()
+            .then(|| self.config.store(false, self.membership.clone()))
+            .transpose()?;
         let loaded = blocking(move || store.map_or(Ok(None), |store| store.load())).await;
-        let mut survey = self.survey(loaded.as_ref().ok().and_then(Option::as_ref), options).await?;
+        let mut survey = self
+            .survey(loaded.as_ref().ok().and_then(Option::as_ref), options)
+            .await?;
         survey.findings.note(loaded);
-        let wanted = sample > 0 && (!survey.tables.is_empty() || survey.findings.problems.is_empty());
-        let batches = if wanted { survey.findings.note(self.source.sample(sample).await) } else { None };
+        let wanted =
+            sample > 0 && (!survey.tables.is_empty() || survey.findings.problems.is_empty());
+        let batches = if wanted {
+            survey.findings.note(self.source.sample(sample).await)
+        } else {
+            None
+        };
         let blueprint = survey.chain.blueprint.clone();
         blocking(move || {
-            let Survey { mut findings, mut chain, mut tables, .. } = survey;
+            let Survey {
+                mut findings,
+                mut chain,
+                mut tables,
+                ..
+            } = survey;
             let batches = batches.unwrap_or_default();
             if tables.is_empty() {
-                tables.extend(batches.iter().flat_map(|batch| &batch.changes).map(|changes| changes.table.clone()));
+                tables.extend(
+                    batches
+                        .iter()
+                        .flat_map(|batch| &batch.changes)
+                        .map(|changes| changes.table.clone()),
+                );
             }
             let column_list = explain::column_list(&tables);
-            let tables =
-                tables.iter().filter_map(|table| Some(explain::table(&blueprint, chain.bind(table).ok()?))).collect();
-            let samples = batches.into_iter().flat_map(|batch| show_sample(&mut chain, batch, &mut findings)).collect();
-            Ok(Report { findings, tables, samples, column_list })
+            let tables = tables
+                .iter()
+                .filter_map(|table| Some(explain::table(&blueprint, chain.bind(table).ok()?)))
+                .collect();
+            let samples = batches
+                .into_iter()
+                .flat_map(|batch| show_sample(&mut chain, batch, &mut findings))
+                .collect();
+            Ok(Report {
+                findings,
+                tables,
+                samples,
+                column_list,
+            })
         })
         .await
     }
@@ -80,37 +114,70 @@ impl Pipeline {
         options: &RunOptions,
     ) -> weir_model::Result<Survey> {
         let (mut findings, start) = (Findings::default(), self.start(options));
-        let progress = checkpoint.map(|checkpoint| checkpoint.source.clone()).unwrap_or_default();
-        let (tables, target) =
-            tokio::join!(self.source.inspect(&progress, &start, &mut findings), self.identify_target(checkpoint));
+        let progress = checkpoint
+            .map(|checkpoint| checkpoint.source.clone())
+            .unwrap_or_default();
+        let (tables, target) = tokio::join!(
+            self.source.inspect(&progress, &start, &mut findings),
+            self.identify_target(checkpoint)
+        );
         let topics = self.source.inspect_topics(&progress, &mut findings).await;
         let target = findings.note(target);
         if let (Some(target), Some(_)) = (&target, &self.config.target.kafka) {
-            findings.passed.push(format!("{target} answers and accepts the connection"));
+            findings
+                .passed
+                .push(format!("{target} answers and accepts the connection"));
         }
-        let remembered = checkpoint.filter(|_| !options.accept_change).map(|checkpoint| checkpoint.chain.clone());
-        let (chain, watch) = (Chain::new(self.blueprint.lock().clone()), Watch::new(remembered.unwrap_or_default()));
-        if let Some((found, read)) =
-            topics.filter(|found| Some(&found.cluster) == target.as_ref()).zip(self.config.source.topics.as_ref())
+        let remembered = checkpoint
+            .filter(|_| !options.accept_change)
+            .map(|checkpoint| checkpoint.chain.clone());
+        let (chain, watch) = (
+            Chain::new(self.blueprint.lock().clone()),
+            Watch::new(remembered.unwrap_or_default()),
+        );
+        if let Some((found, read)) = topics
+            .filter(|found| Some(&found.cluster) == target.as_ref())
+            .zip(self.config.source.topics.as_ref())
         {
-            let _ = chain.blueprint.claims.read.set(read.consumer.selection.clone());
+            let _ = chain
+                .blueprint
+                .claims
+                .read
+                .set(read.consumer.selection.clone());
             findings.note(check_loop(&chain.blueprint, &found.topics));
         }
-        if self.config.target.kafka.as_ref().is_some_and(|kafka| kafka.weaker.is_some()) {
+        if self
+            .config
+            .target
+            .kafka
+            .as_ref()
+            .is_some_and(|kafka| kafka.weaker.is_some())
+        {
             let delay = humantime::format_duration(self.checkpoint_delay());
             findings.warnings.push(Error::usage(format!(
                 "acks = 1 gives up durability and idempotence: a retry can repeat a change, and one that the endpoint loses \
                  more than {delay} after acknowledging it (checkpoint_delay) is lost for good"
             )));
         }
-        let survey = Survey { findings, target, ..Survey::new(chain, tables, watch) };
+        let survey = Survey {
+            findings,
+            target,
+            ..Survey::new(chain, tables, watch)
+        };
         blocking(move || Ok(survey.bind_all())).await
     }
 }
 
 impl Survey {
     pub fn new(chain: Chain, tables: Vec<Arc<Table>>, watch: Watch) -> Self {
-        Self { findings: Findings::default(), target: None, chain, tables, watch, topics: Vec::new() }
+        Self {
+            findings: Findings::default(),
+            target: None,
+            chain,
+            tables,
+            watch,
+            topics: Vec::new(),
+        }
     }
 
     /// Logs the warnings that are new.
@@ -123,7 +190,14 @@ impl Survey {
 
     /// Runs guests, so it blocks.
     pub fn bind_all(mut self) -> Self {
-        let Self { findings, chain, tables, watch, topics, .. } = &mut self;
+        let Self {
+            findings,
+            chain,
+            tables,
+            watch,
+            topics,
+            ..
+        } = &mut self;
         let blueprint = chain.blueprint.clone();
         let all_tables_known = findings.problems.is_empty();
         let mut names: Vec<Option<Names>> = blueprint.steps.iter().map(|_| None).collect();
@@ -135,25 +209,43 @@ impl Survey {
                 continue;
             };
             for (index, link) in bound.links.iter().enumerate() {
-                Names::meet(&mut names[link.step], bound.shape_before(index), bound.unmatched(&blueprint, index));
+                Names::meet(
+                    &mut names[link.step],
+                    bound.shape_before(index),
+                    bound.unmatched(&blueprint, index),
+                );
             }
             refusals.extend(watch.admit_at_start(&bound.summary).err());
-            findings.note(bound.certain_topic().map_or(Ok(()), |topic| bound.writer.try_out(topic)));
+            findings.note(
+                bound
+                    .certain_topic()
+                    .map_or(Ok(()), |topic| bound.writer.try_out(topic)),
+            );
             topics.extend(bound.certain_topic().cloned());
             topics.extend(bound.announcement.as_ref().map(|news| news.topic.clone()));
             topics.extend(
-                bound.policy.dead_letter_topic.as_deref().filter(|_| bound.policy.uses_dead_letters()).map(Arc::from),
+                bound
+                    .policy
+                    .dead_letter_topic
+                    .as_deref()
+                    .filter(|_| bound.policy.uses_dead_letters())
+                    .map(Arc::from),
             );
         }
         topics.sort();
         topics.dedup();
         // A name may belong to a table that could not be read or bound.
         if !tables.is_empty() && bound_all && all_tables_known {
-            for (step, names) in blueprint.steps.iter().zip(names).filter(|(step, _)| !step.config.optional) {
+            for (step, names) in blueprint
+                .steps
+                .iter()
+                .zip(names)
+                .filter(|(step, _)| !step.config.optional)
+            {
                 let who = format!("{}: step {}", step.config.place, step.settings.name);
-                names
-                    .into_iter()
-                    .for_each(|names| names.report(&who, ", or set optional = true on the step", findings));
+                names.into_iter().for_each(|names| {
+                    names.report(&who, ", or set optional = true on the step", findings)
+                });
             }
             check_other_names(&blueprint, tables, findings);
         }
@@ -164,16 +256,22 @@ impl Survey {
 
 /// Where steps choose topics, a loop shows only with the first record, and still before it is sent.
 fn check_loop(blueprint: &Blueprint, read: &[Arc<str>]) -> weir_model::Result<()> {
-    if blueprint
-        .steps
-        .iter()
-        .any(|step| !step.config.code.is_standard() || ["route", "outbox"].contains(&&*step.settings.transform))
-    {
+    if blueprint.steps.iter().any(|step| {
+        !step.config.code.is_standard() || ["route", "outbox"].contains(&&*step.settings.transform)
+    }) {
         return Ok(());
     }
     read.iter().try_for_each(|topic| {
-        let table = Table { name: topic.to_string(), topic: Some(topic.clone()), ..Table::default() };
-        blueprint.claims.claim(&blueprint.shape_of(table.into(), &Default::default()).topic, topic, false)
+        let table = Table {
+            name: topic.to_string(),
+            topic: Some(topic.clone()),
+            ..Table::default()
+        };
+        blueprint.claims.claim(
+            &blueprint.shape_of(table.into(), &Default::default()).topic,
+            topic,
+            false,
+        )
     })
 }
 
@@ -181,12 +279,21 @@ fn check_other_names(blueprint: &Blueprint, tables: &[Arc<Table>], findings: &mu
     let mut protected = None;
     for table in tables {
         let shape = Shape::new(table.clone(), "".into(), false);
-        let is_absent =
-            |name: &&ColumnName| !table.columns.iter().any(|column| name.matches(&table.name, &column.name));
+        let is_absent = |name: &&ColumnName| {
+            !table
+                .columns
+                .iter()
+                .any(|column| name.matches(&table.name, &column.name))
+        };
         Names::meet(
             &mut protected,
             &shape,
-            blueprint.protect.iter().filter(is_absent).map(ToString::to_string).collect(),
+            blueprint
+                .protect
+                .iter()
+                .filter(is_absent)
+                .map(ToString::to_string)
+                .collect(),
         );
     }
     if let Some(mut names) = protected {
@@ -194,16 +301,26 @@ fn check_other_names(blueprint: &Blueprint, tables: &[Arc<Table>], findings: &mu
         names.certain &= !blueprint.columns_are_listed;
         names.report("protect", "", findings);
     }
-    for (place, glob) in
-        blueprint.table_names.iter().filter(|(_, glob)| !tables.iter().any(|table| glob.matches(&table.name)))
+    for (place, glob) in blueprint
+        .table_names
+        .iter()
+        .filter(|(_, glob)| !tables.iter().any(|table| glob.matches(&table.name)))
     {
-        let (given, names) = (glob.to_string(), || tables.iter().map(|table| table.name.as_str()));
-        let near = names().find(|name| name.ends_with(&format!(".{given}"))).or_else(|| suggestion(&given, names()));
-        let remedy =
-            near.map_or_else(|| "name a table as [source] selects it".into(), |near| format!("did you mean `{near}`?"));
-        findings
-            .problems
-            .push(Error::usage(format!("`{given}` matches none of the source's tables")).within(place).remedy(remedy));
+        let (given, names) = (glob.to_string(), || {
+            tables.iter().map(|table| table.name.as_str())
+        });
+        let near = names()
+            .find(|name| name.ends_with(&format!(".{given}")))
+            .or_else(|| suggestion(&given, names()));
+        let remedy = near.map_or_else(
+            || "name a table as [source] selects it".into(),
+            |near| format!("did you mean `{near}`?"),
+        );
+        findings.problems.push(
+            Error::usage(format!("`{given}` matches none of the source's tables"))
+                .within(place)
+                .remedy(remedy),
+        );
     }
 }
 
@@ -217,24 +334,39 @@ struct Names {
 
 impl Names {
     fn meet(names: &mut Option<Self>, shape: &Shape, unmatched: Vec<String>) {
-        let fresh = || Self { unmatched: unmatched.iter().cloned().collect(), columns: BTreeSet::new(), certain: true };
+        let fresh = || Self {
+            unmatched: unmatched.iter().cloned().collect(),
+            columns: BTreeSet::new(),
+            certain: true,
+        };
         let names = names.get_or_insert_with(fresh);
         names.unmatched.retain(|name| unmatched.contains(name));
-        names.columns.extend(shape.fields.iter().map(|field| field.name().to_owned()));
+        names
+            .columns
+            .extend(shape.fields.iter().map(|field| field.name().to_owned()));
         names.certain &= shape.complete;
     }
 
     fn report(self, who: &str, way_out: &str, findings: &mut Findings) {
         for name in self.unmatched {
-            let column = name.parse().map_or_else(|_| name.clone(), |name: ColumnName| name.column().to_string());
+            let column = name.parse().map_or_else(
+                |_| name.clone(),
+                |name: ColumnName| name.column().to_string(),
+            );
             let near = match suggestion(&column, self.columns.iter().map(String::as_str)) {
                 Some(near) if near == column => "check the table that it names".into(),
                 Some(near) => format!("did you mean `{near}`? Mend the name"),
                 None => "mend the name".into(),
             };
-            let error = Error::usage(format!("{who} names column `{name}`, which matches nothing in its tables"))
-                .remedy(near + way_out);
-            if self.certain { findings.problems.push(error) } else { findings.warnings.push(error) }
+            let error = Error::usage(format!(
+                "{who} names column `{name}`, which matches nothing in its tables"
+            ))
+            .remedy(near + way_out);
+            if self.certain {
+                findings.problems.push(error)
+            } else {
+                findings.warnings.push(error)
+            }
         }
     }
 }
@@ -247,7 +379,11 @@ fn show_sample(chain: &mut Chain, batch: Batch, findings: &mut Findings) -> Vec<
         for event in &changes.events {
             let text = &mut shown[event.ordinal as usize];
             *text = format!("{}\n  before: ", changes.table.name);
-            event.data.or(event.old).into_iter().for_each(|row| _ = write_object(text, &fields, &changes.rows, row));
+            event
+                .data
+                .or(event.old)
+                .into_iter()
+                .for_each(|row| _ = write_object(text, &fields, &changes.rows, row));
             text.push('\n');
         }
     }

@@ -22,12 +22,21 @@ fn descend(value: &str, path: &[Glob], depth: usize, each: &mut dyn FnMut(&str))
         return false;
     }
     let document = json::unquoted(value);
-    let is_index = || step.to_string().bytes().all(|byte| byte == b'*' || byte.is_ascii_digit());
+    let is_index = || {
+        step.to_string()
+            .bytes()
+            .all(|byte| byte == b'*' || byte.is_ascii_digit())
+    };
     let looks_into_items = document.trim_start().starts_with('[') && !is_index();
     let mut readable = true;
     let is_container = children(&document, &mut |name, child| {
         if looks_into_items || step.matches(name) {
-            readable &= descend(child, if looks_into_items { path } else { rest }, depth + 1, each);
+            readable &= descend(
+                child,
+                if looks_into_items { path } else { rest },
+                depth + 1,
+                each,
+            );
         }
     });
     if !is_container && depth > 0 && rest.is_empty() && step.matches("") {
@@ -39,7 +48,11 @@ fn descend(value: &str, path: &[Glob], depth: usize, each: &mut dyn FnMut(&str))
 /// Hands each string and number in `value` to `each`.
 pub fn leaves(value: &str, each: &mut dyn FnMut(&str)) {
     fn walk(value: &str, depth: usize, each: &mut dyn FnMut(&str)) {
-        if depth == MAX_DEPTH || !children(&json::unquoted(value), &mut |_, child| walk(child, depth + 1, each)) {
+        if depth == MAX_DEPTH
+            || !children(&json::unquoted(value), &mut |_, child| {
+                walk(child, depth + 1, each)
+            })
+        {
             each(value);
         }
     }
@@ -51,7 +64,11 @@ fn children(value: &str, each: &mut dyn FnMut(&str, &str)) -> bool {
     match value.trim_start().as_bytes().first() {
         Some(b'{') => json::members(value, |name, child| each(&name, child)).is_ok(),
         Some(b'[') => json::elements(value)
-            .map(|items| items.zip(0usize..).for_each(|(child, index)| each(&index.to_string(), child)))
+            .map(|items| {
+                items
+                    .zip(0usize..)
+                    .for_each(|(child, index)| each(&index.to_string(), child))
+            })
             .is_some(),
         _ => false,
     }

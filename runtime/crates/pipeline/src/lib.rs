@@ -22,7 +22,8 @@ pub use chain::standard_transforms;
 pub use check::Report;
 pub use checkpoint::REPLACED;
 pub use config::{
-    Config, Flags, Hosting, MetricsConfig, Reading, Secrets, document, node, read_allow, read_grant, read_limits,
+    Config, Flags, Hosting, MetricsConfig, Reading, Secrets, document, node, read_allow,
+    read_grant, read_limits,
 };
 pub use metrics::{Figures, Monitor, OPEN_METRICS};
 pub use pipeline::{Host, Pipeline};

@@ -64,7 +64,12 @@ pub struct Seen {
 
 impl Seen {
     pub fn add_topics(&mut self, topics: &[Arc<str>]) {
-        self.topics.extend(topics.iter().take(MAX_LISTED.saturating_sub(self.topics.len())).cloned());
+        self.topics.extend(
+            topics
+                .iter()
+                .take(MAX_LISTED.saturating_sub(self.topics.len()))
+                .cloned(),
+        );
     }
 
     pub fn add_table(&mut self, name: &str, explained: impl FnOnce() -> String) {
@@ -96,12 +101,19 @@ impl Metrics {
     }
 
     pub fn reloaded(&self, swapped: bool) {
-        self.reloads.get_or_create(&vec![("outcome", if swapped { "swapped" } else { "refused" }.into())]).inc();
+        self.reloads
+            .get_or_create(&vec![(
+                "outcome",
+                if swapped { "swapped" } else { "refused" }.into(),
+            )])
+            .inc();
     }
 
     /// Counts an event that could not go out as it was, and what the policy did with it.
     pub fn handled(&self, kind: &str, action: &str) {
-        self.failures.get_or_create(&vec![("kind", kind.into()), ("action", action.into())]).inc();
+        self.failures
+            .get_or_create(&vec![("kind", kind.into()), ("action", action.into())])
+            .inc();
     }
 }
 
@@ -129,21 +141,43 @@ impl Monitor {
             registry.register(name, help, metric.clone());
             metric
         }
-        let mut registry =
-            Registry::with_prefix_and_labels("weir", [("pipeline".into(), pipeline.to_owned().into())].into_iter());
+        let mut registry = Registry::with_prefix_and_labels(
+            "weir",
+            [("pipeline".into(), pipeline.to_owned().into())].into_iter(),
+        );
         let to = &mut registry;
         let record_bytes = Histogram::new(exponential_buckets(128.0, 4.0, 7));
-        to.register("record_bytes", "Sizes of the records sent", record_bytes.clone());
+        to.register(
+            "record_bytes",
+            "Sizes of the records sent",
+            record_bytes.clone(),
+        );
         let metrics = Metrics {
             record_bytes,
             seen: Arc::default(),
             events: add(to, "events", "Events read from the source"),
             records: add(to, "records", "Records that the target has acknowledged"),
-            restarts: add(to, "restarts", "Returns to the checkpoint after an environment failure"),
-            checkpoint_failures: add(to, "checkpoint_failures", "Attempts to save the checkpoint that failed"),
+            restarts: add(
+                to,
+                "restarts",
+                "Returns to the checkpoint after an environment failure",
+            ),
+            checkpoint_failures: add(
+                to,
+                "checkpoint_failures",
+                "Attempts to save the checkpoint that failed",
+            ),
             step_events: add(to, "step_events", "Events that a step was applied to"),
-            step_seconds: add(to, "step_seconds", "Time spent in a step, host work included"),
-            failures: add(to, "failures", "Events that could not go out as they were, by kind and by what was done"),
+            step_seconds: add(
+                to,
+                "step_seconds",
+                "Time spent in a step, host work included",
+            ),
+            failures: add(
+                to,
+                "failures",
+                "Events that could not go out as they were, by kind and by what was done",
+            ),
             reloads: add(to, "reloads", "Reloads of the chain, by outcome"),
         };
         Self {
@@ -155,18 +189,42 @@ impl Monitor {
                 "lag_seconds",
                 "Time since the commit of the oldest change that is not yet acknowledged",
             ),
-            lag_bytes: add(to, "lag_bytes", "How far the checkpoint is behind the end of the source's log"),
-            retained_bytes: add(to, "retained_log_bytes", "Log that the source keeps for this pipeline"),
-            source_retries: add(to, "source_retries", "Failures of the source that were retried"),
+            lag_bytes: add(
+                to,
+                "lag_bytes",
+                "How far the checkpoint is behind the end of the source's log",
+            ),
+            retained_bytes: add(
+                to,
+                "retained_log_bytes",
+                "Log that the source keeps for this pipeline",
+            ),
+            source_retries: add(
+                to,
+                "source_retries",
+                "Failures of the source that were retried",
+            ),
             stalled_seconds: add(
                 to,
                 "stalled_seconds",
                 "Time since the pipeline last made progress or had nothing to do",
             ),
             snapshots: [
-                add(to, "snapshot_rows", "Rows of a table's snapshot read in this run"),
-                add(to, "snapshot_expected_rows", "The source's estimate of the rows to read in this run"),
-                add(to, "snapshot_done", "1 once a table's snapshot has been read"),
+                add(
+                    to,
+                    "snapshot_rows",
+                    "Rows of a table's snapshot read in this run",
+                ),
+                add(
+                    to,
+                    "snapshot_expected_rows",
+                    "The source's estimate of the rows to read in this run",
+                ),
+                add(
+                    to,
+                    "snapshot_done",
+                    "1 once a table's snapshot has been read",
+                ),
             ],
             well: Mutex::new((Instant::now(), "the pipeline is still starting".into())),
             registry,
@@ -188,11 +246,15 @@ impl Monitor {
     /// Why there has been no progress for `after`, if that is so.
     pub fn stall(&self, after: Duration) -> Option<String> {
         let (since, why) = &*self.well.lock();
-        (since.elapsed() > after).then(|| format!("no progress for {}s: {why}", since.elapsed().as_secs()))
+        (since.elapsed() > after)
+            .then(|| format!("no progress for {}s: {why}", since.elapsed().as_secs()))
     }
 
     fn lag(&self) -> f64 {
-        self.behind.lock().map_or(0, |committed| time::now().saturating_sub(committed).max(0)) as f64 / 1e6
+        self.behind
+            .lock()
+            .map_or(0, |committed| time::now().saturating_sub(committed).max(0)) as f64
+            / 1e6
     }
 
     pub fn figures(&self) -> Figures {
@@ -200,8 +262,10 @@ impl Monitor {
             let StepMetrics { events, seconds } = self.metrics.step(&name);
             json!({"name": name, "events": events.get(), "seconds": seconds.get()})
         };
-        let (steps, mut snapshots) =
-            (self.metrics.seen.lock().steps.clone(), Vec::from_iter(self.source.lock().snapshots.clone()));
+        let (steps, mut snapshots) = (
+            self.metrics.seen.lock().steps.clone(),
+            Vec::from_iter(self.source.lock().snapshots.clone()),
+        );
         snapshots.sort_by_key(|(_, snapshot)| snapshot.done);
         let snapshots = snapshots.into_iter().take(MAX_LISTED / 10).map(|(table, snapshot)| {
             json!({"table": table, "rows": snapshot.rows, "expected_rows": snapshot.expected_rows, "done": snapshot.done})
@@ -218,10 +282,16 @@ impl Monitor {
     /// Adds the topics that were written to since the last call, and gives what the chain does to each table.
     pub fn hand_over(&self, topics: &mut BTreeSet<String>, tables: &mut Vec<String>) {
         let mut seen = self.metrics.seen.lock();
-        let new = std::mem::take(&mut seen.topics).into_iter().take(MAX_LISTED.saturating_sub(topics.len()));
+        let new = std::mem::take(&mut seen.topics)
+            .into_iter()
+            .take(MAX_LISTED.saturating_sub(topics.len()));
         topics.extend(new.map(|topic| topic.to_string()));
         let mut room = MAX_TABLES_BYTES;
-        let fits = |text: &&String| room.checked_sub(text.len()).map(|left| room = left).is_some();
+        let fits = |text: &&String| {
+            room.checked_sub(text.len())
+                .map(|left| room = left)
+                .is_some()
+        };
         *tables = seen.tables.values().filter(fits).cloned().collect();
     }
 
@@ -231,13 +301,18 @@ impl Monitor {
         self.lag_seconds.set(self.lag());
         self.lag_bytes.set(source.lag_bytes.cast_signed());
         self.retained_bytes.set(source.retained_bytes.cast_signed());
-        self.source_retries.inner().store(source.retries, std::sync::atomic::Ordering::Relaxed);
-        self.stalled_seconds.set(self.well.lock().0.elapsed().as_secs_f64());
+        self.source_retries
+            .inner()
+            .store(source.retries, std::sync::atomic::Ordering::Relaxed);
+        self.stalled_seconds
+            .set(self.well.lock().0.elapsed().as_secs_f64());
         for (table, snapshot) in source.snapshots {
             let labels = vec![("table", table)];
-            for (family, value) in
-                self.snapshots.iter().zip([snapshot.rows, snapshot.expected_rows, snapshot.done.into()])
-            {
+            for (family, value) in self.snapshots.iter().zip([
+                snapshot.rows,
+                snapshot.expected_rows,
+                snapshot.done.into(),
+            ]) {
                 family.get_or_create(&labels).set(value.cast_signed());
             }
         }

@@ -28,9 +28,21 @@ pub struct Host {
 
 impl Host {
     pub fn new(reactor: Handle, guest_output: bool) -> Self {
-        let chosen = std::env::var_os("WEIR_CODE_CACHE").filter(|folder| !folder.is_empty()).map(PathBuf::from);
-        let usual = || Some(etcetera::choose_base_strategy().ok()?.cache_dir().join("weir/code"));
-        Self { sandbox: Sandbox::new(reactor, chosen.or_else(usual).as_deref()), guest_output }
+        let chosen = std::env::var_os("WEIR_CODE_CACHE")
+            .filter(|folder| !folder.is_empty())
+            .map(PathBuf::from);
+        let usual = || {
+            Some(
+                etcetera::choose_base_strategy()
+                    .ok()?
+                    .cache_dir()
+                    .join("weir/code"),
+            )
+        };
+        Self {
+            sandbox: Sandbox::new(reactor, chosen.or_else(usual).as_deref()),
+            guest_output,
+        }
     }
 }
 
@@ -52,10 +64,16 @@ impl Pipeline {
     pub fn new(config: Config, host: &Host) -> Result<Arc<Self>> {
         let source = Source::new(config.source.clone())?;
         if config.target.positions.is_some() && !source.can_resume() {
-            return Err(Error::usage("this source cannot be read twice, so it has no position to keep in a topic"));
+            return Err(Error::usage(
+                "this source cannot be read twice, so it has no position to keep in a topic",
+            ));
         }
         let monitor = Arc::new(Monitor::new(&config.key()));
-        let blueprint = Mutex::new(Arc::new(Blueprint::load(&config, host, monitor.metrics.clone())?));
+        let blueprint = Mutex::new(Arc::new(Blueprint::load(
+            &config,
+            host,
+            monitor.metrics.clone(),
+        )?));
         Ok(Arc::new(Self {
             config,
             monitor,
@@ -68,7 +86,11 @@ impl Pipeline {
     }
 
     pub(crate) fn is_exactly_once(&self) -> bool {
-        self.config.target.positions.as_ref().is_some_and(|positions| positions.exactly_once)
+        self.config
+            .target
+            .positions
+            .as_ref()
+            .is_some_and(|positions| positions.exactly_once)
     }
 
     pub(crate) fn keeps_checkpoint(&self) -> bool {
@@ -76,7 +98,12 @@ impl Pipeline {
     }
 
     pub(crate) fn checkpoint_delay(&self) -> Duration {
-        self.config.target.kafka.as_ref().and_then(|kafka| kafka.weaker).unwrap_or_default()
+        self.config
+            .target
+            .kafka
+            .as_ref()
+            .and_then(|kafka| kafka.weaker)
+            .unwrap_or_default()
     }
 
     /// Where pulled bundles are kept. A trial keeps nothing.
@@ -102,9 +129,13 @@ impl Pipeline {
 }
 
 /// Runs work that blocks off the reactor.
-pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
     let span = tracing::Span::current();
-    tokio::task::spawn_blocking(move || span.in_scope(work)).await.map_err(|_| crashed())?
+    tokio::task::spawn_blocking(move || span.in_scope(work))
+        .await
+        .map_err(|_| crashed())?
 }
 
 pub(crate) fn crashed() -> Error {

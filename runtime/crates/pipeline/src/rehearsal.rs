@@ -29,7 +29,10 @@ impl Rehearsal {
         let mut blueprint = Blueprint::load(config, host, Monitor::new(&config.name).metrics)?;
         blueprint.is_quiet = true;
         let blueprint = Arc::new(blueprint);
-        Ok(Self { chain: Chain::new(blueprint.clone()), blueprint })
+        Ok(Self {
+            chain: Chain::new(blueprint.clone()),
+            blueprint,
+        })
     }
 
     /// Goes on with new instances of the guests, as another worker would.
@@ -40,16 +43,24 @@ impl Rehearsal {
     /// In the order of the events.
     pub fn process(&mut self, batch: Batch) -> Vec<Outcome> {
         let mut output = Output::default();
-        self.chain.process(batch.changes, &AtomicBool::new(false), &mut output);
+        self.chain
+            .process(batch.changes, &AtomicBool::new(false), &mut output);
         output.cut();
-        let mut outcomes: Vec<_> =
-            output.dropped.into_iter().map(|(ordinal, note)| (ordinal, Outcome::Failure(note))).collect();
+        let mut outcomes: Vec<_> = output
+            .dropped
+            .into_iter()
+            .map(|(ordinal, note)| (ordinal, Outcome::Failure(note)))
+            .collect();
         for record in output.records.iter() {
             let mut line = String::new();
             StdoutTarget::write_line(&mut line, &output.records, &record);
             outcomes.push((record.spans.ordinal, Outcome::Record(line)));
         }
-        outcomes.extend(output.stop.map(|(event, error)| (event.ordinal, Outcome::Stop(error))));
+        outcomes.extend(
+            output
+                .stop
+                .map(|(event, error)| (event.ordinal, Outcome::Stop(error))),
+        );
         outcomes.sort_by_key(|(ordinal, _)| *ordinal);
         outcomes.into_iter().map(|(_, outcome)| outcome).collect()
     }

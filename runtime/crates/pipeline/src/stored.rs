@@ -13,7 +13,11 @@ use crate::pipeline::blocking;
 impl Config {
     /// Names the checkpoint. Each task of a pipeline has its own.
     pub(crate) fn key(&self) -> String {
-        if self.task == 0 { self.name.clone() } else { format!("{}.{}", self.name, self.task) }
+        if self.task == 0 {
+            self.name.clone()
+        } else {
+            format!("{}.{}", self.name, self.task)
+        }
     }
 
     /// Only one that is locked may be written.
@@ -25,7 +29,12 @@ impl Config {
         Ok(match &self.target.positions {
             Some(positions) => {
                 let file = positions.has_folder.then(file).transpose()?;
-                Arc::new(CheckpointTopic::new(positions.clone(), self.key(), file, membership))
+                Arc::new(CheckpointTopic::new(
+                    positions.clone(),
+                    self.key(),
+                    file,
+                    membership,
+                ))
             }
             None => Arc::new(file()?),
         })
@@ -33,15 +42,21 @@ impl Config {
 
     /// In the form of the checkpoint file, less its checksum. It blocks.
     pub fn position(&self) -> Result<Option<Value>> {
-        Ok(self.store(false, Membership::default())?.load()?.map(|state| json!({"version": 1, "state": state})))
+        Ok(self
+            .store(false, Membership::default())?
+            .load()?
+            .map(|state| json!({"version": 1, "state": state})))
     }
 
     /// It blocks.
     pub fn set_position(&self, position: &Value) -> Result<()> {
-        let state =
-            serde_json::from_value::<Checkpoint>(position["state"].clone()).ok().filter(|_| position["version"] == 1);
+        let state = serde_json::from_value::<Checkpoint>(position["state"].clone())
+            .ok()
+            .filter(|_| position["version"] == 1);
         let state = state.ok_or_else(|| {
-            Error::usage("the offset must be one of Weir's checkpoints, with its `version` and `state`")
+            Error::usage(
+                "the offset must be one of Weir's checkpoints, with its `version` and `state`",
+            )
         })?;
         let store = self.store(true, Membership::default())?;
         store.take().and_then(|_| store.save(&state))
@@ -55,10 +70,21 @@ impl Config {
         }
         let store = self.store(true, Membership::default())?;
         let taken = store.clone();
-        let checkpoint = blocking(move || taken.take().and_then(|_| taken.load())).await?.unwrap_or_default();
-        let mut done = Source::new(self.source.clone())?.remove(&checkpoint.source).await?;
-        done.extend(self.shelf().remove()?.map(|folder| format!("removed the bundles in {}", folder.display())));
-        done.push(format!("removed the checkpoint {}", blocking(move || store.remove()).await?));
+        let checkpoint = blocking(move || taken.take().and_then(|_| taken.load()))
+            .await?
+            .unwrap_or_default();
+        let mut done = Source::new(self.source.clone())?
+            .remove(&checkpoint.source)
+            .await?;
+        done.extend(
+            self.shelf()
+                .remove()?
+                .map(|folder| format!("removed the bundles in {}", folder.display())),
+        );
+        done.push(format!(
+            "removed the checkpoint {}",
+            blocking(move || store.remove()).await?
+        ));
         Ok(Some(done))
     }
 }

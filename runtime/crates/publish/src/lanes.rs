@@ -21,7 +21,11 @@ impl Lanes {
     pub fn new(lanes: usize, topic: &str, partitions: u32) -> Self {
         let mut hasher = DefaultHasher::new();
         topic.hash(&mut hasher);
-        Self { lanes, partitions, first: hasher.finish() as usize % lanes }
+        Self {
+            lanes,
+            partitions,
+            first: hasher.finish() as usize % lanes,
+        }
     }
 
     #[inline]
@@ -39,7 +43,14 @@ fn partition_of(key: &[u8], partitions: u32) -> u32 {
     // SAFETY: this partitioner reads `key.len()` bytes of the key and divides by the count, which is
     // positive. It does not use the topic or the two opaque pointers.
     let partition = unsafe {
-        rd_kafka_msg_partitioner_murmur2(null(), key.as_ptr().cast(), key.len(), partitions, null_mut(), null_mut())
+        rd_kafka_msg_partitioner_murmur2(
+            null(),
+            key.as_ptr().cast(),
+            key.len(),
+            partitions,
+            null_mut(),
+            null_mut(),
+        )
     };
     partition.cast_unsigned()
 }

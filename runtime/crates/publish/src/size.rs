@@ -34,7 +34,11 @@ impl SizeLimit {
 
     /// Describes a message that is too large. `columns` has names and sizes, the largest first.
     pub fn describe(self, record: &Record<'_>, columns: &[(&str, usize)]) -> String {
-        let largest: Vec<_> = columns.iter().take(3).map(|(name, size)| format!("{name} ({size} bytes)")).collect();
+        let largest: Vec<_> = columns
+            .iter()
+            .take(3)
+            .map(|(name, size)| format!("{name} ({size} bytes)"))
+            .collect();
         let largest = if largest.is_empty() {
             String::new()
         } else {

@@ -33,10 +33,13 @@ impl Target for StdoutTarget {
     fn send(&self, records: &Records, receipt: Receipt) -> Result<()> {
         let mut lines = self.lines.lock();
         lines.clear();
-        records.iter().for_each(|record| Self::write_line(&mut lines, records, &record));
+        records
+            .iter()
+            .for_each(|record| Self::write_line(&mut lines, records, &record));
         let mut out = std::io::stdout().lock();
         let written = out.write_all(lines.as_bytes()).and_then(|()| out.flush());
-        written.map_err(|error| Error::fatal(format!("cannot write to standard output: {error}")))?;
+        written
+            .map_err(|error| Error::fatal(format!("cannot write to standard output: {error}")))?;
         receipt.sign();
         Ok(())
     }

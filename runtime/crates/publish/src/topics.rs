@@ -53,16 +53,23 @@ impl Topics {
                     }
                     // Only a broker that answers, and creates nothing meanwhile, shows that a topic is missing.
                     other => {
-                        self.known.extend(other.ok().map(|count| (topic.clone(), count)));
+                        self.known
+                            .extend(other.ok().map(|count| (topic.clone(), count)));
                         missing_since = None;
                     }
                 }
             }
-            if !missing.is_empty() && missing_since.get_or_insert_with(Instant::now).elapsed() > CREATION_TIME {
+            if !missing.is_empty()
+                && missing_since.get_or_insert_with(Instant::now).elapsed() > CREATION_TIME
+            {
                 findings.problems.extend(explain_missing(client, &missing));
             }
             findings.verdict()?;
-            if let Some(counts) = topics.iter().map(|topic| self.known.get(topic).copied()).collect() {
+            if let Some(counts) = topics
+                .iter()
+                .map(|topic| self.known.get(topic).copied())
+                .collect()
+            {
                 return Ok(counts);
             }
             std::thread::sleep(pause);
@@ -73,7 +80,9 @@ impl Topics {
 
 /// How many partitions a topic has now.
 fn partitions<C: ClientContext>(client: &Client<C>, topic: &str) -> Result<u32, Code> {
-    let metadata = client.fetch_metadata(Some(topic), REQUEST_TIME).map_err(|_| Code::BrokerTransportFailure)?;
+    let metadata = client
+        .fetch_metadata(Some(topic), REQUEST_TIME)
+        .map_err(|_| Code::BrokerTransportFailure)?;
     let topic = metadata.topics().first().ok_or(Code::LeaderNotAvailable)?;
     match (topic.error(), u32::try_from(topic.partitions().len())) {
         (Some(error), _) => Err(error.into()),
@@ -85,12 +94,23 @@ fn partitions<C: ClientContext>(client: &Client<C>, topic: &str) -> Result<u32, 
 /// A broker does not say why it fails to create a topic, so the likely reason is looked for.
 fn explain_missing<C: ClientContext>(client: &Client<C>, missing: &[&str]) -> Vec<Error> {
     let metadata = client.fetch_metadata(None, REQUEST_TIME);
-    let names = metadata.iter().flat_map(|metadata| metadata.topics()).map(|topic| topic.name());
-    let existing: HashMap<_, _> = names.map(|name| (topic::collision_key(name), name)).collect();
-    let explain = |name: &&str| match existing.get(&topic::collision_key(name)).filter(|other| *other != name) {
-        Some(other) => Error::fatal(format!("topic {name} cannot exist, since Kafka treats it and {other} as one"))
-            .remedy("change topic_prefix, or add a `route` step that gives it another name"),
-        None => Error::fatal(format!("topic {name} does not exist")).remedy("create it; Weir creates no topic"),
+    let names = metadata
+        .iter()
+        .flat_map(|metadata| metadata.topics())
+        .map(|topic| topic.name());
+    let existing: HashMap<_, _> = names
+        .map(|name| (topic::collision_key(name), name))
+        .collect();
+    let explain = |name: &&str| match existing
+        .get(&topic::collision_key(name))
+        .filter(|other| *other != name)
+    {
+        Some(other) => Error::fatal(format!(
+            "topic {name} cannot exist, since Kafka treats it and {other} as one"
+        ))
+        .remedy("change topic_prefix, or add a `route` step that gives it another name"),
+        None => Error::fatal(format!("topic {name} does not exist"))
+            .remedy("create it; Weir creates no topic"),
     };
     missing.iter().map(explain).collect()
 }

@@ -15,7 +15,11 @@ pub struct Window {
 
 impl Window {
     /// Waits until `is_ready` likes the bytes in use, or `go_on` fails.
-    pub fn wait(&self, is_ready: impl Fn(usize) -> bool, go_on: impl Fn() -> Result<()>) -> Result<()> {
+    pub fn wait(
+        &self,
+        is_ready: impl Fn(usize) -> bool,
+        go_on: impl Fn() -> Result<()>,
+    ) -> Result<()> {
         let mut used = self.used.lock();
         while !is_ready(*used) {
             go_on()?;

@@ -12,7 +12,8 @@ pub use self::weir::transform::types::*;
 
 pub const INTERFACE: &str = "weir:transform/step@1.0.0";
 pub const WIT: &str = include_str!("../wit/transform.wit");
-pub const BUILD_AGAIN: &str = "build it with a Weir SDK, or against the `transformer` world of Weir's WIT";
+pub const BUILD_AGAIN: &str =
+    "build it with a Weir SDK, or against the `transformer` world of Weir's WIT";
 
 /// An `event` that borrows its text, to save an allocation for each string.
 #[derive(ComponentType, Lower)]

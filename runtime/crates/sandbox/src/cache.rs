@@ -22,11 +22,18 @@ pub struct CodeCache {
 
 impl CodeCache {
     pub fn open(folder: &Path) -> io::Result<Self> {
-        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(folder)?;
         if !is_ours_alone(&fs::metadata(folder)?) {
-            return Err(io::Error::other("it belongs to another user, or others can write to it"));
+            return Err(io::Error::other(
+                "it belongs to another user, or others can write to it",
+            ));
         }
-        Ok(Self { folder: folder.to_owned() })
+        Ok(Self {
+            folder: folder.to_owned(),
+        })
     }
 
     /// `digest` is that of the file which `compile` compiles.
@@ -37,14 +44,25 @@ impl CodeCache {
         compile: impl FnOnce() -> Result<Component>,
     ) -> Result<Component> {
         let mut engine_hash = DefaultHasher::new();
-        engine.precompile_compatibility_hash().hash(&mut engine_hash);
-        let path = self.folder.join(format!("{digest}-{:016x}.cwasm", engine_hash.finish()));
+        engine
+            .precompile_compatibility_hash()
+            .hash(&mut engine_hash);
+        let path = self
+            .folder
+            .join(format!("{digest}-{:016x}.cwasm", engine_hash.finish()));
         if let Some(component) = load(engine, &path) {
             return Ok(component);
         }
         let component = compile()?;
-        if let Err(error) = component.serialize().map_err(io::Error::other).and_then(|code| self.store(&path, &code)) {
-            tracing::warn!("cannot save compiled code in {}: {error}", self.folder.display());
+        if let Err(error) = component
+            .serialize()
+            .map_err(io::Error::other)
+            .and_then(|code| self.store(&path, &code))
+        {
+            tracing::warn!(
+                "cannot save compiled code in {}: {error}",
+                self.folder.display()
+            );
         }
         Ok(component)
     }
@@ -55,8 +73,14 @@ impl CodeCache {
         file.as_file().sync_all()?;
         file.persist(path)?;
         for entry in fs::read_dir(&self.folder)?.flatten() {
-            let unused = entry.metadata().and_then(|file| file.modified()).ok().and_then(|time| time.elapsed().ok());
-            if entry.path().extension().is_some_and(|kind| kind == "cwasm") && unused > Some(KEEP_UNUSED) {
+            let unused = entry
+                .metadata()
+                .and_then(|file| file.modified())
+                .ok()
+                .and_then(|time| time.elapsed().ok());
+            if entry.path().extension().is_some_and(|kind| kind == "cwasm")
+                && unused > Some(KEEP_UNUSED)
+            {
                 let _ = fs::remove_file(entry.path());
             }
         }
@@ -65,7 +89,9 @@ impl CodeCache {
 }
 
 fn load(engine: &Engine, path: &Path) -> Option<Component> {
-    let file = File::open(path).ok().filter(|file| file.metadata().is_ok_and(|file| is_ours_alone(&file)))?;
+    let file = File::open(path)
+        .ok()
+        .filter(|file| file.metadata().is_ok_and(|file| is_ours_alone(&file)))?;
     let _ = file.set_modified(SystemTime::now());
     // SAFETY: only this user can write the file and its folder, and Weir puts nothing there but the
     // output of `Component::serialize`, whole, by a rename. It never changes a file in place.

@@ -37,10 +37,17 @@ impl Sandbox {
     /// be one of the reactor's.
     pub fn new(reactor: Handle, cache_folder: Option<&Path>) -> Self {
         let cache = cache_folder.and_then(|folder| {
-            let warn = |error: &_| tracing::warn!("not using the code cache {}: {error}", folder.display());
+            let warn = |error: &_| {
+                tracing::warn!("not using the code cache {}: {error}", folder.display())
+            };
             CodeCache::open(folder).inspect_err(warn).ok()
         });
-        Self { reactor, cache, engines: Mutex::default(), guests: Mutex::default() }
+        Self {
+            reactor,
+            cache,
+            engines: Mutex::default(),
+            guests: Mutex::default(),
+        }
     }
 
     /// Takes a component or a core module. While a guest is in use, loading it again costs only a digest.
@@ -56,8 +63,11 @@ impl Sandbox {
         let compile = || {
             let wrapped = is_core.then(|| componentize(wasm)).transpose()?;
             Component::new(&engine, wrapped.as_deref().unwrap_or(wasm)).map_err(|error| {
-                Error::usage(format!("this is not a valid WebAssembly component: {}", error.root_cause()))
-                    .remedy("build it again")
+                Error::usage(format!(
+                    "this is not a valid WebAssembly component: {}",
+                    error.root_cause()
+                ))
+                .remedy("build it again")
             })
         };
         let component = match &self.cache {
@@ -66,7 +76,12 @@ impl Sandbox {
         };
         let mut linker = Linker::new(&engine);
         wasmtime_wasi::p2::add_to_linker_async(&mut linker).map_err(unavailable)?;
-        let guest = Arc::new(Guest::new(&linker, &component, self.reactor.clone(), limits)?);
+        let guest = Arc::new(Guest::new(
+            &linker,
+            &component,
+            self.reactor.clone(),
+            limits,
+        )?);
         let mut guests = self.guests.lock();
         guests.retain(|_, guest| guest.strong_count() > 0);
         guests.insert(which, Arc::downgrade(&guest));
@@ -79,17 +94,28 @@ impl Sandbox {
             return Ok(engine.clone());
         }
         let mut config = Config::new();
-        config.epoch_interruption(true).wasm_backtrace_max_frames(None);
-        config.max_wasm_stack(bytes(stack)).async_stack_size(bytes(stack) + HOST_STACK);
+        config
+            .epoch_interruption(true)
+            .wasm_backtrace_max_frames(None);
+        config
+            .max_wasm_stack(bytes(stack))
+            .async_stack_size(bytes(stack) + HOST_STACK);
         let engine = Engine::new(&config).map_err(unavailable)?;
         let weak = engine.weak();
         // A thread of its own, so that time limits hold however busy the reactor is.
         let tick = move || {
-            while weak.upgrade().map(|engine| engine.increment_epoch()).is_some() {
+            while weak
+                .upgrade()
+                .map(|engine| engine.increment_epoch())
+                .is_some()
+            {
                 std::thread::sleep(TICK);
             }
         };
-        std::thread::Builder::new().name("guest-clock".into()).spawn(tick).map_err(unavailable)?;
+        std::thread::Builder::new()
+            .name("guest-clock".into())
+            .spawn(tick)
+            .map_err(unavailable)?;
         Ok(engines.entry(stack).or_insert(engine).clone())
     }
 }

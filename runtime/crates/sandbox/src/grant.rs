@@ -57,9 +57,9 @@ impl Grant {
     pub fn covers(&self, table: &str, column: &str) -> bool {
         match self {
             Self::WholeEvent => true,
-            Self::Only { columns, asked, .. } => {
-                std::iter::once(columns).chain(asked).all(|names| names.iter().any(|name| name.matches(table, column)))
-            }
+            Self::Only { columns, asked, .. } => std::iter::once(columns)
+                .chain(asked)
+                .all(|names| names.iter().any(|name| name.matches(table, column))),
         }
     }
 

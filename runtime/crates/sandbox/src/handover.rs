@@ -26,9 +26,14 @@ impl Handover {
         self.images.clear();
         let mut image = |row: Option<RowId>| {
             let start = self.text.len();
-            write_object(&mut self.text, &bound.effect.reads, rows, row?).then_some(start..self.text.len())
+            write_object(&mut self.text, &bound.effect.reads, rows, row?)
+                .then_some(start..self.text.len())
         };
-        self.images.extend(events.clone().map(|event| [image(event.data), image(event.old)]));
+        self.images.extend(
+            events
+                .clone()
+                .map(|event| [image(event.data), image(event.old)]),
+        );
 
         let text = self.text.as_str();
         let reads = bound.plan.reads_parts;
@@ -39,19 +44,31 @@ impl Handover {
                 timestamp_micros: event.timestamp,
                 data: data.clone().map(|range| &text[range]),
                 old_data: old.clone().map(|range| &text[range]),
-                key: reads.contains(Parts::KEY).then(|| key(bound, rows, event)).flatten(),
-                topic: reads.contains(Parts::TOPIC).then(|| bound.input.topic_of(event)),
+                key: reads
+                    .contains(Parts::KEY)
+                    .then(|| key(bound, rows, event))
+                    .flatten(),
+                topic: reads
+                    .contains(Parts::TOPIC)
+                    .then(|| bound.input.topic_of(event)),
                 partition: parts(Parts::PARTITION).and_then(|parts| parts.partition),
                 headers: parts(Parts::HEADERS).map(|parts| {
                     parts
                         .headers
                         .iter()
                         .cloned()
-                        .map(|header| abi::Header { name: header.name, value: header.value })
+                        .map(|header| abi::Header {
+                            name: header.name,
+                            value: header.value,
+                        })
                         .collect()
                 }),
-                metadata: reads.contains(Parts::METADATA).then(|| event.origin.metadata()),
-                body: parts(Parts::BODY).and_then(|parts| parts.body.as_ref()).map(payload),
+                metadata: reads
+                    .contains(Parts::METADATA)
+                    .then(|| event.origin.metadata()),
+                body: parts(Parts::BODY)
+                    .and_then(|parts| parts.body.as_ref())
+                    .map(payload),
                 extra: None,
             }
         };
@@ -64,7 +81,8 @@ fn key(bound: &Bound, rows: &Rows, event: &Event) -> Option<abi::Payload> {
         return Some(payload(own));
     }
     let mut text = String::new();
-    let has_key = event.operation != Operation::Truncate && bound.input.write_key(&mut text, rows, event).is_ok();
+    let has_key = event.operation != Operation::Truncate
+        && bound.input.write_key(&mut text, rows, event).is_ok();
     has_key.then_some(abi::Payload::Json(text))
 }
 

@@ -3,7 +3,9 @@
 use std::fmt;
 
 use tokio::runtime::Handle;
-use wasmtime::component::{ComponentNamedList, Lift, Lower, ResourceAny, ResourceTable, ResourceTableError, TypedFunc};
+use wasmtime::component::{
+    ComponentNamedList, Lift, Lower, ResourceAny, ResourceTable, ResourceTableError, TypedFunc,
+};
 use wasmtime::{ResourceLimiter, Store, Trap};
 use wasmtime_wasi::{I32Exit, WasiCtx, WasiCtxView, WasiView};
 
@@ -44,12 +46,21 @@ impl Fault {
     pub fn explain(&self, limits: &Limits) -> String {
         match self {
             Self::Time => {
-                format!("ran past its time limit of {} (limits.time)", humantime::format_duration(limits.time))
+                format!(
+                    "ran past its time limit of {} (limits.time)",
+                    humantime::format_duration(limits.time)
+                )
             }
-            Self::Memory => format!("asked for more than its memory limit of {} (limits.memory)", limits.memory),
+            Self::Memory => format!(
+                "asked for more than its memory limit of {} (limits.memory)",
+                limits.memory
+            ),
             Self::Stack => format!("overflowed its stack of {} (limits.stack)", limits.stack),
             Self::Handles => format!("held more than {} handles (limits.handles)", limits.handles),
-            Self::Log => format!("wrote more than {} to its standard output and error (limits.log)", limits.log),
+            Self::Log => format!(
+                "wrote more than {} to its standard output and error (limits.log)",
+                limits.log
+            ),
             Self::Output => format!("returned more than {} (limits.output)", limits.output),
             Self::Outcomes { given, returned } => {
                 format!(
@@ -58,7 +69,9 @@ impl Fault {
                 )
             }
             Self::Exit => "called exit".into(),
-            Self::Trap(Trap::UnreachableCodeReached) => "trapped, as a panic or an uncaught exception does".into(),
+            Self::Trap(Trap::UnreachableCodeReached) => {
+                "trapped, as a panic or an uncaught exception does".into()
+            }
             Self::Trap(trap) => format!("trapped ({trap})"),
             Self::BadValue => "passed a value that the interface does not allow".into(),
             Self::Interface(detail) => format!("does not match {INTERFACE}: {detail}"),
@@ -102,7 +115,10 @@ pub struct Host {
 
 impl WasiView for Host {
     fn ctx(&mut self) -> WasiCtxView<'_> {
-        WasiCtxView { ctx: &mut self.wasi, table: &mut self.table }
+        WasiCtxView {
+            ctx: &mut self.wasi,
+            table: &mut self.table,
+        }
     }
 }
 
@@ -115,12 +131,26 @@ impl Host {
 }
 
 impl ResourceLimiter for Host {
-    fn memory_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+    fn memory_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        _: Option<usize>,
+    ) -> wasmtime::Result<bool> {
         self.take_memory(desired.saturating_sub(current))
     }
 
-    fn table_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
-        self.take_memory(desired.saturating_sub(current).saturating_mul(size_of::<usize>()))
+    fn table_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        _: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        self.take_memory(
+            desired
+                .saturating_sub(current)
+                .saturating_mul(size_of::<usize>()),
+        )
     }
 
     fn instances(&self) -> usize {
@@ -162,7 +192,10 @@ impl Instance {
     }
 
     pub fn describe(&mut self) -> Result<String, Fault> {
-        Ok(self.caller.call(1, async |store| self.describe.call_async(store, ()).await)?.0)
+        Ok(self
+            .caller
+            .call(1, async |store| self.describe.call_async(store, ()).await)?
+            .0)
     }
 
     /// The inner error is the guest's own refusal.
@@ -173,24 +206,38 @@ impl Instance {
         table: &Table,
     ) -> Result<Result<(ResourceAny, Plan), String>, Fault> {
         let bind: Bind<'_> = self.bind;
-        self.caller.call(1, async |store| match bind.call_async(&mut *store, (name, config, table)).await?.0 {
-            Ok(handle) => Ok(Ok((handle, self.plan.call_async(store, (handle,)).await?.0))),
-            Err(refusal) => Ok(Err(refusal)),
+        self.caller.call(1, async |store| {
+            match bind.call_async(&mut *store, (name, config, table)).await?.0 {
+                Ok(handle) => Ok(Ok((
+                    handle,
+                    self.plan.call_async(store, (handle,)).await?.0,
+                ))),
+                Err(refusal) => Ok(Err(refusal)),
+            }
         })
     }
 
-    pub fn apply(&mut self, handle: ResourceAny, events: &[LentEvent<'_>]) -> Result<Vec<Outcome>, Fault> {
+    pub fn apply(
+        &mut self,
+        handle: ResourceAny,
+        events: &[LentEvent<'_>],
+    ) -> Result<Vec<Outcome>, Fault> {
         let apply: Apply<'_> = self.apply;
-        let (outcomes,) =
-            self.caller.call(events.len(), async |store| apply.call_async(store, (handle, events)).await)?;
+        let (outcomes,) = self.caller.call(events.len(), async |store| {
+            apply.call_async(store, (handle, events)).await
+        })?;
         if outcomes.len() != events.len() {
-            return Err(Fault::Outcomes { given: events.len(), returned: outcomes.len() });
+            return Err(Fault::Outcomes {
+                given: events.len(),
+                returned: outcomes.len(),
+            });
         }
         Ok(outcomes)
     }
 
     pub fn release(&mut self, handle: ResourceAny) -> Result<(), Fault> {
-        self.caller.call(1, async |store| handle.resource_drop_async(store).await)
+        self.caller
+            .call(1, async |store| handle.resource_drop_async(store).await)
     }
 
     /// What the guest has printed since this was last called.
@@ -211,7 +258,9 @@ where
     let interface = instance.get_export_index(&mut *store, None, INTERFACE);
     let index = instance.get_export_index(&mut *store, interface.as_ref(), name);
     let index = index.ok_or_else(|| Fault::Interface(format!("`{name}` is missing")))?;
-    instance.get_typed_func(store, index).map_err(|error| Fault::Interface(format!("`{name}`: {}", error.root_cause())))
+    instance
+        .get_typed_func(store, index)
+        .map_err(|error| Fault::Interface(format!("`{name}`: {}", error.root_cause())))
 }
 
 struct Caller {
@@ -235,10 +284,22 @@ impl Caller {
             .build();
         let mut table = ResourceTable::new();
         table.set_max_capacity(limits.handles);
-        let mut store = Store::new(guest.linked.engine(), Host { wasi, table, memory_left: bytes(limits.memory) });
+        let mut store = Store::new(
+            guest.linked.engine(),
+            Host {
+                wasi,
+                table,
+                memory_left: bytes(limits.memory),
+            },
+        );
         store.limiter(|host| host);
         store.set_max_component_handles(limits.handles);
-        Self { store, output, reactor: guest.reactor.clone(), limits: *limits }
+        Self {
+            store,
+            output,
+            reactor: guest.reactor.clone(),
+            limits: *limits,
+        }
     }
 
     /// The epoch stops a guest that computes for too long, and the timer one that sleeps.
@@ -247,9 +308,12 @@ impl Caller {
         events: usize,
         call: impl AsyncFnOnce(&mut Store<Host>) -> wasmtime::Result<T>,
     ) -> Result<T, Fault> {
-        self.output.allow(bytes(self.limits.log) * events.min(MOST_LOGGING_EVENTS));
-        self.store.set_hostcall_fuel(bytes(self.limits.output) + events * size_of::<Outcome>());
-        self.store.set_epoch_deadline(self.limits.time.div_duration_f64(TICK) as u64 + 1);
+        self.output
+            .allow(bytes(self.limits.log) * events.min(MOST_LOGGING_EVENTS));
+        self.store
+            .set_hostcall_fuel(bytes(self.limits.output) + events * size_of::<Outcome>());
+        self.store
+            .set_epoch_deadline(self.limits.time.div_duration_f64(TICK) as u64 + 1);
         let limited = async { tokio::time::timeout(self.limits.time, call(&mut self.store)).await };
         Ok(self.reactor.block_on(limited).map_err(|_| Fault::Time)??)
     }

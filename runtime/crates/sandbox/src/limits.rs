@@ -45,8 +45,10 @@ impl Limits {
 
     pub fn admit_component(&self, bytes: u64) -> Result<()> {
         match bytes > self.component.as_u64() {
-            true => Err(Error::usage(format!("the file is larger than {}", self.component))
-                .remedy("strip its debug information, or raise the step's limits.component")),
+            true => Err(
+                Error::usage(format!("the file is larger than {}", self.component))
+                    .remedy("strip its debug information, or raise the step's limits.component"),
+            ),
             false => Ok(()),
         }
     }
@@ -57,10 +59,19 @@ impl Limits {
             ("stack", self.stack, ByteSize::kib(64), ByteSize::mib(64)),
             ("log", self.log, ByteSize::b(0), ByteSize::mib(16)),
             ("output", self.output, ByteSize::kib(1), ByteSize::gib(1)),
-            ("component", self.component, ByteSize::kib(1), ByteSize::gib(1)),
+            (
+                "component",
+                self.component,
+                ByteSize::kib(1),
+                ByteSize::gib(1),
+            ),
         ];
         let outside = |name, least: &dyn ToString, most: &dyn ToString| {
-            Err(Error::usage(format!("limits.{name} must be from {} to {}", least.to_string(), most.to_string())))
+            Err(Error::usage(format!(
+                "limits.{name} must be from {} to {}",
+                least.to_string(),
+                most.to_string()
+            )))
         };
         for (name, size, least, most) in sizes {
             if !(least..=most).contains(&size) {

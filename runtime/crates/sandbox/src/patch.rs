@@ -13,7 +13,12 @@ use crate::binding::USE_HASH;
 const MAX_HEADERS: usize = 1000;
 
 impl Bound {
-    pub(crate) fn patch(&mut self, rows: &mut Rows, event: &mut Event, patch: Patch) -> Result<(), String> {
+    pub(crate) fn patch(
+        &mut self,
+        rows: &mut Rows,
+        event: &mut Event,
+        patch: Patch,
+    ) -> Result<(), String> {
         if event.operation != Operation::Truncate {
             let same_key = self.same_key_in_both_images(rows, event);
             // A DELETE whose `data` is empty keeps it so, which a guest that adds a column cannot see to.
@@ -46,7 +51,12 @@ impl Bound {
                 for (from, to) in &self.effect.renames {
                     rows.set_span(row, to.slot, rows.span(row, from.slot));
                 }
-                for field in self.effect.removes.iter().chain(self.effect.renames.iter().map(|(from, _)| from)) {
+                for field in self
+                    .effect
+                    .removes
+                    .iter()
+                    .chain(self.effect.renames.iter().map(|(from, _)| from))
+                {
                     rows.set_span(row, field.slot, Span::ABSENT);
                 }
             }
@@ -61,7 +71,9 @@ impl Bound {
 
     /// Whether [`Bound::finish`] can have anything to do.
     pub(crate) fn needs_finish(&self) -> bool {
-        self.conditional || self.effect.rekeys || (self.effect.topic.is_some() && self.input.topic_varies)
+        self.conditional
+            || self.effect.rekeys
+            || (self.effect.topic.is_some() && self.input.topic_varies)
     }
 
     fn same_key_in_both_images(&self, rows: &Rows, event: &Event) -> Option<bool> {
@@ -77,7 +89,11 @@ impl Bound {
                 return;
             }
             // Columns mostly come back in the plan's order, which saves a look-up.
-            let next = self.effect.writes.as_ref().and_then(|writes| writes.get(expected));
+            let next = self
+                .effect
+                .writes
+                .as_ref()
+                .and_then(|writes| writes.get(expected));
             expected += 1;
             let slot = match next.filter(|write| write.field.name() == name) {
                 Some(write) => Ok(write.field.slot),
@@ -85,26 +101,43 @@ impl Bound {
             };
             result = slot.map(|slot| rows.write(row, slot, |out| json::write_compact(out, value)));
         });
-        parsed.map_err(|error| format!("returned a row that is {error}")).and(result)
+        parsed
+            .map_err(|error| format!("returned a row that is {error}"))
+            .and(result)
     }
 
-    fn slot_to_write(&mut self, rows: &mut Rows, row: RowId, name: &str, value: &str) -> Result<usize, String> {
+    fn slot_to_write(
+        &mut self,
+        rows: &mut Rows,
+        row: RowId,
+        name: &str,
+        value: &str,
+    ) -> Result<usize, String> {
         match (self.writable.get(name), &self.effect.writes) {
-            (Some(&slot), None) if self.output.is_key(slot) && rows.get(row, slot) != Some(value) => {
-                Err(format!("changed key column {name} without declaring that it keeps rows apart; {USE_HASH}"))
+            (Some(&slot), None)
+                if self.output.is_key(slot) && rows.get(row, slot) != Some(value) =>
+            {
+                Err(format!(
+                    "changed key column {name} without declaring that it keeps rows apart; {USE_HASH}"
+                ))
             }
             (Some(&slot), _) => Ok(slot),
-            (None, None) => self.add_undeclared(name).inspect(|_| rows.widen(self.output.width.next_multiple_of(8))),
+            (None, None) => self
+                .add_undeclared(name)
+                .inspect(|_| rows.widen(self.output.width.next_multiple_of(8))),
             (None, Some(_)) => Err(self.not_writable("wrote", name)),
         }
     }
 
     fn remove_column(&self, rows: &mut Rows, event: &Event, name: &str) -> Result<(), String> {
         match self.writable.get(name) {
-            Some(&slot) if self.output.is_key(slot) => return Err(format!("removed key column {name}; {USE_HASH}")),
-            Some(&slot) => {
-                [event.data, event.old].into_iter().flatten().for_each(|row| rows.set_span(row, slot, Span::ABSENT))
+            Some(&slot) if self.output.is_key(slot) => {
+                return Err(format!("removed key column {name}; {USE_HASH}"));
             }
+            Some(&slot) => [event.data, event.old]
+                .into_iter()
+                .flatten()
+                .for_each(|row| rows.set_span(row, slot, Span::ABSENT)),
             None if self.effect.writes.is_none() && self.input.field(name).is_none() => {}
             None => return Err(self.not_writable("removed", name)),
         }
@@ -136,7 +169,8 @@ impl Bound {
         }
         if let Some(partition) = patch.partition {
             declared(Parts::PARTITION, "partition")?;
-            i32::try_from(partition).map_err(|_| "chose a partition that is negative or too large for Kafka")?;
+            i32::try_from(partition)
+                .map_err(|_| "chose a partition that is negative or too large for Kafka")?;
             event.parts_mut().partition = Some(partition);
         }
         if let Some(headers) = patch.headers {
@@ -144,11 +178,16 @@ impl Bound {
             if headers.len() > MAX_HEADERS {
                 return Err(format!("set more than {MAX_HEADERS} headers"));
             }
-            if headers.iter().any(|header| header.name.is_empty() || header.name.contains('\0')) {
+            if headers
+                .iter()
+                .any(|header| header.name.is_empty() || header.name.contains('\0'))
+            {
                 return Err("set a header whose name is empty or holds a NUL".into());
             }
-            event.parts_mut().headers =
-                headers.into_iter().map(|abi::Header { name, value }| Header { name, value }).collect();
+            event.parts_mut().headers = headers
+                .into_iter()
+                .map(|abi::Header { name, value }| Header { name, value })
+                .collect();
         }
         if let Some(body) = patch.body {
             declared(Parts::BODY, "body")?;
@@ -160,9 +199,9 @@ impl Bound {
 
 fn payload(payload: abi::Payload, name: &str) -> Result<Payload, String> {
     Ok(match payload {
-        abi::Payload::Json(text) => {
-            Payload::Json(json::compact(&text).map_err(|error| format!("returned a {name} that is {error}"))?)
-        }
+        abi::Payload::Json(text) => Payload::Json(
+            json::compact(&text).map_err(|error| format!("returned a {name} that is {error}"))?,
+        ),
         abi::Payload::Bytes(bytes) => Payload::Bytes(bytes),
         abi::Payload::Null => Payload::Null,
     })

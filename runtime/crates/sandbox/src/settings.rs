@@ -23,63 +23,101 @@ pub fn check_settings(schema: &Value, settings: &Value) -> Result<()> {
         return Ok(());
     }
     if schema.to_string().len() > MAX_SCHEMA_BYTES {
-        return Err(unusable(format_args!("it is larger than {} KiB", MAX_SCHEMA_BYTES >> 10)));
+        return Err(unusable(format_args!(
+            "it is larger than {} KiB",
+            MAX_SCHEMA_BYTES >> 10
+        )));
     }
     let (sender, verdict) = mpsc::sync_channel(1);
     let (schema, settings) = (schema.clone(), settings.clone());
-    let thread = std::thread::Builder::new().name("settings".into()).stack_size(STACK_BYTES);
+    let thread = std::thread::Builder::new()
+        .name("settings".into())
+        .stack_size(STACK_BYTES);
     thread
         .spawn(move || sender.send(validate(&schema, &settings)))
         .map_err(|error| Error::fatal(format!("cannot start a thread: {error}")))?;
-    verdict.recv_timeout(TIME).unwrap_or_else(|_| Err(unusable(format_args!("it gave no verdict within {TIME:?}"))))
+    verdict
+        .recv_timeout(TIME)
+        .unwrap_or_else(|_| Err(unusable(format_args!("it gave no verdict within {TIME:?}"))))
 }
 
 /// Whether a schema could check any settings.
 pub fn check_schema(schema: &Value) -> Result<()> {
-    if schema.is_null() { Ok(()) } else { compile(schema).map(drop) }
+    if schema.is_null() {
+        Ok(())
+    } else {
+        compile(schema).map(drop)
+    }
 }
 
 fn compile(schema: &Value) -> Result<(Schemas, boon::SchemaIndex)> {
     let (mut compiler, mut schemas) = (Compiler::new(), Schemas::new());
     compiler.use_loader(Box::new(SchemeUrlLoader::new()));
-    let explain = |error: boon::CompileError| unusable(printable(&format!("{error:#}").replace('\n', " ")));
-    compiler.add_resource(LOCATION, schema.clone()).map_err(explain)?;
+    let explain =
+        |error: boon::CompileError| unusable(printable(&format!("{error:#}").replace('\n', " ")));
+    compiler
+        .add_resource(LOCATION, schema.clone())
+        .map_err(explain)?;
     let index = compiler.compile(LOCATION, &mut schemas).map_err(explain)?;
     Ok((schemas, index))
 }
 
 fn validate(schema: &Value, settings: &Value) -> Result<()> {
     let (schemas, index) = compile(schema)?;
-    let Err(error) = schemas.validate(settings, index) else { return Ok(()) };
+    let Err(error) = schemas.validate(settings, index) else {
+        return Ok(());
+    };
     let mut faults = Vec::new();
     leaves(&error, &mut faults);
     // A mistyped name also shows as a missing one, and is the more useful to hear of.
-    let fault = faults.into_iter().min_by_key(|fault| !matches!(fault.kind, ErrorKind::AdditionalProperties { .. }));
+    let fault = faults
+        .into_iter()
+        .min_by_key(|fault| !matches!(fault.kind, ErrorKind::AdditionalProperties { .. }));
     let fault = fault.unwrap_or(&error);
-    let known = || schema["properties"].as_object().into_iter().flatten().map(|(name, _)| name.as_str());
+    let known = || {
+        schema["properties"]
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(|(name, _)| name.as_str())
+    };
     let path = fault.instance_location.to_string();
     let inside = |name: &str| format!("{path}/{name}")[1..].to_owned();
     let (cause, near) = match &fault.kind {
-        ErrorKind::AdditionalProperties { got } if !got.is_empty() => {
-            (format!("unknown setting `{}`", inside(&got[0])), suggestion(&got[0], known()).filter(|_| path.is_empty()))
-        }
-        ErrorKind::Required { want } if !want.is_empty() => {
-            (format!("the setting `{}` is missing", inside(want[0])), None)
-        }
+        ErrorKind::AdditionalProperties { got } if !got.is_empty() => (
+            format!("unknown setting `{}`", inside(&got[0])),
+            suggestion(&got[0], known()).filter(|_| path.is_empty()),
+        ),
+        ErrorKind::Required { want } if !want.is_empty() => (
+            format!("the setting `{}` is missing", inside(want[0])),
+            None,
+        ),
         kind if path.is_empty() => (format!("the settings {}", demand(kind)), None),
-        kind => (format!("the setting `{}` {}", &path[1..], demand(kind)), None),
+        kind => (
+            format!("the setting `{}` {}", &path[1..], demand(kind)),
+            None,
+        ),
     };
     let remedy = match (near, known().next()) {
         (Some(near), _) => format!("did you mean `{near}`?"),
-        (None, Some(_)) => format!("its settings are: {}", known().collect::<Vec<_>>().join(", ")),
+        (None, Some(_)) => format!(
+            "its settings are: {}",
+            known().collect::<Vec<_>>().join(", ")
+        ),
         (None, None) => "`runtime transform inspect` shows what it takes".into(),
     };
     Err(Error::usage(printable(&cause)).remedy(printable(&remedy)))
 }
 
-fn leaves<'e, 's, 'v>(error: &'e ValidationError<'s, 'v>, found: &mut Vec<&'e ValidationError<'s, 'v>>) {
+fn leaves<'e, 's, 'v>(
+    error: &'e ValidationError<'s, 'v>,
+    found: &mut Vec<&'e ValidationError<'s, 'v>>,
+) {
     match error.kind {
-        ErrorKind::Group | ErrorKind::Schema { .. } | ErrorKind::Reference { .. } | ErrorKind::AllOf => {
+        ErrorKind::Group
+        | ErrorKind::Schema { .. }
+        | ErrorKind::Reference { .. }
+        | ErrorKind::AllOf => {
             error.causes.iter().for_each(|cause| leaves(cause, found));
         }
         _ => found.push(error),
@@ -89,10 +127,22 @@ fn leaves<'e, 's, 'v>(error: &'e ValidationError<'s, 'v>, found: &mut Vec<&'e Va
 fn demand(kind: &ErrorKind<'_, '_>) -> String {
     match kind {
         ErrorKind::Type { want, .. } => {
-            format!("must be of type {}", want.iter().map(|kind| kind.to_string()).collect::<Vec<_>>().join(" or "))
+            format!(
+                "must be of type {}",
+                want.iter()
+                    .map(|kind| kind.to_string())
+                    .collect::<Vec<_>>()
+                    .join(" or ")
+            )
         }
         ErrorKind::Enum { want } => {
-            format!("must be one of: {}", want.iter().map(Value::to_string).collect::<Vec<_>>().join(", "))
+            format!(
+                "must be one of: {}",
+                want.iter()
+                    .map(Value::to_string)
+                    .collect::<Vec<_>>()
+                    .join(", ")
+            )
         }
         ErrorKind::Const { want } => format!("must be {want}"),
         ErrorKind::Pattern { want, .. } => format!("must match {want}"),
@@ -110,8 +160,10 @@ fn demand(kind: &ErrorKind<'_, '_>) -> String {
 }
 
 fn unusable(why: impl std::fmt::Display) -> Error {
-    Error::usage(format!("the transform's schema for its settings is unusable: {why}"))
-        .remedy("its author must mend it; a schema may refer only to its own parts")
+    Error::usage(format!(
+        "the transform's schema for its settings is unusable: {why}"
+    ))
+    .remedy("its author must mend it; a schema may refer only to its own parts")
 }
 
 #[cfg(test)]
@@ -135,9 +187,18 @@ mod tests {
         for (settings, cause) in [
             (json!({}), "the setting `columns` is missing"),
             (json!({"colums": []}), "unknown setting `colums`"),
-            (json!({"columns": [1]}), "the setting `columns/0` must be of type string"),
-            (json!({"columns": [], "salt": "hunter2"}), "the setting `salt` must match ^[0-9]+$"),
-            (json!({"columns": [], "keep": 4711}), "the setting `keep` must be at most 9"),
+            (
+                json!({"columns": [1]}),
+                "the setting `columns/0` must be of type string",
+            ),
+            (
+                json!({"columns": [], "salt": "hunter2"}),
+                "the setting `salt` must match ^[0-9]+$",
+            ),
+            (
+                json!({"columns": [], "keep": 4711}),
+                "the setting `keep` must be at most 9",
+            ),
         ] {
             assert_eq!(check_settings(&schema, &settings).unwrap_err().cause, cause);
         }
@@ -148,7 +209,12 @@ mod tests {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, "true").unwrap();
         let reads = json!({"$ref": format!("file://{}", file.path().display())});
-        assert!(check_settings(&reads, &json!({})).unwrap_err().cause.contains("unusable"));
+        assert!(
+            check_settings(&reads, &json!({}))
+                .unwrap_err()
+                .cause
+                .contains("unusable")
+        );
         assert!(check_settings(&json!({"$ref": "#"}), &json!({})).is_err());
     }
 }

@@ -78,7 +78,10 @@ impl Step {
         let (handle, plan) = self.ask_for_plan(input)?;
         let bound = Bound::new(input, &self.settings.grant, plan, conditional);
         match bound {
-            Ok(bound) if bound.plan.per_event => Ok(Bound { handle: Some((self.generation, handle)), ..bound }),
+            Ok(bound) if bound.plan.per_event => Ok(Bound {
+                handle: Some((self.generation, handle)),
+                ..bound
+            }),
             _ => {
                 let _ = self.call(|instance| instance.release(handle));
                 bound.map_err(|error| self.at(input, error))
@@ -88,18 +91,28 @@ impl Step {
 
     /// Frees what the guest holds for a table.
     pub fn release(&mut self, bound: Bound) {
-        if let Some((_, handle)) = bound.handle.filter(|&(generation, _)| generation == self.generation) {
+        if let Some((_, handle)) = bound
+            .handle
+            .filter(|&(generation, _)| generation == self.generation)
+        {
             let _ = self.call(|instance| instance.release(handle));
         }
     }
 
     /// Transforms events in place. Those that fail are taken out and returned.
-    pub fn apply(&mut self, bound: &mut Bound, changes: &mut Changes, run: Run<'_>) -> Result<Vec<Failed>> {
+    pub fn apply(
+        &mut self,
+        bound: &mut Bound,
+        changes: &mut Changes,
+        run: Run<'_>,
+    ) -> Result<Vec<Failed>> {
         let Changes { rows, events, .. } = changes;
         rows.widen(bound.output.width);
         if !bound.plan.per_event && !bound.plan.append_only {
             if bound.needs_finish() {
-                run.selected.iter().for_each(|&index| bound.finish(rows, &mut events[index]));
+                run.selected
+                    .iter()
+                    .for_each(|&index| bound.finish(rows, &mut events[index]));
             }
             return Ok(Vec::new());
         }
@@ -130,14 +143,20 @@ impl Step {
                 self.call_events = MOST_CALL_EVENTS.min(self.call_events * 2);
             }
 
-            let mut note = |index: usize, event: &Event, result: Result<Option<Vec<Event>>, String>| match result {
-                Ok(None) => {}
-                Ok(Some(others)) => replaced.push((index, others)),
-                Err(cause) => {
-                    replaced.push((index, Vec::new()));
-                    failed.push(Failed { event: event.clone(), cause });
-                }
-            };
+            let mut note =
+                |index: usize, event: &Event, result: Result<Option<Vec<Event>>, String>| {
+                    match result {
+                        Ok(None) => {}
+                        Ok(Some(others)) => replaced.push((index, others)),
+                        Err(cause) => {
+                            replaced.push((index, Vec::new()));
+                            failed.push(Failed {
+                                event: event.clone(),
+                                cause,
+                            });
+                        }
+                    }
+                };
             match results {
                 Err(cause) => note(part[0], &events[part[0]], Err(cause)),
                 Ok(outcomes) => {
@@ -183,20 +202,31 @@ impl Step {
         outcome: Outcome,
     ) -> Result<Option<Vec<Event>>, String> {
         let passes = !matches!(outcome, Outcome::Discard | Outcome::Fail(_));
-        if passes && bound.plan.append_only && !matches!(event.operation, Operation::Insert | Operation::Read) {
-            return Err(format!("let {} through, although its plan is append-only", event.operation.as_str()));
+        if passes
+            && bound.plan.append_only
+            && !matches!(event.operation, Operation::Insert | Operation::Read)
+        {
+            return Err(format!(
+                "let {} through, although its plan is append-only",
+                event.operation.as_str()
+            ));
         }
         match outcome {
             Outcome::Keep => {}
             Outcome::Edit(patch) => bound.patch(rows, event, patch)?,
             Outcome::Discard if bound.plan.discards => return Ok(Some(Vec::new())),
-            Outcome::Discard => return Err("discarded the event, which its plan does not declare".into()),
+            Outcome::Discard => {
+                return Err("discarded the event, which its plan does not declare".into());
+            }
             Outcome::Split(patches) => return self.split(bound, rows, event, patches).map(Some),
             Outcome::Fail(reason) if self.settings.show_output => {
                 return Err(format!("failed the event: {}", printable(&reason)));
             }
             Outcome::Fail(_) => {
-                return Err("failed the event (its reason may hold row values; --guest-output shows it)".into());
+                return Err(
+                    "failed the event (its reason may hold row values; --guest-output shows it)"
+                        .into(),
+                );
             }
         }
         bound.finish(rows, event);
@@ -211,15 +241,26 @@ impl Step {
         patches: Vec<Patch>,
     ) -> Result<Vec<Event>, String> {
         if !bound.plan.splits || (patches.is_empty() && !bound.plan.discards) {
-            let did = if bound.plan.splits { "discarded" } else { "split" };
+            let did = if bound.plan.splits {
+                "discarded"
+            } else {
+                "split"
+            };
             return Err(format!("{did} the event, which its plan does not declare"));
         }
         if patches.len() > self.settings.limits.events {
-            return Err(format!("split the event into more than {} (limits.events)", self.settings.limits.events));
+            return Err(format!(
+                "split the event into more than {} (limits.events)",
+                self.settings.limits.events
+            ));
         }
         let copy = |patch| {
             let [data, old] = [event.data, event.old].map(|row| row.map(|row| rows.duplicate(row)));
-            let mut copy = Event { data, old, ..event.clone() };
+            let mut copy = Event {
+                data,
+                old,
+                ..event.clone()
+            };
             bound.patch(rows, &mut copy, patch)?;
             bound.finish(rows, &mut copy);
             Ok(copy)
@@ -229,7 +270,10 @@ impl Step {
 
     /// The guest's resource for a table, bound again if its instance has been replaced.
     fn handle(&mut self, bound: &mut Bound) -> Result<ResourceAny> {
-        if let Some((_, handle)) = bound.handle.filter(|&(generation, _)| generation == self.generation) {
+        if let Some((_, handle)) = bound
+            .handle
+            .filter(|&(generation, _)| generation == self.generation)
+        {
             return Ok(handle);
         }
         let (handle, plan) = self.ask_for_plan(&bound.input)?;
@@ -244,7 +288,11 @@ impl Step {
 
     fn ask_for_plan(&mut self, input: &Shape) -> Result<(ResourceAny, Plan)> {
         let (settings, table) = (self.settings.clone(), view(input, &self.settings.grant));
-        let mut ask = || self.call(|instance| instance.bind(&settings.transform, settings.config.expose(), &table));
+        let mut ask = || {
+            self.call(|instance| {
+                instance.bind(&settings.transform, settings.config.expose(), &table)
+            })
+        };
         let answer = match ask() {
             // A used instance may be short of memory or time for reasons that a fresh one has not.
             Err(_) => ask(),
@@ -253,12 +301,18 @@ impl Step {
         match answer {
             Ok(Ok(bound)) => Ok(bound),
             Ok(Err(refusal)) => Err(self.at(input, Error::usage(printable(&refusal)))),
-            Err(fault) => Err(self.at(input, Error::fatal(format!("while binding, it {}", self.explain(&fault))))),
+            Err(fault) => Err(self.at(
+                input,
+                Error::fatal(format!("while binding, it {}", self.explain(&fault))),
+            )),
         }
     }
 
     /// Calls into the instance, which is made if there is none and given up after a fault.
-    fn call<T>(&mut self, call: impl FnOnce(&mut Instance) -> Result<T, Fault>) -> Result<T, Fault> {
+    fn call<T>(
+        &mut self,
+        call: impl FnOnce(&mut Instance) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
         let instance = match &mut self.instance {
             Some(instance) => instance,
             none => none.insert(Instance::new(&self.settings.guest, &self.settings.limits)?),
@@ -270,7 +324,9 @@ impl Step {
                 .lines()
                 .for_each(|line| tracing::info!("step {name} says: {}", printable(line)));
         } else if !output.is_empty() && !std::mem::replace(&mut self.told_of_output, true) {
-            tracing::info!("step {name} prints output, which may hold row values; --guest-output shows it");
+            tracing::info!(
+                "step {name} prints output, which may hold row values; --guest-output shows it"
+            );
         }
         if result.is_err() {
             (self.instance, self.generation) = (None, self.generation + 1);
@@ -279,13 +335,21 @@ impl Step {
     }
 
     fn explain(&self, fault: &Fault) -> String {
-        let denied = self.settings.guest.asks_for_io && matches!(fault, Fault::Trap(_) | Fault::Exit);
+        let denied =
+            self.settings.guest.asks_for_io && matches!(fault, Fault::Trap(_) | Fault::Exit);
         fault.explain(&self.settings.limits)
-            + if denied { "; note that the sandbox denies it all files and sockets" } else { "" }
+            + if denied {
+                "; note that the sandbox denies it all files and sockets"
+            } else {
+                ""
+            }
     }
 
     fn at(&self, input: &Shape, error: Error) -> Error {
-        error.within(format_args!("step {} on {}", self.settings.name, input.table.name))
+        error.within(format_args!(
+            "step {} on {}",
+            self.settings.name, input.table.name
+        ))
     }
 }
 

@@ -81,11 +81,20 @@ impl Board {
             return;
         };
         let entry = self.0.entry(id).or_default();
-        let (seconds, before) = (report.at.saturating_sub(entry.report.at) as f64 / 1e6, entry.report.figures.records);
+        let (seconds, before) = (
+            report.at.saturating_sub(entry.report.at) as f64 / 1e6,
+            entry.report.figures.records,
+        );
         if (1.0..60.0).contains(&seconds) {
             let rate = report.figures.records.saturating_sub(before) as f64 / seconds;
-            entry.samples.push_back(Sample { at: report.at / 1000, rate, lag: report.figures.lag_seconds });
-            entry.samples.drain(..entry.samples.len().saturating_sub(MAX_SAMPLES));
+            entry.samples.push_back(Sample {
+                at: report.at / 1000,
+                rate,
+                lag: report.figures.lag_seconds,
+            });
+            entry
+                .samples
+                .drain(..entry.samples.len().saturating_sub(MAX_SAMPLES));
         }
         report.detail = report.detail.or_else(|| entry.report.detail.take());
         (entry.heard, entry.report) = (if is_live { time::now() } else { report.at }, report);
@@ -93,15 +102,31 @@ impl Board {
 
     /// With the state that holds now.
     pub fn report(&self, id: &TaskId, task: Task) -> Report {
-        let Some(Entry { report, heard, .. }) = self.0.get(id) else { return Report::default() };
-        match (time::now().saturating_sub(*heard) > STALE_MICROS, report.epoch == task.epoch) {
-            (true, _) => Report { state: State::Unassigned, trace: None, ..report.clone() },
-            (_, false) => Report { state: State::Restarting, trace: None, ..report.clone() },
+        let Some(Entry { report, heard, .. }) = self.0.get(id) else {
+            return Report::default();
+        };
+        match (
+            time::now().saturating_sub(*heard) > STALE_MICROS,
+            report.epoch == task.epoch,
+        ) {
+            (true, _) => Report {
+                state: State::Unassigned,
+                trace: None,
+                ..report.clone()
+            },
+            (_, false) => Report {
+                state: State::Restarting,
+                trace: None,
+                ..report.clone()
+            },
             _ => report.clone(),
         }
     }
 
     pub fn samples(&self, id: &TaskId) -> Vec<Sample> {
-        self.0.get(id).map(|entry| entry.samples.iter().copied().collect()).unwrap_or_default()
+        self.0
+            .get(id)
+            .map(|entry| entry.samples.iter().copied().collect())
+            .unwrap_or_default()
     }
 }

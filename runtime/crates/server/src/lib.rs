@@ -42,18 +42,34 @@ pub fn serve(
     stop: &Stop,
 ) -> Result<()> {
     let mut settings = Settings::load(flags, secrets)?;
-    let listener = reactor.block_on(tokio::net::TcpListener::bind(settings.listen)).map_err(|error| {
-        Error::fatal(format!("cannot listen on {}: {error}", settings.listen))
-            .remedy("give --listen a free address of this machine")
-    })?;
+    let listener = reactor
+        .block_on(tokio::net::TcpListener::bind(settings.listen))
+        .map_err(|error| {
+            Error::fatal(format!("cannot listen on {}: {error}", settings.listen))
+                .remedy("give --listen a free address of this machine")
+        })?;
     settings.listens_at(listener.local_addr().unwrap_or(settings.listen));
     let cluster = weir_publish::KafkaTarget::identify(&settings.hosting.producer()?)?;
     let shared = Arc::new(Shared::default());
     let store = store::open(&settings, &shared)?;
     let cluster_id = cluster.rsplit(' ').next().unwrap_or_default().into();
-    let server = Arc::new(Server { settings, host, shared, store, cluster_id, editing: Default::default() });
-    let scheme = if server.settings.tls.is_some() { "https" } else { "http" };
-    tracing::info!("serving at {scheme}://{}, with a page at /ui", server.settings.listen);
+    let server = Arc::new(Server {
+        settings,
+        host,
+        shared,
+        store,
+        cluster_id,
+        editing: Default::default(),
+    });
+    let scheme = if server.settings.tls.is_some() {
+        "https"
+    } else {
+        "http"
+    };
+    tracing::info!(
+        "serving at {scheme}://{}, with a page at /ui",
+        server.settings.listen
+    );
     let result = reactor.block_on(async {
         tokio::select! {
             result = worker::run(server.clone(), stop) => result,

@@ -33,7 +33,9 @@ pub async fn run(server: Arc<Server>, stop: &Stop) -> Result<()> {
     let (mut looked, mut silent_until) = (Instant::now(), Instant::now());
     loop {
         // A worker that was frozen has yet to hear which slots it has lost, and must not report on those.
-        if std::mem::replace(&mut looked, Instant::now()).elapsed() > server.settings.session_timeout {
+        if std::mem::replace(&mut looked, Instant::now()).elapsed()
+            > server.settings.session_timeout
+        {
             silent_until = looked + REPORT_EVERY;
         }
         let failure = server.shared.failure.lock().clone();
@@ -46,10 +48,15 @@ pub async fn run(server: Arc<Server>, stop: &Stop) -> Result<()> {
             return failure.map_or(Ok(()), Err);
         }
         if looked >= silent_until && reporting.as_ref().is_none_or(JoinHandle::is_finished) {
-            let due = tasks.iter_mut().filter_map(|(id, local)| Some((id.clone(), Some(local.report(&server, id)?))));
+            let due = tasks
+                .iter_mut()
+                .filter_map(|(id, local)| Some((id.clone(), Some(local.report(&server, id)?))));
             let (reports, server) = (due.collect::<Vec<_>>(), server.clone());
             let post = move |reports| {
-                _ = server.store.report(reports).inspect_err(|error| tracing::warn!("cannot report: {error}"))
+                _ = server
+                    .store
+                    .report(reports)
+                    .inspect_err(|error| tracing::warn!("cannot report: {error}"))
             };
             reporting = (!reports.is_empty()).then(|| spawn_blocking(move || post(reports)));
         }
@@ -58,13 +65,21 @@ pub async fn run(server: Arc<Server>, stop: &Stop) -> Result<()> {
 }
 
 fn reconcile(server: &Arc<Server>, tasks: &mut BTreeMap<TaskId, Local>, is_ending: bool) {
-    let (connectors, mut slots) = (server.shared.connectors.lock().clone(), server.shared.slots.lock());
+    let (connectors, mut slots) = (
+        server.shared.connectors.lock().clone(),
+        server.shared.slots.lock(),
+    );
     let mut wanted = BTreeMap::new();
     for connector in connectors.values().filter(|_| !is_ending) {
-        let own = (0..)
-            .zip(&connector.tasks)
-            .filter(|(_, task)| slots.held.as_ref().is_none_or(|held| held.contains(&task.slot)));
-        wanted.extend(own.map(|(number, task)| ((connector.name.clone(), number), (connector, *task))));
+        let own = (0..).zip(&connector.tasks).filter(|(_, task)| {
+            slots
+                .held
+                .as_ref()
+                .is_none_or(|held| held.contains(&task.slot))
+        });
+        wanted.extend(
+            own.map(|(number, task)| ((connector.name.clone(), number), (connector, *task))),
+        );
     }
     tasks.retain(|id, local| {
         let is_same = |(connector, task): &&(&Arc<Connector>, Task)| {
@@ -72,9 +87,14 @@ fn reconcile(server: &Arc<Server>, tasks: &mut BTreeMap<TaskId, Local>, is_endin
         };
         // A worker that had lost this slot without knowing it may have fenced this one. The group settles that.
         let is_displaced = local.failure.as_ref().is_some_and(|(at, error)| {
-            error.cause.starts_with(&format!("{REPLACED}worker ")) && at.elapsed() > server.settings.session_timeout
+            error.cause.starts_with(&format!("{REPLACED}worker "))
+                && at.elapsed() > server.settings.session_timeout
         });
-        match wanted.get(id).filter(is_same).filter(|_| !is_displaced && !local.stop.is_requested()) {
+        match wanted
+            .get(id)
+            .filter(is_same)
+            .filter(|_| !is_displaced && !local.stop.is_requested())
+        {
             Some((connector, _)) => local.connector = Arc::clone(connector),
             None => local.stop.request(),
         }
@@ -85,18 +105,34 @@ fn reconcile(server: &Arc<Server>, tasks: &mut BTreeMap<TaskId, Local>, is_endin
         stays
     });
     for (id, (connector, task)) in wanted {
-        tasks.entry(id).or_insert_with_key(|id| Local::start(server, id, connector.clone(), task));
+        tasks
+            .entry(id)
+            .or_insert_with_key(|id| Local::start(server, id, connector.clone(), task));
     }
-    slots.busy = tasks.values().filter(|local| local.run.is_some()).map(|local| local.task.slot).collect();
+    slots.busy = tasks
+        .values()
+        .filter(|local| local.run.is_some())
+        .map(|local| local.task.slot)
+        .collect();
 }
 
 impl Local {
     fn start(server: &Arc<Server>, id: &TaskId, connector: Arc<Connector>, task: Task) -> Self {
-        let (stop, span) = (Stop::default(), tracing::error_span!("task", connector = id.0, number = id.1));
-        let life = live(server.clone(), id.clone(), connector.clone(), stop.clone()).instrument(span);
+        let (stop, span) = (
+            Stop::default(),
+            tracing::error_span!("task", connector = id.0, number = id.1),
+        );
+        let life =
+            live(server.clone(), id.clone(), connector.clone(), stop.clone()).instrument(span);
         Self {
             run: (connector.target == Target::Running).then(|| tokio::spawn(life)),
-            detail: server.shared.board.lock().report(id, task).detail.unwrap_or_default(),
+            detail: server
+                .shared
+                .board
+                .lock()
+                .report(id, task)
+                .detail
+                .unwrap_or_default(),
             failure: None,
             reported: None,
             detailed: None,
@@ -107,12 +143,20 @@ impl Local {
     }
 
     async fn collect(&mut self, server: &Server, id: &TaskId) {
-        let Some(run) = self.run.take_if(|run| run.is_finished()) else { return };
-        if let Err(error) =
-            run.await.unwrap_or_else(|_| Err(Error::fatal("the task crashed, which is a bug; nothing is lost")))
-        {
+        let Some(run) = self.run.take_if(|run| run.is_finished()) else {
+            return;
+        };
+        if let Err(error) = run.await.unwrap_or_else(|_| {
+            Err(Error::fatal(
+                "the task crashed, which is a bug; nothing is lost",
+            ))
+        }) {
             match self.stop.is_requested() {
-                true => tracing::warn!("task {} of connector {} did not stop cleanly: {error}", id.1, id.0),
+                true => tracing::warn!(
+                    "task {} of connector {} did not stop cleanly: {error}",
+                    id.1,
+                    id.0
+                ),
                 false => tracing::error!("task {} of connector {} has failed: {error}", id.1, id.0),
             }
             self.failure = Some((Instant::now(), error));
@@ -129,47 +173,85 @@ impl Local {
             (Target::Stopped, _) => State::Stopped,
         };
         if self.stop.is_requested()
-            || self.reported.is_some_and(|(at, told)| told == state && at.elapsed() < REPORT_EVERY)
+            || self
+                .reported
+                .is_some_and(|(at, told)| told == state && at.elapsed() < REPORT_EVERY)
         {
             return None;
         }
         self.reported = Some((Instant::now(), state));
-        let (monitor, mut detail) = (server.shared.monitors.lock().get(id).cloned(), self.detail.clone());
-        if std::mem::replace(&mut detail.topics_epoch, self.connector.topics_epoch) != self.connector.topics_epoch {
+        let (monitor, mut detail) = (
+            server.shared.monitors.lock().get(id).cloned(),
+            self.detail.clone(),
+        );
+        if std::mem::replace(&mut detail.topics_epoch, self.connector.topics_epoch)
+            != self.connector.topics_epoch
+        {
             detail.topics.clear();
         }
         if let Some(monitor) = &monitor {
             monitor.hand_over(&mut detail.topics, &mut detail.tables);
         }
-        let is_news = detail != self.detail || self.detailed.is_none_or(|at| at.elapsed() > DETAIL_EVERY);
+        let is_news =
+            detail != self.detail || self.detailed.is_none_or(|at| at.elapsed() > DETAIL_EVERY);
         (self.detail, self.detailed) = (detail, is_news.then(Instant::now).or(self.detailed));
         let scrub = |text: &str| server.settings.hosting.secrets.scrub(text).into_owned();
         let mut figures = monitor.map(|monitor| monitor.figures()).unwrap_or_default();
-        figures.stall = figures.stall.as_deref().filter(|_| self.run.is_some()).map(scrub);
+        figures.stall = figures
+            .stall
+            .as_deref()
+            .filter(|_| self.run.is_some())
+            .map(scrub);
         Some(Report {
             version: VERSION,
             state,
             worker_id: server.settings.id.clone(),
             epoch: self.task.epoch,
             at: time::now(),
-            trace: self.failure.as_ref().map(|(_, error)| scrub(&error.to_string()).chars().take(10_000).collect()),
+            trace: self
+                .failure
+                .as_ref()
+                .map(|(_, error)| scrub(&error.to_string()).chars().take(10_000).collect()),
             figures,
             detail: is_news.then(|| self.detail.clone()),
         })
     }
 }
 
-async fn live(server: Arc<Server>, id: TaskId, connector: Arc<Connector>, stop: Stop) -> Result<()> {
+async fn live(
+    server: Arc<Server>,
+    id: TaskId,
+    connector: Arc<Connector>,
+    stop: Stop,
+) -> Result<()> {
     let (loading, number) = (server.clone(), id.1);
     let load = move || {
-        let config = connector::configure(&loading.settings, &connector.name, &connector.config, number);
-        let why =
-            |refusals: weir_import::Refusals| refusals.into_iter().map(|(_, why)| why).collect::<Vec<_>>().join("\n");
-        Pipeline::new(config.map_err(|refusals| Error::usage(why(refusals)))?, &loading.host)
+        let config = connector::configure(
+            &loading.settings,
+            &connector.name,
+            &connector.config,
+            number,
+        );
+        let why = |refusals: weir_import::Refusals| {
+            refusals
+                .into_iter()
+                .map(|(_, why)| why)
+                .collect::<Vec<_>>()
+                .join("\n")
+        };
+        Pipeline::new(
+            config.map_err(|refusals| Error::usage(why(refusals)))?,
+            &loading.host,
+        )
     };
-    let pipeline =
-        spawn_blocking(load).await.map_err(|_| Error::fatal("loading the task crashed, which is a bug"))??;
-    server.shared.monitors.lock().insert(id, pipeline.monitor.clone());
+    let pipeline = spawn_blocking(load)
+        .await
+        .map_err(|_| Error::fatal("loading the task crashed, which is a bug"))??;
+    server
+        .shared
+        .monitors
+        .lock()
+        .insert(id, pipeline.monitor.clone());
     let result = pipeline.run(RunOptions::default(), &stop).await;
     // Closing Kafka's clients can block.
     spawn_blocking(move || drop(pipeline));

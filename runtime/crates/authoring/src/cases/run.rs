@@ -10,8 +10,10 @@ use crate::pack::Subject;
 
 /// A pure transform gives the same in each of these, one after the other, as in one batch: the size
 /// of a batch, whether each gets new instances, and how that is said.
-const SPLITS: [(usize, bool, &str); 2] =
-    [(2, false, "again, two events at a time"), (1, true, "with each event alone in a new instance")];
+const SPLITS: [(usize, bool, &str); 2] = [
+    (2, false, "again, two events at a time"),
+    (1, true, "with each event alone in a new instance"),
+];
 
 pub struct Ran {
     pub outcomes: Vec<Outcome>,
@@ -24,7 +26,12 @@ impl Case {
         let config = self.config(subject)?;
         let mut rehearsal = match Rehearsal::new(&config, host) {
             Ok(rehearsal) => rehearsal,
-            Err(error) => return Ok(Ran { outcomes: vec![Outcome::Stop(error)], _rehearsal: None }),
+            Err(error) => {
+                return Ok(Ran {
+                    outcomes: vec![Outcome::Stop(error)],
+                    _rehearsal: None,
+                });
+            }
         };
         let mut play = |size, starts_over| -> Result<Vec<Outcome>> {
             let mut outcomes = Vec::new();
@@ -51,26 +58,45 @@ impl Case {
                 .remedy("a result must depend on its event alone, and not on earlier ones, the time or chance"));
             }
         }
-        Ok(Ran { outcomes, _rehearsal: Some(rehearsal) })
+        Ok(Ran {
+            outcomes,
+            _rehearsal: Some(rehearsal),
+        })
     }
 
     fn config(&self, subject: Option<&Subject>) -> Result<Config> {
         let (mut root, secrets) = match &self.chain {
             Chain::Step { is_own: true, .. } if subject.is_none() => {
-                return Err(Error::usage("the case does not say what to run")
-                    .remedy("give it `use` or `pipeline`, or keep it in a project that has a weir.toml"));
+                return Err(Error::usage("the case does not say what to run").remedy(
+                    "give it `use` or `pipeline`, or keep it in a project that has a weir.toml",
+                ));
             }
             Chain::Step { document, .. } => (document.clone(), None),
-            Chain::Pipeline(path) => {
-                (document::parse(path, &document::read_text(path, "the pipeline file")?)?, Some(Secrets::default()))
-            }
+            Chain::Pipeline(path) => (
+                document::parse(path, &document::read_text(path, "the pipeline file")?)?,
+                Some(Secrets::default()),
+            ),
         };
-        let empty = Node { key: "source".into(), place: self.place.clone(), value: Value::Table(Vec::new()) };
-        if let (None, Value::Table(entries)) = (root.entry_mut("source").map(drop), &mut root.value) {
+        let empty = Node {
+            key: "source".into(),
+            place: self.place.clone(),
+            value: Value::Table(Vec::new()),
+        };
+        if let (None, Value::Table(entries)) = (root.entry_mut("source").map(drop), &mut root.value)
+        {
             entries.push(empty);
         }
-        if let Some(Node { value: Value::Table(entries), .. }) = root.entry_mut("source") {
-            entries.retain(|entry| !self.source.iter().any(|own| same_name(&own.key, &entry.key)));
+        if let Some(Node {
+            value: Value::Table(entries),
+            ..
+        }) = root.entry_mut("source")
+        {
+            entries.retain(|entry| {
+                !self
+                    .source
+                    .iter()
+                    .any(|own| same_name(&own.key, &entry.key))
+            });
             entries.extend(self.source.iter().cloned());
         }
         let given = subject.map(|subject| (subject.name.clone(), subject.bundle.clone()));

@@ -16,23 +16,37 @@ pub struct Lines {
 impl Lines {
     /// `input` stands at `offset`, after `count` lines.
     pub fn new(input: Box<dyn Read + Send>, offset: u64, count: u64) -> Self {
-        Self { input: BufReader::with_capacity(256 << 10, input), line: Vec::new(), offset, count }
+        Self {
+            input: BufReader::with_capacity(256 << 10, input),
+            line: Vec::new(),
+            offset,
+            count,
+        }
     }
 
     /// The next line, trimmed, which may leave it empty.
     pub fn next(&mut self) -> Result<Option<(Origin, &str)>> {
         self.line.clear();
-        let origin = Origin::Line { number: self.count + 1, offset: self.offset };
-        let read = (&mut self.input).take(MAX_LINE_BYTES as u64 + 2).read_until(b'\n', &mut self.line);
-        let length = read.map_err(|error| Error::fatal(format!("cannot read {origin}: {error}")))?;
+        let origin = Origin::Line {
+            number: self.count + 1,
+            offset: self.offset,
+        };
+        let read = (&mut self.input)
+            .take(MAX_LINE_BYTES as u64 + 2)
+            .read_until(b'\n', &mut self.line);
+        let length =
+            read.map_err(|error| Error::fatal(format!("cannot read {origin}: {error}")))?;
         if length == 0 {
             return Ok(None);
         }
         if self.line.trim_ascii_end().len() > MAX_LINE_BYTES
             || (length > MAX_LINE_BYTES + 1 && !self.line.ends_with(b"\n"))
         {
-            return Err(Error::fatal(format!("{origin} is longer than {} MiB", MAX_LINE_BYTES >> 20))
-                .remedy("put each change on a line of its own"));
+            return Err(Error::fatal(format!(
+                "{origin} is longer than {} MiB",
+                MAX_LINE_BYTES >> 20
+            ))
+            .remedy("put each change on a line of its own"));
         }
         self.offset += length as u64;
         self.count += u64::from(self.line.ends_with(b"\n"));
@@ -41,7 +55,11 @@ impl Lines {
             // Joined files can have a byte order mark on any line.
             Ok(text) if !is_utf16 => Ok(Some((origin, text.trim_start_matches('\u{feff}').trim()))),
             _ => {
-                let found = if is_utf16 { "looks like UTF-16" } else { "is not UTF-8" };
+                let found = if is_utf16 {
+                    "looks like UTF-16"
+                } else {
+                    "is not UTF-8"
+                };
                 Err(Error::fatal(format!("{origin} {found}")).remedy("save the file as UTF-8"))
             }
         }
@@ -53,6 +71,9 @@ impl Lines {
     }
 
     pub fn position(&self) -> Position {
-        Position::File { offset: self.offset, lines: self.count }
+        Position::File {
+            offset: self.offset,
+            lines: self.count,
+        }
     }
 }

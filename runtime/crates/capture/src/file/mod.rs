@@ -29,11 +29,17 @@ pub(crate) struct FileSource {
 
 impl FileSource {
     pub fn new(settings: SourceSettings) -> Result<Self> {
-        let path = Some(settings.url.expose()).filter(|&url| url != "-").map(|url| settings.base.join(url));
+        let path = Some(settings.url.expose())
+            .filter(|&url| url != "-")
+            .map(|url| settings.base.join(url));
         if path.is_none() && settings.access.is_limited() {
-            return Err(Error::usage("a pipeline from the API cannot read standard input").remedy("set source.url"));
+            return Err(
+                Error::usage("a pipeline from the API cannot read standard input")
+                    .remedy("set source.url"),
+            );
         }
-        path.iter().try_for_each(|path| settings.access.check_file(path))?;
+        path.iter()
+            .try_for_each(|path| settings.access.check_file(path))?;
         Ok(Self { path, settings })
     }
 
@@ -43,7 +49,10 @@ impl FileSource {
 
     pub fn inspect(&self, progress: &Progress, findings: &mut Findings) -> Vec<Arc<Table>> {
         // Opening a pipe would disturb its writer.
-        let is_pipe = self.path.as_ref().is_none_or(|path| path.exists() && !path.is_file() && !path.is_dir());
+        let is_pipe = self
+            .path
+            .as_ref()
+            .is_none_or(|path| path.exists() && !path.is_file() && !path.is_dir());
         if !is_pipe && findings.note(self.open(progress)).is_some() {
             findings.passed.push(format!("{} can be read", self.name()));
         }
@@ -90,7 +99,10 @@ impl FileSource {
         let mut batch = Batch::default();
         let is_file = self.can_resume();
         if is_file {
-            batch.marks.push(Mark::Fact(IDENTITY.into(), Some(self.identity(IDENTIFYING_BYTES)?)));
+            batch.marks.push(Mark::Fact(
+                IDENTITY.into(),
+                Some(self.identity(IDENTIFYING_BYTES)?),
+            ));
             let _ = sender.blocking_send(Ok(std::mem::take(&mut batch)));
         }
         loop {
@@ -98,8 +110,16 @@ impl FileSource {
             let more = self.decode_next(&mut lines, &mut decoder, &mut batch);
             let would_wait = !is_file && !lines.has_line_at_hand();
             if !matches!(more, Ok(true)) || batch.is_full() || would_wait {
-                batch.marks.push(Mark::Position(if more.is_ok() { lines.position() } else { before }));
-                if sender.blocking_send(Ok(std::mem::take(&mut batch))).is_err() || !more? {
+                batch.marks.push(Mark::Position(if more.is_ok() {
+                    lines.position()
+                } else {
+                    before
+                }));
+                if sender
+                    .blocking_send(Ok(std::mem::take(&mut batch)))
+                    .is_err()
+                    || !more?
+                {
                     return Ok(());
                 }
             }
@@ -107,7 +127,12 @@ impl FileSource {
     }
 
     /// False at the end of the input.
-    fn decode_next(&self, lines: &mut Lines, decoder: &mut Decoder, batch: &mut Batch) -> Result<bool> {
+    fn decode_next(
+        &self,
+        lines: &mut Lines,
+        decoder: &mut Decoder,
+        batch: &mut Batch,
+    ) -> Result<bool> {
         let Some((origin, text)) = lines.next().map_err(|error| error.within(self.name()))? else {
             return Ok(false);
         };
@@ -123,23 +148,37 @@ impl FileSource {
         };
         if path.is_dir() {
             return Err(
-                Error::usage(format!("the source {} is a folder", self.name())).remedy("name a JSON Lines file")
+                Error::usage(format!("the source {} is a folder", self.name()))
+                    .remedy("name a JSON Lines file"),
             );
         }
         let mut file = File::open(path).map_err(|error| self.unreadable(&error))?;
         let (offset, lines) = match progress.position {
-            None | Some(Position::File { offset: 0, .. }) => return Ok(Lines::new(Box::new(file), 0, 0)),
+            None | Some(Position::File { offset: 0, .. }) => {
+                return Ok(Lines::new(Box::new(file), 0, 0));
+            }
             Some(Position::File { offset, lines }) => (offset, lines),
             Some(_) => return Err(self.not_the_same()),
         };
-        let stored = progress.facts.get(IDENTITY).ok_or_else(|| self.not_the_same())?;
-        let length = stored.split_once(':').and_then(|(length, _)| length.parse().ok()).unwrap_or(0);
-        if file.metadata().map_err(|error| self.unreadable(&error))?.len() < offset
+        let stored = progress
+            .facts
+            .get(IDENTITY)
+            .ok_or_else(|| self.not_the_same())?;
+        let length = stored
+            .split_once(':')
+            .and_then(|(length, _)| length.parse().ok())
+            .unwrap_or(0);
+        if file
+            .metadata()
+            .map_err(|error| self.unreadable(&error))?
+            .len()
+            < offset
             || *stored != self.identity(length)?
         {
             return Err(self.not_the_same());
         }
-        file.seek(SeekFrom::Start(offset)).map_err(|error| self.unreadable(&error))?;
+        file.seek(SeekFrom::Start(offset))
+            .map_err(|error| self.unreadable(&error))?;
         Ok(Lines::new(Box::new(file), offset, lines))
     }
 
@@ -148,14 +187,24 @@ impl FileSource {
     fn identity(&self, most: u64) -> Result<String> {
         let mut start = Vec::new();
         let read = |path| File::open(path)?.take(most).read_to_end(&mut start);
-        self.path.as_ref().map(read).transpose().map_err(|error| self.unreadable(&error))?;
+        self.path
+            .as_ref()
+            .map(read)
+            .transpose()
+            .map_err(|error| self.unreadable(&error))?;
         start.truncate(memchr::memchr(b'\n', &start).unwrap_or(start.len()));
-        let digest: String = openssl::sha::sha256(&start).iter().map(|byte| format!("{byte:02x}")).collect();
+        let digest: String = openssl::sha::sha256(&start)
+            .iter()
+            .map(|byte| format!("{byte:02x}"))
+            .collect();
         Ok(format!("{}:{digest}", start.len()))
     }
 
     fn name(&self) -> String {
-        self.path.as_ref().map_or_else(|| "standard input".into(), |path| path.display().to_string())
+        self.path.as_ref().map_or_else(
+            || "standard input".into(),
+            |path| path.display().to_string(),
+        )
     }
 
     fn unreadable(&self, error: &std::io::Error) -> Error {
@@ -164,7 +213,10 @@ impl FileSource {
     }
 
     fn not_the_same(&self) -> Error {
-        Error::fatal(format!("{} is not the source that this pipeline's checkpoint belongs to", self.name()))
-            .remedy("give this pipeline another --name, or forget the checkpoint with `runtime remove`")
+        Error::fatal(format!(
+            "{} is not the source that this pipeline's checkpoint belongs to",
+            self.name()
+        ))
+        .remedy("give this pipeline another --name, or forget the checkpoint with `runtime remove`")
     }
 }

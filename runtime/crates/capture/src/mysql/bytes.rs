@@ -57,7 +57,9 @@ impl<'a> Reader<'a> {
 
     /// Bytes up to a NUL, or to the end.
     pub fn until_nul(&mut self) -> &'a [u8] {
-        let (text, rest) = self.0.split_at(memchr::memchr(0, self.0).unwrap_or(self.0.len()));
+        let (text, rest) = self
+            .0
+            .split_at(memchr::memchr(0, self.0).unwrap_or(self.0.len()));
         self.0 = rest.get(1..).unwrap_or_default();
         text
     }
@@ -73,12 +75,17 @@ impl<'a> Reader<'a> {
 
 #[inline]
 pub fn little_endian(bytes: &[u8]) -> u64 {
-    bytes.iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte))
+    bytes
+        .iter()
+        .rev()
+        .fold(0, |number, &byte| number << 8 | u64::from(byte))
 }
 
 #[inline]
 pub fn big_endian(bytes: &[u8]) -> u64 {
-    bytes.iter().fold(0, |number, &byte| number << 8 | u64::from(byte))
+    bytes
+        .iter()
+        .fold(0, |number, &byte| number << 8 | u64::from(byte))
 }
 
 /// A two's-complement number of 1 to 8 bytes.
@@ -91,7 +98,9 @@ pub fn signed(bytes: &[u8]) -> i64 {
 /// Bit `index` of a bitmap that counts from the low end of each byte.
 #[inline]
 pub fn bit(bitmap: &[u8], index: usize) -> bool {
-    bitmap.get(index / 8).is_some_and(|byte| byte >> (index % 8) & 1 == 1)
+    bitmap
+        .get(index / 8)
+        .is_some_and(|byte| byte >> (index % 8) & 1 == 1)
 }
 
 /// The most that one value or event may inflate to, which is the server's own limit.
@@ -102,8 +111,15 @@ pub fn inflate(data: &[u8]) -> Option<Vec<u8>> {
     use miniz_oxide::inflate::{decompress_to_vec_with_limit, decompress_to_vec_zlib_with_limit};
     let mut data = Reader(data);
     let form = data.byte().filter(|form| form >> 4 == 8)?;
-    let length =
-        usize::try_from(big_endian(data.take(usize::from(form & 7))?)).ok().filter(|&length| length <= LONGEST)?;
-    let inflate = if form & 8 == 0 { decompress_to_vec_zlib_with_limit } else { decompress_to_vec_with_limit };
-    inflate(data.0, length).ok().filter(|inflated| inflated.len() == length)
+    let length = usize::try_from(big_endian(data.take(usize::from(form & 7))?))
+        .ok()
+        .filter(|&length| length <= LONGEST)?;
+    let inflate = if form & 8 == 0 {
+        decompress_to_vec_zlib_with_limit
+    } else {
+        decompress_to_vec_with_limit
+    };
+    inflate(data.0, length)
+        .ok()
+        .filter(|inflated| inflated.len() == length)
 }

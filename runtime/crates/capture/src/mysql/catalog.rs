@@ -34,13 +34,20 @@ pub struct DescribedColumn {
 pub async fn list(connection: &mut Connection) -> Result<Vec<(Name, String)>> {
     let sql = "SELECT table_schema, table_name, table_type FROM information_schema.tables \
                WHERE table_schema NOT IN ('mysql', 'information_schema', 'performance_schema', 'sys') ORDER BY 1, 2";
-    Ok(connection.rows(sql).await?.into_iter().map(|[database, table, kind]| ((database, table), kind)).collect())
+    Ok(connection
+        .rows(sql)
+        .await?
+        .into_iter()
+        .map(|[database, table, kind]| ((database, table), kind))
+        .collect())
 }
 
 /// The catalog compares names without regard to case, even where the server tells them apart.
 fn about((database, table): &Name, schema_column: &str) -> String {
     let (database, table) = (literal(database), literal(table));
-    format!("{schema_column} = {database} AND table_name = {table} AND CAST(table_name AS BINARY) = {table}")
+    format!(
+        "{schema_column} = {database} AND table_name = {table} AND CAST(table_name AS BINARY) = {table}"
+    )
 }
 
 pub fn quoted((database, table): &Name) -> String {
@@ -53,9 +60,17 @@ pub fn dotted((database, table): &Name) -> String {
 
 pub async fn estimate_rows(connection: &mut Connection, name: &Name) -> Result<u64> {
     // The catalog's own figure can be a day old.
-    let plan = connection.texts(&format!("EXPLAIN FORMAT=TRADITIONAL SELECT 1 FROM {}", quoted(name))).await?;
+    let plan = connection
+        .texts(&format!(
+            "EXPLAIN FORMAT=TRADITIONAL SELECT 1 FROM {}",
+            quoted(name)
+        ))
+        .await?;
     let column = if connection.is_mariadb { 8 } else { 9 };
-    Ok(plan.first().and_then(|row| row.get(column)?.parse().ok()).unwrap_or(0))
+    Ok(plan
+        .first()
+        .and_then(|row| row.get(column)?.parse().ok())
+        .unwrap_or(0))
 }
 
 /// The foreign keys through which rows of the table change without a trace in the log.
@@ -65,12 +80,21 @@ pub async fn cascades(connection: &mut Connection, name: &Name) -> Result<Vec<St
          AND (delete_rule NOT IN ('RESTRICT', 'NO ACTION') OR update_rule NOT IN ('RESTRICT', 'NO ACTION'))",
         about(name, "constraint_schema")
     );
-    Ok(connection.rows(&sql).await?.into_iter().map(|[name]| name).collect())
+    Ok(connection
+        .rows(&sql)
+        .await?
+        .into_iter()
+        .map(|[name]| name)
+        .collect())
 }
 
 impl Described {
     /// A table that is gone has no columns.
-    pub async fn read(connection: &mut Connection, charsets: &mut Charsets, name: &Name) -> Result<Self> {
+    pub async fn read(
+        connection: &mut Connection,
+        charsets: &mut Charsets,
+        name: &Name,
+    ) -> Result<Self> {
         let sql = format!(
             "SELECT column_name, is_nullable, data_type, column_type, character_set_name, collation_name, \
                     COALESCE(numeric_precision, datetime_precision, 0), COALESCE(numeric_scale, 0) \
@@ -83,12 +107,28 @@ impl Described {
             "SELECT check_clause FROM information_schema.check_constraints WHERE {}",
             about(name, "constraint_schema")
         );
-        let checks = if connection.is_mariadb { connection.rows(&checks).await? } else { Vec::new() };
+        let checks = if connection.is_mariadb {
+            connection.rows(&checks).await?
+        } else {
+            Vec::new()
+        };
         let mut columns = Vec::new();
-        for [name, nullable, kind, declared, charset, collation, precision, scale] in listed {
+        for [
+            name,
+            nullable,
+            kind,
+            declared,
+            charset,
+            collation,
+            precision,
+            scale,
+        ] in listed
+        {
             let [precision, scale] = [precision, scale].map(|number| number.parse().unwrap_or(0));
             let form = match charsets.named(connection, &charset).await? {
-                Some(charset) if checks.contains(&[format!("json_valid({})", identifier(&name))]) => {
+                Some(charset)
+                    if checks.contains(&[format!("json_valid({})", identifier(&name))]) =>
+                {
                     Some(Form::JsonText(charset))
                 }
                 Some(charset) if kind != "json" && !kind.starts_with("inet") && kind != "uuid" => {
@@ -96,7 +136,14 @@ impl Described {
                 }
                 _ => form(&kind, &declared, precision, scale),
             };
-            columns.push(DescribedColumn { name, nullable: nullable == "YES", form, declared, charset, collation });
+            columns.push(DescribedColumn {
+                name,
+                nullable: nullable == "YES",
+                form,
+                declared,
+                charset,
+                collation,
+            });
         }
         let sql = format!(
             "SELECT column_name, sub_part, collation FROM information_schema.statistics WHERE {} AND index_name = 'PRIMARY' ORDER BY seq_in_index",
@@ -107,15 +154,26 @@ impl Described {
             .iter()
             .map(|[name, _, _]| columns.iter().position(|column| column.name == *name))
             .collect::<Option<_>>();
-        let is_ordered = parts.iter().all(|[_, prefix, direction]| prefix.is_empty() && direction == "A");
-        Ok(Self { name: name.clone(), key: key.unwrap_or_default(), columns, is_ordered })
+        let is_ordered = parts
+            .iter()
+            .all(|[_, prefix, direction]| prefix.is_empty() && direction == "A");
+        Ok(Self {
+            name: name.clone(),
+            key: key.unwrap_or_default(),
+            columns,
+            is_ordered,
+        })
     }
 
     pub fn table(&self, logs_whole_rows: bool) -> Result<Table> {
         let name = dotted(&self.name);
         if self.key.is_empty() {
-            return Err(Error::fatal(format!("{name} has no primary key"))
-                .remedy(format!("ALTER TABLE {} ADD PRIMARY KEY (...); or leave the table out", quoted(&self.name))));
+            return Err(
+                Error::fatal(format!("{name} has no primary key")).remedy(format!(
+                    "ALTER TABLE {} ADD PRIMARY KEY (...); or leave the table out",
+                    quoted(&self.name)
+                )),
+            );
         }
         let column = |(index, column): (usize, &DescribedColumn)| {
             let form = column.form.as_ref().ok_or_else(|| {
@@ -123,12 +181,20 @@ impl Described {
                     "column {} of {name} has type {}, which Weir cannot read from the log",
                     column.name, column.declared
                 ))
-                .remedy(format!("if it is a time from before MariaDB 10.1: ALTER TABLE {} FORCE;", quoted(&self.name)))
+                .remedy(format!(
+                    "if it is a time from before MariaDB 10.1: ALTER TABLE {} FORCE;",
+                    quoted(&self.name)
+                ))
             })?;
             let in_before_image = logs_whole_rows || self.key.contains(&index);
             let native = form.native().unwrap_or(match column.declared.as_str() {
                 "point" => Native::Point,
-                other if GEOMETRIES.iter().any(|part| other.contains(part)) && !other.contains('(') => Native::Geometry,
+                other
+                    if GEOMETRIES.iter().any(|part| other.contains(part))
+                        && !other.contains('(') =>
+                {
+                    Native::Geometry
+                }
                 _ => Native::Plain,
             });
             Ok(Column {
@@ -140,7 +206,12 @@ impl Described {
             })
         };
         Ok(Table {
-            columns: self.columns.iter().enumerate().map(column).collect::<Result<_>>()?,
+            columns: self
+                .columns
+                .iter()
+                .enumerate()
+                .map(column)
+                .collect::<Result<_>>()?,
             key: self.key.clone(),
             complete: true,
             topic: None,
@@ -151,7 +222,10 @@ impl Described {
 
 /// For a type that is not text.
 fn form(kind: &str, declared: &str, precision: usize, scale: usize) -> Option<Form> {
-    let integer = |bytes| Form::Integer { bytes, is_unsigned: declared.contains("unsigned") };
+    let integer = |bytes| Form::Integer {
+        bytes,
+        is_unsigned: declared.contains("unsigned"),
+    };
     Some(match kind {
         "tinyint" => integer(1),
         "smallint" => integer(2),
@@ -174,7 +248,11 @@ fn form(kind: &str, declared: &str, precision: usize, scale: usize) -> Option<Fo
         "inet4" => Form::Inet4,
         "inet6" => Form::Inet6,
         "enum" | "set" => Form::Text(super::values::Charset::Utf8.into()),
-        _ if ["binary", "blob", "vector"].iter().chain(&GEOMETRIES).any(|part| kind.contains(part)) => {
+        _ if ["binary", "blob", "vector"]
+            .iter()
+            .chain(&GEOMETRIES)
+            .any(|part| kind.contains(part)) =>
+        {
             Form::Bytes { least: 0 }
         }
         _ => return None,

@@ -28,8 +28,13 @@ pub struct Effects {
 
 impl Effects {
     pub fn of(statements: &[Statement], plans: &Plans<'_>) -> Self {
-        let mut reading = Reading { effects: Self::default(), plans };
-        statements.iter().for_each(|statement| reading.add(statement));
+        let mut reading = Reading {
+            effects: Self::default(),
+            plans,
+        };
+        statements
+            .iter()
+            .for_each(|statement| reading.add(statement));
         reading.effects
     }
 }
@@ -43,10 +48,17 @@ impl Reading<'_> {
     fn add(&mut self, statement: &Statement) {
         match statement {
             Statement::Truncate(table) => _ = self.empty(table, "TRUNCATE"),
-            Statement::Drop(tables) => tables.iter().for_each(|table| self.remove(table, "DROP TABLE")),
+            Statement::Drop(tables) => tables
+                .iter()
+                .for_each(|table| self.remove(table, "DROP TABLE")),
             Statement::DropDatabase(database) => {
                 let prefix = self.plans.patterns.fold(&format!("{database}."));
-                for table in self.plans.tables.keys().filter_map(|name| name.strip_prefix(&prefix)) {
+                for table in self
+                    .plans
+                    .tables
+                    .keys()
+                    .filter_map(|name| name.strip_prefix(&prefix))
+                {
                     self.remove(&(database.clone(), table.into()), "DROP DATABASE");
                 }
             }
@@ -66,13 +78,21 @@ impl Reading<'_> {
                 }
                 gains.iter().for_each(|table| self.fill(table));
             }
-            Statement::Write(None) => self.miss(None, "a statement was logged as SQL that may have changed any table"),
+            Statement::Write(None) => self.miss(
+                None,
+                "a statement was logged as SQL that may have changed any table",
+            ),
             Statement::Write(Some(names)) => {
-                let tables: Vec<_> = names.iter().filter_map(|name| self.captured(name)).collect();
+                let tables: Vec<_> = names
+                    .iter()
+                    .filter_map(|name| self.captured(name))
+                    .collect();
                 self.effects.wrote_elsewhere |=
                     tables.is_empty() && !names.iter().any(|(database, _)| is_system(database));
                 for table in tables {
-                    let cause = format!("a change of {table} was logged as SQL, since binlog_format was not ROW");
+                    let cause = format!(
+                        "a change of {table} was logged as SQL, since binlog_format was not ROW"
+                    );
                     self.miss(Some(table), &cause);
                 }
             }
@@ -90,7 +110,8 @@ impl Reading<'_> {
         for (name, origin) in holds {
             match origin {
                 None => self.remove(name, "RENAME"),
-                Some(origin) if origin == name || (is_shadow(origin) && self.captured(name).is_some()) => {}
+                Some(origin)
+                    if origin == name || (is_shadow(origin) && self.captured(name).is_some()) => {}
                 Some(_) => {
                     self.empty(name, "RENAME");
                     self.fill(name);
@@ -100,20 +121,29 @@ impl Reading<'_> {
     }
 
     fn miss(&mut self, table: Option<String>, cause: &str) {
-        self.effects.gaps.push(Gap { table, cause: cause.into() });
+        self.effects.gaps.push(Gap {
+            table,
+            cause: cause.into(),
+        });
     }
 
     fn captured(&mut self, table: &Name) -> Option<String> {
         let name = self.plans.patterns.fold(&dotted(table));
         // The statement was in another character set, so a name outside ASCII cannot be told.
-        if name.contains(char::REPLACEMENT_CHARACTER) && self.plans.tables.keys().any(|known| !known.is_ascii()) {
-            self.miss(None, "a statement names a table in a character set other than UTF-8");
+        if name.contains(char::REPLACEMENT_CHARACTER)
+            && self.plans.tables.keys().any(|known| !known.is_ascii())
+        {
+            self.miss(
+                None,
+                "a statement names a table in a character set other than UTF-8",
+            );
         }
         self.plans.tables.contains_key(&name).then_some(name)
     }
 
     fn empty(&mut self, table: &Name, how: &'static str) -> Option<String> {
-        self.captured(table).inspect(|name| _ = self.effects.emptied.insert(name.clone(), how))
+        self.captured(table)
+            .inspect(|name| _ = self.effects.emptied.insert(name.clone(), how))
     }
 
     fn remove(&mut self, table: &Name, how: &'static str) {
@@ -125,7 +155,10 @@ impl Reading<'_> {
         match self.captured(table) {
             Some(name) => _ = self.effects.filled.insert(name),
             None if self.plans.patterns.selects(table) => {
-                _ = self.effects.new.insert(self.plans.patterns.fold(&dotted(table)))
+                _ = self
+                    .effects
+                    .new
+                    .insert(self.plans.patterns.fold(&dotted(table)))
             }
             None => {}
         }

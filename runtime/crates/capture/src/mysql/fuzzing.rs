@@ -25,11 +25,21 @@ pub fn rows(input: &[u8]) {
     if let Some(mut payload) = body.push(input).ok().and_then(|()| Payload::open(body)) {
         while let Ok(true) = payload.next(&mut Vec::new()) {}
     }
-    let (mut input, Ok(mut tracker)) = (Reader(input), Tracker::new(&BinlogPosition::default(), &"".into())) else {
+    let (mut input, Ok(mut tracker)) = (
+        Reader(input),
+        Tracker::new(&BinlogPosition::default(), &"".into()),
+    ) else {
         return;
     };
     while let (Some(kind), Some(body)) = (input.byte(), input.prefixed(1)) {
-        let event = Event { kind, time: 0, server: 0, end: body.len() as u32, is_artificial: false, body };
+        let event = Event {
+            kind,
+            time: 0,
+            server: 0,
+            end: body.len() as u32,
+            is_artificial: false,
+            body,
+        };
         tracker.pass(&event);
         let _ = (tracker.accept(&event), tracker.position());
     }
@@ -37,23 +47,60 @@ pub fn rows(input: &[u8]) {
 
 fn read_rows(mut input: Reader<'_>) -> Option<()> {
     let choices = usize::from(input.byte()?);
-    let (map, mut columns) = (TableMap::parse(input.prefixed(1)?, choices & 8 == 0)?, Vec::new());
+    let (map, mut columns) = (
+        TableMap::parse(input.prefixed(1)?, choices & 8 == 0)?,
+        Vec::new(),
+    );
     for (slot, column) in map.columns.iter().enumerate() {
-        let charset = [None, Some(Charset::Utf8), Some(Charset::Utf16 { big_endian: true }), Some(Charset::Utf32)]
-            .into_iter()
-            .nth(choices >> 4 & 3)?;
-        let hint =
-            [Form::Uuid, Form::Inet4, Form::Inet6, Form::JsonText(Charset::Utf8.into())].into_iter().nth(choices >> 6);
+        let charset = [
+            None,
+            Some(Charset::Utf8),
+            Some(Charset::Utf16 { big_endian: true }),
+            Some(Charset::Utf32),
+        ]
+        .into_iter()
+        .nth(choices >> 4 & 3)?;
+        let hint = [
+            Form::Uuid,
+            Form::Inet4,
+            Form::Inet6,
+            Form::JsonText(Charset::Utf8.into()),
+        ]
+        .into_iter()
+        .nth(choices >> 6);
         let form = refine(column, charset.map(Arc::new), hint.as_ref())?;
-        columns.push(Planned { storage: column.storage, form, is_compressed: column.is_compressed, slot: Some(slot) });
+        columns.push(Planned {
+            storage: column.storage,
+            form,
+            is_compressed: column.is_compressed,
+            slot: Some(slot),
+        });
     }
-    let table = Table { columns: vec![Column::untyped(""); columns.len()], key: map.key, ..Table::default() };
-    let (mut rows, plan) = (Rows::new(columns.len()), Plan { table: Arc::new(table), columns });
-    let mut event = RowEvent::parse([23, 24, 25, 30, 31, 39, 166, 170][choices & 7], input.0, &plan)?;
+    let table = Table {
+        columns: vec![Column::untyped(""); columns.len()],
+        key: map.key,
+        ..Table::default()
+    };
+    let (mut rows, plan) = (
+        Rows::new(columns.len()),
+        Plan {
+            table: Arc::new(table),
+            columns,
+        },
+    );
+    let mut event = RowEvent::parse(
+        [23, 24, 25, 30, 31, 39, 166, 170][choices & 7],
+        input.0,
+        &plan,
+    )?;
     while !event.is_done() {
-        let Ok((data, old)) = event.next(&mut rows, &mut String::new()) else { continue };
+        let Ok((data, old)) = event.next(&mut rows, &mut String::new()) else {
+            continue;
+        };
         for row in [data, old].into_iter().flatten() {
-            (0..plan.columns.len()).filter_map(|slot| rows.get(row, slot)).for_each(check);
+            (0..plan.columns.len())
+                .filter_map(|slot| rows.get(row, slot))
+                .for_each(check);
         }
     }
     Some(())
@@ -62,10 +109,14 @@ fn read_rows(mut input: Reader<'_>) -> Option<()> {
 /// A binary document, and the same bytes as edits of a fixed one.
 pub fn documents(input: &[u8]) {
     let mut text = String::new();
-    if Form::Json.write_stored(&mut text, input, &mut String::new()).is_some() {
+    if Form::Json
+        .write_stored(&mut text, input, &mut String::new())
+        .is_some()
+    {
         check(&text);
     }
-    diff::apply(r#"{"a":[1,{"b":null},[2]],"é":"x","b c":{}}"#, input).inspect(|edited| check(edited));
+    diff::apply(r#"{"a":[1,{"b":null},[2]],"é":"x","b c":{}}"#, input)
+        .inspect(|edited| check(edited));
 }
 
 pub fn statements(input: &[u8]) {

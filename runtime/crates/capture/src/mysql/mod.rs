@@ -47,33 +47,71 @@ impl MysqlSource {
     pub fn new(settings: SourceSettings) -> Result<Self> {
         let refuse = |cause: &str, remedy: &str| Err(Error::usage(cause).remedy(remedy));
         if settings.tables.is_empty() {
-            return refuse("no table is named", "add --table database.table, or `tables` in [source]");
+            return refuse(
+                "no table is named",
+                "add --table database.table, or `tables` in [source]",
+            );
         }
         if !settings.key.is_empty() {
-            return refuse("`key` is for a file of bare rows", "leave it out: a table's key is its primary key");
+            return refuse(
+                "`key` is for a file of bare rows",
+                "leave it out: a table's key is its primary key",
+            );
         }
         if settings.slot.is_some() || settings.publication.is_some() || settings.failover {
-            return refuse("`slot`, `publication` and `failover` are for PostgreSQL", "leave them out");
+            return refuse(
+                "`slot`, `publication` and `failover` are for PostgreSQL",
+                "leave them out",
+            );
         }
         if settings.stall_timeout < Duration::from_secs(1) {
             return refuse("stall_timeout is too short", "give at least 1s");
         }
-        Ok(Self { url: Url::parse(settings.url.expose(), &settings.base, &settings.access)?, settings })
+        Ok(Self {
+            url: Url::parse(settings.url.expose(), &settings.base, &settings.access)?,
+            settings,
+        })
     }
 
-    pub async fn inspect(&self, progress: &Progress, start: &Start, findings: &mut Findings) -> Vec<Arc<Table>> {
-        let Some(mut catalog) = findings.note(Catalog::open(self).await) else { return Vec::new() };
-        let tables = Surveyor { source: self, progress, start, running: false }.survey(&mut catalog, findings).await;
+    pub async fn inspect(
+        &self,
+        progress: &Progress,
+        start: &Start,
+        findings: &mut Findings,
+    ) -> Vec<Arc<Table>> {
+        let Some(mut catalog) = findings.note(Catalog::open(self).await) else {
+            return Vec::new();
+        };
+        let tables = Surveyor {
+            source: self,
+            progress,
+            start,
+            running: false,
+        }
+        .survey(&mut catalog, findings)
+        .await;
         catalog.connection.close().await;
-        findings.note(tables).into_iter().flatten().map(|table| table.admitted.table).collect()
+        findings
+            .note(tables)
+            .into_iter()
+            .flatten()
+            .map(|table| table.admitted.table)
+            .collect()
     }
 
     pub async fn sample(&self, rows: usize) -> Result<Vec<Batch>> {
         let (mut catalog, mut batches) = (Catalog::open(self).await?, Vec::new());
-        let surveyor =
-            Surveyor { source: self, progress: &Progress::default(), start: &Start::default(), running: false };
+        let surveyor = Surveyor {
+            source: self,
+            progress: &Progress::default(),
+            start: &Start::default(),
+            running: false,
+        };
         // What would stop a run is for `inspect` to report.
-        for table in surveyor.select(&mut catalog, &mut Findings::default()).await? {
+        for table in surveyor
+            .select(&mut catalog, &mut Findings::default())
+            .await?
+        {
             batches.push(snapshot::sample(&mut catalog.connection, table, rows).await?);
         }
         Ok(batches)
@@ -88,6 +126,10 @@ impl MysqlSource {
     }
 
     fn patterns(&self, server: &Server) -> Patterns {
-        Patterns::new(&self.settings.tables, self.url.database.clone(), server.ignores_case())
+        Patterns::new(
+            &self.settings.tables,
+            self.url.database.clone(),
+            server.ignores_case(),
+        )
     }
 }

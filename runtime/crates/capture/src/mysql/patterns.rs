@@ -18,23 +18,41 @@ pub struct Patterns {
 
 impl Patterns {
     pub fn new(globs: &[Glob], database: Option<String>, ignores_case: bool) -> Self {
-        Self { globs: Vec::new(), database, ignores_case }.like(globs)
+        Self {
+            globs: Vec::new(),
+            database,
+            ignores_case,
+        }
+        .like(globs)
     }
 
     /// Other patterns, read by the same rules.
     pub fn like(&self, globs: &[Glob]) -> Self {
         let full = |glob: &Glob| match (glob.to_string(), &self.database) {
             (text, Some(database)) if !text.contains('.') => {
-                format!("{}.{text}", database.replace('\\', "\\\\").replace('*', "\\*"))
+                format!(
+                    "{}.{text}",
+                    database.replace('\\', "\\\\").replace('*', "\\*")
+                )
             }
             (text, _) => text,
         };
-        Self { globs: globs.iter().map(|glob| Glob::new(&self.fold(&full(glob)))).collect(), ..self.clone() }
+        Self {
+            globs: globs
+                .iter()
+                .map(|glob| Glob::new(&self.fold(&full(glob))))
+                .collect(),
+            ..self.clone()
+        }
     }
 
     /// A name as this server compares it.
     pub fn fold(&self, name: &str) -> String {
-        if self.ignores_case { name.to_lowercase() } else { name.to_owned() }
+        if self.ignores_case {
+            name.to_lowercase()
+        } else {
+            name.to_owned()
+        }
     }
 
     /// Whether a pattern names this very table.
@@ -55,9 +73,15 @@ impl Patterns {
     }
 
     /// The patterns that none of the tables matches.
-    pub fn unmatched<'a>(&self, tables: impl Iterator<Item = &'a String>) -> impl Iterator<Item = String> {
+    pub fn unmatched<'a>(
+        &self,
+        tables: impl Iterator<Item = &'a String>,
+    ) -> impl Iterator<Item = String> {
         let tables: Vec<_> = tables.map(|table| self.fold(table)).collect();
-        self.globs.iter().filter(move |glob| !tables.iter().any(|table| glob.matches(table))).map(Glob::to_string)
+        self.globs
+            .iter()
+            .filter(move |glob| !tables.iter().any(|table| glob.matches(table)))
+            .map(Glob::to_string)
     }
 }
 

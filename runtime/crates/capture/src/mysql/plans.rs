@@ -55,12 +55,20 @@ pub struct Plans<'a> {
 }
 
 pub fn key_identity(table: &Table) -> String {
-    table.key_names().map(str::to_lowercase).collect::<Vec<_>>().join(",")
+    table
+        .key_names()
+        .map(str::to_lowercase)
+        .collect::<Vec<_>>()
+        .join(",")
 }
 
 impl Plans<'_> {
     /// The table's id, and what to do with its rows.
-    pub async fn learn(&mut self, body: &[u8], catalog: &tokio::sync::Mutex<Catalog>) -> Result<(u64, Verdict)> {
+    pub async fn learn(
+        &mut self,
+        body: &[u8],
+        catalog: &tokio::sync::Mutex<Catalog>,
+    ) -> Result<(u64, Verdict)> {
         let (id, names, rest) = table_map::head(body).ok_or_else(malformed)?;
         let unchanging = &body[8..];
         if let Some(verdict) = self.known.get(unchanging) {
@@ -69,7 +77,16 @@ impl Plans<'_> {
         let [database, table] = names.map(|name| String::from_utf8_lossy(name).into_owned());
         let folded = self.patterns.fold(&format!("{database}.{table}"));
         let verdict = match (self.tables.get_mut(&folded), (database, table)) {
-            (Some(enrolment), name) => plan(enrolment, &name, rest, self.admission, &mut *catalog.lock().await).await?,
+            (Some(enrolment), name) => {
+                plan(
+                    enrolment,
+                    &name,
+                    rest,
+                    self.admission,
+                    &mut *catalog.lock().await,
+                )
+                .await?
+            }
             (None, name) if self.patterns.selects(&name) && self.sought.insert(folded.clone()) => {
                 return Ok((id, Verdict::New(folded)));
             }
@@ -78,7 +95,13 @@ impl Plans<'_> {
         if self.known.len() >= MOST_KNOWN {
             self.known.clear();
         }
-        Ok((id, self.known.entry(unchanging.to_vec()).or_insert(verdict).clone()))
+        Ok((
+            id,
+            self.known
+                .entry(unchanging.to_vec())
+                .or_insert(verdict)
+                .clone(),
+        ))
     }
 }
 
@@ -89,31 +112,58 @@ async fn plan(
     admission: &Admission,
     catalog: &mut Catalog,
 ) -> Result<Verdict> {
-    let (Catalog { connection, server, charsets }, table) = (catalog, &enrolment.name);
-    let unreadable = |cause| Ok(Verdict::Unreadable { table: table.clone(), cause });
+    let (
+        Catalog {
+            connection,
+            server,
+            charsets,
+        },
+        table,
+    ) = (catalog, &enrolment.name);
+    let unreadable = |cause| {
+        Ok(Verdict::Unreadable {
+            table: table.clone(),
+            cause,
+        })
+    };
     let Some(mut map) = TableMap::parse(map, server.is_mariadb) else {
-        return unreadable(format!("{table} has a column of a type that Weir does not know"));
+        return unreadable(format!(
+            "{table} has a column of a type that Weir does not know"
+        ));
     };
     if !map.has_names {
-        let cause =
-            format!("rows of {table} were logged without their columns' names, while binlog_row_metadata was not FULL");
+        let cause = format!(
+            "rows of {table} were logged without their columns' names, while binlog_row_metadata was not FULL"
+        );
         return unreadable(cause);
     }
-    let today = if server.is_mariadb { Described::read(connection, charsets, name).await?.columns } else { Vec::new() };
+    let today = if server.is_mariadb {
+        Described::read(connection, charsets, name).await?.columns
+    } else {
+        Vec::new()
+    };
     for column in &mut map.columns {
         let charset = match column.collation {
             Some(id) => charsets.of_collation(connection, id).await?,
             None => None,
         };
-        let hint = today.iter().find(|known| known.name == column.name).and_then(|known| known.form.as_ref());
+        let hint = today
+            .iter()
+            .find(|known| known.name == column.name)
+            .and_then(|known| known.form.as_ref());
         let Some(form) = refine(column, charset, hint) else {
-            return unreadable(format!("a label of column {} of {table} stands for no Unicode text", column.name));
+            return unreadable(format!(
+                "a label of column {} of {table} stands for no Unicode text",
+                column.name
+            ));
         };
         column.form = form;
     }
 
     let is_hidden = |column: &&MappedColumn<'_>| {
-        server.is_mariadb && column.name.starts_with(HIDDEN) && today.iter().all(|known| known.name != column.name)
+        server.is_mariadb
+            && column.name.starts_with(HIDDEN)
+            && today.iter().all(|known| known.name != column.name)
     };
     let visible = map.columns.len() - map.columns.iter().rev().take_while(is_hidden).count();
     let column = |(index, column): (usize, &MappedColumn<'_>)| Column {
@@ -123,22 +173,38 @@ async fn plan(
         nullable: column.nullable,
         in_before_image: server.logs_whole_rows() || map.key.contains(&index),
     };
-    let key = map.key.iter().copied().filter(|&index| index < visible).collect();
+    let key = map
+        .key
+        .iter()
+        .copied()
+        .filter(|&index| index < visible)
+        .collect();
     let whole = Table {
         name: table.clone(),
-        columns: map.columns[..visible].iter().enumerate().map(column).collect(),
+        columns: map.columns[..visible]
+            .iter()
+            .enumerate()
+            .map(column)
+            .collect(),
         key,
         complete: true,
         topic: None,
     };
     let key = key_identity(&whole);
     if key.is_empty() || !enrolment.keys.split('\n').any(|known| known == key) {
-        let cause =
-            format!("the primary key of {table} has changed to ({key}), so its rows would get other message keys");
+        let cause = format!(
+            "the primary key of {table} has changed to ({key}), so its rows would get other message keys"
+        );
         return unreadable(cause);
     }
-    let Some(admitted) = admission.admit(whole)? else { return Ok(Verdict::NotCaptured) };
-    let slots = admitted.slots.iter().copied().chain(std::iter::repeat(None));
+    let Some(admitted) = admission.admit(whole)? else {
+        return Ok(Verdict::NotCaptured);
+    };
+    let slots = admitted
+        .slots
+        .iter()
+        .copied()
+        .chain(std::iter::repeat(None));
     let planned = |(column, slot): (MappedColumn<'_>, _)| Planned {
         storage: column.storage,
         form: column.form,
@@ -153,18 +219,30 @@ async fn plan(
 }
 
 /// The form of a column, given its character set and, for MariaDB's own types, its form in today's catalog.
-pub fn refine(column: &MappedColumn<'_>, charset: Option<Arc<Charset>>, hint: Option<&Form>) -> Option<Form> {
+pub fn refine(
+    column: &MappedColumn<'_>,
+    charset: Option<Arc<Charset>>,
+    hint: Option<&Form>,
+) -> Option<Form> {
     let labels = || {
         column
             .labels
             .iter()
-            .map(|label| charset.as_deref().unwrap_or(&Charset::Utf8).decode(label).map(String::from))
+            .map(|label| {
+                charset
+                    .as_deref()
+                    .unwrap_or(&Charset::Utf8)
+                    .decode(label)
+                    .map(String::from)
+            })
             .collect::<Option<_>>()
     };
     Some(match (&column.form, &charset, hint) {
         (Form::Enum(_), ..) => Form::Enum(labels()?),
         (Form::Set(_), ..) => Form::Set(labels()?),
-        (Form::Bytes { .. }, Some(charset), Some(Form::JsonText(_))) => Form::JsonText(charset.clone()),
+        (Form::Bytes { .. }, Some(charset), Some(Form::JsonText(_))) => {
+            Form::JsonText(charset.clone())
+        }
         (Form::Bytes { .. }, Some(charset), _) => Form::Text(charset.clone()),
         (Form::Bytes { least: 16 }, None, Some(own @ (Form::Uuid | Form::Inet6)))
         | (Form::Bytes { least: 4 }, None, Some(own @ Form::Inet4)) => own.clone(),

@@ -32,7 +32,11 @@ pub struct Server {
 impl Server {
     pub async fn read(connection: &mut Connection) -> Result<Self> {
         let variables = connection.named(VARIABLES).await?;
-        let [account] = connection.rows("SELECT CURRENT_USER()").await?.pop().ok_or_else(unexpected)?;
+        let [account] = connection
+            .rows("SELECT CURRENT_USER()")
+            .await?
+            .pop()
+            .ok_or_else(unexpected)?;
         let (user, host) = account.rsplit_once('@').unwrap_or((&account, "%"));
         let identity = match (variables.get("server_uuid"), variables.get("server_id")) {
             (Some(uuid), _) => format!("MySQL server {uuid}"),
@@ -45,7 +49,13 @@ impl Server {
             .map_while(|part| part.parse().ok())
             .collect();
         let account = format!("{}@{}", literal(user), literal(host));
-        Ok(Self { identity: identity.into(), is_mariadb: connection.is_mariadb, account, version, variables })
+        Ok(Self {
+            identity: identity.into(),
+            is_mariadb: connection.is_mariadb,
+            account,
+            version,
+            variables,
+        })
     }
 
     fn variable(&self, name: &str) -> &str {
@@ -74,7 +84,13 @@ impl Server {
 
     pub fn check_settings(&self, findings: &mut Findings) {
         let (before, release) = (findings.problems.len(), self.variable("version"));
-        if self.version < if self.is_mariadb { vec![10, 5] } else { vec![8, 0, 1] } {
+        if self.version
+            < if self.is_mariadb {
+                vec![10, 5]
+            } else {
+                vec![8, 0, 1]
+            }
+        {
             findings.problems.push(Error::fatal(format!(
                 "the server is version {release}, and Weir needs MySQL 8.0 or MariaDB 10.5 or later"
             )));
@@ -82,25 +98,38 @@ impl Server {
         }
         let wrong = |name: &str, why: &str, value: &str| {
             let statement = match self.is_mariadb {
-                true => format!("SET GLOBAL {name} = {value}; and the same in the server's option file"),
+                true => {
+                    format!("SET GLOBAL {name} = {value}; and the same in the server's option file")
+                }
                 false => format!("SET PERSIST {name} = {value};"),
             };
             Error::fatal(format!("{name} is {}, so {why}", self.variable(name))).remedy(statement)
         };
         if !self.has_log() {
             findings.problems.push(
-                Error::fatal("the binary log is off").remedy("put log_bin in the server's option file, and restart it"),
+                Error::fatal("the binary log is off")
+                    .remedy("put log_bin in the server's option file, and restart it"),
             );
         }
         for (name, why, value) in [
             ("binlog_format", "changes are logged as SQL", "ROW"),
             ("binlog_row_metadata", "the log has no column names", "FULL"),
         ] {
-            findings.problems.extend((self.variable(name) != value).then(|| wrong(name, why, value)));
+            findings
+                .problems
+                .extend((self.variable(name) != value).then(|| wrong(name, why, value)));
         }
-        let retention = self.variable("binlog_expire_logs_seconds").parse().unwrap_or(0);
+        let retention = self
+            .variable("binlog_expire_logs_seconds")
+            .parse()
+            .unwrap_or(0);
         for (is_risky, name, why, value) in [
-            (!self.logs_whole_rows(), "binlog_row_image", "changes and deletes lack columns", "FULL"),
+            (
+                !self.logs_whole_rows(),
+                "binlog_row_image",
+                "changes and deletes lack columns",
+                "FULL",
+            ),
             (
                 self.variable("sync_binlog") != "1",
                 "sync_binlog",
@@ -114,38 +143,69 @@ impl Server {
                 "604800",
             ),
         ] {
-            findings.warnings.extend(is_risky.then(|| wrong(name, why, value)));
+            findings
+                .warnings
+                .extend(is_risky.then(|| wrong(name, why, value)));
         }
         if findings.problems.len() == before {
-            findings.passed.push(format!("{} ({release}) logs rows with their columns' names", self.identity));
+            findings.passed.push(format!(
+                "{} ({release}) logs rows with their columns' names",
+                self.identity
+            ));
         }
     }
 
     /// A replica that does not log what it applies would look idle.
     pub async fn check_replica(&self, connection: &mut Connection) -> Result<()> {
-        if [self.variable("log_replica_updates"), self.variable("log_slave_updates")].contains(&"ON") {
+        if [
+            self.variable("log_replica_updates"),
+            self.variable("log_slave_updates"),
+        ]
+        .contains(&"ON")
+        {
             return Ok(());
         }
-        let sql =
-            if self.is_mariadb || self.version < vec![8, 0, 22] { "SHOW SLAVE STATUS" } else { "SHOW REPLICA STATUS" };
+        let sql = if self.is_mariadb || self.version < vec![8, 0, 22] {
+            "SHOW SLAVE STATUS"
+        } else {
+            "SHOW REPLICA STATUS"
+        };
         // MariaDB wants a further right for this. Without it, a server that is read-only is taken for a replica.
-        match connection.texts(sql).await.map_or(self.is_read_only(), |channels| !channels.is_empty()) {
-            true => Err(Error::fatal("the server is a replica that does not log the changes it applies")
-                .remedy("put log_slave_updates in its option file, and restart it")),
+        match connection
+            .texts(sql)
+            .await
+            .map_or(self.is_read_only(), |channels| !channels.is_empty())
+        {
+            true => Err(Error::fatal(
+                "the server is a replica that does not log the changes it applies",
+            )
+            .remedy("put log_slave_updates in its option file, and restart it")),
             false => Ok(()),
         }
     }
 
     /// The log's end, and the databases that it is limited to and that it leaves out.
     pub async fn log_status(&self, connection: &mut Connection) -> Result<(Place, [String; 2])> {
-        let sql =
-            if self.is_mariadb || self.version < vec![8, 2] { "SHOW MASTER STATUS" } else { "SHOW BINARY LOG STATUS" };
-        let status = connection.rows(sql).await.map_err(|fault| self.lacks("REPLICATION CLIENT", fault))?;
-        let [file, offset, only, ignored] =
-            status.into_iter().next().ok_or_else(|| Error::fatal("the binary log is off"))?;
+        let sql = if self.is_mariadb || self.version < vec![8, 2] {
+            "SHOW MASTER STATUS"
+        } else {
+            "SHOW BINARY LOG STATUS"
+        };
+        let status = connection
+            .rows(sql)
+            .await
+            .map_err(|fault| self.lacks("REPLICATION CLIENT", fault))?;
+        let [file, offset, only, ignored] = status
+            .into_iter()
+            .next()
+            .ok_or_else(|| Error::fatal("the binary log is off"))?;
         let gtids = match self.has_gtids() {
             true => connection
-                .rows(if self.is_mariadb { "SELECT @@gtid_binlog_pos" } else { "SELECT @@GLOBAL.gtid_executed" })
+                .rows(if self.is_mariadb {
+                    "SELECT @@gtid_binlog_pos"
+                } else {
+                    "SELECT @@GLOBAL.gtid_executed"
+                })
                 .await?
                 .pop(),
             false => None,
@@ -159,13 +219,25 @@ impl Server {
         if !self.is_mariadb {
             return Ok(self.log_status(connection).await?.0);
         }
-        connection.execute("START TRANSACTION WITH CONSISTENT SNAPSHOT").await?;
-        let status = connection.named("SHOW STATUS LIKE 'binlog_snapshot%'").await?;
+        connection
+            .execute("START TRANSACTION WITH CONSISTENT SNAPSHOT")
+            .await?;
+        let status = connection
+            .named("SHOW STATUS LIKE 'binlog_snapshot%'")
+            .await?;
         connection.execute("COMMIT").await?;
-        let (file, offset) =
-            status.get("binlog_snapshot_file").zip(status.get("binlog_snapshot_position")).ok_or_else(unexpected)?;
-        let gtids =
-            connection.rows(&format!("SELECT BINLOG_GTID_POS({}, {})", literal(file), literal(offset))).await?.pop();
+        let (file, offset) = status
+            .get("binlog_snapshot_file")
+            .zip(status.get("binlog_snapshot_position"))
+            .ok_or_else(unexpected)?;
+        let gtids = connection
+            .rows(&format!(
+                "SELECT BINLOG_GTID_POS({}, {})",
+                literal(file),
+                literal(offset)
+            ))
+            .await?
+            .pop();
         self.place(file, offset, gtids)
     }
 
@@ -176,13 +248,24 @@ impl Server {
             offset: offset.parse().map_err(|_| unexpected())?,
             ..BinlogPlace::default()
         };
-        Ok(Place { at, gtids: gtids.map(|[text]| GtidSet::parse(&text).ok_or_else(unexpected)).transpose()? })
+        Ok(Place {
+            at,
+            gtids: gtids
+                .map(|[text]| GtidSet::parse(&text).ok_or_else(unexpected))
+                .transpose()?,
+        })
     }
 
     /// How many bytes of log follow a place, or `None` if the server no longer has that place.
-    pub async fn log_after(&self, connection: &mut Connection, place: &BinlogPlace) -> Result<Option<u64>> {
-        let files =
-            connection.rows("SHOW BINARY LOGS").await.map_err(|fault| self.lacks("REPLICATION CLIENT", fault))?;
+    pub async fn log_after(
+        &self,
+        connection: &mut Connection,
+        place: &BinlogPlace,
+    ) -> Result<Option<u64>> {
+        let files = connection
+            .rows("SHOW BINARY LOGS")
+            .await
+            .map_err(|fault| self.lacks("REPLICATION CLIENT", fault))?;
         let mut sizes = files
             .iter()
             .filter(|[file, _]| file_number(file) >= file_number(&place.file))
@@ -195,15 +278,31 @@ impl Server {
     }
 
     /// Asks for the log from a place on. A reader with id 0 displaces no other, and is not kept waiting for more.
-    pub async fn request_log(&self, connection: &mut Connection, from: &Place, reader_id: u32) -> Result<()> {
+    pub async fn request_log(
+        &self,
+        connection: &mut Connection,
+        from: &Place,
+        reader_id: u32,
+    ) -> Result<()> {
         let period = HEARTBEAT.as_nanos();
         let mut settings = format!(
             "SET @master_binlog_checksum = @@GLOBAL.binlog_checksum, @source_binlog_checksum = @@GLOBAL.binlog_checksum, \
              @master_heartbeat_period = {period}, @source_heartbeat_period = {period}, @mariadb_slave_capability = 4"
         );
-        let (flags, id) = (u16::from(reader_id == 0).to_le_bytes(), reader_id.to_le_bytes());
-        let by_file =
-            |file: &str, offset: u32| [&[DUMP][..], &offset.to_le_bytes(), &flags, &id, file.as_bytes()].concat();
+        let (flags, id) = (
+            u16::from(reader_id == 0).to_le_bytes(),
+            reader_id.to_le_bytes(),
+        );
+        let by_file = |file: &str, offset: u32| {
+            [
+                &[DUMP][..],
+                &offset.to_le_bytes(),
+                &flags,
+                &id,
+                file.as_bytes(),
+            ]
+            .concat()
+        };
         let request = match &from.gtids {
             Some(gtids) if self.is_mariadb => {
                 settings += &format!(", @slave_connect_state = {}", literal(&gtids.to_string()));
@@ -223,9 +322,17 @@ impl Server {
                 .concat()
             }
             // With no name, the server would start at its oldest file.
-            None => match u32::try_from(from.at.offset).ok().filter(|_| !from.at.file.is_empty()) {
+            None => match u32::try_from(from.at.offset)
+                .ok()
+                .filter(|_| !from.at.file.is_empty())
+            {
                 Some(offset) => by_file(&from.at.file, offset),
-                None => return Err(Error::environment(format!("the log cannot be asked for at {}", from.at))),
+                None => {
+                    return Err(Error::environment(format!(
+                        "the log cannot be asked for at {}",
+                        from.at
+                    )));
+                }
             },
         };
         connection.execute(&settings).await?;
@@ -233,6 +340,11 @@ impl Server {
     }
 
     pub fn lacks(&self, right: &str, fault: Fault) -> Error {
-        fault.remedy_for(DENIED_RIGHT, format!("GRANT {right} ON *.* TO {};", self.account)).error
+        fault
+            .remedy_for(
+                DENIED_RIGHT,
+                format!("GRANT {right} ON *.* TO {};", self.account),
+            )
+            .error
     }
 }

@@ -38,7 +38,10 @@ pub struct Snapshot<'a> {
 
 impl Snapshot<'_> {
     pub async fn read(&self, catalog: &mut Catalog, tables: Vec<&Captured>) -> Result<()> {
-        let (work, mut readers) = (Arc::new(Work::new(self.ledger.clone(), self.status.clone())), JoinSet::new());
+        let (work, mut readers) = (
+            Arc::new(Work::new(self.ledger.clone(), self.status.clone())),
+            JoinSet::new(),
+        );
         let reading = async {
             self.wait_until_visible(catalog, &tables).await?;
             for table in tables {
@@ -49,12 +52,16 @@ impl Snapshot<'_> {
             for _ in 0..self.source.settings.snapshot_readers {
                 let reader = Catalog::open(self.source).await?;
                 if reader.server.identity != catalog.server.identity {
-                    return Err(Error::environment("the address has come to lead to another server"));
+                    return Err(Error::environment(
+                        "the address has come to lead to another server",
+                    ));
                 }
                 readers.spawn(serve(reader, work.clone()));
             }
             while let Some(ended) = readers.join_next().await {
-                ended.map_err(|error| Error::fatal(format!("a snapshot reader failed: {error}")))??;
+                ended.map_err(|error| {
+                    Error::fatal(format!("a snapshot reader failed: {error}"))
+                })??;
             }
             Ok(())
         };
@@ -64,18 +71,30 @@ impl Snapshot<'_> {
         result
     }
 
-    async fn plan(&self, catalog: &mut Catalog, table: &Captured, work: &Work<Query>) -> Result<()> {
-        let (query, name) = (Query::new(table.described.clone(), table.admitted.clone()), &table.admitted.table.name);
+    async fn plan(
+        &self,
+        catalog: &mut Catalog,
+        table: &Captured,
+        work: &Work<Query>,
+    ) -> Result<()> {
+        let (query, name) = (
+            Query::new(table.described.clone(), table.admitted.clone()),
+            &table.admitted.table.name,
+        );
         let connection = &mut catalog.connection;
         let mut rows = catalog::estimate_rows(connection, &table.described.name).await?;
         let parts = range_count(rows, self.source.settings.snapshot_readers);
-        let remainder = match self.ledger.sent(|sent| Remainder::resumed(sent, name, &query.order())) {
+        let remainder = match self
+            .ledger
+            .sent(|sent| Remainder::resumed(sent, name, &query.order()))
+        {
             Some(remainder) => {
                 rows = rows * (remainder.ranges.len() as u64).min(parts) / parts;
                 remainder
             }
             None => {
-                let patience = std::mem::replace(&mut connection.packets.incoming.patience, CUTTING_TIME);
+                let patience =
+                    std::mem::replace(&mut connection.packets.incoming.patience, CUTTING_TIME);
                 let cuts = query.cuts(connection, rows, parts).await?;
                 connection.packets.incoming.patience = patience;
                 Remainder::whole(time::now(), query.order(), cuts)
@@ -89,7 +108,9 @@ impl Snapshot<'_> {
     /// A commit is in the log a moment before queries see it.
     async fn wait_until_visible(
         &self,
-        Catalog { connection, server, .. }: &mut Catalog,
+        Catalog {
+            connection, server, ..
+        }: &mut Catalog,
         tables: &[&Captured],
     ) -> Result<()> {
         if self.from.gtids.is_some() && server.has_gtids() {
@@ -100,14 +121,25 @@ impl Snapshot<'_> {
         }
         // The lock waits for every transaction that has written to the table. Writers queue behind it, so it gives up
         // soon. If the network fails while it is held, only the server can free them, by ending an idle session.
-        connection.execute("SET @usual_wait = @@lock_wait_timeout, @usual_idle = @@wait_timeout").await?;
-        connection.execute("SET lock_wait_timeout = 1, wait_timeout = 2").await?;
+        connection
+            .execute("SET @usual_wait = @@lock_wait_timeout, @usual_idle = @@wait_timeout")
+            .await?;
+        connection
+            .execute("SET lock_wait_timeout = 1, wait_timeout = 2")
+            .await?;
         for table in tables {
-            let locked = connection.execute(&format!("LOCK TABLES {} READ", quoted(&table.described.name))).await;
+            let locked = connection
+                .execute(&format!(
+                    "LOCK TABLES {} READ",
+                    quoted(&table.described.name)
+                ))
+                .await;
             locked.map_err(|fault| in_snapshot(fault.error, &table.admitted.table.name))?;
             connection.execute("UNLOCK TABLES").await?;
         }
-        Ok(connection.execute("SET lock_wait_timeout = @usual_wait, wait_timeout = @usual_idle").await?)
+        Ok(connection
+            .execute("SET lock_wait_timeout = @usual_wait, wait_timeout = @usual_idle")
+            .await?)
     }
 }
 
@@ -122,17 +154,31 @@ async fn serve(mut reader: Catalog, work: Arc<Work<Query>>) -> Result<()> {
 }
 
 async fn read_range(
-    Catalog { connection, charsets, .. }: &mut Catalog,
+    Catalog {
+        connection,
+        charsets,
+        ..
+    }: &mut Catalog,
     work: &Work<Query>,
     task: &Task<Query>,
 ) -> Result<()> {
     let (query, mut batch) = (&*task.table, Batch::default());
     // Touching the table keeps DDL out until the commit.
     connection.execute("START TRANSACTION READ ONLY").await?;
-    match connection.execute(&format!("SELECT 1 FROM {} LIMIT 0", quoted(&query.described.name))).await {
+    match connection
+        .execute(&format!(
+            "SELECT 1 FROM {} LIMIT 0",
+            quoted(&query.described.name)
+        ))
+        .await
+    {
         Err(fault) if fault.code != NO_TABLE => return Err(fault.into()),
-        _ if Described::read(connection, charsets, &query.described.name).await? != query.described => {
-            return Err(Error::environment("the table was altered after the snapshot began"));
+        _ if Described::read(connection, charsets, &query.described.name).await?
+            != query.described =>
+        {
+            return Err(Error::environment(
+                "the table was altered after the snapshot began",
+            ));
         }
         _ => {}
     }
@@ -150,8 +196,17 @@ async fn read_range(
 
 /// Some rows of a table as it is now.
 pub async fn sample(connection: &mut Connection, table: Captured, rows: usize) -> Result<Batch> {
-    let (query, mut batch, now) = (Query::new(table.described, table.admitted), Batch::default(), time::now());
-    connection.ask(&format!("{} LIMIT {rows}", query.rows(&KeyRange::default())?)).await?;
+    let (query, mut batch, now) = (
+        Query::new(table.described, table.admitted),
+        Batch::default(),
+        time::now(),
+    );
+    connection
+        .ask(&format!(
+            "{} LIMIT {rows}",
+            query.rows(&KeyRange::default())?
+        ))
+        .await?;
     while let Some(mut row) = connection.row().await? {
         push(&mut batch, &query, &mut row, now)?;
     }
@@ -166,10 +221,12 @@ fn push(batch: &mut Batch, query: &Query, values: &mut Row<'_>, time: i64) -> Re
         for (slot, form) in query.forms.iter().enumerate() {
             match values.value()? {
                 None => rows.set(row, slot, "null"),
-                Some(printed) => rows.write(row, slot, |out| form.write_printed(out, printed)).ok_or_else(|| {
-                    Error::fatal(format!("a row {}", unreadable(table, slot)))
-                        .remedy("mend the value, or leave the column out with [source.columns]")
-                })?,
+                Some(printed) => rows
+                    .write(row, slot, |out| form.write_printed(out, printed))
+                    .ok_or_else(|| {
+                        Error::fatal(format!("a row {}", unreadable(table, slot)))
+                            .remedy("mend the value, or leave the column out with [source.columns]")
+                    })?,
             }
         }
         Ok((Some(row), None))

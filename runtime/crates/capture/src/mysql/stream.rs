@@ -63,7 +63,10 @@ impl Stream<'_> {
                     _ => match packets.receive().await? {
                         [0, event @ ..] => self.accept(event).await?,
                         packet @ [0xff, ..] => {
-                            return Err(refusal(&self.catalog.lock().await.server, Fault::parse(packet)));
+                            return Err(refusal(
+                                &self.catalog.lock().await.server,
+                                Fault::parse(packet),
+                            ));
                         }
                         _ => return Err(lost("the server ended the stream")),
                     },
@@ -93,7 +96,8 @@ impl Stream<'_> {
     }
 
     async fn accept(&mut self, bytes: &[u8]) -> Result<Option<End>> {
-        let event = Event::parse(bytes, self.tracker.has_checksums).map_err(|error| self.at_place(error))?;
+        let event = Event::parse(bytes, self.tracker.has_checksums)
+            .map_err(|error| self.at_place(error))?;
         self.tracker.pass(&event);
         if event.kind != kind::PAYLOAD {
             return self.step(&event).await;
@@ -107,7 +111,8 @@ impl Stream<'_> {
     async fn read_long_payload(&mut self, packets: &mut Packets) -> Result<Option<End>> {
         let (mut body, mut checksum) = (Spool::default(), crc32fast::Hasher::new());
         let first = &packets.frame().await?[1..];
-        self.tracker.pass(&Event::head(first).ok_or_else(malformed)?);
+        self.tracker
+            .pass(&Event::head(first).ok_or_else(malformed)?);
         checksum.update(first);
         body.push(&first[HEADER..]).map_err(unusable)?;
         loop {
@@ -125,26 +130,43 @@ impl Stream<'_> {
     }
 
     async fn inflate(&mut self, body: Spool) -> Result<Option<End>> {
-        let (mut payload, mut bytes) = (Payload::open(body).ok_or_else(|| self.at_place(malformed()))?, Vec::new());
-        while payload.next(&mut bytes).map_err(|error| self.at_place(error))? {
+        let (mut payload, mut bytes) = (
+            Payload::open(body).ok_or_else(|| self.at_place(malformed()))?,
+            Vec::new(),
+        );
+        while payload
+            .next(&mut bytes)
+            .map_err(|error| self.at_place(error))?
+        {
             if let Some(end) = self.step(&Event::parse(&bytes, false)?).await? {
                 return Ok(Some(end));
             }
             tokio::task::coop::consume_budget().await;
         }
         // It must hold its transaction's end, or rows have gone missing.
-        if self.tracker.is_in_transaction() { Err(self.at_place(malformed())) } else { Ok(None) }
+        if self.tracker.is_in_transaction() {
+            Err(self.at_place(malformed()))
+        } else {
+            Ok(None)
+        }
     }
 
     #[inline]
     async fn step(&mut self, event: &Event<'_>) -> Result<Option<End>> {
-        match self.tracker.accept(event).map_err(|error| self.at_place(error))? {
+        match self
+            .tracker
+            .accept(event)
+            .map_err(|error| self.at_place(error))?
+        {
             Step::Nothing => return Ok(None),
             Step::Payload => return Err(self.at_place(malformed())),
             Step::Between => {}
             Step::Map => {
-                let (id, verdict) =
-                    self.plans.learn(event.body, self.catalog).await.map_err(|error| self.at_place(error))?;
+                let (id, verdict) = self
+                    .plans
+                    .learn(event.body, self.catalog)
+                    .await
+                    .map_err(|error| self.at_place(error))?;
                 let plan = match verdict {
                     Verdict::Captured(plan) => Some(plan),
                     Verdict::NotCaptured => None,
@@ -167,16 +189,30 @@ impl Stream<'_> {
                 }
             }
         }
-        Ok(self.goal.filter(|goal| self.tracker.place.has_reached(goal)).map(|_| End::Reached))
+        Ok(self
+            .goal
+            .filter(|goal| self.tracker.place.has_reached(goal))
+            .map(|_| End::Reached))
     }
 
     /// False if there was nothing to send.
     async fn send(&mut self) -> bool {
-        let Publisher { batch, marks, ledger, .. } = &mut self.publisher;
+        let Publisher {
+            batch,
+            marks,
+            ledger,
+            ..
+        } = &mut self.publisher;
         batch.marks.append(marks);
-        if let Some(position) = self.tracker.position().filter(|position| *position != self.marked) {
+        if let Some(position) = self
+            .tracker
+            .position()
+            .filter(|position| *position != self.marked)
+        {
             self.marked = position.clone();
-            batch.marks.push(Mark::Position(Position::Mysql(Box::new(position))));
+            batch
+                .marks
+                .push(Mark::Position(Position::Mysql(Box::new(position))));
         }
         let any = !batch.is_empty();
         ledger.send(batch).await;
@@ -190,12 +226,19 @@ impl Stream<'_> {
 
 /// Why the server will not send its log.
 pub fn refusal(server: &Server, fault: Fault) -> Error {
-    if fault.code == SAME_SERVER_ID || (fault.code == CANNOT_DUMP && fault.error.cause.contains("same server_")) {
-        return Error::fatal("another reader with this pipeline's server id has connected, and displaced it")
-            .remedy("stop the other one, or give each its own `server_id` in [source]");
+    if fault.code == SAME_SERVER_ID
+        || (fault.code == CANNOT_DUMP && fault.error.cause.contains("same server_"))
+    {
+        return Error::fatal(
+            "another reader with this pipeline's server id has connected, and displaced it",
+        )
+        .remedy("stop the other one, or give each its own `server_id` in [source]");
     }
     match fault.code {
-        CANNOT_DUMP => fault.error.within("the server cannot send its log from the checkpoint on").remedy(START_OVER),
+        CANNOT_DUMP => fault
+            .error
+            .within("the server cannot send its log from the checkpoint on")
+            .remedy(START_OVER),
         _ => server.lacks("REPLICATION SLAVE", fault),
     }
 }

@@ -36,11 +36,29 @@ pub struct Outbox {
     unsent: BytesMut,
 }
 
-pub fn split(transport: Box<dyn Transport>, glance: Glance, patience: Duration, size: Size) -> (Incoming, Outbox) {
+pub fn split(
+    transport: Box<dyn Transport>,
+    glance: Glance,
+    patience: Duration,
+    size: Size,
+) -> (Incoming, Outbox) {
     let (reading, writing) = tokio::io::split(transport);
-    let incoming =
-        Incoming { stream: reading, glance, buffer: vec![0; BUFFER_BYTES], start: 0, end: 0, patience, size };
-    (incoming, Outbox { stream: writing, unsent: BytesMut::new() })
+    let incoming = Incoming {
+        stream: reading,
+        glance,
+        buffer: vec![0; BUFFER_BYTES],
+        start: 0,
+        end: 0,
+        patience,
+        size,
+    };
+    (
+        incoming,
+        Outbox {
+            stream: writing,
+            unsent: BytesMut::new(),
+        },
+    )
 }
 
 impl Incoming {
@@ -62,7 +80,11 @@ impl Incoming {
         // A server that is always ahead would otherwise keep this task from ever giving way.
         tokio::task::yield_now().await;
         self.make_room();
-        let read = tokio::time::timeout(self.patience, self.stream.read(&mut self.buffer[self.end..])).await;
+        let read = tokio::time::timeout(
+            self.patience,
+            self.stream.read(&mut self.buffer[self.end..]),
+        )
+        .await;
         match read.map_err(|_| silent(self.patience))?.map_err(lost)? {
             0 => return Err(lost("the server closed it")),
             count => self.end += count,
@@ -85,8 +107,11 @@ impl Incoming {
     /// A failure is left for the next wait to find, so that the messages before it are seen first.
     fn gather(&mut self) {
         while self.end < self.buffer.len()
-            && let Some(Ok(count @ 1..)) =
-                self.glance.during(|| self.stream.read(&mut self.buffer[self.end..]).now_or_never())
+            && let Some(Ok(count @ 1..)) = self.glance.during(|| {
+                self.stream
+                    .read(&mut self.buffer[self.end..])
+                    .now_or_never()
+            })
         {
             self.end += count;
         }
@@ -99,7 +124,12 @@ impl Incoming {
             (self.start, self.end) = (0, self.end - self.start);
         }
         if self.end == self.buffer.len() {
-            self.buffer.resize((self.size)(self.pending()).unwrap_or(0).clamp(self.end + 1, self.end * 2), 0);
+            self.buffer.resize(
+                (self.size)(self.pending())
+                    .unwrap_or(0)
+                    .clamp(self.end + 1, self.end * 2),
+                0,
+            );
         } else if self.buffer.len() > BUFFER_BYTES
             && self.end.max((self.size)(self.pending()).unwrap_or(0)) < BUFFER_BYTES
         {
@@ -111,13 +141,21 @@ impl Incoming {
 
 impl Outbox {
     /// Sends what `compose` writes. If the wait is cancelled, the rest goes ahead of the next message.
-    pub async fn send(&mut self, compose: impl FnOnce(&mut BytesMut) -> io::Result<()>) -> Result<()> {
+    pub async fn send(
+        &mut self,
+        compose: impl FnOnce(&mut BytesMut) -> io::Result<()>,
+    ) -> Result<()> {
         let before = self.unsent.len();
         if let Err(error) = compose(&mut self.unsent) {
             self.unsent.truncate(before);
-            return Err(Error::fatal(format!("cannot write a message to the server: {error}")));
+            return Err(Error::fatal(format!(
+                "cannot write a message to the server: {error}"
+            )));
         }
-        self.stream.write_all_buf(&mut self.unsent).await.map_err(lost)?;
+        self.stream
+            .write_all_buf(&mut self.unsent)
+            .await
+            .map_err(lost)?;
         self.stream.flush().await.map_err(lost)
     }
 }

@@ -44,11 +44,15 @@ struct Direction {
 }
 
 impl Socket {
-    pub async fn tcp(address: SocketAddr, keepalive: Option<(Duration, Duration)>) -> io::Result<Self> {
+    pub async fn tcp(
+        address: SocketAddr,
+        keepalive: Option<(Duration, Duration)>,
+    ) -> io::Result<Self> {
         let socket = socket2::Socket::from(TcpStream::connect(address).await?.into_std()?);
         socket.set_tcp_nodelay(true)?;
         if let Some((idle, interval)) = keepalive {
-            socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(idle).with_interval(interval))?;
+            socket
+                .set_tcp_keepalive(&TcpKeepalive::new().with_time(idle).with_interval(interval))?;
         }
         Self::new(socket)
     }
@@ -58,7 +62,11 @@ impl Socket {
     }
 
     fn new(socket: socket2::Socket) -> io::Result<Self> {
-        let direction = |socket, interest| Direction { watched: None, socket: Arc::new(socket), interest };
+        let direction = |socket, interest| Direction {
+            watched: None,
+            socket: Arc::new(socket),
+            interest,
+        };
         Ok(Self {
             writing: direction(socket.try_clone()?, Interest::WRITABLE),
             reading: direction(socket, Interest::READABLE),
@@ -87,31 +95,50 @@ impl Direction {
                     return Poll::Ready(result);
                 }
             }
-            let Some(context) = context.as_deref_mut() else { return Poll::Pending };
+            let Some(context) = context.as_deref_mut() else {
+                return Poll::Pending;
+            };
             let watched = match &mut self.watched {
                 Some(watched) => watched,
                 // SAFETY: the `AsyncFd` holds a share in the socket, whose descriptor therefore stays open and the same.
-                none => none.insert(unsafe { AsyncFd::register_with_interest(self.socket.clone(), self.interest) }?),
+                none => none.insert(unsafe {
+                    AsyncFd::register_with_interest(self.socket.clone(), self.interest)
+                }?),
             };
             let readable = self.interest.is_readable();
-            let ready = if readable { watched.poll_read_ready(context) } else { watched.poll_write_ready(context) };
+            let ready = if readable {
+                watched.poll_read_ready(context)
+            } else {
+                watched.poll_write_ready(context)
+            };
             ready!(ready)?.clear_ready();
         }
     }
 }
 
 impl AsyncRead for Socket {
-    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context<'_>, into: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        into: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
         let context = (!self.glance.0.load(Ordering::Relaxed)).then_some(context);
-        let count = ready!(self.reading.poll(context, |mut socket| socket.read(into.initialize_unfilled())))?;
+        let count = ready!(self.reading.poll(context, |mut socket| {
+            socket.read(into.initialize_unfilled())
+        }))?;
         into.advance(count);
         Poll::Ready(Ok(()))
     }
 }
 
 impl AsyncWrite for Socket {
-    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        self.writing.poll(Some(context), |mut socket| socket.write(bytes))
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        self.writing
+            .poll(Some(context), |mut socket| socket.write(bytes))
     }
 
     fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {

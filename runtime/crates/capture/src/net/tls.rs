@@ -8,7 +8,10 @@ use std::pin::Pin;
 use openssl::hash::MessageDigest;
 use openssl::nid::Nid;
 use openssl::pkey::PKey;
-use openssl::ssl::{Ssl, SslContext, SslContextBuilder, SslMethod, SslMode as Mode, SslRef, SslVerifyMode, SslVersion};
+use openssl::ssl::{
+    Ssl, SslContext, SslContextBuilder, SslMethod, SslMode as Mode, SslRef, SslVerifyMode,
+    SslVersion,
+};
 use openssl::x509::X509VerifyResult;
 use openssl::x509::verify::X509CheckFlags;
 use tokio::io::BufReader;
@@ -43,22 +46,43 @@ pub struct Tls {
 
 impl Tls {
     pub fn new(settings: TlsSettings<'_>) -> Result<Self> {
-        let TlsSettings { checks_name, parameters: [roots_parameter, ..], .. } = settings;
+        let TlsSettings {
+            checks_name,
+            parameters: [roots_parameter, ..],
+            ..
+        } = settings;
         let checks_chain = checks_name || settings.roots.is_some();
         let mut context = SslContext::builder(SslMethod::tls_client()).map_err(broken)?;
-        context.set_min_proto_version(Some(SslVersion::TLS1_2)).map_err(broken)?;
-        context.set_mode(Mode::ACCEPT_MOVING_WRITE_BUFFER | Mode::ENABLE_PARTIAL_WRITE | Mode::AUTO_RETRY);
-        context.set_verify(if checks_chain { SslVerifyMode::PEER } else { SslVerifyMode::NONE });
+        context
+            .set_min_proto_version(Some(SslVersion::TLS1_2))
+            .map_err(broken)?;
+        context.set_mode(
+            Mode::ACCEPT_MOVING_WRITE_BUFFER | Mode::ENABLE_PARTIAL_WRITE | Mode::AUTO_RETRY,
+        );
+        context.set_verify(if checks_chain {
+            SslVerifyMode::PEER
+        } else {
+            SslVerifyMode::NONE
+        });
         match settings.roots {
             Some(path) => load(roots_parameter, path, |_| context.set_ca_file(path))?,
             None if checks_chain => context.set_default_verify_paths().map_err(broken)?,
             None => {}
         }
         identify(&mut context, settings)?;
-        Ok(Self { context: context.build(), checks_chain, checks_name, roots_parameter })
+        Ok(Self {
+            context: context.build(),
+            checks_chain,
+            checks_name,
+            roots_parameter,
+        })
     }
 
-    pub async fn handshake(&self, socket: Socket, host: &str) -> Result<SslStream<BufReader<Socket>>> {
+    pub async fn handshake(
+        &self,
+        socket: Socket,
+        host: &str,
+    ) -> Result<SslStream<BufReader<Socket>>> {
         let mut ssl = Ssl::new(&self.context).map_err(broken)?;
         let address = host.parse::<IpAddr>().ok();
         if address.is_none() {
@@ -72,17 +96,25 @@ impl Tls {
                 None => wanted.set_host(host).map_err(broken)?,
             }
         }
-        let mut stream = SslStream::new(ssl, BufReader::with_capacity(READ_AHEAD, socket)).map_err(broken)?;
-        let Err(error) = Pin::new(&mut stream).connect().await else { return Ok(stream) };
+        let mut stream =
+            SslStream::new(ssl, BufReader::with_capacity(READ_AHEAD, socket)).map_err(broken)?;
+        let Err(error) = Pin::new(&mut stream).connect().await else {
+            return Ok(stream);
+        };
         let verdict = stream.ssl().verify_result();
         if self.checks_chain && verdict != X509VerifyResult::OK {
-            return Err(Error::fatal(format!("the server's certificate is not trusted: {}", verdict.error_string()))
-                .remedy(format!(
-                    "give its authority with {}=FILE, and connect by a name that the certificate holds",
-                    self.roots_parameter
-                )));
+            return Err(Error::fatal(format!(
+                "the server's certificate is not trusted: {}",
+                verdict.error_string()
+            ))
+            .remedy(format!(
+                "give its authority with {}=FILE, and connect by a name that the certificate holds",
+                self.roots_parameter
+            )));
         }
-        Err(Error::environment(format!("the TLS handshake failed: {error}")))
+        Err(Error::environment(format!(
+            "the TLS handshake failed: {error}"
+        )))
     }
 }
 
@@ -91,10 +123,14 @@ fn identify(context: &mut SslContextBuilder, settings: TlsSettings<'_>) -> Resul
     let [_, certificate_parameter, key_parameter] = settings.parameters;
     let Some(certificate) = settings.certificate else {
         return settings.key.map_or(Ok(()), |_| {
-            Err(Error::usage(format!("the source URL has {key_parameter} but no {certificate_parameter}")))
+            Err(Error::usage(format!(
+                "the source URL has {key_parameter} but no {certificate_parameter}"
+            )))
         });
     };
-    load(certificate_parameter, certificate, |_| context.set_certificate_chain_file(certificate))?;
+    load(certificate_parameter, certificate, |_| {
+        context.set_certificate_chain_file(certificate)
+    })?;
     load(key_parameter, settings.key.unwrap_or(certificate), |pem| {
         // Given no passphrase at all, OpenSSL would ask for one on the terminal.
         let passphrase = settings.password.map_or("", |password| password.expose());
@@ -105,11 +141,21 @@ fn identify(context: &mut SslContextBuilder, settings: TlsSettings<'_>) -> Resul
 }
 
 /// Reads the file first, since OpenSSL's own words for a missing one are obscure.
-fn load<E: Display>(parameter: &str, path: &Path, take: impl FnOnce(&[u8]) -> Result<(), E>) -> Result<()> {
-    let unusable = |why: &dyn Display| Error::usage(format!("cannot use {parameter} {}: {why}", path.display()));
+fn load<E: Display>(
+    parameter: &str,
+    path: &Path,
+    take: impl FnOnce(&[u8]) -> Result<(), E>,
+) -> Result<()> {
+    let unusable = |why: &dyn Display| {
+        Error::usage(format!("cannot use {parameter} {}: {why}", path.display()))
+    };
     let content = std::fs::read(path).map_err(|error| unusable(&error))?;
-    let name = path.to_str().ok_or_else(|| unusable(&"its path is not UTF-8"))?;
-    take(&content).map_err(|error| unusable(&error).remedy(format!("check that {name} is the right PEM file")))
+    let name = path
+        .to_str()
+        .ok_or_else(|| unusable(&"its path is not UTF-8"))?;
+    take(&content).map_err(|error| {
+        unusable(&error).remedy(format!("check that {name} is the right PEM file"))
+    })
 }
 
 fn broken(error: impl Display) -> Error {
@@ -119,7 +165,21 @@ fn broken(error: impl Display) -> Error {
 /// The certificate's digest that SCRAM binds to: `tls-server-end-point` of RFC 5929.
 pub fn end_point(ssl: &SslRef) -> Option<Vec<u8>> {
     let certificate = ssl.peer_certificate()?;
-    let signed_with = certificate.signature_algorithm().object().nid().signature_algorithms()?.digest;
-    let digest = if [Nid::MD5, Nid::SHA1].contains(&signed_with) { Nid::SHA256 } else { signed_with };
-    Some(certificate.digest(MessageDigest::from_nid(digest)?).ok()?.to_vec())
+    let signed_with = certificate
+        .signature_algorithm()
+        .object()
+        .nid()
+        .signature_algorithms()?
+        .digest;
+    let digest = if [Nid::MD5, Nid::SHA1].contains(&signed_with) {
+        Nid::SHA256
+    } else {
+        signed_with
+    };
+    Some(
+        certificate
+            .digest(MessageDigest::from_nid(digest)?)
+            .ok()?
+            .to_vec(),
+    )
 }

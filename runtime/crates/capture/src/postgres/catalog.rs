@@ -36,7 +36,14 @@ impl Listing {
             FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
                  LEFT JOIN pg_inherits ON inhrelid = c.oid AND relispartition
             WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND nspname !~ '^pg_' AND nspname <> 'information_schema'";
-        Ok(Self(connection.query::<Listed>(sql).await?.into_iter().map(|listed| (listed.oid, listed)).collect()))
+        Ok(Self(
+            connection
+                .query::<Listed>(sql)
+                .await?
+                .into_iter()
+                .map(|listed| (listed.oid, listed))
+                .collect(),
+        ))
     }
 
     /// The tables of which this is a partition, nearest first.
@@ -92,7 +99,9 @@ pub struct Identity(pub Option<Vec<String>>);
 
 impl Identity {
     pub fn has(&self, column: &str) -> bool {
-        self.0.as_ref().is_none_or(|names| names.iter().any(|name| name == column))
+        self.0
+            .as_ref()
+            .is_none_or(|names| names.iter().any(|name| name == column))
     }
 
     /// What can be relied on in a row that may come from any of several tables.
@@ -154,11 +163,15 @@ impl Described {
     }
 
     pub fn key_columns(&self) -> impl Iterator<Item = &Attribute> + Clone {
-        self.key.iter().filter_map(|number| self.columns.iter().find(|column| column.number == *number))
+        self.key
+            .iter()
+            .filter_map(|number| self.columns.iter().find(|column| column.number == *number))
     }
 
     pub fn key_names(&self) -> Vec<String> {
-        self.key_columns().map(|column| column.name.clone()).collect()
+        self.key_columns()
+            .map(|column| column.name.clone())
+            .collect()
     }
 
     pub fn type_oids(&self) -> impl Iterator<Item = u32> {

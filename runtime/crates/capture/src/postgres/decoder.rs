@@ -36,7 +36,8 @@ impl Target {
     #[cold]
     fn without_key(&mut self) -> Result<()> {
         let name = &self.name;
-        let cause = || format!("{name} was changed at a time when the log did not hold its primary key");
+        let cause =
+            || format!("{name} was changed at a time when the log did not hold its primary key");
         match &mut self.keyless {
             Keyless::PassOver { warned: true } => {}
             Keyless::PassOver { warned } => {
@@ -109,29 +110,48 @@ impl Decoder {
     pub fn mark(&mut self) {
         if self.position != self.marked {
             let (lsn, skip) = self.position;
-            self.batch.marks.push(Mark::Position(Position::Postgres { lsn, skip }));
+            self.batch
+                .marks
+                .push(Mark::Position(Position::Postgres { lsn, skip }));
             self.marked = self.position;
         }
     }
 
     #[inline]
     pub fn accept(&mut self, message: &[u8]) -> Result<Step> {
-        let at = Lsn(message.get(1..).and_then(<[u8]>::first_chunk).copied().map_or(0, u64::from_be_bytes));
+        let at = Lsn(message
+            .get(1..)
+            .and_then(<[u8]>::first_chunk)
+            .copied()
+            .map_or(0, u64::from_be_bytes));
         let lsn = match Message::parse(message)? {
-            Message::Change(table, change) => return self.change(table, change, at).map(|()| Step::Nothing),
+            Message::Change(table, change) => {
+                return self.change(table, change, at).map(|()| Step::Nothing);
+            }
             Message::Truncate(tables) => {
-                tables.into_iter().try_for_each(|table| self.change(table, Change::Truncate, at))?;
+                tables
+                    .into_iter()
+                    .try_for_each(|table| self.change(table, Change::Truncate, at))?;
                 return Ok(Step::Nothing);
             }
             Message::Begin { commit, time, xid } => {
-                self.transaction = Some(Transaction { commit, time, xid, changes: 0 });
+                self.transaction = Some(Transaction {
+                    commit,
+                    time,
+                    xid,
+                    changes: 0,
+                });
                 commit
             }
             Message::Commit { end } => self.transaction.take().map(|_| end).ok_or(Malformed)?,
             Message::Keepalive { sent } if self.transaction.is_none() => sent,
             Message::Relation(relation) => return Ok(Step::Relation(relation)),
-            Message::Type { oid, schema, name } if schema.is_empty() => return Ok(Step::Domain { oid, base: name }),
-            Message::Keepalive { .. } | Message::Type { .. } | Message::Other => return Ok(Step::Nothing),
+            Message::Type { oid, schema, name } if schema.is_empty() => {
+                return Ok(Step::Domain { oid, base: name });
+            }
+            Message::Keepalive { .. } | Message::Type { .. } | Message::Other => {
+                return Ok(Step::Nothing);
+            }
         };
         self.position = self.position.max((lsn, 0));
         Ok(Step::Between)
@@ -140,13 +160,23 @@ impl Decoder {
     #[inline]
     fn change(&mut self, table: u32, change: Change<'_>, at: Lsn) -> Result<()> {
         let transaction = self.transaction.as_mut().ok_or(Malformed)?;
-        let Transaction { commit, time, xid, changes: row } = *transaction;
+        let Transaction {
+            commit,
+            time,
+            xid,
+            changes: row,
+        } = *transaction;
         transaction.changes += 1;
         self.saw_change = true;
         if (commit, row) < self.position {
             return Ok(());
         }
-        let origin = Origin::Postgres { commit, at, row, xid };
+        let origin = Origin::Postgres {
+            commit,
+            at,
+            row,
+            xid,
+        };
         if let Some(target) = self.targets.get_mut(&table) {
             let (operation, old, new) = match change {
                 Change::Insert(new) => (Operation::Insert, None, Some(new)),
@@ -154,14 +184,23 @@ impl Decoder {
                 Change::Delete(old) => (Operation::Delete, Some(old), None),
                 Change::Truncate => (Operation::Truncate, None, None),
             };
-            let is_keyed = target.has_old_key || matches!(operation, Operation::Insert | Operation::Truncate);
-            let pushed = target.layout.as_ref().filter(|_| is_keyed).ok_or(Unread::Keyless).and_then(|layout| {
-                let read = |rows: &mut Rows| read(layout, old, new, rows, &mut self.scratch);
-                self.batch.push(&layout.table, operation, time, origin.clone(), read)
-            });
+            let is_keyed =
+                target.has_old_key || matches!(operation, Operation::Insert | Operation::Truncate);
+            let pushed = target
+                .layout
+                .as_ref()
+                .filter(|_| is_keyed)
+                .ok_or(Unread::Keyless)
+                .and_then(|layout| {
+                    let read = |rows: &mut Rows| read(layout, old, new, rows, &mut self.scratch);
+                    self.batch
+                        .push(&layout.table, operation, time, origin.clone(), read)
+                });
             match pushed {
                 Ok(()) => {}
-                Err(Unread::Keyless) => target.without_key().map_err(|error| error.within(&origin))?,
+                Err(Unread::Keyless) => target
+                    .without_key()
+                    .map_err(|error| error.within(&origin))?,
                 Err(Unread::Failed(error)) => return Err(error.within(&origin)),
             }
         }
@@ -184,7 +223,11 @@ fn read(
     rows: &mut Rows,
     scratch: &mut String,
 ) -> Result<(Option<RowId>, Option<RowId>), Unread> {
-    let mut read = |tuple, image| layout.read(tuple, image, rows, scratch).map_err(Unread::Failed);
+    let mut read = |tuple, image| {
+        layout
+            .read(tuple, image, rows, scratch)
+            .map_err(Unread::Failed)
+    };
     let old = old.map(|old| read(old, Image::Old)).transpose()?;
     let new = new.map(|new| read(new, Image::New { old })).transpose()?;
     // A key that was added later can have been null.
@@ -192,5 +235,8 @@ fn read(
     if new.or(old).is_some() && layout.table.key.iter().any(is_unknown) {
         return Err(Unread::Keyless);
     }
-    Ok((new, old.filter(|&old| new.is_none_or(|new| layout.is_telling(old, new, rows)))))
+    Ok((
+        new,
+        old.filter(|&old| new.is_none_or(|new| layout.is_telling(old, new, rows))),
+    ))
 }

@@ -43,13 +43,30 @@ pub struct Layouts {
 
 impl Layouts {
     pub fn new(admission: Admission) -> Self {
-        Self { admission, latest: Mutex::default() }
+        Self {
+            admission,
+            latest: Mutex::default(),
+        }
     }
 
     /// The layout of a table as the catalog has it. `listed` is a publication's column list.
-    pub fn of_catalog(&self, described: &Described, listed: Option<&[u16]>, types: &Types) -> Result<Option<Layout>> {
-        let columns = described.columns.iter().filter(|column| listed.is_none_or(|list| list.contains(&column.number)));
-        let sent = columns.map(|c| Sent { name: &c.name, type_oid: c.type_oid, modifier: c.modifier }).collect();
+    pub fn of_catalog(
+        &self,
+        described: &Described,
+        listed: Option<&[u16]>,
+        types: &Types,
+    ) -> Result<Option<Layout>> {
+        let columns = described
+            .columns
+            .iter()
+            .filter(|column| listed.is_none_or(|list| list.contains(&column.number)));
+        let sent = columns
+            .map(|c| Sent {
+                name: &c.name,
+                type_oid: c.type_oid,
+                modifier: c.modifier,
+            })
+            .collect();
         let identity = Identity::shared(described.parts.iter().map(|part| &part.identity));
         self.build(described, sent, &described.key_names(), &identity, types)
     }
@@ -63,9 +80,18 @@ impl Layouts {
         identity: &Identity,
         types: &Types,
     ) -> Result<Option<Layout>> {
-        let mut table = Table { name: described.name(), complete: true, ..Table::default() };
+        let mut table = Table {
+            name: described.name(),
+            complete: true,
+            ..Table::default()
+        };
         let mut codecs = Vec::new();
-        for Sent { name, type_oid, modifier } in sent {
+        for Sent {
+            name,
+            type_oid,
+            modifier,
+        } in sent
+        {
             let known = described.column(name);
             // Before PostgreSQL 18 the stream cannot have generated columns, so no event has them.
             if known.is_some_and(|known| known.generated) {
@@ -73,7 +99,8 @@ impl Layouts {
                 continue;
             }
             let (codec, kind) = types.resolve(type_oid, modifier);
-            let nullable = !key.iter().any(|key| key == name) && known.is_none_or(|known| known.nullable);
+            let nullable =
+                !key.iter().any(|key| key == name) && known.is_none_or(|known| known.nullable);
             codecs.push(Some((table.columns.len(), codec)));
             table.columns.push(Column {
                 name: name.to_owned(),
@@ -84,19 +111,34 @@ impl Layouts {
             });
         }
         table.key = key.iter().filter_map(|name| table.position(name)).collect();
-        let Some(admitted) = self.admission.admit(table)? else { return Ok(None) };
+        let Some(admitted) = self.admission.admit(table)? else {
+            return Ok(None);
+        };
         let table = self.share(admitted.table);
         let field = |(index, codec): (usize, Codec)| {
             let slot = admitted.slots[index]?;
-            Some(Field { slot, codec, in_before_image: table.columns[slot].in_before_image })
+            Some(Field {
+                slot,
+                codec,
+                in_before_image: table.columns[slot].in_before_image,
+            })
         };
-        let fields = codecs.into_iter().map(|codec| codec.and_then(field)).collect();
-        Ok(Some(Layout { table, full_before_image: identity.0.is_none(), fields }))
+        let fields = codecs
+            .into_iter()
+            .map(|codec| codec.and_then(field))
+            .collect();
+        Ok(Some(Layout {
+            table,
+            full_before_image: identity.0.is_none(),
+            fields,
+        }))
     }
 
     fn share(&self, table: Arc<Table>) -> Arc<Table> {
         let mut latest = self.latest.lock();
-        let known = latest.entry(table.name.clone()).or_insert_with(|| table.clone());
+        let known = latest
+            .entry(table.name.clone())
+            .or_insert_with(|| table.clone());
         if *known != table {
             *known = table;
         }
@@ -134,12 +176,17 @@ impl Layout {
         }
         let row = rows.add();
         for field in &self.fields {
-            let (value, Some(field)) = (values.next_value()?, field) else { continue };
+            let (value, Some(field)) = (values.next_value()?, field) else {
+                continue;
+            };
             match (value, image) {
                 (_, Image::Old) if !field.in_before_image => {}
                 (Value::Text(text), _) => {
-                    let write = |out: &mut String| field.codec.write(out, str::from_utf8(text).ok()?, scratch);
-                    rows.write(row, field.slot, write).ok_or_else(|| self.unreadable(field.slot))?;
+                    let write = |out: &mut String| {
+                        field.codec.write(out, str::from_utf8(text).ok()?, scratch)
+                    };
+                    rows.write(row, field.slot, write)
+                        .ok_or_else(|| self.unreadable(field.slot))?;
                 }
                 (Value::Null, _) => rows.set(row, field.slot, "null"),
                 (Value::Unchanged, Image::New { old: Some(old) }) => {
@@ -155,14 +202,19 @@ impl Layout {
     /// that has not changed, when one of its values is stored out of line.
     #[inline]
     pub fn is_telling(&self, old: RowId, new: RowId, rows: &Rows) -> bool {
-        let differs = |field: &Field| field.in_before_image && rows.get(old, field.slot) != rows.get(new, field.slot);
+        let differs = |field: &Field| {
+            field.in_before_image && rows.get(old, field.slot) != rows.get(new, field.slot)
+        };
         self.full_before_image || self.fields.iter().flatten().any(differs)
     }
 
     #[cold]
     fn unreadable(&self, slot: usize) -> Error {
         let Column { name, kind, .. } = &self.table.columns[slot];
-        Error::fatal(format!("column {name} of {} has a value that cannot be read as {kind}", self.table.name))
-            .remedy("leave the column out with [source.columns]")
+        Error::fatal(format!(
+            "column {name} of {} has a value that cannot be read as {kind}",
+            self.table.name
+        ))
+        .remedy("leave the column out with [source.columns]")
     }
 }

@@ -33,12 +33,19 @@ pub struct Lineage {
 impl Lineage {
     pub async fn read(replication: &mut Connection) -> Result<Self> {
         let system = replication.texts("IDENTIFY_SYSTEM").await?.concat();
-        let oid = replication.texts("SELECT oid FROM pg_database WHERE datname = current_database()").await?.concat();
+        let oid = replication
+            .texts("SELECT oid FROM pg_database WHERE datname = current_database()")
+            .await?
+            .concat();
         let ([system, timeline, flushed, ..], [oid]) = (system.as_slice(), oid.as_slice()) else {
             return Err(unexpected("no system identifier"));
         };
         let database = format!("database {oid} of PostgreSQL system {system}");
-        Ok(Self { database, timeline: timeline.clone(), flushed: flushed.parse().map_err(unexpected)? })
+        Ok(Self {
+            database,
+            timeline: timeline.clone(),
+            flushed: flushed.parse().map_err(unexpected)?,
+        })
     }
 
     pub fn check_owns(&self, progress: &Progress) -> Result<()> {
@@ -47,14 +54,27 @@ impl Lineage {
             return Ok(());
         }
         let known = known.map_or("another kind of source", String::as_str);
-        Err(Error::fatal(format!("the checkpoint belongs to another source: {known}, not {}", self.database))
-            .remedy("correct the source URL, or give this pipeline another name or state folder"))
+        Err(Error::fatal(format!(
+            "the checkpoint belongs to another source: {known}, not {}",
+            self.database
+        ))
+        .remedy("correct the source URL, or give this pipeline another name or state folder"))
     }
 
     /// After a restore or a failover, the log may have gone another way from before the checkpoint.
-    pub async fn check_reaches(&self, replication: &mut Connection, progress: &Progress) -> Result<()> {
-        let Some((position, _)) = position(progress) else { return Ok(()) };
-        let shared_until = match progress.facts.get(fact::TIMELINE).filter(|known| **known != self.timeline) {
+    pub async fn check_reaches(
+        &self,
+        replication: &mut Connection,
+        progress: &Progress,
+    ) -> Result<()> {
+        let Some((position, _)) = position(progress) else {
+            return Ok(());
+        };
+        let shared_until = match progress
+            .facts
+            .get(fact::TIMELINE)
+            .filter(|known| **known != self.timeline)
+        {
             Some(known) => self.fork(replication, known).await?,
             None => self.flushed,
         };
@@ -62,7 +82,9 @@ impl Lineage {
             return Ok(());
         }
         if replication.greeting.standby {
-            return Err(Error::environment(format!("this standby has not reached the checkpoint at {position}")));
+            return Err(Error::environment(format!(
+                "this standby has not reached the checkpoint at {position}"
+            )));
         }
         let cause = format!(
             "the checkpoint is at {position}, but this server has the log that led there only up to {shared_until}: it \
@@ -76,19 +98,36 @@ impl Lineage {
         let timeline: u32 = self.timeline.parse().map_err(unexpected)?;
         let history = match timeline {
             1 => String::new(),
-            _ => replication.texts(&format!("TIMELINE_HISTORY {timeline}")).await?.concat().pop().unwrap_or_default(),
+            _ => replication
+                .texts(&format!("TIMELINE_HISTORY {timeline}"))
+                .await?
+                .concat()
+                .pop()
+                .unwrap_or_default(),
         };
-        let fork = history.lines().find_map(|line| line.strip_prefix(earlier)?.strip_prefix('\t')?.split('\t').next());
+        let fork = history.lines().find_map(|line| {
+            line.strip_prefix(earlier)?
+                .strip_prefix('\t')?
+                .split('\t')
+                .next()
+        });
         fork.map_or(Ok(Lsn(0)), |lsn| lsn.parse().map_err(unexpected))
     }
 }
 
 /// A checkpoint's position means nothing with another slot or publication.
 pub fn check_names(progress: &Progress, names: &Names) -> Result<()> {
-    for (kind, now) in [(fact::SLOT, &names.slot), (fact::PUBLICATION, &names.publication)] {
+    for (kind, now) in [
+        (fact::SLOT, &names.slot),
+        (fact::PUBLICATION, &names.publication),
+    ] {
         if let Some(before) = progress.facts.get(kind).filter(|before| *before != now) {
-            return Err(Error::fatal(format!("the checkpoint was made with {kind} {before}, not {now}"))
-                .remedy(format!("change `{kind}` in [source] back; or, {START_OVER}")));
+            return Err(Error::fatal(format!(
+                "the checkpoint was made with {kind} {before}, not {now}"
+            ))
+            .remedy(format!(
+                "change `{kind}` in [source] back; or, {START_OVER}"
+            )));
         }
     }
     Ok(())

@@ -99,18 +99,33 @@ impl<'a> DataRow<'a> {
     #[inline]
     pub fn parse(body: &'a [u8]) -> Parsed<Self> {
         let mut rest = Cursor(body);
-        Ok(Self { width: rest.u16()?, rest })
+        Ok(Self {
+            width: rest.u16()?,
+            rest,
+        })
     }
 
     /// The values, with empty text for null.
     pub fn texts(mut self) -> Parsed<Vec<String>> {
-        (0..self.width).map(|_| self.next_value().map(Value::into_text)).collect()
+        (0..self.width)
+            .map(|_| self.next_value().map(Value::into_text))
+            .collect()
     }
 
     /// As `texts`, for some columns only.
     pub fn texts_at(mut self, columns: &[usize]) -> Parsed<Vec<String>> {
-        let values = (0..self.width).map(|_| self.next_value()).collect::<Parsed<Vec<_>>>()?;
-        columns.iter().map(|&column| values.get(column).map(|value| value.into_text()).ok_or(Malformed)).collect()
+        let values = (0..self.width)
+            .map(|_| self.next_value())
+            .collect::<Parsed<Vec<_>>>()?;
+        columns
+            .iter()
+            .map(|&column| {
+                values
+                    .get(column)
+                    .map(|value| value.into_text())
+                    .ok_or(Malformed)
+            })
+            .collect()
     }
 }
 
@@ -221,7 +236,11 @@ impl<'a> Message<'a> {
     pub fn parse(body: &'a [u8]) -> Parsed<Self> {
         let mut cursor = Cursor(body);
         match cursor.u8()? {
-            b'k' => return Ok(Self::Keepalive { sent: cursor.lsn()? }),
+            b'k' => {
+                return Ok(Self::Keepalive {
+                    sent: cursor.lsn()?,
+                });
+            }
             // A change's own position follows, which says nothing about the order of commits.
             b'w' => cursor.skip(24)?,
             _ => return Err(Malformed),
@@ -232,7 +251,9 @@ impl<'a> Message<'a> {
                 time: i64::from_be_bytes(cursor.array()?).saturating_add(EPOCH),
                 xid: cursor.u32()?,
             },
-            b'C' => Self::Commit { end: cursor.skip(9)?.lsn()? },
+            b'C' => Self::Commit {
+                end: cursor.skip(9)?.lsn()?,
+            },
             kind @ (b'I' | b'U' | b'D') => Self::Change(cursor.u32()?, change(kind, cursor)?),
             b'T' => {
                 let count = cursor.u32()?;
@@ -240,7 +261,11 @@ impl<'a> Message<'a> {
                 Self::Truncate((0..count).map(|_| cursor.u32()).collect::<Parsed<_>>()?)
             }
             b'R' => Self::Relation(relation(cursor)?),
-            b'Y' => Self::Type { oid: cursor.u32()?, schema: cursor.name()?, name: cursor.name()? },
+            b'Y' => Self::Type {
+                oid: cursor.u32()?,
+                schema: cursor.name()?,
+                name: cursor.name()?,
+            },
             b'O' | b'M' => Self::Other,
             _ => return Err(Malformed),
         })
@@ -265,7 +290,12 @@ fn change(kind: u8, mut cursor: Cursor<'_>) -> Parsed<Change<'_>> {
 }
 
 fn relation(mut cursor: Cursor<'_>) -> Parsed<Relation> {
-    let (oid, schema, name, identity) = (cursor.u32()?, cursor.name()?, cursor.name()?, cursor.u8()?.into());
+    let (oid, schema, name, identity) = (
+        cursor.u32()?,
+        cursor.name()?,
+        cursor.name()?,
+        cursor.u8()?.into(),
+    );
     let count = cursor.u16()?;
     let mut column = || {
         Ok(RelationColumn {
@@ -275,5 +305,11 @@ fn relation(mut cursor: Cursor<'_>) -> Parsed<Relation> {
             modifier: cursor.u32()?.cast_signed(),
         })
     };
-    Ok(Relation { oid, schema, name, identity, columns: (0..count).map(|_| column()).collect::<Parsed<_>>()? })
+    Ok(Relation {
+        oid,
+        schema,
+        name,
+        identity,
+        columns: (0..count).map(|_| column()).collect::<Parsed<_>>()?,
+    })
 }

@@ -62,41 +62,109 @@ struct Names {
 impl PostgresSource {
     pub fn new(settings: SourceSettings) -> Result<Self> {
         let url = Url::parse(settings.url.expose(), &settings.base, |name| {
-            settings.access.check_variable(name).ok().and_then(|()| std::env::var(name).ok())
+            settings
+                .access
+                .check_variable(name)
+                .ok()
+                .and_then(|()| std::env::var(name).ok())
         })?;
-        let sockets = url.hosts.iter().filter_map(|host| if let Host::Unix(path) = host { Some(path) } else { None });
-        let files = [&url.ssl_roots, &url.ssl_certificate, &url.ssl_key].into_iter().flatten();
-        sockets.chain(files).try_for_each(|path| settings.access.check_file(path))?;
-        let usual = || format!("weir_{}", settings.pipeline.to_ascii_lowercase().replace('-', "_"));
+        let sockets = url.hosts.iter().filter_map(|host| {
+            if let Host::Unix(path) = host {
+                Some(path)
+            } else {
+                None
+            }
+        });
+        let files = [&url.ssl_roots, &url.ssl_certificate, &url.ssl_key]
+            .into_iter()
+            .flatten();
+        sockets
+            .chain(files)
+            .try_for_each(|path| settings.access.check_file(path))?;
+        let usual = || {
+            format!(
+                "weir_{}",
+                settings.pipeline.to_ascii_lowercase().replace('-', "_")
+            )
+        };
         let slot = settings.slot.clone().unwrap_or_else(usual);
         check(&settings, &slot)?;
-        let connector = Connector::new(url, format!("weir {}", settings.pipeline), settings.stall_timeout)?;
-        Ok(Self { layouts: Layouts::new(settings.admission.clone()), settings, connector, slot })
+        let connector = Connector::new(
+            url,
+            format!("weir {}", settings.pipeline),
+            settings.stall_timeout,
+        )?;
+        Ok(Self {
+            layouts: Layouts::new(settings.admission.clone()),
+            settings,
+            connector,
+            slot,
+        })
     }
 
     pub fn database(&self) -> &str {
         &self.connector.url.database
     }
 
-    pub async fn inspect(&self, progress: &Progress, start: &Start, findings: &mut Findings) -> Vec<Arc<Table>> {
+    pub async fn inspect(
+        &self,
+        progress: &Progress,
+        start: &Start,
+        findings: &mut Findings,
+    ) -> Vec<Arc<Table>> {
         let names = &self.names(start.trial);
-        let selector = Selector { source: self, names, progress, resnapshot: &start.resnapshot, running: false };
+        let selector = Selector {
+            source: self,
+            names,
+            progress,
+            resnapshot: &start.resnapshot,
+            running: false,
+        };
         let survey = selector.survey(findings).await;
-        let Some(survey) = findings.note(survey) else { return Vec::new() };
-        let tables = survey.selection.tables.into_iter().map(|table| table.layout.table);
+        let Some(survey) = findings.note(survey) else {
+            return Vec::new();
+        };
+        let tables = survey
+            .selection
+            .tables
+            .into_iter()
+            .map(|table| table.layout.table);
         tables.filter(|table| !table.key.is_empty()).collect()
     }
 
     pub async fn sample(&self, rows: usize) -> Result<Vec<Batch>> {
-        let (mut connection, names, progress) =
-            (self.connector.find().await?, &self.names(false), &Progress::default());
-        let selector = Selector { source: self, names, progress, resnapshot: &[], running: false };
+        let (mut connection, names, progress) = (
+            self.connector.find().await?,
+            &self.names(false),
+            &Progress::default(),
+        );
+        let selector = Selector {
+            source: self,
+            names,
+            progress,
+            resnapshot: &[],
+            running: false,
+        };
         // What would stop a run is for `inspect` to report.
-        let selection = selector.select(&mut connection, &mut Default::default(), &mut Findings::default()).await?;
+        let selection = selector
+            .select(
+                &mut connection,
+                &mut Default::default(),
+                &mut Findings::default(),
+            )
+            .await?;
         let mut batches = Vec::new();
-        for table in selection.tables.iter().filter(|table| !table.layout.table.key.is_empty()) {
+        for table in selection
+            .tables
+            .iter()
+            .filter(|table| !table.layout.table.key.is_empty())
+        {
             let batch = snapshot::sample(&mut connection, table, rows).await;
-            batches.push(batch.map_err(|error| error.within(format_args!("cannot sample {}", table.name())))?);
+            batches.push(
+                batch.map_err(|error| {
+                    error.within(format_args!("cannot sample {}", table.name()))
+                })?,
+            );
         }
         Ok(batches)
     }
@@ -106,35 +174,79 @@ impl PostgresSource {
     }
 
     fn names(&self, trial: bool) -> Names {
-        let slot = if trial { format!("weir_trial_{:016x}", fastrand::u64(..)) } else { self.slot.clone() };
-        Names { publication: self.settings.publication.clone().unwrap_or_else(|| slot.clone()), slot, trial }
+        let slot = if trial {
+            format!("weir_trial_{:016x}", fastrand::u64(..))
+        } else {
+            self.slot.clone()
+        };
+        Names {
+            publication: self
+                .settings
+                .publication
+                .clone()
+                .unwrap_or_else(|| slot.clone()),
+            slot,
+            trial,
+        }
     }
 
     /// The remedy for a user who may not make the publication.
-    fn ask_for_publication<'a>(&self, tables: impl IntoIterator<Item = &'a Described>, major: u32) -> String {
+    fn ask_for_publication<'a>(
+        &self,
+        tables: impl IntoIterator<Item = &'a Described>,
+        major: u32,
+    ) -> String {
         let statement = publication::creation(&self.slot, tables, major);
-        format!("set publication = \"{}\" in [source], and have an administrator run: {statement}", self.slot)
+        format!(
+            "set publication = \"{}\" in [source], and have an administrator run: {statement}",
+            self.slot
+        )
     }
 }
 
 fn check(settings: &SourceSettings, slot: &str) -> Result<()> {
     let fits = |name: &str| (1..=LONGEST_NAME).contains(&name.len()) && !name.contains('\0');
     let refuse = |cause: &str, remedy: &str| Err(Error::usage(cause).remedy(remedy));
-    if !fits(slot) || !slot.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_')) {
-        let remedy = format!("set `slot` in [source] to at most {LONGEST_NAME} lower-case letters, digits and _");
-        return refuse(&format!("`{slot}` cannot be the name of a replication slot"), &remedy);
+    if !fits(slot)
+        || !slot
+            .bytes()
+            .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'))
+    {
+        let remedy = format!(
+            "set `slot` in [source] to at most {LONGEST_NAME} lower-case letters, digits and _"
+        );
+        return refuse(
+            &format!("`{slot}` cannot be the name of a replication slot"),
+            &remedy,
+        );
     }
-    if settings.publication.as_deref().is_some_and(|name| !fits(name)) {
-        return refuse("`publication` is not a name", &format!("a name has from 1 to {LONGEST_NAME} bytes"));
+    if settings
+        .publication
+        .as_deref()
+        .is_some_and(|name| !fits(name))
+    {
+        return refuse(
+            "`publication` is not a name",
+            &format!("a name has from 1 to {LONGEST_NAME} bytes"),
+        );
     }
     if settings.tables.is_empty() && settings.publication.is_none() {
-        return refuse("no table is named", "add --table schema.table, or `tables` or `publication` in [source]");
+        return refuse(
+            "no table is named",
+            "add --table schema.table, or `tables` or `publication` in [source]",
+        );
     }
     if !settings.key.is_empty() {
-        return refuse("`key` is for a file of bare rows", "leave it out: a table's key is its primary key");
+        return refuse(
+            "`key` is for a file of bare rows",
+            "leave it out: a table's key is its primary key",
+        );
     }
     if !(1..=MOST_READERS).contains(&settings.snapshot_readers) {
-        return refuse("snapshot_readers is out of range", &format!("give a number from 1 to {MOST_READERS}"));
+        return refuse(
+            "snapshot_readers is out of range",
+            &format!("give a number from 1 to {MOST_READERS}"),
+        );
     }
     if settings.stall_timeout < Duration::from_secs(1) {
         return refuse("stall_timeout is too short", "give at least 1s");
@@ -173,7 +285,10 @@ mod tests {
             |settings| settings.tables.clear(),
         ];
         for change in changes {
-            assert_eq!(source(change).err().map(|error| error.class), Some(Class::Usage));
+            assert_eq!(
+                source(change).err().map(|error| error.class),
+                Some(Class::Usage)
+            );
         }
     }
 }

@@ -26,14 +26,22 @@ const TABLES_REST: u32 = 50;
 
 impl Run<'_> {
     /// When the tables must be selected again, has the stream end once it has all changes until now.
-    pub async fn watch(&self, catalog: &Mutex<Connection>, goal: &Goal, mut types: Types) -> Result<Infallible> {
+    pub async fn watch(
+        &self,
+        catalog: &Mutex<Connection>,
+        goal: &Goal,
+        mut types: Types,
+    ) -> Result<Infallible> {
         let (mut next_look, mut reported) = (Some(Instant::now() + TABLES_EVERY), HashSet::new());
         loop {
             self.measure(&mut *catalog.lock().await).await?;
             if next_look.is_some_and(|next| next <= Instant::now()) {
                 let mut catalog = catalog.lock().await;
                 let began = Instant::now();
-                next_look = if self.tables_changed(&mut catalog, &mut types, &mut reported).await? {
+                next_look = if self
+                    .tables_changed(&mut catalog, &mut types, &mut reported)
+                    .await?
+                {
                     goal.lower(slot::end_of_log(&mut catalog).await?);
                     None
                 } else {
@@ -51,9 +59,13 @@ impl Run<'_> {
             return Ok(());
         }
         let slot = Slot::kept(slot, &self.names.slot)?;
-        let saved = lineage::position(&self.ledger.feed.saved()).map_or(slot.end_of_log, |(lsn, _)| lsn);
+        let saved =
+            lineage::position(&self.ledger.feed.saved()).map_or(slot.end_of_log, |(lsn, _)| lsn);
         let mut status = self.status.lock();
-        (status.lag_bytes, status.retained_bytes) = (slot.end_of_log.0.saturating_sub(saved.0), slot.retained_bytes);
+        (status.lag_bytes, status.retained_bytes) = (
+            slot.end_of_log.0.saturating_sub(saved.0),
+            slot.retained_bytes,
+        );
         Ok(())
     }
 
@@ -64,8 +76,13 @@ impl Run<'_> {
         reported: &mut HashSet<String>,
     ) -> Result<bool> {
         let (progress, mut found) = (self.ledger.sent(Progress::clone), Findings::default());
-        let selector =
-            Selector { source: self.source, names: &self.names, progress: &progress, resnapshot: &[], running: true };
+        let selector = Selector {
+            source: self.source,
+            names: &self.names,
+            progress: &progress,
+            resnapshot: &[],
+            running: true,
+        };
         let selection = match selector.select(catalog, types, &mut found).await {
             Ok(selection) => selection,
             // A table that is dropped during the look can fail it. The next look will tell.
@@ -76,12 +93,18 @@ impl Run<'_> {
             Err(error) => return Err(error),
         };
         selector.check_publication(&selection, &mut found);
-        for problem in selection.passed_over.iter().filter(|problem| reported.insert(problem.cause.clone())) {
-            tracing::warn!("a new table is not captured, and the next start will refuse it: {problem}");
+        for problem in selection
+            .passed_over
+            .iter()
+            .filter(|problem| reported.insert(problem.cause.clone()))
+        {
+            tracing::warn!(
+                "a new table is not captured, and the next start will refuse it: {problem}"
+            );
         }
         let is_known = |name| progress.tables.contains_key(name);
-        let same =
-            selection.tables.len() == progress.tables.len() && selection.tables.iter().all(|t| is_known(t.name()));
+        let same = selection.tables.len() == progress.tables.len()
+            && selection.tables.iter().all(|t| is_known(t.name()));
         Ok(!same || !found.problems.is_empty())
     }
 }

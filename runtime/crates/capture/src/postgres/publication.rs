@@ -68,37 +68,59 @@ impl Publication {
     }
 
     pub fn is_weirs(&self) -> bool {
-        self.comment.as_ref().is_some_and(|comment| comment == KEPT || comment.starts_with(TRIAL))
+        self.comment
+            .as_ref()
+            .is_some_and(|comment| comment == KEPT || comment.starts_with(TRIAL))
     }
 
     /// The entry through which the table's changes are sent under the table's own name.
     pub fn entry(&self, table: &Listed, listing: &Listing) -> Option<Entry> {
-        let inherited = listing.ancestors(table).find_map(|ancestor| self.naming(ancestor));
+        let inherited = listing
+            .ancestors(table)
+            .find_map(|ancestor| self.naming(ancestor));
         match (self.via_root, inherited) {
             (true, Some(_)) => None,
             (false, _) if table.kind == 'p' => None,
-            (_, inherited) => {
-                self.naming(table).or(inherited.map(|entry| Entry { oid: entry.oid, ..Entry::default() }))
-            }
+            (_, inherited) => self.naming(table).or(inherited.map(|entry| Entry {
+                oid: entry.oid,
+                ..Entry::default()
+            })),
         }
     }
 
     /// The entry for the table itself or for its schema, which has no filter and so prevails.
     pub fn naming(&self, table: &Listed) -> Option<Entry> {
-        let by_schema = self.schemas.iter().find(|entry| entry.member == table.schema_oid);
-        let by_name = || Some(&self.tables[self.tables.binary_search_by_key(&table.oid, |entry| entry.member).ok()?]);
-        if self.all_tables { Some(Entry::default()) } else { by_schema.or_else(by_name).cloned() }
+        let by_schema = self
+            .schemas
+            .iter()
+            .find(|entry| entry.member == table.schema_oid);
+        let by_name = || {
+            Some(
+                &self.tables[self
+                    .tables
+                    .binary_search_by_key(&table.oid, |entry| entry.member)
+                    .ok()?],
+            )
+        };
+        if self.all_tables {
+            Some(Entry::default())
+        } else {
+            by_schema.or_else(by_name).cloned()
+        }
     }
 
     pub fn check(&self, findings: &mut Findings) {
         let name = &self.name;
-        let mend =
-            format!("ALTER PUBLICATION {} SET (publish = 'insert, update, delete, truncate');", identifier(name));
+        let mend = format!(
+            "ALTER PUBLICATION {} SET (publish = 'insert, update, delete, truncate');",
+            identifier(name)
+        );
         if !self.all_row_changes {
             let cause = format!("publication {name} leaves out inserts, updates or deletes");
             findings.problems.push(Error::fatal(cause).remedy(mend));
         } else if !self.truncates {
-            let cause = format!("publication {name} leaves out truncates, which will pass unnoticed");
+            let cause =
+                format!("publication {name} leaves out truncates, which will pass unnoticed");
             findings.warnings.push(Error::fatal(cause).remedy(mend));
         }
     }
@@ -106,32 +128,60 @@ impl Publication {
 
 /// `ONLY` keeps out tables that inherit from these, which may have no key.
 fn only<'a>(tables: impl IntoIterator<Item = &'a Described>) -> String {
-    joined(tables.into_iter().map(|table| format!("ONLY {}", table.quoted())))
+    joined(
+        tables
+            .into_iter()
+            .map(|table| format!("ONLY {}", table.quoted())),
+    )
 }
 
-pub fn creation<'a>(name: &str, tables: impl IntoIterator<Item = &'a Described>, major: u32) -> String {
+pub fn creation<'a>(
+    name: &str,
+    tables: impl IntoIterator<Item = &'a Described>,
+    major: u32,
+) -> String {
     // Since 18, a table with a full replica identity cannot be updated while a column is unpublished.
-    let generated = if major >= 18 { ", publish_generated_columns = stored" } else { "" };
+    let generated = if major >= 18 {
+        ", publish_generated_columns = stored"
+    } else {
+        ""
+    };
     let (name, tables) = (identifier(name), only(tables));
-    format!("CREATE PUBLICATION {name} FOR TABLE {tables} WITH (publish_via_partition_root = true{generated});")
+    format!(
+        "CREATE PUBLICATION {name} FOR TABLE {tables} WITH (publish_via_partition_root = true{generated});"
+    )
 }
 
 pub fn addition<'a>(name: &str, tables: impl IntoIterator<Item = &'a Described>) -> String {
-    format!("ALTER PUBLICATION {} ADD TABLE {};", identifier(name), only(tables))
+    format!(
+        "ALTER PUBLICATION {} ADD TABLE {};",
+        identifier(name),
+        only(tables)
+    )
 }
 
 pub fn removal(name: &str, entry: &Entry) -> String {
-    format!("ALTER PUBLICATION {} DROP TABLE ONLY {};", identifier(name), entry.quoted)
+    format!(
+        "ALTER PUBLICATION {} DROP TABLE ONLY {};",
+        identifier(name),
+        entry.quoted
+    )
 }
 
 /// Marks a new publication as Weir's. `trial` is the server process of a trial's slot.
 pub fn claim(name: &str, trial: Option<u32>) -> String {
     let comment = trial.map_or_else(|| KEPT.to_owned(), |process| format!("{TRIAL}{process}"));
-    format!("COMMENT ON PUBLICATION {} IS {};", identifier(name), literal(&comment))
+    format!(
+        "COMMENT ON PUBLICATION {} IS {};",
+        identifier(name),
+        literal(&comment)
+    )
 }
 
 pub async fn drop(connection: &mut Connection, name: &str) -> Result<()> {
-    Ok(connection.execute(&format!("DROP PUBLICATION IF EXISTS {}", identifier(name))).await?)
+    Ok(connection
+        .execute(&format!("DROP PUBLICATION IF EXISTS {}", identifier(name)))
+        .await?)
 }
 
 /// Drops the publications of this user's trials that were killed, and returns their names.

@@ -33,20 +33,44 @@ pub struct Query {
 
 impl Query {
     pub fn unordered(table: &Described, layout: Layout) -> Self {
-        let from = format!("{}{}", if table.partitioned { "" } else { "ONLY " }, table.quoted());
-        Self { layout: layout.selected(), from, filter: "true".to_owned(), key: Vec::new() }
+        let from = format!(
+            "{}{}",
+            if table.partitioned { "" } else { "ONLY " },
+            table.quoted()
+        );
+        Self {
+            layout: layout.selected(),
+            from,
+            filter: "true".to_owned(),
+            key: Vec::new(),
+        }
     }
 
     /// Adds the row filter of an entry in a publication.
     pub async fn filter(&mut self, connection: &mut Connection, entry: u32) -> Result<()> {
-        let sql = format!("SELECT pg_get_expr(prqual, prrelid) FROM pg_publication_rel WHERE oid = {entry}");
-        self.filter = connection.texts(&sql).await?.concat().pop().ok_or_else(|| unexpected("no row filter"))?;
+        let sql = format!(
+            "SELECT pg_get_expr(prqual, prrelid) FROM pg_publication_rel WHERE oid = {entry}"
+        );
+        self.filter = connection
+            .texts(&sql)
+            .await?
+            .concat()
+            .pop()
+            .ok_or_else(|| unexpected("no row filter"))?;
         Ok(())
     }
 
     /// Prepares for reading by ranges, and returns a text that changes whenever the keys' order does.
-    pub async fn order(&mut self, connection: &mut Connection, table: &Described, types: &Types) -> Result<String> {
-        let bases: Vec<_> = table.key_columns().map(|column| types.base(column.type_oid)).collect();
+    pub async fn order(
+        &mut self,
+        connection: &mut Connection,
+        table: &Described,
+        types: &Types,
+    ) -> Result<String> {
+        let bases: Vec<_> = table
+            .key_columns()
+            .map(|column| types.base(column.type_oid))
+            .collect();
         let sql = format!(
             "SELECT opcnamespace::regnamespace::text AS schema, format_type(base, -1) AS base_type,
                     indcollation[place - 1]::int8 AS collation
@@ -56,10 +80,19 @@ impl Query {
             table.oid
         );
         let orders: Vec<Order> = connection.query(&sql).await?;
-        let parts =
-            table.key.iter().zip(&orders).map(|(number, o)| format!("{number} {} {}", o.base_type, o.collation));
+        let parts = table
+            .key
+            .iter()
+            .zip(&orders)
+            .map(|(number, o)| format!("{number} {} {}", o.base_type, o.collation));
         let description = joined(parts);
-        self.key = self.layout.table.key_names().map(identifier).zip(orders).collect();
+        self.key = self
+            .layout
+            .table
+            .key_names()
+            .map(identifier)
+            .zip(orders)
+            .collect();
         Ok(description)
     }
 
@@ -70,24 +103,40 @@ impl Query {
     pub fn ranged(&self, range: &KeyRange) -> String {
         let mut sql = self.select();
         for (bound, strictly, last) in [(&range.after, ">", ">"), (&range.through, "<", "<=")] {
-            sql.extend(bound.as_ref().map(|values| format!(" AND {}", self.compare(values, strictly, last))));
+            sql.extend(
+                bound
+                    .as_ref()
+                    .map(|values| format!(" AND {}", self.compare(values, strictly, last))),
+            );
         }
         format!("{sql} ORDER BY {}", self.key_list())
     }
 
     /// The planner's guess at how many rows a range has.
     pub async fn estimate(&self, connection: &mut Connection, range: &KeyRange) -> Result<u64> {
-        let plan = connection.texts(&format!("EXPLAIN (FORMAT JSON) {}", self.ranged(range))).await?.concat().concat();
+        let plan = connection
+            .texts(&format!("EXPLAIN (FORMAT JSON) {}", self.ranged(range)))
+            .await?
+            .concat()
+            .concat();
         let plan: serde_json::Value = serde_json::from_str(&plan).unwrap_or_default();
         Ok(plan[0]["Plan"]["Plan Rows"].as_f64().unwrap_or(0.0) as u64)
     }
 
     /// Keys that cut a table of about `rows` rows into `parts` of about equal size, in order.
-    pub async fn cuts(&self, connection: &mut Connection, rows: u64, parts: u64) -> Result<Vec<Vec<String>>> {
+    pub async fn cuts(
+        &self,
+        connection: &mut Connection,
+        rows: u64,
+        parts: u64,
+    ) -> Result<Vec<Vec<String>>> {
         if parts < 2 {
             return Ok(Vec::new());
         }
-        let (key, names) = (self.key_list(), joined((0..self.key.len()).map(|index| format!("k{index}"))));
+        let (key, names) = (
+            self.key_list(),
+            joined((0..self.key.len()).map(|index| format!("k{index}"))),
+        );
         let percent = (100.0 * SAMPLED_ROWS / rows as f64).min(100.0);
         let sql = format!(
             "SELECT {names} FROM (
@@ -101,8 +150,17 @@ impl Query {
     }
 
     fn select(&self) -> String {
-        let columns = joined(self.layout.table.columns.iter().map(|column| identifier(&column.name)));
-        format!("SELECT {columns} FROM {} WHERE ({})", self.from, self.filter)
+        let columns = joined(
+            self.layout
+                .table
+                .columns
+                .iter()
+                .map(|column| identifier(&column.name)),
+        );
+        format!(
+            "SELECT {columns} FROM {} WHERE ({})",
+            self.from, self.filter
+        )
     }
 
     fn key_list(&self) -> String {
@@ -111,22 +169,52 @@ impl Query {
 
     /// Compares the key with `values`: by `strictly` until they are equal up to the last column.
     fn compare(&self, values: &[String], strictly: &str, last: &str) -> String {
-        let sides = self.key.iter().zip(values).map(|((name, Order { schema, base_type, .. }), value)| {
-            (format!("{name}::{base_type}"), schema, format!("{}::{base_type}", literal(value)))
-        });
+        let sides = self.key.iter().zip(values).map(
+            |(
+                (
+                    name,
+                    Order {
+                        schema, base_type, ..
+                    },
+                ),
+                value,
+            )| {
+                (
+                    format!("{name}::{base_type}"),
+                    schema,
+                    format!("{}::{base_type}", literal(value)),
+                )
+            },
+        );
         let sides: Vec<_> = sides.collect();
-        let Some(((_, schema, _), others)) = sides.split_first() else { return "true".to_owned() };
+        let Some(((_, schema, _), others)) = sides.split_first() else {
+            return "true".to_owned();
+        };
         if others.iter().all(|(_, other, _)| other == schema) {
             // A row comparison is the form that an index serves best, but it names only one schema.
-            let (left, right) = (sides.iter().map(|side| side.0.clone()), sides.iter().map(|side| side.2.clone()));
-            return format!("({}) OPERATOR({schema}.{last}) ({})", joined(left), joined(right));
+            let (left, right) = (
+                sides.iter().map(|side| side.0.clone()),
+                sides.iter().map(|side| side.2.clone()),
+            );
+            return format!(
+                "({}) OPERATOR({schema}.{last}) ({})",
+                joined(left),
+                joined(right)
+            );
         }
-        sides.iter().rev().fold(String::new(), |rest, (left, schema, right)| {
-            let test = |operator: &str| format!("{left} OPERATOR({schema}.{operator}) {right}");
-            match rest.as_str() {
-                "" => test(last),
-                _ => format!("{} AND ({} OR {rest})", test(&format!("{strictly}=")), test(strictly)),
-            }
-        })
+        sides
+            .iter()
+            .rev()
+            .fold(String::new(), |rest, (left, schema, right)| {
+                let test = |operator: &str| format!("{left} OPERATOR({schema}.{operator}) {right}");
+                match rest.as_str() {
+                    "" => test(last),
+                    _ => format!(
+                        "{} AND ({} OR {rest})",
+                        test(&format!("{strictly}=")),
+                        test(strictly)
+                    ),
+                }
+            })
     }
 }

@@ -37,9 +37,23 @@ pub struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    pub fn new(source: &'a PostgresSource, feed: Feed, start: &'a Start, status: Arc<SourceStatus>) -> Self {
+    pub fn new(
+        source: &'a PostgresSource,
+        feed: Feed,
+        start: &'a Start,
+        status: Arc<SourceStatus>,
+    ) -> Self {
         let (names, ledger) = (source.names(start.trial), Arc::new(Ledger::new(feed)));
-        Self { source, start, names, ledger, status, running: false, caught_up_at: None, sought: Default::default() }
+        Self {
+            source,
+            start,
+            names,
+            ledger,
+            status,
+            running: false,
+            caught_up_at: None,
+            sought: Default::default(),
+        }
     }
 
     pub async fn finish(mut self) -> Result<()> {
@@ -47,7 +61,12 @@ impl<'a> Run<'a> {
         if result.is_ok() {
             self.ledger.feed.settle().await;
         }
-        if self.has_begun_trial() && !matches!(tokio::time::timeout(CLEARING_UP, self.clear_up()).await, Ok(Ok(()))) {
+        if self.has_begun_trial()
+            && !matches!(
+                tokio::time::timeout(CLEARING_UP, self.clear_up()).await,
+                Ok(Ok(()))
+            )
+        {
             tracing::warn!("cannot clear up after the trial; the next run drops what is left");
         }
         result
@@ -59,7 +78,13 @@ impl<'a> Run<'a> {
             let (began, before) = (Instant::now(), self.ledger.sent(Progress::clone));
             let error = match self.attempt().await {
                 Ok(End::Stopped) => return Ok(()),
-                Ok(End::Reached) if self.caught_up_at.is_some_and(|goal| self.position() >= goal) => return Ok(()),
+                Ok(End::Reached)
+                    if self
+                        .caught_up_at
+                        .is_some_and(|goal| self.position() >= goal) =>
+                {
+                    return Ok(());
+                }
                 Ok(_) if self.names.trial => Error::environment("the captured tables have changed"),
                 Ok(_) => continue,
                 Err(error) if error.class == Class::Environment => error,
@@ -85,15 +110,29 @@ impl<'a> Run<'a> {
 
     async fn attempt(&mut self) -> Result<End> {
         let feed = self.ledger.feed.clone();
-        let Ready { catalog, replication, selection, types, view } = tokio::select! {
+        let Ready {
+            catalog,
+            replication,
+            selection,
+            types,
+            view,
+        } = tokio::select! {
             ready = self.set_up() => ready?,
             () = feed.stopping() => return Ok(End::Stopped),
         };
         self.status.recovered();
         let place = format!("PostgreSQL at {}", catalog.endpoint.host);
         let (catalog, goal) = (Mutex::new(catalog), Goal::new(self.caught_up_at));
-        let end = self.capture(replication, &catalog, &selection, view, &goal, types).await;
-        end.map_err(|error| if error.class == Class::Environment { error.within(place) } else { error })
+        let end = self
+            .capture(replication, &catalog, &selection, view, &goal, types)
+            .await;
+        end.map_err(|error| {
+            if error.class == Class::Environment {
+                error.within(place)
+            } else {
+                error
+            }
+        })
     }
 
     async fn capture(
@@ -119,8 +158,15 @@ impl<'a> Run<'a> {
                     return Ok(end);
                 }
             }
-            let due = |name| self.ledger.sent(|sent| is_due(sent, &self.source.settings, name, false));
-            let tables: Vec<_> = selection.tables.iter().filter(|table| due(table.name())).collect();
+            let due = |name| {
+                self.ledger
+                    .sent(|sent| is_due(sent, &self.source.settings, name, false))
+            };
+            let tables: Vec<_> = selection
+                .tables
+                .iter()
+                .filter(|table| due(table.name()))
+                .collect();
             let failed = async {
                 let Err(error) = (&mut watch).await;
                 error
@@ -134,7 +180,12 @@ impl<'a> Run<'a> {
             }
             replication = match unused {
                 Some(connection) => connection,
-                None => self.source.connector.open(&endpoint, Purpose::Replication).await?,
+                None => {
+                    self.source
+                        .connector
+                        .open(&endpoint, Purpose::Replication)
+                        .await?
+                }
             };
         }
         tokio::select! {
@@ -144,9 +195,22 @@ impl<'a> Run<'a> {
         }
     }
 
-    fn stream<'s>(&'s self, catalog: &'s Mutex<Connection>, selection: &'s Selection, goal: &'s Goal) -> Stream<'s> {
-        let relations = self.ledger.sent(|sent| Relations::new(self.source, selection, sent, &self.sought));
-        Stream { names: &self.names, ledger: &self.ledger, catalog, relations, goal }
+    fn stream<'s>(
+        &'s self,
+        catalog: &'s Mutex<Connection>,
+        selection: &'s Selection,
+        goal: &'s Goal,
+    ) -> Stream<'s> {
+        let relations = self
+            .ledger
+            .sent(|sent| Relations::new(self.source, selection, sent, &self.sought));
+        Stream {
+            names: &self.names,
+            ledger: &self.ledger,
+            catalog,
+            relations,
+            goal,
+        }
     }
 
     fn position(&self) -> Lsn {
@@ -154,7 +218,10 @@ impl<'a> Run<'a> {
     }
 
     fn has_begun_trial(&self) -> bool {
-        self.names.trial && self.ledger.sent(|sent| sent.facts.contains_key(lineage::fact::SLOT))
+        self.names.trial
+            && self
+                .ledger
+                .sent(|sent| sent.facts.contains_key(lineage::fact::SLOT))
     }
 
     async fn clear_up(&self) -> Result<()> {

@@ -52,19 +52,28 @@ impl Slot {
     pub fn kept(slot: Option<Self>, name: &str) -> Result<Self> {
         let cause = match slot {
             Some(slot) if slot.suitable && !slot.lost => return Ok(slot),
-            Some(Self { lost: true, reason, .. }) => {
+            Some(Self {
+                lost: true, reason, ..
+            }) => {
                 let reason = reason.as_deref().unwrap_or("wal_removed");
                 format!("the server has invalidated replication slot {name} ({reason})")
             }
-            _ => format!("replication slot {name} is gone: it was dropped, or did not survive a failover"),
+            _ => format!(
+                "replication slot {name} is gone: it was dropped, or did not survive a failover"
+            ),
         };
-        Err(Error::fatal(format!("{cause}, so changes since the checkpoint cannot be read")).remedy(START_OVER))
+        Err(Error::fatal(format!(
+            "{cause}, so changes since the checkpoint cannot be read"
+        ))
+        .remedy(START_OVER))
     }
 
     /// A position is saved before it is acknowledged, so only someone else can have moved the slot
     /// past it. The server would skip the changes in between without a word.
     pub fn check_not_past(&self, position: Lsn) -> Result<()> {
-        let Some(confirmed) = self.confirmed.filter(|&confirmed| confirmed > position) else { return Ok(()) };
+        let Some(confirmed) = self.confirmed.filter(|&confirmed| confirmed > position) else {
+            return Ok(());
+        };
         let cause = format!(
             "replication slot {} is at {confirmed}, past the checkpoint at {position}: it was recreated or read by \
              someone else, or the checkpoint is an old copy, and the changes in between cannot be read",
@@ -74,7 +83,10 @@ impl Slot {
     }
 
     pub fn busy(&self) -> Option<Error> {
-        let cause = format!("replication slot {} is in use by server process {}", self.name, self.process?);
+        let cause = format!(
+            "replication slot {} is in use by server process {}",
+            self.name, self.process?
+        );
         Some(Error::environment(cause).remedy("stop the pipeline that is running on it"))
     }
 }
@@ -100,14 +112,26 @@ pub struct Created {
 
 /// The server first waits for every open transaction that has written. `catalog` tells that wait,
 /// which may be of any length, from a dead connection.
-pub async fn create(replication: &mut Connection, catalog: &mut Connection, name: &str, life: Life) -> Result<Created> {
+pub async fn create(
+    replication: &mut Connection,
+    catalog: &mut Connection,
+    name: &str,
+    life: Life,
+) -> Result<Created> {
     let (kind, options) = match life {
         Life::Temporary => ("TEMPORARY ", "EXPORT_SNAPSHOT"),
         Life::Lasting { failover: false } => ("", "EXPORT_SNAPSHOT"),
         Life::Lasting { failover: true } => ("", "(SNAPSHOT 'export', FAILOVER true)"),
     };
-    let command = format!("CREATE_REPLICATION_SLOT {} {kind}LOGICAL pgoutput {options}", identifier(name));
-    let time = catalog.texts("SELECT (extract(epoch FROM now()) * 1000000)::int8").await?.concat().concat();
+    let command = format!(
+        "CREATE_REPLICATION_SLOT {} {kind}LOGICAL pgoutput {options}",
+        identifier(name)
+    );
+    let time = catalog
+        .texts("SELECT (extract(epoch FROM now()) * 1000000)::int8")
+        .await?
+        .concat()
+        .concat();
     let time = time.parse().map_err(unexpected)?;
     let (process, patience) = (replication.greeting.process, replication.inbox.patience);
     replication.inbox.patience = Duration::MAX;
@@ -116,11 +140,16 @@ pub async fn create(replication: &mut Connection, catalog: &mut Connection, name
         error = report_waits(catalog, process, patience) => Err(error),
     };
     replication.inbox.patience = patience;
-    match rows.map_err(|error| error.within(format_args!("cannot create replication slot {name}")))?.concat().as_slice()
+    match rows
+        .map_err(|error| error.within(format_args!("cannot create replication slot {name}")))?
+        .concat()
+        .as_slice()
     {
-        [_, point, snapshot, ..] => {
-            Ok(Created { point: point.parse().map_err(unexpected)?, snapshot: snapshot.clone(), time })
-        }
+        [_, point, snapshot, ..] => Ok(Created {
+            point: point.parse().map_err(unexpected)?,
+            snapshot: snapshot.clone(),
+            time,
+        }),
         _ => Err(unexpected("no position for the new slot")),
     }
 }
@@ -129,16 +158,27 @@ async fn report_waits(catalog: &mut Connection, process: u32, patience: Duration
     let (mut last_wait, mut reported) = (Instant::now(), Vec::new());
     while last_wait.elapsed() <= patience {
         tokio::time::sleep(Duration::from_secs(1).min(patience / 2)).await;
-        let blockers = match catalog.texts(&format!("SELECT unnest(pg_blocking_pids({process}))")).await {
+        let blockers = match catalog
+            .texts(&format!("SELECT unnest(pg_blocking_pids({process}))"))
+            .await
+        {
             Ok(rows) if rows.is_empty() => continue,
             Ok(rows) => rows.concat(),
             Err(fault) => return fault.into(),
         };
         last_wait = Instant::now();
         if blockers != reported {
-            let holder = |id: &String| if id == "0" { "PREPARE TRANSACTION".into() } else { format!("process {id}") };
+            let holder = |id: &String| {
+                if id == "0" {
+                    "PREPARE TRANSACTION".into()
+                } else {
+                    format!("process {id}")
+                }
+            };
             let holders = joined(blockers.iter().map(holder));
-            tracing::warn!("waiting for the open transaction of {holders} to end before the slot can start");
+            tracing::warn!(
+                "waiting for the open transaction of {holders} to end before the slot can start"
+            );
             reported = blockers;
         }
     }
@@ -146,7 +186,9 @@ async fn report_waits(catalog: &mut Connection, process: u32, patience: Duration
 }
 
 pub async fn drop(replication: &mut Connection, name: &str) -> Result<()> {
-    Ok(replication.execute(&format!("DROP_REPLICATION_SLOT {}", identifier(name))).await?)
+    Ok(replication
+        .execute(&format!("DROP_REPLICATION_SLOT {}", identifier(name)))
+        .await?)
 }
 
 /// A position that all transactions committed so far lie before, and that the stream soon reaches.
@@ -156,7 +198,13 @@ pub async fn end_of_log(catalog: &mut Connection) -> Result<Lsn> {
     let sql = "SELECT CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn()
                            WHEN pg_current_wal_insert_lsn() = pg_current_wal_flush_lsn() THEN pg_current_wal_flush_lsn()
                            WHEN pg_current_xact_id() IS NOT NULL THEN pg_current_wal_insert_lsn() END";
-    catalog.texts(sql).await?.concat().concat().parse().map_err(unexpected)
+    catalog
+        .texts(sql)
+        .await?
+        .concat()
+        .concat()
+        .parse()
+        .map_err(unexpected)
 }
 
 /// Ends the session that is using a slot.

@@ -42,7 +42,11 @@ struct Reading {
 }
 
 impl View {
-    pub async fn open(source: &PostgresSource, endpoint: &Endpoint, slot: &Created) -> Result<Self> {
+    pub async fn open(
+        source: &PostgresSource,
+        endpoint: &Endpoint,
+        slot: &Created,
+    ) -> Result<Self> {
         // Without sorts and workers, rows flow from the key's index at once and in bounded memory.
         let begin = format!(
             "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT {};
@@ -52,11 +56,18 @@ impl View {
         let open = async |_| {
             let mut reader = source.connector.open(endpoint, Purpose::Queries).await?;
             // The snapshot is gone if its exporter's session is.
-            reader.execute(&begin).await.map_err(|fault| Error::environment(fault.error.cause))?;
+            reader
+                .execute(&begin)
+                .await
+                .map_err(|fault| Error::environment(fault.error.cause))?;
             Ok::<_, Error>(reader)
         };
         let readers = try_join_all((0..source.settings.snapshot_readers).map(open)).await?;
-        Ok(Self { point: slot.point, time: slot.time, readers })
+        Ok(Self {
+            point: slot.point,
+            time: slot.time,
+            readers,
+        })
     }
 
     /// Publishes what is left of the tables' snapshots, unless `failure` comes first.
@@ -68,20 +79,29 @@ impl View {
         status: &Arc<SourceStatus>,
         failure: impl Future<Output = Error>,
     ) -> Result<()> {
-        let (work, mut readers) = (Arc::new(Work::new(ledger.clone(), status.clone())), JoinSet::new());
+        let (work, mut readers) = (
+            Arc::new(Work::new(ledger.clone(), status.clone())),
+            JoinSet::new(),
+        );
         let reading = async {
             let mut types = Types::default();
             for table in tables {
                 let planned = self.plan(source, table, &mut types, ledger).await;
-                let (reading, remainder, rows) = planned.map_err(|error| in_snapshot(error, table.name()))?;
-                tracing::info!("taking a snapshot of {}: about {rows} rows to read", table.name());
+                let (reading, remainder, rows) =
+                    planned.map_err(|error| in_snapshot(error, table.name()))?;
+                tracing::info!(
+                    "taking a snapshot of {}: about {rows} rows to read",
+                    table.name()
+                );
                 work.add(table.name(), reading, remainder, rows).await;
             }
             for reader in self.readers {
                 readers.spawn(serve(reader, work.clone()));
             }
             while let Some(ended) = readers.join_next().await {
-                ended.map_err(|error| Error::fatal(format!("a snapshot reader failed: {error}")))??;
+                ended.map_err(|error| {
+                    Error::fatal(format!("a snapshot reader failed: {error}"))
+                })??;
             }
             Ok(())
         };
@@ -104,12 +124,19 @@ impl View {
         let (parts, reader) = (self.readers.len(), &mut self.readers[0]);
         // The catalog is read again, as of the snapshot: a column may have been added just before.
         let described = Described::read(reader, &[table.described.oid]).await?.pop();
-        let described =
-            described.filter(|now| now.name() == table.name() && !now.key.is_empty()).ok_or_else(altered)?;
+        let described = described
+            .filter(|now| now.name() == table.name() && !now.key.is_empty())
+            .ok_or_else(altered)?;
         types.learn(reader, described.type_oids().collect()).await?;
         let entry = table.entry.clone().unwrap_or_default();
-        let layout = source.layouts.of_catalog(&described, entry.columns.as_deref(), types)?.ok_or_else(altered)?;
-        let mut reading = Reading { query: Query::unordered(&described, layout), described };
+        let layout = source
+            .layouts
+            .of_catalog(&described, entry.columns.as_deref(), types)?
+            .ok_or_else(altered)?;
+        let mut reading = Reading {
+            query: Query::unordered(&described, layout),
+            described,
+        };
         reading.lock(reader).await?;
         let query = &mut reading.query;
         if entry.filtered {
@@ -117,14 +144,20 @@ impl View {
         }
         let order = query.order(reader, &reading.described, types).await?;
         let mut rows = 0;
-        let remainder = if let Some(remainder) = ledger.sent(|sent| Remainder::resumed(sent, table.name(), &order)) {
+        let remainder = if let Some(remainder) =
+            ledger.sent(|sent| Remainder::resumed(sent, table.name(), &order))
+        {
             for range in remainder.ranges.values() {
                 rows += query.estimate(reader, range).await?;
             }
             remainder
         } else {
             rows = query.estimate(reader, &KeyRange::default()).await?;
-            Remainder::whole(self.time, order, query.cuts(reader, rows, range_count(rows, parts)).await?)
+            Remainder::whole(
+                self.time,
+                order,
+                query.cuts(reader, rows, range_count(rows, parts)).await?,
+            )
         };
         reader.execute(RELEASE).await?;
         Ok((reading, remainder, rows))
@@ -138,7 +171,13 @@ impl Reading {
         let (table, columns) = (&self.described, &self.query.layout.table.columns);
         let origin = |name| table.column(name).map(|column| (table.oid, column.number));
         let expected: Option<Vec<_>> = columns.iter().map(|column| origin(&column.name)).collect();
-        let is_gone = |fault: Fault| if fault.is("42703") || fault.is("42P01") { altered() } else { fault.into() };
+        let is_gone = |fault: Fault| {
+            if fault.is("42703") || fault.is("42P01") {
+                altered()
+            } else {
+                fault.into()
+            }
+        };
         // Unlike LOCK TABLE, this needs no right to columns that stay out.
         reader.ask(&self.query.limited(0)).await?;
         while let Some((tag, body)) = reader.receive().await.map_err(is_gone)? {
@@ -153,20 +192,30 @@ impl Reading {
                AND relfilenode IS DISTINCT FROM pg_relation_filenode(oid)",
             list(&parts)
         );
-        if reader.texts(&sql).await?.is_empty() { Ok(()) } else { Err(altered()) }
+        if reader.texts(&sql).await?.is_empty() {
+            Ok(())
+        } else {
+            Err(altered())
+        }
     }
 }
 
 async fn serve(mut reader: Connection, work: Arc<Work<Reading>>) -> Result<()> {
     while let Some(task) = work.take() {
-        read_range(&mut reader, &work, &task).await.map_err(|e| in_snapshot(e, &task.table.query.layout.table.name))?;
+        read_range(&mut reader, &work, &task)
+            .await
+            .map_err(|e| in_snapshot(e, &task.table.query.layout.table.name))?;
     }
     // Otherwise the server logs a lost client for each reader.
     reader.close().await;
     Ok(())
 }
 
-async fn read_range(reader: &mut Connection, work: &Work<Reading>, task: &Task<Reading>) -> Result<()> {
+async fn read_range(
+    reader: &mut Connection,
+    work: &Work<Reading>,
+    task: &Task<Reading>,
+) -> Result<()> {
     let (query, mut batch, mut scratch) = (&task.table.query, Batch::default(), String::new());
     task.table.lock(reader).await?;
     reader.ask(&query.ranged(&task.range)).await?;
@@ -196,17 +245,38 @@ pub async fn sample(connection: &mut Connection, table: &Captured, rows: usize) 
     connection.ask(&query.limited(rows)).await?;
     while let Some((tag, body)) = connection.receive().await? {
         if tag == b'D' {
-            push(&mut batch, &query.layout, DataRow::parse(body)?, time, &mut scratch)?;
+            push(
+                &mut batch,
+                &query.layout,
+                DataRow::parse(body)?,
+                time,
+                &mut scratch,
+            )?;
         }
     }
     Ok(batch)
 }
 
 #[inline]
-fn push(batch: &mut Batch, layout: &Layout, row: DataRow<'_>, time: i64, scratch: &mut String) -> Result<()> {
-    batch.push(&layout.table, Operation::Read, time, Origin::Snapshot, |rows| {
-        Ok((Some(layout.read(row, Image::New { old: None }, rows, scratch)?), None))
-    })
+fn push(
+    batch: &mut Batch,
+    layout: &Layout,
+    row: DataRow<'_>,
+    time: i64,
+    scratch: &mut String,
+) -> Result<()> {
+    batch.push(
+        &layout.table,
+        Operation::Read,
+        time,
+        Origin::Snapshot,
+        |rows| {
+            Ok((
+                Some(layout.read(row, Image::New { old: None }, rows, scratch)?),
+                None,
+            ))
+        },
+    )
 }
 
 /// A later snapshot will see the table as it is now.

@@ -68,7 +68,11 @@ impl Stream<'_> {
                 end = self.read_and_send(inbox, Decoder::new(position)) => end?,
                 () = feed.stopping() => End::Stopped,
             };
-            Ok::<_, Error>(if feed.settle().await { end } else { End::Stopped })
+            Ok::<_, Error>(if feed.settle().await {
+                end
+            } else {
+                End::Stopped
+            })
         };
         // On its own timer, so that the server hears from a reader which waits for room downstream.
         let reporting = async {
@@ -91,14 +95,31 @@ impl Stream<'_> {
     }
 
     async fn start(&self, connection: &mut Connection, from: Lsn) -> Result<()> {
-        let Names { slot, publication, .. } = self.names;
+        let Names {
+            slot, publication, ..
+        } = self.names;
         // The replication grammar has no escape strings, so a backslash must stay single.
         let publications = format!("'{}'", identifier(publication).replace('\'', "''"));
         let options = format!("proto_version '1', publication_names {publications}");
-        connection.ask(&format!("START_REPLICATION SLOT {} LOGICAL {from} ({options})", identifier(slot))).await?;
-        while connection.receive().await?.ok_or_else(|| lost("the stream did not start"))?.0 != b'W' {}
+        connection
+            .ask(&format!(
+                "START_REPLICATION SLOT {} LOGICAL {from} ({options})",
+                identifier(slot)
+            ))
+            .await?;
+        while connection
+            .receive()
+            .await?
+            .ok_or_else(|| lost("the stream did not start"))?
+            .0
+            != b'W'
+        {}
         // Only now that the slot is held can nobody else move it.
-        Slot::kept(Slot::read(&mut *self.catalog.lock().await, slot).await?, slot)?.check_not_past(from)?;
+        Slot::kept(
+            Slot::read(&mut *self.catalog.lock().await, slot).await?,
+            slot,
+        )?
+        .check_not_past(from)?;
         tracing::info!("following slot {slot} from {from}");
         Ok(())
     }
@@ -106,7 +127,10 @@ impl Stream<'_> {
     async fn read_and_send(&mut self, inbox: &mut Inbox, mut decoder: Decoder) -> Result<End> {
         let end = self.read(inbox, &mut decoder).await;
         // A fatal error leaves the checkpoint right before the change that caused it.
-        if !end.as_ref().is_err_and(|error| error.class == Class::Environment) {
+        if !end
+            .as_ref()
+            .is_err_and(|error| error.class == Class::Environment)
+        {
             self.send(&mut decoder).await;
         }
         end
@@ -119,20 +143,32 @@ impl Stream<'_> {
                 pace.count();
                 let step = match frame.tag {
                     b'd' => decoder.accept(frame.body)?,
-                    b'E' => return Err(Fault::parse(frame.body).remedy_for("42704", START_OVER).into()),
+                    b'E' => {
+                        return Err(Fault::parse(frame.body)
+                            .remedy_for("42704", START_OVER)
+                            .into());
+                    }
                     b'c' | b'C' => return Err(lost("the server ended the stream")),
                     _ => Step::Nothing,
                 };
                 match step {
-                    Step::Between if self.goal.is_reached(decoder.reached()) => return Ok(End::Reached),
+                    Step::Between if self.goal.is_reached(decoder.reached()) => {
+                        return Ok(End::Reached);
+                    }
                     Step::Nothing | Step::Between => {}
                     Step::Relation(relation) => {
-                        if !self.relations.learn(&mut *self.catalog.lock().await, relation, decoder).await? {
+                        if !self
+                            .relations
+                            .learn(&mut *self.catalog.lock().await, relation, decoder)
+                            .await?
+                        {
                             return Ok(End::NewTable);
                         }
                     }
                     Step::Domain { oid, base } => {
-                        self.relations.learn_domain(&mut *self.catalog.lock().await, oid, &base).await?;
+                        self.relations
+                            .learn_domain(&mut *self.catalog.lock().await, oid, &base)
+                            .await?;
                     }
                 }
                 if decoder.batch.is_full() {
@@ -168,8 +204,22 @@ impl Stream<'_> {
 
 /// Sends a Standby Status Update, which lets the server discard its log up to the saved checkpoint.
 async fn report(outbox: &mut Outbox, ledger: &Ledger) -> Result<()> {
-    let saved = lineage::position(&ledger.feed.saved()).unwrap_or_default().0.0.to_be_bytes();
+    let saved = lineage::position(&ledger.feed.saved())
+        .unwrap_or_default()
+        .0
+        .0
+        .to_be_bytes();
     let (now, answer_wanted) = ((time::now() - EPOCH).to_be_bytes(), [1]);
-    let status = [b"r".as_slice(), &saved, &saved, &saved, &now, &answer_wanted].concat();
-    outbox.send(|out| CopyData::new(status.as_slice()).map(|data| data.write(out))).await
+    let status = [
+        b"r".as_slice(),
+        &saved,
+        &saved,
+        &saved,
+        &now,
+        &answer_wanted,
+    ]
+    .concat();
+    outbox
+        .send(|out| CopyData::new(status.as_slice()).map(|data| data.write(out)))
+        .await
 }

@@ -40,18 +40,31 @@ impl Types {
                 return Ok(());
             }
             let found = find(connection, &format!("oid = ANY ({})", list(&oids))).await?;
-            oids = found.iter().filter_map(|found| found.base.or(found.element)).collect();
-            self.0.extend(found.into_iter().map(|found| (found.oid, found)));
+            oids = found
+                .iter()
+                .filter_map(|found| found.base.or(found.element))
+                .collect();
+            self.0
+                .extend(found.into_iter().map(|found| (found.oid, found)));
         }
     }
 
     /// Takes the log's word that `oid` is a domain over a built-in type, if the catalog no longer has it.
-    pub async fn learn_domain(&mut self, connection: &mut Connection, oid: u32, base: &str) -> Result<()> {
+    pub async fn learn_domain(
+        &mut self,
+        connection: &mut Connection,
+        oid: u32,
+        base: &str,
+    ) -> Result<()> {
         self.learn(connection, vec![oid]).await?;
         if !self.0.contains_key(&oid) {
-            let condition = format!("typnamespace = 'pg_catalog'::regnamespace AND typname = {}", literal(base));
+            let condition = format!(
+                "typnamespace = 'pg_catalog'::regnamespace AND typname = {}",
+                literal(base)
+            );
             if let Some(base) = find(connection, &condition).await?.pop() {
-                self.learn(connection, base.element.into_iter().collect()).await?;
+                self.learn(connection, base.element.into_iter().collect())
+                    .await?;
                 self.0.insert(oid, base);
             }
         }
@@ -65,13 +78,31 @@ impl Types {
 
     fn resolve_within(&self, oid: u32, modifier: i32, depth: usize) -> (Codec, String) {
         match self.0.get(&oid).filter(|_| depth > 0) {
-            Some(Type { base: Some(base), modifier: own, .. }) => self.resolve_within(*base, *own, depth - 1),
-            Some(Type { element: Some(element), .. }) => {
+            Some(Type {
+                base: Some(base),
+                modifier: own,
+                ..
+            }) => self.resolve_within(*base, *own, depth - 1),
+            Some(Type {
+                element: Some(element),
+                ..
+            }) => {
                 let (codec, kind) = self.resolve_within(*element, modifier, depth - 1);
-                let delimiter = self.0.get(element).and_then(|element| u8::try_from(element.delimiter).ok());
-                (Codec::Array(Box::new(codec), delimiter.unwrap_or(b',')), format!("array<{kind}>"))
+                let delimiter = self
+                    .0
+                    .get(element)
+                    .and_then(|element| u8::try_from(element.delimiter).ok());
+                (
+                    Codec::Array(Box::new(codec), delimiter.unwrap_or(b',')),
+                    format!("array<{kind}>"),
+                )
             }
-            found => scalar(found.and_then(|found| found.built_in.as_deref()).unwrap_or("text"), modifier),
+            found => scalar(
+                found
+                    .and_then(|found| found.built_in.as_deref())
+                    .unwrap_or("text"),
+                modifier,
+            ),
         }
     }
 
@@ -80,11 +111,17 @@ impl Types {
         let inner = |&(found, modifier): &(&Type, i32)| {
             Some((
                 self.0.get(&found.base.or(found.element)?)?,
-                if found.base.is_some() { found.modifier } else { modifier },
+                if found.base.is_some() {
+                    found.modifier
+                } else {
+                    modifier
+                },
             ))
         };
         let innermost =
-            std::iter::successors(self.0.get(&oid).map(|found| (found, modifier)), inner).take(DEEPEST).last();
+            std::iter::successors(self.0.get(&oid).map(|found| (found, modifier)), inner)
+                .take(DEEPEST)
+                .last();
         match innermost.and_then(|(found, modifier)| Some((found.built_in.as_deref()?, modifier))) {
             Some(("jsonb", _)) => Native::Jsonb,
             Some(("money", _)) => Native::Money,
@@ -96,7 +133,10 @@ impl Types {
 
     /// The type under any domains.
     pub fn base(&self, oid: u32) -> u32 {
-        std::iter::successors(Some(oid), |oid| self.0.get(oid)?.base).take(DEEPEST).last().unwrap_or(oid)
+        std::iter::successors(Some(oid), |oid| self.0.get(oid)?.base)
+            .take(DEEPEST)
+            .last()
+            .unwrap_or(oid)
     }
 }
 
@@ -112,7 +152,12 @@ async fn find(connection: &mut Connection, condition: &str) -> Result<Vec<Type>>
 }
 
 fn scalar(name: &str, modifier: i32) -> (Codec, String) {
-    let timed = |codec| (codec, format!("{name}({})", if modifier < 0 { 6 } else { modifier }));
+    let timed = |codec| {
+        (
+            codec,
+            format!("{name}({})", if modifier < 0 { 6 } else { modifier }),
+        )
+    };
     let (codec, kind) = match name {
         "bool" => (Codec::Boolean, "boolean"),
         "int2" => (Codec::Integer, "int16"),
@@ -139,5 +184,9 @@ fn scalar(name: &str, modifier: i32) -> (Codec, String) {
 fn decimal_kind(modifier: i32) -> String {
     let packed = modifier.saturating_sub(4);
     let (precision, scale) = (packed >> 16, packed & 0xffff);
-    if packed >= 0 && scale <= precision { format!("decimal({precision},{scale})") } else { "decimal".to_owned() }
+    if packed >= 0 && scale <= precision {
+        format!("decimal({precision},{scale})")
+    } else {
+        "decimal".to_owned()
+    }
 }

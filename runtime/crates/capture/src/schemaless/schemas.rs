@@ -36,7 +36,10 @@ impl Version {
             && self.topic.as_ref() == context.topic
             && self.declared.as_ref().map(Arc::as_ptr) == context.columns.map(Arc::as_ptr)
             && in_order(first)
-            && (in_order(second) || second.iter().all(|name| self.names.iter().any(|known| known == name)))
+            && (in_order(second)
+                || second
+                    .iter()
+                    .all(|name| self.names.iter().any(|known| known == name)))
     }
 }
 
@@ -59,12 +62,17 @@ impl Schemas {
             self.tables.clear();
         }
         let versions = self.tables.entry(context.table.to_owned()).or_default();
-        let version = match versions.iter().rposition(|version| version.fits(context, key, images)) {
+        let version = match versions
+            .iter()
+            .rposition(|version| version.fits(context, key, images))
+        {
             Some(index) => versions.remove(index),
             None if context.columns.is_some() => declare(context, key, images, admission)?,
             None => {
-                let earlier =
-                    versions.last().map(|last| &last.names[..]).filter(|names| names.len() < MAX_MERGED_COLUMNS);
+                let earlier = versions
+                    .last()
+                    .map(|last| &last.names[..])
+                    .filter(|names| names.len() < MAX_MERGED_COLUMNS);
                 make(context, key, images, earlier.unwrap_or_default(), admission)?
             }
         };
@@ -83,10 +91,16 @@ fn make(
     admission: &Admission,
 ) -> Result<Version> {
     let mut seen = HashSet::new();
-    let mut names: Vec<String> =
-        images.concat().into_iter().filter(|&name| seen.insert(name)).map(Into::into).collect();
+    let mut names: Vec<String> = images
+        .concat()
+        .into_iter()
+        .filter(|&name| seen.insert(name))
+        .map(Into::into)
+        .collect();
     if names.len() > MAX_COLUMNS {
-        return Err(Error::fatal(format!("the row has more than {MAX_COLUMNS} columns")));
+        return Err(Error::fatal(format!(
+            "the row has more than {MAX_COLUMNS} columns"
+        )));
     }
     // Earlier columns stay, each after its old neighbour, so that sparse rows settle on one version.
     let mut next = 0;
@@ -99,28 +113,57 @@ fn make(
             }
         }
     }
-    version(context, key, names.into_iter().map(Column::untyped).collect(), admission)
+    version(
+        context,
+        key,
+        names.into_iter().map(Column::untyped).collect(),
+        admission,
+    )
 }
 
-fn declare(context: &Context<'_>, key: &[&str], images: [&[&str]; 2], admission: &Admission) -> Result<Version> {
-    let mut columns = context.columns.map(|columns| columns.to_vec()).unwrap_or_default();
+fn declare(
+    context: &Context<'_>,
+    key: &[&str],
+    images: [&[&str]; 2],
+    admission: &Admission,
+) -> Result<Version> {
+    let mut columns = context
+        .columns
+        .map(|columns| columns.to_vec())
+        .unwrap_or_default();
     for name in images.concat() {
         match columns.iter().position(|column| column.name == name) {
             // A row and a tombstone must give their key one schema.
-            Some(index) => columns[index].nullable &= context.topic.is_none() || !key.contains(&name),
-            None if context.topic.is_some() && columns.len() < MAX_COLUMNS => columns.push(Column::untyped(name)),
-            None => return Err(Error::usage(format!("column {name} is not among the declared `columns`"))),
+            Some(index) => {
+                columns[index].nullable &= context.topic.is_none() || !key.contains(&name)
+            }
+            None if context.topic.is_some() && columns.len() < MAX_COLUMNS => {
+                columns.push(Column::untyped(name))
+            }
+            None => {
+                return Err(Error::usage(format!(
+                    "column {name} is not among the declared `columns`"
+                )));
+            }
         }
     }
     version(context, key, columns, admission)
 }
 
-fn version(context: &Context<'_>, key: &[&str], columns: Vec<Column>, admission: &Admission) -> Result<Version> {
+fn version(
+    context: &Context<'_>,
+    key: &[&str],
+    columns: Vec<Column>,
+    admission: &Admission,
+) -> Result<Version> {
     let (topic, declared) = (context.topic.cloned(), context.columns.cloned());
     let names: Vec<_> = columns.iter().map(|column| column.name.clone()).collect();
     let table = Table {
         name: context.table.to_owned(),
-        key: key.iter().filter_map(|key| names.iter().position(|name| name == key)).collect(),
+        key: key
+            .iter()
+            .filter_map(|key| names.iter().position(|name| name == key))
+            .collect(),
         complete: declared.is_some() && context.complete,
         topic: topic.clone(),
         columns,

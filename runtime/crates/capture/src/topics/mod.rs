@@ -56,7 +56,9 @@ pub struct TopicSurvey {
     pub topics: Vec<Arc<str>>,
 }
 
-async fn off_the_reactor<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+async fn off_the_reactor<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
     let span = tracing::Span::current();
     tokio::task::spawn_blocking(move || span.in_scope(work))
         .await
@@ -65,27 +67,51 @@ async fn off_the_reactor<T: Send + 'static>(work: impl FnOnce() -> Result<T> + S
 
 impl TopicSource {
     pub fn new(settings: SourceSettings) -> Result<Self> {
-        let topics = settings.topics.clone().ok_or_else(|| Error::usage("a kafka:// source needs its topics"))?;
+        let topics = settings
+            .topics
+            .clone()
+            .ok_or_else(|| Error::usage("a kafka:// source needs its topics"))?;
         Ok(Self { settings, topics })
     }
 
-    pub async fn survey(&self, progress: &Progress, findings: &mut Findings) -> Option<TopicSurvey> {
+    pub async fn survey(
+        &self,
+        progress: &Progress,
+        findings: &mut Findings,
+    ) -> Option<TopicSurvey> {
         if progress.position.is_some() {
-            findings
-                .problems
-                .push(Error::fatal("the checkpoint belongs to another source").remedy("use another --name"));
+            findings.problems.push(
+                Error::fatal("the checkpoint belongs to another source")
+                    .remedy("use another --name"),
+            );
         }
         let consumer = self.topics.consumer.clone();
         let survey = off_the_reactor(move || {
             let cluster = weir_kafka::identify(&consumer.connection, &consumer.client_config())?;
-            let reader = Reader::open(&ConsumerSettings { end: Some(Place::Earliest), ..consumer }, None)?;
-            Ok(TopicSurvey { cluster, topics: reader.topics().cloned().collect() })
+            let reader = Reader::open(
+                &ConsumerSettings {
+                    end: Some(Place::Earliest),
+                    ..consumer
+                },
+                None,
+            )?;
+            Ok(TopicSurvey {
+                cluster,
+                topics: reader.topics().cloned().collect(),
+            })
         });
         let survey = findings.note(survey.await)?;
-        findings.passed.push(format!("{} has {} of the topics to read", survey.cluster, survey.topics.len()));
-        findings
-            .warnings
-            .extend(survey.topics.is_empty().then(|| Error::usage("no topic matches `topic_pattern` yet")));
+        findings.passed.push(format!(
+            "{} has {} of the topics to read",
+            survey.cluster,
+            survey.topics.len()
+        ));
+        findings.warnings.extend(
+            survey
+                .topics
+                .is_empty()
+                .then(|| Error::usage("no topic matches `topic_pattern` yet")),
+        );
         Some(survey)
     }
 
@@ -93,11 +119,22 @@ impl TopicSource {
         let source = self.clone();
         off_the_reactor(move || {
             let consumer = source.topics.consumer.clone();
-            let mut reader =
-                Reader::open(&ConsumerSettings { end: Some(Place::Latest), retries: Some(0), ..consumer }, None)?;
-            let (mut records, mut batch) = (Records::new(&source.settings, &source.topics), Batch::default());
+            let mut reader = Reader::open(
+                &ConsumerSettings {
+                    end: Some(Place::Latest),
+                    retries: Some(0),
+                    ..consumer
+                },
+                None,
+            )?;
+            let (mut records, mut batch) = (
+                Records::new(&source.settings, &source.topics),
+                Batch::default(),
+            );
             while batch.len() < rows {
-                match reader.poll(WAIT, |topic, message| records.decode(topic, message, &mut batch))? {
+                match reader.poll(WAIT, |topic, message| {
+                    records.decode(topic, message, &mut batch)
+                })? {
                     Polled::Record(decoded) => decoded?,
                     Polled::Done => break,
                     _ => {}
@@ -112,7 +149,9 @@ impl TopicSource {
         let (source, start, reactor) = (self.clone(), start.clone(), Handle::current());
         off_the_reactor(move || {
             let mut consumer = source.topics.consumer.clone();
-            consumer.end = consumer.end.or(start.until_caught_up.then_some(Place::Latest));
+            consumer.end = consumer
+                .end
+                .or(start.until_caught_up.then_some(Place::Latest));
             let reader = Reader::open(&consumer, (!start.trial).then_some(&source.topics.group))?;
             let records = Records::new(&source.settings, &source.topics);
             let mut run = Run {
@@ -152,17 +191,28 @@ impl Run {
     fn follow(&mut self) -> Result<()> {
         tracing::info!("reading {} topics", self.reader.topics().count());
         while !self.feed.is_stopping() {
-            let wait = if self.next.is_some() { Duration::ZERO } else { WAIT };
+            let wait = if self.next.is_some() {
+                Duration::ZERO
+            } else {
+                WAIT
+            };
             let (records, batch, next) = (&mut self.records, &mut self.batch, &mut self.next);
             let mut finished = None;
             let polled = self.reader.poll(wait, |topic, message| {
                 let (partition, offset) = records::place_of(message);
-                if next.as_ref().is_some_and(|((known, number), _)| (known, *number) != (topic, partition)) {
+                if next
+                    .as_ref()
+                    .is_some_and(|((known, number), _)| (known, *number) != (topic, partition))
+                {
                     finished = Some(seal(batch, next));
                 }
-                records.decode(topic, message, batch).map(|()| *next = Some(((topic.clone(), partition), offset + 1)))
+                records
+                    .decode(topic, message, batch)
+                    .map(|()| *next = Some(((topic.clone(), partition), offset + 1)))
             });
-            finished.into_iter().for_each(|mut batch| self.forward(&mut batch));
+            finished
+                .into_iter()
+                .for_each(|mut batch| self.forward(&mut batch));
             match polled? {
                 Polled::Record(decoded) if !self.batch.is_full() => {
                     decoded?;
@@ -171,9 +221,10 @@ impl Run {
                 Polled::Record(decoded) => decoded?,
                 Polled::Idle if self.reader.is_well() => self.status.recovered(),
                 Polled::Idle => {}
-                Polled::Assigned => {
-                    self.transaction.iter().for_each(|slot| *slot.lock() = self.reader.membership().map(Arc::new))
-                }
+                Polled::Assigned => self
+                    .transaction
+                    .iter()
+                    .for_each(|slot| *slot.lock() = self.reader.membership().map(Arc::new)),
                 Polled::Done => break,
                 Polled::Trouble(error) => self.report(&error),
                 Polled::Revoked => {
@@ -195,7 +246,9 @@ impl Run {
 
     /// A commit that fails can only cause repeats.
     fn tolerate(&self, error: Error) -> Result<()> {
-        (error.class == Class::Environment).then(|| self.report(&error)).ok_or(error)
+        (error.class == Class::Environment)
+            .then(|| self.report(&error))
+            .ok_or(error)
     }
 
     fn send(&mut self) {
@@ -222,13 +275,21 @@ impl Run {
             return Ok(());
         }
         let saved = self.feed.saved();
-        let moved = saved.offsets.iter().filter(|(key, offset)| self.seen.get(key) != Some(offset));
+        let moved = saved
+            .offsets
+            .iter()
+            .filter(|(key, offset)| self.seen.get(key) != Some(offset));
         let mut moved: Offsets = moved.map(|(key, offset)| (key.clone(), *offset)).collect();
-        self.reader.commit(&moved).map(|()| self.seen.append(&mut moved))
+        self.reader
+            .commit(&moved)
+            .map(|()| self.seen.append(&mut moved))
     }
 }
 
 fn seal(batch: &mut Batch, next: &mut Option<((Arc<str>, i32), i64)>) -> Batch {
-    batch.marks.extend(next.take().map(|(partition, offset)| Mark::Offset(partition, offset)));
+    batch.marks.extend(
+        next.take()
+            .map(|(partition, offset)| Mark::Offset(partition, offset)),
+    );
     std::mem::take(batch)
 }

@@ -16,7 +16,10 @@ fn write_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
 
 pub fn write(out: &mut Vec<u8>, schema: &Schema, value: &Value<'_>) {
     if schema.is_optional() {
-        write_long(out, i64::from(matches!(value, Value::Null) == (schema.null == Null::Last)));
+        write_long(
+            out,
+            i64::from(matches!(value, Value::Null) == (schema.null == Null::Last)),
+        );
     }
     match (value, &schema.kind) {
         (Value::Boolean(flag), _) => out.push(u8::from(*flag)),
@@ -27,13 +30,20 @@ pub fn write(out: &mut Vec<u8>, schema: &Schema, value: &Value<'_>) {
         (Value::Bytes(bytes), Kind::Fixed(_)) => out.extend(bytes),
         (Value::Bytes(bytes), _) => write_bytes(out, bytes),
         (Value::List(values), Kind::Struct(members)) => {
-            members.iter().zip(values).for_each(|((_, schema), value)| write(out, schema, value));
+            members
+                .iter()
+                .zip(values)
+                .for_each(|((_, schema), value)| write(out, schema, value));
         }
-        (Value::List(values), Kind::Array(items)) => write_block(out, values, |out, value| write(out, items, value)),
-        (Value::Entries(entries), Kind::Map(values)) => write_block(out, entries, |out, (name, value)| {
-            write_bytes(out, name.as_bytes());
-            write(out, values, value);
-        }),
+        (Value::List(values), Kind::Array(items)) => {
+            write_block(out, values, |out, value| write(out, items, value))
+        }
+        (Value::Entries(entries), Kind::Map(values)) => {
+            write_block(out, entries, |out, (name, value)| {
+                write_bytes(out, name.as_bytes());
+                write(out, values, value);
+            })
+        }
         (Value::Branch(index, value), Kind::Union(branches)) => {
             write_long(out, *index as i64);
             write(out, &branches[*index], value);
@@ -52,7 +62,10 @@ fn write_block<T>(out: &mut Vec<u8>, items: &[T], write: impl Fn(&mut Vec<u8>, &
 
 /// `None` unless the bytes are exactly one datum of this schema.
 pub fn read<'a>(bytes: &'a [u8], schema: &Schema) -> Option<Value<'a>> {
-    let mut reader = Reader { rest: bytes, room: MAX_VALUES };
+    let mut reader = Reader {
+        rest: bytes,
+        room: MAX_VALUES,
+    };
     reader.value(schema).filter(|_| reader.rest.is_empty())
 }
 
@@ -79,7 +92,9 @@ impl<'a> Reader<'a> {
     }
 
     fn index(&mut self, count: usize) -> Option<usize> {
-        usize::try_from(self.long()?).ok().filter(|index| *index < count)
+        usize::try_from(self.long()?)
+            .ok()
+            .filter(|index| *index < count)
     }
 
     fn bytes(&mut self) -> Option<&'a [u8]> {
@@ -112,23 +127,31 @@ impl<'a> Reader<'a> {
             Kind::Null | Kind::Any => Value::Null,
             Kind::Boolean => Value::Boolean(self.take(1)? != [0]),
             Kind::Int(_) => Value::Int(self.long()?),
-            Kind::Float32 => Value::Float(f32::from_le_bytes(self.take(4)?.try_into().ok()?).into()),
+            Kind::Float32 => {
+                Value::Float(f32::from_le_bytes(self.take(4)?.try_into().ok()?).into())
+            }
             Kind::Float64 => Value::Float(f64::from_le_bytes(self.take(8)?.try_into().ok()?)),
             Kind::String => Value::text(str::from_utf8(self.bytes()?).ok()?),
             Kind::Bytes => Value::Bytes(self.bytes()?.to_vec()),
             Kind::Fixed(size) => Value::Bytes(self.take(*size)?.to_vec()),
             Kind::Enum(symbols) => Value::Int(self.index(symbols.len())? as i64),
             Kind::Array(items) => Value::List(self.blocks(|reader| reader.value(items))?),
-            Kind::Map(values) => Value::Entries(
-                self.blocks(|reader| Some((str::from_utf8(reader.bytes()?).ok()?.into(), reader.value(values)?)))?,
-            ),
+            Kind::Map(values) => Value::Entries(self.blocks(|reader| {
+                Some((
+                    str::from_utf8(reader.bytes()?).ok()?.into(),
+                    reader.value(values)?,
+                ))
+            })?),
             Kind::Union(branches) => {
                 let index = self.index(branches.len())?;
                 Value::Branch(index, self.value(&branches[index])?.into())
             }
-            Kind::Struct(members) => {
-                Value::List(members.iter().map(|(_, schema)| self.value(schema)).collect::<Option<_>>()?)
-            }
+            Kind::Struct(members) => Value::List(
+                members
+                    .iter()
+                    .map(|(_, schema)| self.value(schema))
+                    .collect::<Option<_>>()?,
+            ),
         })
     }
 }

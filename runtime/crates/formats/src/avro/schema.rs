@@ -5,7 +5,9 @@ use std::collections::{HashMap, HashSet};
 use serde_json::{Value as Json, json};
 
 use crate::connect;
-use crate::typed::{Kind, MAX_DEPTH, MICROS, MILLIS, Meaning, NANOS, Null, Schema, full_name, identifier};
+use crate::typed::{
+    Kind, MAX_DEPTH, MICROS, MILLIS, Meaning, NANOS, Null, Schema, full_name, identifier,
+};
 
 /// A named type is copied wherever it is used, so a small schema could otherwise grow without bound.
 const MAX_NODES: usize = 200_000;
@@ -17,12 +19,48 @@ const LOGICAL: [(&str, Meaning); 10] = [
     ("uuid", Meaning::Uuid),
     ("time-millis", Meaning::Time(MILLIS)),
     ("time-micros", Meaning::Time(MICROS)),
-    ("timestamp-millis", Meaning::Timestamp { unit: MILLIS, zoned: true }),
-    ("timestamp-micros", Meaning::Timestamp { unit: MICROS, zoned: true }),
-    ("timestamp-nanos", Meaning::Timestamp { unit: NANOS, zoned: true }),
-    ("local-timestamp-millis", Meaning::Timestamp { unit: MILLIS, zoned: false }),
-    ("local-timestamp-micros", Meaning::Timestamp { unit: MICROS, zoned: false }),
-    ("local-timestamp-nanos", Meaning::Timestamp { unit: NANOS, zoned: false }),
+    (
+        "timestamp-millis",
+        Meaning::Timestamp {
+            unit: MILLIS,
+            zoned: true,
+        },
+    ),
+    (
+        "timestamp-micros",
+        Meaning::Timestamp {
+            unit: MICROS,
+            zoned: true,
+        },
+    ),
+    (
+        "timestamp-nanos",
+        Meaning::Timestamp {
+            unit: NANOS,
+            zoned: true,
+        },
+    ),
+    (
+        "local-timestamp-millis",
+        Meaning::Timestamp {
+            unit: MILLIS,
+            zoned: false,
+        },
+    ),
+    (
+        "local-timestamp-micros",
+        Meaning::Timestamp {
+            unit: MICROS,
+            zoned: false,
+        },
+    ),
+    (
+        "local-timestamp-nanos",
+        Meaning::Timestamp {
+            unit: NANOS,
+            zoned: false,
+        },
+    ),
 ];
 
 pub fn text(schema: &Schema) -> String {
@@ -45,7 +83,11 @@ fn bare(schema: &Schema, defined: &mut HashSet<String>) -> Json {
             if !defined.insert(name.clone()) {
                 return name.into();
             }
-            let fields = Json::from_iter(members.iter().map(|(name, schema)| field(name, schema, defined)));
+            let fields = Json::from_iter(
+                members
+                    .iter()
+                    .map(|(name, schema)| field(name, schema, defined)),
+            );
             let (namespace, name) = name.rsplit_once('.').unwrap_or(("", &name));
             json!({"type": "record", "name": name, "namespace": namespace, "fields": fields})
         }
@@ -62,24 +104,46 @@ fn bare(schema: &Schema, defined: &mut HashSet<String>) -> Json {
     for (key, value) in connect::attributes(schema) {
         json[format!("connect.{key}")] = value;
     }
-    let is_debeziums = schema.name.as_ref().is_some_and(|name| name.starts_with("io.debezium."));
+    let is_debeziums = schema
+        .name
+        .as_ref()
+        .is_some_and(|name| name.starts_with("io.debezium."));
     let meaning = match schema.meaning {
-        Meaning::Timestamp { unit, .. } if schema.name.is_some() => Meaning::Timestamp { unit, zoned: true },
+        Meaning::Timestamp { unit, .. } if schema.name.is_some() => {
+            Meaning::Timestamp { unit, zoned: true }
+        }
         meaning => meaning,
     };
     if let Meaning::Decimal { scale } = meaning {
-        let precision = schema.parameters.iter().find(|(name, _)| name.ends_with("precision"));
-        let precision = precision.and_then(|(_, digits)| digits.parse().ok()).unwrap_or(USUAL_PRECISION);
-        (json["logicalType"], json["precision"], json["scale"]) = ("decimal".into(), precision.into(), scale.into());
-    } else if let Some((logical, _)) = LOGICAL.iter().find(|(_, known)| *known == meaning && !is_debeziums) {
+        let precision = schema
+            .parameters
+            .iter()
+            .find(|(name, _)| name.ends_with("precision"));
+        let precision = precision
+            .and_then(|(_, digits)| digits.parse().ok())
+            .unwrap_or(USUAL_PRECISION);
+        (json["logicalType"], json["precision"], json["scale"]) =
+            ("decimal".into(), precision.into(), scale.into());
+    } else if let Some((logical, _)) = LOGICAL
+        .iter()
+        .find(|(_, known)| *known == meaning && !is_debeziums)
+    {
         json["logicalType"] = (*logical).into();
     }
-    if json.as_object().is_some_and(|object| object.len() == 1) { json["type"].take() } else { json }
+    if json.as_object().is_some_and(|object| object.len() == 1) {
+        json["type"].take()
+    } else {
+        json
+    }
 }
 
 fn field(name: &str, schema: &Schema, defined: &mut HashSet<String>) -> Json {
     let mut field = json!({"name": identifier(name), "type": describe(schema, defined)});
-    let default = if schema.null == Null::First { Some("null") } else { schema.default.as_deref() };
+    let default = if schema.null == Null::First {
+        Some("null")
+    } else {
+        schema.default.as_deref()
+    };
     if let Some(default) = default {
         field["default"] = default.parse().unwrap_or_default();
     }
@@ -88,7 +152,11 @@ fn field(name: &str, schema: &Schema, defined: &mut HashSet<String>) -> Json {
 
 pub fn parse(text: &str) -> Result<Schema, String> {
     let json = text.parse().map_err(|_| "it is not JSON")?;
-    Parser { named: HashMap::new(), nodes: 0 }.schema(&json, "", 0)
+    Parser {
+        named: HashMap::new(),
+        nodes: 0,
+    }
+    .schema(&json, "", 0)
 }
 
 struct Parser {
@@ -101,19 +169,31 @@ impl Parser {
     fn schema(&mut self, json: &Json, namespace: &str, depth: usize) -> Result<Schema, String> {
         self.nodes += 1;
         if depth > MAX_DEPTH || self.nodes > MAX_NODES {
-            return Err(format!("it nests more than {MAX_DEPTH} deep, or has more than {MAX_NODES} parts"));
+            return Err(format!(
+                "it nests more than {MAX_DEPTH} deep, or has more than {MAX_NODES} parts"
+            ));
         }
         match json {
             Json::String(name) => self.by_name(name, namespace, depth),
             Json::Array(branches) => {
-                let branches = branches.iter().map(|branch| self.schema(branch, namespace, depth + 1));
+                let branches = branches
+                    .iter()
+                    .map(|branch| self.schema(branch, namespace, depth + 1));
                 Ok(match branches.collect::<Result<Vec<_>, _>>()?.as_slice() {
-                    [null, other] if null.kind == Kind::Null => Schema { null: Null::First, ..other.clone() },
-                    [other, null] if null.kind == Kind::Null => Schema { null: Null::Last, ..other.clone() },
+                    [null, other] if null.kind == Kind::Null => Schema {
+                        null: Null::First,
+                        ..other.clone()
+                    },
+                    [other, null] if null.kind == Kind::Null => Schema {
+                        null: Null::Last,
+                        ..other.clone()
+                    },
                     branches => Schema::of(Kind::Union(branches.to_vec())),
                 })
             }
-            _ => self.object(json, namespace, depth).map(|schema| with_meaning(schema, json)),
+            _ => self
+                .object(json, namespace, depth)
+                .map(|schema| with_meaning(schema, json)),
         }
     }
 
@@ -128,10 +208,17 @@ impl Parser {
             "string" => Kind::String,
             "bytes" => Kind::Bytes,
             _ => {
-                let found = self.named.get(&format!("{namespace}.{name}")).or_else(|| self.named.get(name));
-                let (schema, nodes) =
-                    found.filter(|(schema, _)| depth + height(schema) <= MAX_DEPTH).ok_or_else(|| {
-                        format!("its type {} is recursive, too deep, or defined in another schema", name.escape_debug())
+                let found = self
+                    .named
+                    .get(&format!("{namespace}.{name}"))
+                    .or_else(|| self.named.get(name));
+                let (schema, nodes) = found
+                    .filter(|(schema, _)| depth + height(schema) <= MAX_DEPTH)
+                    .ok_or_else(|| {
+                        format!(
+                            "its type {} is recursive, too deep, or defined in another schema",
+                            name.escape_debug()
+                        )
                     })?;
                 self.nodes += nodes;
                 return Ok(schema.clone());
@@ -141,24 +228,47 @@ impl Parser {
 
     fn object(&mut self, json: &Json, namespace: &str, depth: usize) -> Result<Schema, String> {
         let (before, name) = (self.nodes, json["name"].as_str().unwrap_or_default());
-        let (own, name) = name.rsplit_once('.').unwrap_or((json["namespace"].as_str().unwrap_or(namespace), name));
+        let (own, name) = name
+            .rsplit_once('.')
+            .unwrap_or((json["namespace"].as_str().unwrap_or(namespace), name));
         let list = |key: &str| json[key].as_array().into_iter().flatten();
         let kind = match json["type"].as_str() {
             Some("array") => {
-                return Ok(Schema::of(Kind::Array(self.schema(&json["items"], namespace, depth + 1)?.into())));
+                return Ok(Schema::of(Kind::Array(
+                    self.schema(&json["items"], namespace, depth + 1)?.into(),
+                )));
             }
             Some("map") => {
-                return Ok(Schema::of(Kind::Map(self.schema(&json["values"], namespace, depth + 1)?.into())));
+                return Ok(Schema::of(Kind::Map(
+                    self.schema(&json["values"], namespace, depth + 1)?.into(),
+                )));
             }
-            Some("enum") => Kind::Enum(list("symbols").filter_map(Json::as_str).map(Into::into).collect()),
-            Some("fixed") => {
-                Kind::Fixed(json["size"].as_u64().filter(|size| *size < 1 << 20).ok_or("a size is wrong")? as usize)
-            }
+            Some("enum") => Kind::Enum(
+                list("symbols")
+                    .filter_map(Json::as_str)
+                    .map(Into::into)
+                    .collect(),
+            ),
+            Some("fixed") => Kind::Fixed(
+                json["size"]
+                    .as_u64()
+                    .filter(|size| *size < 1 << 20)
+                    .ok_or("a size is wrong")? as usize,
+            ),
             Some("record" | "error") => {
                 let field = |field: &Json| {
                     let default = field.get("default").map(Json::to_string);
-                    let name = field["name"].as_str().ok_or("a field has no name")?.to_owned();
-                    Ok((name, Schema { default, ..self.schema(&field["type"], own, depth + 1)? }))
+                    let name = field["name"]
+                        .as_str()
+                        .ok_or("a field has no name")?
+                        .to_owned();
+                    Ok((
+                        name,
+                        Schema {
+                            default,
+                            ..self.schema(&field["type"], own, depth + 1)?
+                        },
+                    ))
                 };
                 Kind::Struct(list("fields").map(field).collect::<Result<_, String>>()?)
             }
@@ -168,7 +278,8 @@ impl Parser {
         self.nodes += list("symbols").count();
         let schema = with_meaning(Schema::of(kind), json);
         let name = format!("{own}.{name}").trim_start_matches('.').to_owned();
-        self.named.insert(name, (schema.clone(), self.nodes - before));
+        self.named
+            .insert(name, (schema.clone(), self.nodes - before));
         Ok(schema)
     }
 }
@@ -177,15 +288,31 @@ fn height(schema: &Schema) -> usize {
     1 + match &schema.kind {
         Kind::Array(inner) | Kind::Map(inner) => height(inner),
         Kind::Union(branches) => branches.iter().map(height).max().unwrap_or(0),
-        _ => schema.members().iter().map(|(_, member)| height(member)).max().unwrap_or(0),
+        _ => schema
+            .members()
+            .iter()
+            .map(|(_, member)| height(member))
+            .max()
+            .unwrap_or(0),
     }
 }
 
 /// A meaning that does not suit the type is ignored, as the specification says.
 fn with_meaning(schema: Schema, json: &Json) -> Schema {
-    let number = |key: &str| json[key].as_u64().and_then(|number| u32::try_from(number).ok());
-    let logical = LOGICAL.iter().find(|(name, _)| json["logicalType"] == *name).map(|(_, meaning)| *meaning);
-    let meant = match connect::with_name(schema.clone(), &json["connect.name"], &json["connect.parameters"]) {
+    let number = |key: &str| {
+        json[key]
+            .as_u64()
+            .and_then(|number| u32::try_from(number).ok())
+    };
+    let logical = LOGICAL
+        .iter()
+        .find(|(name, _)| json["logicalType"] == *name)
+        .map(|(_, meaning)| *meaning);
+    let meant = match connect::with_name(
+        schema.clone(),
+        &json["connect.name"],
+        &json["connect.parameters"],
+    ) {
         _ if json["logicalType"] == "decimal" => {
             let scale = number("scale").unwrap_or(0);
             schema
@@ -198,7 +325,9 @@ fn with_meaning(schema: Schema, json: &Json) -> Schema {
     };
     let suits = match meant.meaning {
         Meaning::Decimal { .. } => matches!(meant.kind, Kind::Bytes | Kind::Fixed(_)),
-        Meaning::Date | Meaning::Time(_) | Meaning::Timestamp { .. } => matches!(meant.kind, Kind::Int(_)),
+        Meaning::Date | Meaning::Time(_) | Meaning::Timestamp { .. } => {
+            matches!(meant.kind, Kind::Int(_))
+        }
         Meaning::VariableDecimal => {
             matches!(meant.members(), [(_, scale), (_, value)] if scale.kind == Kind::Int(32) && value.kind == Kind::Bytes)
         }

@@ -26,8 +26,17 @@ impl Conventions {
             Encoding::Protobuf => (DecimalMode::String, TimeMode::Text),
             _ => (DecimalMode::Precise, TimeMode::Text),
         };
-        let (decimals, times) = (output.decimal_mode.unwrap_or(decimals), output.time_mode.unwrap_or(times));
-        Self { debezium, mysql, decimals, times, binary: output.binary_mode }
+        let (decimals, times) = (
+            output.decimal_mode.unwrap_or(decimals),
+            output.time_mode.unwrap_or(times),
+        );
+        Self {
+            debezium,
+            mysql,
+            decimals,
+            times,
+            binary: output.binary_mode,
+        }
     }
 
     /// Not optional, whatever the column is.
@@ -36,12 +45,26 @@ impl Conventions {
     }
 
     pub fn of_kind(self, kind: &str, native: Native, room: usize) -> Schema {
-        if let Some(items) = kind.strip_prefix("array<").and_then(|rest| rest.strip_suffix('>')).filter(|_| room > 0) {
+        if let Some(items) = kind
+            .strip_prefix("array<")
+            .and_then(|rest| rest.strip_suffix('>'))
+            .filter(|_| room > 0)
+        {
             let items = self.of_kind(items, native, room - 1);
-            return if items.kind == Kind::Any { items } else { Schema::of(Kind::Array(items.optional().into())) };
+            return if items.kind == Kind::Any {
+                items
+            } else {
+                Schema::of(Kind::Array(items.optional().into()))
+            };
         }
-        let (name, numbers) = kind.trim_end_matches(')').split_once('(').unwrap_or((kind, ""));
-        let numbers: Vec<u32> = numbers.split(',').map_while(|number| number.trim().parse().ok()).collect();
+        let (name, numbers) = kind
+            .trim_end_matches(')')
+            .split_once('(')
+            .unwrap_or((kind, ""));
+        let numbers: Vec<u32> = numbers
+            .split(',')
+            .map_while(|number| number.trim().parse().ok())
+            .collect();
         if let Some(schema) = native_schema(native).filter(|_| self.debezium) {
             return schema;
         }
@@ -60,23 +83,37 @@ impl Conventions {
             "text" => text,
             "uuid" => self.marked(text.meaning(Meaning::Uuid), "data.Uuid"),
             "json" => {
-                let (spaced, mysql) = (self.debezium && native == Native::Jsonb, self.debezium && self.mysql);
-                self.marked(text.meaning(Meaning::Json { spaced, spaced_in_snapshot: mysql }), "data.Json")
+                let (spaced, mysql) = (
+                    self.debezium && native == Native::Jsonb,
+                    self.debezium && self.mysql,
+                );
+                self.marked(
+                    text.meaning(Meaning::Json {
+                        spaced,
+                        spaced_in_snapshot: mysql,
+                    }),
+                    "data.Json",
+                )
             }
             "bytes" => match self.binary {
                 BinaryMode::Bytes => Schema::of(Kind::Bytes),
                 BinaryMode::Base64 => text,
                 BinaryMode::Hex => text.meaning(Meaning::Hex),
             },
-            "date" | "time" | "timetz" | "timestamp" | "timestamptz" | "interval" => {
-                self.time(name, numbers.first().map_or(6, |&digits| digits.min(9) as usize))
-            }
+            "date" | "time" | "timetz" | "timestamp" | "timestamptz" | "interval" => self.time(
+                name,
+                numbers.first().map_or(6, |&digits| digits.min(9) as usize),
+            ),
             _ => Schema::of(Kind::Any),
         }
     }
 
     fn marked(self, schema: Schema, name: &str) -> Schema {
-        if self.debezium { debezium(schema, name) } else { schema }
+        if self.debezium {
+            debezium(schema, name)
+        } else {
+            schema
+        }
     }
 
     fn decimal(self, numbers: &[u32], native: Native) -> Schema {
@@ -84,19 +121,28 @@ impl Conventions {
             (DecimalMode::Double, _) => Schema::of(Kind::Float64),
             (DecimalMode::Precise, &[precision, scale]) => {
                 let schema = Schema::of(Kind::Bytes).meaning(Meaning::Decimal { scale });
-                let schema = schema.named(&format!("{CONNECT}.Decimal")).parameter("scale", scale);
+                let schema = schema
+                    .named(&format!("{CONNECT}.Decimal"))
+                    .parameter("scale", scale);
                 if native == Native::Money && self.debezium {
                     return schema;
                 }
                 schema.parameter("connect.decimal.precision", precision)
             }
             (DecimalMode::Precise, _) if self.debezium => {
-                let members = [("scale", Schema::of(Kind::Int(32))), ("value", Schema::of(Kind::Bytes))];
+                let members = [
+                    ("scale", Schema::of(Kind::Int(32))),
+                    ("value", Schema::of(Kind::Bytes)),
+                ];
                 let schema = debezium(Schema::record("", members), "data.VariableScaleDecimal");
-                Schema { doc: Some("Variable scaled decimal"), ..schema.meaning(Meaning::VariableDecimal) }
+                Schema {
+                    doc: Some("Variable scaled decimal"),
+                    ..schema.meaning(Meaning::VariableDecimal)
+                }
             }
-            _ => Schema::of(Kind::String)
-                .meaning(Meaning::DecimalText { scale: numbers.get(1).map_or(0, |&scale| scale.min(1000) as u16) }),
+            _ => Schema::of(Kind::String).meaning(Meaning::DecimalText {
+                scale: numbers.get(1).map_or(0, |&scale| scale.min(1000) as u16),
+            }),
         }
     }
 
@@ -104,26 +150,46 @@ impl Conventions {
         let text = |meaning, name| debezium(Schema::of(Kind::String).meaning(meaning), name);
         let count = |bits, meaning| Schema::of(Kind::Int(bits)).meaning(meaning);
         match (self.times, name) {
-            (TimeMode::Text, _) | (TimeMode::Logical, "timetz" | "interval") => Schema::of(Kind::String),
+            (TimeMode::Text, _) | (TimeMode::Logical, "timetz" | "interval") => {
+                Schema::of(Kind::String)
+            }
             (TimeMode::Logical, "date") => count(32, Meaning::Date),
             (TimeMode::Logical, "time") => count(64, Meaning::Time(MICROS)),
-            (TimeMode::Logical, _) => count(64, Meaning::Timestamp { unit: MICROS, zoned: name == "timestamptz" }),
+            (TimeMode::Logical, _) => count(
+                64,
+                Meaning::Timestamp {
+                    unit: MICROS,
+                    zoned: name == "timestamptz",
+                },
+            ),
             (_, "interval") => debezium(count(64, Meaning::Duration), "time.MicroDuration"),
             (_, "timetz") => text(Meaning::ZonedTime, "time.ZonedTime"),
-            (_, "timestamptz") => text(Meaning::ZonedTimestamp { digits, mysql: self.mysql }, "time.ZonedTimestamp"),
+            (_, "timestamptz") => text(
+                Meaning::ZonedTimestamp {
+                    digits,
+                    mysql: self.mysql,
+                },
+                "time.ZonedTimestamp",
+            ),
             (TimeMode::IsoString, "date") => text(Meaning::IsoDate, "time.IsoDate"),
             (TimeMode::IsoString, "time") => text(Meaning::IsoTime, "time.IsoTime"),
             (TimeMode::IsoString, _) => text(Meaning::IsoTimestamp, "time.IsoTimestamp"),
             (mode, _) => {
                 let unit = unit(mode, name, digits);
-                let prefix = [(MICROS, "Micro"), (NANOS, "Nano")].into_iter().find(|(known, _)| *known == unit);
+                let prefix = [(MICROS, "Micro"), (NANOS, "Nano")]
+                    .into_iter()
+                    .find(|(known, _)| *known == unit);
                 let prefix = prefix.map_or("", |(_, prefix)| prefix);
                 let (schema, name) = match name {
                     "date" => (count(32, Meaning::Date), "Date".to_owned()),
-                    "time" => {
-                        (count(if unit == MILLIS { 32 } else { 64 }, Meaning::Time(unit)), format!("{prefix}Time"))
-                    }
-                    _ => (count(64, Meaning::Timestamp { unit, zoned: false }), format!("{prefix}Timestamp")),
+                    "time" => (
+                        count(if unit == MILLIS { 32 } else { 64 }, Meaning::Time(unit)),
+                        format!("{prefix}Time"),
+                    ),
+                    _ => (
+                        count(64, Meaning::Timestamp { unit, zoned: false }),
+                        format!("{prefix}Timestamp"),
+                    ),
                 };
                 match mode {
                     TimeMode::Connect => schema.named(&format!("{CONNECT}.{name}")),
@@ -152,9 +218,16 @@ fn debezium(schema: Schema, name: &str) -> Schema {
 fn native_schema(native: Native) -> Option<Schema> {
     let geometry = |axes: &[&str], name, doc| {
         let axes = axes.iter().map(|axis| (*axis, Schema::of(Kind::Float64)));
-        let wkb = if axes.len() > 0 { Schema::of(Kind::Bytes).optional() } else { Schema::of(Kind::Bytes) };
+        let wkb = if axes.len() > 0 {
+            Schema::of(Kind::Bytes).optional()
+        } else {
+            Schema::of(Kind::Bytes)
+        };
         let members = axes.chain([("wkb", wkb), ("srid", Schema::of(Kind::Int(32)).optional())]);
-        Schema { doc: Some(doc), ..debezium(Schema::record("", members), name).meaning(Meaning::Geometry) }
+        Schema {
+            doc: Some(doc),
+            ..debezium(Schema::record("", members), name).meaning(Meaning::Geometry)
+        }
     };
     Some(match native {
         Native::Plain | Native::Jsonb | Native::Money => return None,
@@ -175,11 +248,22 @@ impl Meaning {
     /// Of a type that Connect or Debezium has named.
     pub fn of_name(name: &str, scale: Option<u32>) -> Self {
         let timestamp = |unit| Self::Timestamp { unit, zoned: false };
-        let known = ["io.debezium.time.", "io.debezium.data.", "org.apache.kafka.connect.data."];
-        match known.iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or_default() {
+        let known = [
+            "io.debezium.time.",
+            "io.debezium.data.",
+            "org.apache.kafka.connect.data.",
+        ];
+        match known
+            .iter()
+            .find_map(|prefix| name.strip_prefix(prefix))
+            .unwrap_or_default()
+        {
             "Decimal" => scale.map_or(Self::Plain, |scale| Self::Decimal { scale }),
             "VariableScaleDecimal" => Self::VariableDecimal,
-            "Json" => Self::Json { spaced: false, spaced_in_snapshot: false },
+            "Json" => Self::Json {
+                spaced: false,
+                spaced_in_snapshot: false,
+            },
             "Uuid" => Self::Uuid,
             "Date" => Self::Date,
             "Time" => Self::Time(MILLIS),
@@ -188,7 +272,10 @@ impl Meaning {
             "Timestamp" => timestamp(MILLIS),
             "MicroTimestamp" => timestamp(MICROS),
             "NanoTimestamp" => timestamp(NANOS),
-            "ZonedTimestamp" => Self::ZonedTimestamp { digits: 0, mysql: false },
+            "ZonedTimestamp" => Self::ZonedTimestamp {
+                digits: 0,
+                mysql: false,
+            },
             _ => Self::Plain,
         }
     }

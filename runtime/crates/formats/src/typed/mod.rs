@@ -112,23 +112,42 @@ pub struct Schema {
 
 impl Schema {
     pub fn of(kind: Kind) -> Self {
-        Self { kind, ..Self::default() }
+        Self {
+            kind,
+            ..Self::default()
+        }
     }
 
-    pub fn record(name: impl Into<String>, members: impl IntoIterator<Item = (impl Into<String>, Self)>) -> Self {
-        let members = members.into_iter().map(|(name, schema)| (name.into(), schema)).collect();
-        Self { name: Some(name.into()), ..Self::of(Kind::Struct(members)) }
+    pub fn record(
+        name: impl Into<String>,
+        members: impl IntoIterator<Item = (impl Into<String>, Self)>,
+    ) -> Self {
+        let members = members
+            .into_iter()
+            .map(|(name, schema)| (name.into(), schema))
+            .collect();
+        Self {
+            name: Some(name.into()),
+            ..Self::of(Kind::Struct(members))
+        }
     }
 
     #[must_use]
     pub fn optional(self) -> Self {
-        Self { null: Null::First, ..self }
+        Self {
+            null: Null::First,
+            ..self
+        }
     }
 
     /// One of Connect's or Debezium's named types.
     #[must_use]
     pub fn named(self, name: &str) -> Self {
-        Self { name: Some(name.into()), version: Some(1), ..self }
+        Self {
+            name: Some(name.into()),
+            version: Some(1),
+            ..self
+        }
     }
 
     #[must_use]
@@ -147,11 +166,18 @@ impl Schema {
     }
 
     pub fn members(&self) -> &[(String, Self)] {
-        if let Kind::Struct(members) = &self.kind { members } else { &[] }
+        if let Kind::Struct(members) = &self.kind {
+            members
+        } else {
+            &[]
+        }
     }
 
     pub fn member(&self, name: &str) -> Option<&Self> {
-        self.members().iter().find(|(known, _)| known == name).map(|(_, schema)| schema)
+        self.members()
+            .iter()
+            .find(|(known, _)| known == name)
+            .map(|(_, schema)| schema)
     }
 }
 
@@ -211,11 +237,18 @@ impl From<Error> for Misfit {
 
 /// A name that Avro and Protobuf take.
 pub fn identifier(name: &str) -> String {
-    let start = if name.starts_with(|c: char| c.is_ascii_digit()) || name.is_empty() { "_" } else { "" };
+    let start = if name.starts_with(|c: char| c.is_ascii_digit()) || name.is_empty() {
+        "_"
+    } else {
+        ""
+    };
     start.to_owned() + &name.replace(|c: char| !c.is_ascii_alphanumeric(), "_")
 }
 
 /// The same for each part of a dotted name.
 pub fn full_name(name: &str) -> String {
-    name.split('.').map(identifier).collect::<Vec<_>>().join(".")
+    name.split('.')
+        .map(identifier)
+        .collect::<Vec<_>>()
+        .join(".")
 }

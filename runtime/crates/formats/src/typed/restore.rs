@@ -19,14 +19,20 @@ pub fn restore(out: &mut String, schema: &Schema, value: &Value<'_>) {
     match (value, &schema.kind) {
         (Value::Null, _) => out.push_str("null"),
         (Value::Boolean(flag), _) => _ = write!(out, "{flag}"),
-        (Value::Int(index), Kind::Enum(symbols)) => json::write_string(out, &symbols[*index as usize]),
-        (Value::Int(number), _) if number.unsigned_abs() > MAX_EXACT => _ = write!(out, "\"{number}\""),
+        (Value::Int(index), Kind::Enum(symbols)) => {
+            json::write_string(out, &symbols[*index as usize])
+        }
+        (Value::Int(number), _) if number.unsigned_abs() > MAX_EXACT => {
+            _ = write!(out, "\"{number}\"")
+        }
         (Value::Int(number), _) => _ = write!(out, "{number}"),
         (Value::Float(number), kind) => crate::connect::write_float(out, *number, kind),
         (Value::Text(text), _) => json::write_string(out, text),
         (Value::Bytes(bytes), _) => json::write_string(out, &STANDARD.encode(bytes)),
         (Value::Json(text), _) => json::write_compact(out, text),
-        (Value::Branch(index, value), Kind::Union(branches)) => restore(out, &branches[*index], value),
+        (Value::Branch(index, value), Kind::Union(branches)) => {
+            restore(out, &branches[*index], value)
+        }
         (Value::List(values), Kind::Array(items)) => {
             out.push('[');
             for (index, value) in values.iter().enumerate() {
@@ -36,21 +42,37 @@ pub fn restore(out: &mut String, schema: &Schema, value: &Value<'_>) {
             out.push(']');
         }
         (Value::Entries(entries), Kind::Map(values)) => {
-            object(out, entries.iter().map(|(name, value)| (&**name, &**values, value)));
+            object(
+                out,
+                entries
+                    .iter()
+                    .map(|(name, value)| (&**name, &**values, value)),
+            );
         }
         (Value::List(values), Kind::Struct(members)) => {
-            let all = || members.iter().zip(values).map(|((name, schema), value)| (name.as_str(), schema, value));
+            let all = || {
+                members
+                    .iter()
+                    .zip(values)
+                    .map(|((name, schema), value)| (name.as_str(), schema, value))
+            };
             let absent = match all().find(|(name, ..)| *name == ABSENT) {
                 Some((_, _, Value::List(names))) => &names[..],
                 _ => &[],
             };
-            object(out, all().filter(|(name, ..)| *name != ABSENT && !absent.contains(&Value::text(*name))));
+            object(
+                out,
+                all().filter(|(name, ..)| *name != ABSENT && !absent.contains(&Value::text(*name))),
+            );
         }
         _ => out.push_str("null"),
     }
 }
 
-fn object<'a>(out: &mut String, members: impl Iterator<Item = (&'a str, &'a Schema, &'a Value<'a>)>) {
+fn object<'a>(
+    out: &mut String,
+    members: impl Iterator<Item = (&'a str, &'a Schema, &'a Value<'a>)>,
+) {
     out.push('{');
     for (index, (name, schema, value)) in members.enumerate() {
         out.push_str(if index > 0 { "," } else { "" });
@@ -66,15 +88,23 @@ fn meant(schema: &Schema, value: &Value<'_>) -> Option<String> {
     let mut out = String::new();
     let nanos = |count: i64, unit: Unit| i128::from(count) * i128::from(unit);
     match (schema.meaning, value) {
-        (Meaning::Decimal { scale }, Value::Bytes(bytes)) => return decimal::to_json(bytes, scale.into()),
+        (Meaning::Decimal { scale }, Value::Bytes(bytes)) => {
+            return decimal::to_json(bytes, scale.into());
+        }
         (Meaning::VariableDecimal, Value::List(parts)) => {
-            let [Value::Int(scale), Value::Bytes(bytes)] = &parts[..] else { return None };
+            let [Value::Int(scale), Value::Bytes(bytes)] = &parts[..] else {
+                return None;
+            };
             return decimal::to_json(bytes, *scale);
         }
         (Meaning::Json { .. }, Value::Text(text)) => return json::compact(text).ok(),
         (Meaning::Date, Value::Int(days)) => time::write_date(&mut out, *days)?,
-        (Meaning::Time(unit), Value::Int(count)) => time::write_clock(&mut out, nanos(*count, unit), 0),
-        (Meaning::Timestamp { .. }, Value::Int(count)) if count.unsigned_abs() >= LEAST_INFINITE => {
+        (Meaning::Time(unit), Value::Int(count)) => {
+            time::write_clock(&mut out, nanos(*count, unit), 0)
+        }
+        (Meaning::Timestamp { .. }, Value::Int(count))
+            if count.unsigned_abs() >= LEAST_INFINITE =>
+        {
             out.push_str(if *count < 0 { "-infinity" } else { "infinity" });
         }
         (Meaning::Timestamp { unit, zoned }, Value::Int(count)) => {
@@ -94,18 +124,29 @@ pub fn kind_of(schema: &Schema) -> String {
     let digits = |unit: Unit| 9 - unit.ilog10();
     match (schema.meaning, &schema.kind) {
         (Meaning::Decimal { scale }, _) => {
-            let precision = schema.parameters.iter().find(|(name, _)| name.ends_with("precision"));
-            precision.map_or_else(|| "decimal".into(), |(_, precision)| format!("decimal({precision},{scale})"))
+            let precision = schema
+                .parameters
+                .iter()
+                .find(|(name, _)| name.ends_with("precision"));
+            precision.map_or_else(
+                || "decimal".into(),
+                |(_, precision)| format!("decimal({precision},{scale})"),
+            )
         }
         (Meaning::VariableDecimal, _) => "decimal".into(),
         (Meaning::Uuid, _) => "uuid".into(),
         (Meaning::Date, _) => "date".into(),
         (Meaning::Time(unit), _) => format!("time({})", digits(unit)),
         (Meaning::Timestamp { unit, zoned }, _) => {
-            format!("timestamp{}({})", if zoned { "tz" } else { "" }, digits(unit))
+            format!(
+                "timestamp{}({})",
+                if zoned { "tz" } else { "" },
+                digits(unit)
+            )
         }
         (Meaning::ZonedTimestamp { .. }, _) => "timestamptz(6)".into(),
-        (Meaning::Json { .. }, _) | (_, Kind::Map(_) | Kind::Struct(_) | Kind::Union(_) | Kind::Null) => "json".into(),
+        (Meaning::Json { .. }, _)
+        | (_, Kind::Map(_) | Kind::Struct(_) | Kind::Union(_) | Kind::Null) => "json".into(),
         (_, Kind::Any) => "any".into(),
         (_, Kind::Boolean) => "boolean".into(),
         (_, Kind::Int(bits)) => format!("int{}", bits.max(&16)),

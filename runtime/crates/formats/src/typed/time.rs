@@ -12,8 +12,11 @@ const ERA_DAYS: i64 = 146_097;
 
 pub fn days(text: &str) -> Option<i64> {
     let mut parts = text.rsplitn(3, '-');
-    let (day, month, year) =
-        (parts.next()?.parse().ok()?, parts.next()?.parse().ok()?, parts.next()?.parse::<i32>().ok()?);
+    let (day, month, year) = (
+        parts.next()?.parse().ok()?,
+        parts.next()?.parse().ok()?,
+        parts.next()?.parse::<i32>().ok()?,
+    );
     let date = Date::new(year.rem_euclid(400) as i16, month, day).ok()?;
     Some(EPOCH.duration_until(date).as_hours() / 24 + i64::from(year.div_euclid(400)) * ERA_DAYS)
 }
@@ -22,7 +25,10 @@ fn seconds(text: &str) -> Option<i128> {
     let (sign, text) = text.strip_prefix('-').map_or((1, text), |rest| (-1, rest));
     let (whole, fraction) = text.split_once('.').unwrap_or((text, "0"));
     let scale = 10_i128.pow(9_u32.checked_sub(u32::try_from(fraction.len()).ok()?)?);
-    Some(sign * (i128::from(whole.parse::<u64>().ok()?) * SECOND + i128::from(fraction.parse::<u32>().ok()?) * scale))
+    Some(
+        sign * (i128::from(whole.parse::<u64>().ok()?) * SECOND
+            + i128::from(fraction.parse::<u32>().ok()?) * scale),
+    )
 }
 
 /// It may be negative, or longer than a day.
@@ -63,25 +69,55 @@ pub fn duration(text: &str) -> Option<i128> {
             _ => return None,
         };
         is_time |= unit == 0;
-        total = if unit == 0 { total } else { seconds(&rest[..at])?.checked_mul(unit)?.checked_add(total)? };
+        total = if unit == 0 {
+            total
+        } else {
+            seconds(&rest[..at])?
+                .checked_mul(unit)?
+                .checked_add(total)?
+        };
         rest = &rest[at + 1..];
     }
     rest.is_empty().then_some(total)
 }
 
 pub fn write_date(out: &mut String, days: i64) -> Option<()> {
-    let date = EPOCH.checked_add(jiff::Span::new().days(days.rem_euclid(ERA_DAYS))).ok()?;
-    let year = days.div_euclid(ERA_DAYS).checked_mul(400)?.checked_add(date.year().into())?;
-    let sign = if year > 9999 { "+" } else { ["", "-"][usize::from(year < 0)] };
-    write!(out, "{sign}{:04}-{:02}-{:02}", year.abs(), date.month(), date.day()).ok()
+    let date = EPOCH
+        .checked_add(jiff::Span::new().days(days.rem_euclid(ERA_DAYS)))
+        .ok()?;
+    let year = days
+        .div_euclid(ERA_DAYS)
+        .checked_mul(400)?
+        .checked_add(date.year().into())?;
+    let sign = if year > 9999 {
+        "+"
+    } else {
+        ["", "-"][usize::from(year < 0)]
+    };
+    write!(
+        out,
+        "{sign}{:04}-{:02}-{:02}",
+        year.abs(),
+        date.month(),
+        date.day()
+    )
+    .ok()
 }
 
 /// With at least `digits` of fraction, and otherwise no zeros at its end.
 pub fn write_clock(out: &mut String, nanos: i128, digits: usize) {
     let (sign, whole) = (if nanos < 0 { "-" } else { "" }, nanos.abs() / SECOND);
-    let _ = write!(out, "{sign}{:02}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
+    let _ = write!(
+        out,
+        "{sign}{:02}:{:02}:{:02}",
+        whole / 3600,
+        whole / 60 % 60,
+        whole % 60
+    );
     let fraction = format!(".{:09}", nanos.abs() % SECOND);
-    out.push_str(fraction[..fraction.trim_end_matches('0').len().max(digits + 1)].trim_end_matches('.'));
+    out.push_str(
+        fraction[..fraction.trim_end_matches('0').len().max(digits + 1)].trim_end_matches('.'),
+    );
 }
 
 pub fn write_moment(out: &mut String, nanos: i128, digits: usize) -> Option<()> {

@@ -27,14 +27,21 @@ pub struct Frame {
 
 impl Frame {
     pub fn new(output: &Output, side: &'static str, encoding: Encoding, schema: Schema) -> Self {
-        let message = if encoding == Encoding::Protobuf { protobuf::Message::of(&schema) } else { Default::default() };
+        let message = if encoding == Encoding::Protobuf {
+            protobuf::Message::of(&schema)
+        } else {
+            Default::default()
+        };
         let declaration = match encoding {
             Encoding::JsonWithSchema => connect::schema_json(&schema).to_string(),
             Encoding::Avro => avro::text(&schema),
             Encoding::Protobuf => message.file(&schema),
             _ => String::new(),
         };
-        let registry = output.registry.clone().filter(|_| encoding.needs_registry());
+        let registry = output
+            .registry
+            .clone()
+            .filter(|_| encoding.needs_registry());
         Self {
             strategy: output.subject_strategy,
             settled: HashMap::new(),
@@ -49,7 +56,9 @@ impl Frame {
 
     /// Whether messages are written under a schema that someone else made.
     pub fn is_foreign(&self) -> bool {
-        self.registry.as_ref().is_some_and(|registry| registry.schemas == Schemas::Latest)
+        self.registry
+            .as_ref()
+            .is_some_and(|registry| registry.schemas == Schemas::Latest)
     }
 
     fn subject(&self, topic: &str) -> String {
@@ -62,7 +71,11 @@ impl Frame {
     }
 
     fn offer<'a>(&'a self, subject: &'a str) -> Offered<'a> {
-        Offered { subject, text: &self.declaration, is_protobuf: self.encoding == Encoding::Protobuf }
+        Offered {
+            subject,
+            text: &self.declaration,
+            is_protobuf: self.encoding == Encoding::Protobuf,
+        }
     }
 
     /// Registers nothing.
@@ -77,10 +90,14 @@ impl Frame {
     /// Starts a message with its schema's id.
     fn begin(&mut self, topic: &str) -> Result<Vec<u8>> {
         if !self.settled.contains_key(topic) {
-            let registry =
-                self.registry.as_ref().ok_or_else(|| Error::usage("this encoding needs [output.registry]"))?;
+            let registry = self
+                .registry
+                .as_ref()
+                .ok_or_else(|| Error::usage("this encoding needs [output.registry]"))?;
             let settled = match self.is_foreign() {
-                true => registry.latest(&self.subject(topic)).map(|(id, schema)| (id, Some(schema)))?,
+                true => registry
+                    .latest(&self.subject(topic))
+                    .map(|(id, schema)| (id, Some(schema)))?,
                 false => (registry.id(&self.offer(&self.subject(topic)))?, None),
             };
             if self.settled.len() >= MAX_TOPICS {
@@ -111,12 +128,21 @@ impl Frame {
             out.extend(["{\"schema\":", &self.declaration, ",\"payload\":"]);
         }
         connect::write_payload(out, &self.schema, value);
-        out.push_str(if self.encoding == Encoding::JsonWithSchema { "}" } else { "" });
+        out.push_str(if self.encoding == Encoding::JsonWithSchema {
+            "}"
+        } else {
+            ""
+        });
         Ok(Encoded::Json(start..out.len()))
     }
 
     /// Fits a message's JSON to the subject's own schema, by name.
-    pub fn write_foreign(&mut self, topic: &str, json: &str, reading: Reading) -> Result<Encoded, Misfit> {
+    pub fn write_foreign(
+        &mut self,
+        topic: &str,
+        json: &str,
+        reading: Reading,
+    ) -> Result<Encoded, Misfit> {
         let mut bytes = self.begin(topic)?;
         let schema = self.settled[topic].1.as_ref().unwrap_or(&self.schema);
         let value = interpret(json, schema, reading).map_err(|misfit| match misfit {

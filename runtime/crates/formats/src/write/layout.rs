@@ -7,7 +7,9 @@ use weir_model::{Error, Event, Field, Native, Operation, Result, RowId, Rows, Sh
 
 use super::debezium_topic;
 use super::facts::{Added, Facts};
-use crate::typed::{ABSENT, Conventions, Kind, Meaning, Misfit, Reading, Schema, Value, identifier, interpret};
+use crate::typed::{
+    ABSENT, Conventions, Kind, Meaning, Misfit, Reading, Schema, Value, identifier, interpret,
+};
 use crate::{Deletes, Encoding, Format, Home, Output};
 
 const PLACEHOLDER: &str = "__debezium_unavailable_value";
@@ -30,11 +32,15 @@ impl Layout {
     pub fn new(output: &Arc<Output>, home: &Home, shape: &Shape) -> Result<Self> {
         let (debezium, table) = (output.follows_debezium(), &shape.table.name);
         let facts = Facts::new(home, output, table);
-        let [for_key, for_value] =
-            [output.key_encoding, output.value_encoding].map(|encoding| Conventions::new(output, home, encoding));
+        let [for_key, for_value] = [output.key_encoding, output.value_encoding]
+            .map(|encoding| Conventions::new(output, home, encoding));
         let schema = |conventions: Conventions, field: &Field| {
             let schema = conventions.schema(&field.column);
-            if field.column.nullable { schema.optional() } else { schema }
+            if field.column.nullable {
+                schema.optional()
+            } else {
+                schema
+            }
         };
         Ok(Self {
             namespace: if debezium {
@@ -42,9 +48,21 @@ impl Layout {
             } else {
                 table.clone()
             },
-            added: output.add_fields.iter().map(|wanted| facts.added(wanted)).collect::<Result<_>>()?,
-            key: shape.key.iter().map(|field| schema(for_key, field)).collect(),
-            columns: shape.fields.iter().map(|field| schema(for_value, field)).collect(),
+            added: output
+                .add_fields
+                .iter()
+                .map(|wanted| facts.added(wanted))
+                .collect::<Result<_>>()?,
+            key: shape
+                .key
+                .iter()
+                .map(|field| schema(for_key, field))
+                .collect(),
+            columns: shape
+                .fields
+                .iter()
+                .map(|field| schema(for_value, field))
+                .collect(),
             time: for_value.of_kind("timestamptz", Native::Plain, 0),
             output: output.clone(),
             debezium,
@@ -53,7 +71,12 @@ impl Layout {
     }
 
     pub fn key_schema(&self, shape: &Shape) -> Schema {
-        let mut members: Vec<_> = shape.key.iter().map(|field| field.name()).zip(self.key.iter().cloned()).collect();
+        let mut members: Vec<_> = shape
+            .key
+            .iter()
+            .map(|field| field.name())
+            .zip(self.key.iter().cloned())
+            .collect();
         match (shape.table_in_key, self.debezium) {
             (true, true) => members.push((PHYSICAL_TABLE, Schema::of(Kind::String))),
             (true, false) => members.insert(0, ("__table", Schema::of(Kind::String))),
@@ -62,14 +85,26 @@ impl Layout {
         Schema::record(format!("{}.Key", self.namespace), members)
     }
 
-    pub fn key<'a>(&'a self, shape: &'a Shape, rows: &'a Rows, event: &Event) -> Result<Value<'a>, Misfit> {
+    pub fn key<'a>(
+        &'a self,
+        shape: &'a Shape,
+        rows: &'a Rows,
+        event: &Event,
+    ) -> Result<Value<'a>, Misfit> {
         let mut values = Vec::with_capacity(self.key.len() + 1);
-        values.extend((shape.table_in_key && !self.debezium).then(|| Value::text(&shape.table.name)));
+        values
+            .extend((shape.table_in_key && !self.debezium).then(|| Value::text(&shape.table.name)));
         for (field, schema) in shape.key.iter().zip(&self.key) {
-            let text = rows.first(event.identifying_rows(), field.slot).ok_or_else(|| super::lacks_key(field))?;
+            let text = rows
+                .first(event.identifying_rows(), field.slot)
+                .ok_or_else(|| super::lacks_key(field))?;
             // A row must have one key, from a snapshot and from the log.
-            let reading = Reading { debezium: self.debezium, ..Reading::default() };
-            values.push(interpret(text, schema, reading).map_err(|misfit| in_column(misfit, field))?);
+            let reading = Reading {
+                debezium: self.debezium,
+                ..Reading::default()
+            };
+            values
+                .push(interpret(text, schema, reading).map_err(|misfit| in_column(misfit, field))?);
         }
         values.extend((shape.table_in_key && self.debezium).then(|| Value::text(&self.namespace)));
         Ok(Value::List(values))
@@ -82,31 +117,65 @@ impl Layout {
     fn row_schema(&self, shape: &Shape) -> Schema {
         let column = |(field, schema): (&Arc<Field>, &Schema)| {
             // In Avro, only a nullable column can be added without a default, and Weir knows no defaults.
-            let stays = self.debezium && (self.output.value_encoding != Encoding::Avro || shape.is_key(field.slot));
-            (field.name().to_owned(), if stays { schema.clone() } else { schema.clone().optional() })
+            let stays = self.debezium
+                && (self.output.value_encoding != Encoding::Avro || shape.is_key(field.slot));
+            (
+                field.name().to_owned(),
+                if stays {
+                    schema.clone()
+                } else {
+                    schema.clone().optional()
+                },
+            )
         };
         let mut members: Vec<_> = shape.fields.iter().zip(&self.columns).map(column).collect();
-        let flag = Schema::of(if self.debezium { Kind::String } else { Kind::Boolean }).optional();
+        let flag = Schema::of(if self.debezium {
+            Kind::String
+        } else {
+            Kind::Boolean
+        })
+        .optional();
         members.extend(self.flags_deletes().then(|| ("__deleted".into(), flag)));
-        members.extend(self.added.iter().map(|added| (added.name.clone(), added.schema.clone())));
-        let names = Schema { default: Some("[]".into()), ..Schema::of(Kind::Array(Schema::of(Kind::String).into())) };
+        members.extend(
+            self.added
+                .iter()
+                .map(|added| (added.name.clone(), added.schema.clone())),
+        );
+        let names = Schema {
+            default: Some("[]".into()),
+            ..Schema::of(Kind::Array(Schema::of(Kind::String).into()))
+        };
         members.extend((!self.debezium).then(|| (ABSENT.into(), names)));
         Schema::record(format!("{}.Value", self.namespace), members)
     }
 
     pub fn value_schema(&self, shape: &Shape) -> Schema {
-        let (row, name, text) =
-            (self.row_schema(shape), format!("{}.Envelope", self.namespace), Schema::of(Kind::String));
+        let (row, name, text) = (
+            self.row_schema(shape),
+            format!("{}.Envelope", self.namespace),
+            Schema::of(Kind::String),
+        );
         let image = row.clone().optional();
         match self.output.format {
             Format::Row => row,
             Format::Weir => {
-                let head = [("operation", text.clone()), ("table", text), ("timestamp", self.time.clone())];
-                Schema::record(name, head.into_iter().chain([("data", image.clone()), ("oldData", image)]))
+                let head = [
+                    ("operation", text.clone()),
+                    ("table", text),
+                    ("timestamp", self.time.clone()),
+                ];
+                Schema::record(
+                    name,
+                    head.into_iter()
+                        .chain([("data", image.clone()), ("oldData", image)]),
+                )
             }
             Format::Debezium => {
                 let images = [("before", image.clone()), ("after", image)];
-                Schema { version: Some(2), ..Schema::record(name, images.into_iter().chain(self.facts.schemas())) }
+                Schema {
+                    version: Some(2),
+                    ..Schema::record(name, images.into_iter().chain(self.facts.schemas()))
+                }
             }
         }
     }
@@ -120,9 +189,16 @@ impl Layout {
         time: &'a str,
     ) -> Result<Value<'a>, Misfit> {
         let is_delete = event.operation == Operation::Delete;
-        let image =
-            |row: Option<RowId>, is_old| row.map_or(Ok(Value::Null), |row| self.row(shape, rows, event, row, is_old));
-        let old = if is_delete { event.old.or(event.data) } else { event.old };
+        let image = |row: Option<RowId>, is_old| {
+            row.map_or(Ok(Value::Null), |row| {
+                self.row(shape, rows, event, row, is_old)
+            })
+        };
+        let old = if is_delete {
+            event.old.or(event.data)
+        } else {
+            event.old
+        };
         Ok(match self.output.format {
             Format::Row => image(if is_delete { old } else { event.data }, is_delete)?,
             Format::Weir => Value::List(vec![
@@ -133,7 +209,10 @@ impl Layout {
                 image(event.old, true)?,
             ]),
             Format::Debezium => {
-                let images = [image(old, true)?, image(event.data.filter(|_| !is_delete), false)?];
+                let images = [
+                    image(old, true)?,
+                    image(event.data.filter(|_| !is_delete), false)?,
+                ];
                 Value::List(images.into_iter().chain(self.facts.values(event)).collect())
             }
         })
@@ -147,7 +226,11 @@ impl Layout {
         row: RowId,
         is_old: bool,
     ) -> Result<Value<'a>, Misfit> {
-        let reading = Reading { stored: false, debezium: self.debezium, snapshot: event.operation == Operation::Read };
+        let reading = Reading {
+            stored: false,
+            debezium: self.debezium,
+            snapshot: event.operation == Operation::Read,
+        };
         let (mut values, mut absent) = (Vec::with_capacity(self.columns.len() + 2), Vec::new());
         for (field, schema) in shape.fields.iter().zip(&self.columns) {
             let value = match rows.get(row, field.slot) {
@@ -212,9 +295,15 @@ pub fn check_declarable(schema: &Schema, encoding: Encoding) -> Result<()> {
             ))
             .remedy("`cast` it, or have the step that writes it declare its kind"));
         }
-        if !names.insert(if encoding.needs_registry() { identifier(name) } else { name.clone() }) {
-            return Err(Error::usage(format!("column {name} would have the same name as another in its schema"))
-                .remedy("add a `rename` step"));
+        if !names.insert(if encoding.needs_registry() {
+            identifier(name)
+        } else {
+            name.clone()
+        }) {
+            return Err(Error::usage(format!(
+                "column {name} would have the same name as another in its schema"
+            ))
+            .remedy("add a `rename` step"));
         }
         check_declarable(member, encoding)?;
     }

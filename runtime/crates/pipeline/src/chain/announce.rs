@@ -4,7 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use weir_model::{Error, Event, Header, Mark, Payload, Progress, RecordSpans, Records, Result, Shape, Table, time};
+use weir_model::{
+    Error, Event, Header, Mark, Payload, Progress, RecordSpans, Records, Result, Shape, Table, time,
+};
 use weir_publish::SizeLimit;
 
 use super::encode::{table_key, write_payload};
@@ -22,11 +24,11 @@ pub struct Announcement {
 impl Announcement {
     pub fn new(topic: &str, shape: &Shape) -> Self {
         let columns = shape.fields.iter().map(|field| &field.column);
-        let columns =
-            columns.map(|column| json!({"name": column.name, "kind": column.kind, "nullable": column.nullable}));
+        let columns = columns.map(
+            |column| json!({"name": column.name, "kind": column.kind, "nullable": column.nullable}),
+        );
         let key = Value::from_iter(shape.key.iter().map(|field| field.name()));
-        let value =
-            json!({"table": shape.table.name, "timestamp": null, "key": key, "columns": Value::from_iter(columns)});
+        let value = json!({"table": shape.table.name, "timestamp": null, "key": key, "columns": Value::from_iter(columns)});
         Self {
             digest: digest(format!("{topic} {value}").as_bytes()),
             topic: topic.into(),
@@ -41,8 +43,15 @@ pub struct Announced(HashMap<String, String>);
 
 impl Announced {
     pub fn new(progress: &Progress) -> Self {
-        let facts = progress.facts.iter().filter(|(name, _)| name.starts_with(FACT));
-        Self(facts.map(|(name, digest)| (name.clone(), digest.clone())).collect())
+        let facts = progress
+            .facts
+            .iter()
+            .filter(|(name, _)| name.starts_with(FACT));
+        Self(
+            facts
+                .map(|(name, digest)| (name.clone(), digest.clone()))
+                .collect(),
+        )
     }
 
     /// Adds the record before those of `first`, unless it would be no news.
@@ -68,16 +77,30 @@ impl Announced {
             table: records.tables.len() - 1,
             operation: weir_model::Operation::Insert,
             partition: None,
-            key: write_payload(&mut records.text, &Payload::Json(table_key(&news.table.name))),
+            key: write_payload(
+                &mut records.text,
+                &Payload::Json(table_key(&news.table.name)),
+            ),
             value: write_payload(&mut records.text, &Payload::Json(value.to_string())),
             content_type: None,
-            headers: vec![Header { name: "content-type".into(), value: Some(b"application/json".into()) }],
+            headers: vec![Header {
+                name: "content-type".into(),
+                value: Some(b"application/json".into()),
+            }],
         };
         if !limit.admits(records.view(&spans).size()) {
-            return Err(Error::fatal(format!("the list of the columns of {} is over the size limit", news.table.name))
-                .remedy("raise max_message_bytes, or do without schema_change_topic"));
+            return Err(Error::fatal(format!(
+                "the list of the columns of {} is over the size limit",
+                news.table.name
+            ))
+            .remedy("raise max_message_bytes, or do without schema_change_topic"));
         }
-        records.spans.insert(records.spans.partition_point(|record| record.ordinal < first.ordinal), spans);
+        records.spans.insert(
+            records
+                .spans
+                .partition_point(|record| record.ordinal < first.ordinal),
+            spans,
+        );
         self.0.insert(fact.clone(), news.digest.clone());
         Ok(Some(Mark::Fact(fact, Some(news.digest.clone()))))
     }

@@ -54,13 +54,18 @@ pub struct Blueprint {
 
 impl Blueprint {
     pub fn load(config: &Config, host: &Host, metrics: Metrics) -> Result<Self> {
-        let (mut loader, mut steps) = (Loader::new(config, &host.sandbox), Vec::<LoadedStep>::new());
+        let (mut loader, mut steps) =
+            (Loader::new(config, &host.sandbox), Vec::<LoadedStep>::new());
         for step in &config.steps {
-            let mut settings = loader.load(step).map_err(|error| error.within(&step.place))?;
+            let mut settings = loader
+                .load(step)
+                .map_err(|error| error.within(&step.place))?;
             let wanted = step.name.clone().unwrap_or(settings.name);
-            let mut names = std::iter::once(wanted.clone()).chain((2..).map(|number| format!("{wanted}-{number}")));
-            settings.name =
-                names.find(|name| steps.iter().all(|other| other.settings.name != *name)).unwrap_or_default();
+            let mut names = std::iter::once(wanted.clone())
+                .chain((2..).map(|number| format!("{wanted}-{number}")));
+            settings.name = names
+                .find(|name| steps.iter().all(|other| other.settings.name != *name))
+                .unwrap_or_default();
             // The standard transforms never quote a value.
             settings.show_output = host.guest_output || step.code.is_standard();
             steps.push(LoadedStep {
@@ -94,7 +99,9 @@ impl Blueprint {
     /// refused does not stay with the pipeline.
     pub fn keep_bundles(&self, shelf: Option<&Shelf>) -> Result<()> {
         let pulled = std::mem::take(&mut *self.pulled.lock());
-        pulled.iter().try_for_each(|(reference, pulled)| shelf.map_or(Ok(()), |shelf| shelf.keep(reference, pulled)))
+        pulled.iter().try_for_each(|(reference, pulled)| {
+            shelf.map_or(Ok(()), |shelf| shelf.keep(reference, pulled))
+        })
     }
 
     /// A table as it enters the chain.
@@ -104,7 +111,9 @@ impl Blueprint {
                 let topic = match &table.topic {
                     Some(read) => format!("{prefix}{read}"),
                     None if !output.follows_debezium() => format!("{prefix}{}", table.name),
-                    None if prefix.is_empty() => debezium_topic(&format!("{}.{}", output.server_name, table.name)),
+                    None if prefix.is_empty() => {
+                        debezium_topic(&format!("{}.{}", output.server_name, table.name))
+                    }
                     None => debezium_topic(&format!("{prefix}{}", table.name)),
                 };
                 Shape::new(table, topic.into(), false)

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use weir_formats::Misfit;
 use weir_model::{
-    Changes, Encoded, Error, Event, Field, Header, Operation, Payload, RecordSpans, Records, Rows, Shape, Span, json,
+    Changes, Encoded, Error, Event, Field, Header, Operation, Payload, RecordSpans, Records, Rows,
+    Shape, Span, json,
 };
 
 use super::blueprint::Blueprint;
@@ -21,7 +22,10 @@ pub fn key_of(shape: &Shape, rows: &Rows, event: &Event) -> Option<Vec<u8>> {
     let mut text = String::new();
     match event.parts.as_ref().and_then(|parts| parts.key.as_ref()) {
         Some(own) => Some(own.bytes().unwrap_or_default().to_vec()),
-        None => shape.write_key(&mut text, rows, event).ok().map(|()| text.into_bytes()),
+        None => shape
+            .write_key(&mut text, rows, event)
+            .ok()
+            .map(|()| text.into_bytes()),
     }
 }
 
@@ -49,7 +53,13 @@ pub fn encode(
     records: &mut Records,
     failures: &mut Vec<Failure>,
 ) {
-    let mut encoder = Encoder { blueprint, chain, records, topics: HashMap::new(), usual_topic: None };
+    let mut encoder = Encoder {
+        blueprint,
+        chain,
+        records,
+        topics: HashMap::new(),
+        usual_topic: None,
+    };
     let Changes { events, rows, .. } = changes;
     for (index, event) in events.iter().enumerate() {
         let (start, count) = (encoder.records.text.len(), encoder.records.spans.len());
@@ -90,15 +100,24 @@ struct Encoder<'a> {
 
 impl Encoder<'_> {
     #[inline]
-    fn encode(&mut self, rows: &mut Rows, event: &Event, other_half: Option<&Event>) -> Result<(), (Kind, String)> {
+    fn encode(
+        &mut self,
+        rows: &mut Rows,
+        event: &Event,
+        other_half: Option<&Event>,
+    ) -> Result<(), (Kind, String)> {
         let (start, parts) = (self.records.text.len(), event.parts.as_deref());
-        let is_row_delete = event.operation == Operation::Delete && parts.is_none_or(|parts| parts.body.is_none());
+        let is_row_delete =
+            event.operation == Operation::Delete && parts.is_none_or(|parts| parts.body.is_none());
         if is_row_delete && self.chain.policy.output.drops_deletes() {
             return Ok(());
         }
         let is_plain = self.chain.policy.output.is_plain_json();
         let check = |chain: &TableChain, rows: &Rows, encoded: Option<&str>| {
-            chain.tripwire.check(chain.output(), rows, event, encoded).map_err(|cause| (Kind::Tripwire, cause))
+            chain
+                .tripwire
+                .check(chain.output(), rows, event, encoded)
+                .map_err(|cause| (Kind::Tripwire, cause))
         };
         // Writing may register a schema under a topic's name, which must not hold a protected value.
         if !is_plain {
@@ -108,14 +127,29 @@ impl Encoder<'_> {
         if is_plain {
             check(self.chain, rows, Some(&self.records.text[start..]))?;
         }
-        let topic = self.topic(event).map_err(|error| (Kind::Fatal(error.clone()), error.cause))?;
+        let topic = self
+            .topic(event)
+            .map_err(|error| (Kind::Fatal(error.clone()), error.cause))?;
         let chain = &*self.chain;
         let mut headers = parts.map(|parts| parts.headers.clone()).unwrap_or_default();
         chain.writer.add_headers(&mut headers, event);
         if let Some(other) = other_half.filter(|_| chain.policy.output.follows_debezium()) {
-            let name = if event.operation == Operation::Delete { "__debezium.newkey" } else { "__debezium.oldkey" };
-            let key = chain.writer.key_text(chain.output(), rows, other).map_err(failed(Kind::Key))?;
-            headers.insert(0, Header { name: name.into(), value: Some(key.into()) });
+            let name = if event.operation == Operation::Delete {
+                "__debezium.newkey"
+            } else {
+                "__debezium.oldkey"
+            };
+            let key = chain
+                .writer
+                .key_text(chain.output(), rows, other)
+                .map_err(failed(Kind::Key))?;
+            headers.insert(
+                0,
+                Header {
+                    name: name.into(),
+                    value: Some(key.into()),
+                },
+            );
         }
         let mut spans = RecordSpans {
             ordinal: event.ordinal,
@@ -128,11 +162,18 @@ impl Encoder<'_> {
             key,
             value,
         };
-        if !self.blueprint.size_limit.admits(self.records.view(&spans).size()) {
+        if !self
+            .blueprint
+            .size_limit
+            .admits(self.records.view(&spans).size())
+        {
             self.shrink(rows, event, &mut spans, start)?;
         }
-        let tombstone = (is_row_delete && self.chain.policy.output.adds_tombstones())
-            .then(|| RecordSpans { value: Encoded::Null, ..spans.clone() });
+        let tombstone =
+            (is_row_delete && self.chain.policy.output.adds_tombstones()).then(|| RecordSpans {
+                value: Encoded::Null,
+                ..spans.clone()
+            });
         self.records.spans.push(spans);
         self.records.spans.extend(tombstone);
         Ok(())
@@ -140,22 +181,45 @@ impl Encoder<'_> {
 
     #[inline]
     fn write(&mut self, rows: &Rows, event: &Event) -> Result<(Encoded, Encoded), (Kind, String)> {
-        let TableChain { links, input, writer, .. } = &mut *self.chain;
-        let (shape, out) = (links.last().map_or(&*input, |link| &link.bound.output), &mut self.records.text);
-        let key = writer.key(out, shape, rows, event).map_err(failed(Kind::Key))?;
-        Ok((key, writer.value(out, shape, rows, event).map_err(failed(Kind::Format))?))
+        let TableChain {
+            links,
+            input,
+            writer,
+            ..
+        } = &mut *self.chain;
+        let (shape, out) = (
+            links.last().map_or(&*input, |link| &link.bound.output),
+            &mut self.records.text,
+        );
+        let key = writer
+            .key(out, shape, rows, event)
+            .map_err(failed(Kind::Key))?;
+        Ok((
+            key,
+            writer
+                .value(out, shape, rows, event)
+                .map_err(failed(Kind::Format))?,
+        ))
     }
 
     #[inline]
     fn topic(&mut self, event: &Event) -> Result<usize, Error> {
-        let own = event.parts.as_ref().and_then(|parts| parts.topic.as_deref());
+        let own = event
+            .parts
+            .as_ref()
+            .and_then(|parts| parts.topic.as_deref());
         if let Some(index) = own.map_or(self.usual_topic, |own| self.topics.get(own).copied()) {
             return Ok(index);
         }
         let shape = self.chain.output();
-        let claim = (own.map_or_else(|| shape.topic.clone(), Arc::from), self.chain.has_plain_keys());
+        let claim = (
+            own.map_or_else(|| shape.topic.clone(), Arc::from),
+            self.chain.has_plain_keys(),
+        );
         if !self.chain.claimed.contains(&claim) {
-            self.blueprint.claims.claim(&claim.0, &shape.table.name, claim.1)?;
+            self.blueprint
+                .claims
+                .claim(&claim.0, &shape.table.name, claim.1)?;
             if self.chain.claimed.len() >= MAX_CLAIMED {
                 self.chain.claimed.clear();
             }
@@ -181,18 +245,36 @@ impl Encoder<'_> {
     ) -> Result<(), (Kind, String)> {
         let (shape, limit) = (self.chain.output().clone(), self.blueprint.size_limit);
         let images = || [event.data, event.old].into_iter().flatten();
-        let size = |field: &Field| images().filter_map(|row| rows.get(row, field.slot)).map(str::len).sum::<usize>();
-        let has_body = event.parts.as_ref().is_some_and(|parts| parts.body.is_some());
-        let mut columns: Vec<_> =
-            shape.fields.iter().map(|field| (field, size(field))).filter(|&(_, size)| size > 0 && !has_body).collect();
+        let size = |field: &Field| {
+            images()
+                .filter_map(|row| rows.get(row, field.slot))
+                .map(str::len)
+                .sum::<usize>()
+        };
+        let has_body = event
+            .parts
+            .as_ref()
+            .is_some_and(|parts| parts.body.is_some());
+        let mut columns: Vec<_> = shape
+            .fields
+            .iter()
+            .map(|field| (field, size(field)))
+            .filter(|&(_, size)| size > 0 && !has_body)
+            .collect();
         columns.sort_by_key(|&(_, size)| std::cmp::Reverse(size));
-        let sizes: Vec<_> = columns.iter().map(|&(field, size)| (field.name(), size)).collect();
+        let sizes: Vec<_> = columns
+            .iter()
+            .map(|&(field, size)| (field.name(), size))
+            .collect();
         let cause = limit.describe(&self.records.view(spans), &sizes);
 
         if self.chain.policy.on_oversize == OnOversize::OmitColumns {
             let (mut omitted, own_headers) = (Vec::new(), spans.headers.len());
             let mut excess = self.records.view(spans).size();
-            for (field, size) in columns.into_iter().filter(|(field, _)| !shape.is_key(field.slot)) {
+            for (field, size) in columns
+                .into_iter()
+                .filter(|(field, _)| !shape.is_key(field.slot))
+            {
                 images().for_each(|row| rows.set_span(row, field.slot, Span::ABSENT));
                 omitted.push(json::quoted(field.name()));
                 // Not worth writing again while the values alone are too much.

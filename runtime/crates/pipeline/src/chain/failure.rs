@@ -7,7 +7,10 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::json;
 use weir_formats::Envelope;
-use weir_model::{Changes, Error, Event, Header, Operation, Origin, Payload, RecordSpans, Records, Rows, Shape, time};
+use weir_model::{
+    Changes, Error, Event, Header, Operation, Origin, Payload, RecordSpans, Records, Rows, Shape,
+    time,
+};
 
 use super::blueprint::Blueprint;
 use super::encode::{table_key, write_payload};
@@ -58,15 +61,21 @@ impl Kind {
             Self::Step(_) | Self::Key | Self::Fatal(_) => {
                 "mend the step, or set on_failure in [errors] to \"skip\" or \"dead-letter\""
             }
-            Self::Format => "mend the cause, or set on_failure in [errors] to \"skip\" or \"dead-letter\"",
-            Self::Tripwire => "hide it there too (`redact` finds it in free text), or set on_failure in [errors]",
+            Self::Format => {
+                "mend the cause, or set on_failure in [errors] to \"skip\" or \"dead-letter\""
+            }
+            Self::Tripwire => {
+                "hide it there too (`redact` finds it in free text), or set on_failure in [errors]"
+            }
             Self::Oversize => {
                 "drop or truncate the large column with a step, or set on_oversize in [errors] to \"omit-columns\" or \"dead-letter\""
             }
             Self::KeyChange if policy.on_key_change == OnKeyChange::Split => {
                 "drop that column with a step for one run, then use --resnapshot; whole before images (REPLICA IDENTITY FULL) prevent this"
             }
-            Self::KeyChange => "set on_key_change = \"split\" in [errors] to publish a DELETE and an INSERT",
+            Self::KeyChange => {
+                "set on_key_change = \"split\" in [errors] to publish a DELETE and an INSERT"
+            }
             Self::Truncate => "set on_truncate in [errors] to \"skip\" or \"emit\"",
         }
     }
@@ -86,7 +95,10 @@ impl Failure {
 
     fn showable_key(&self, chain: &TableChain, rows: &Rows) -> Option<String> {
         let mut key = String::new();
-        let shape = Shape { table_in_key: false, ..chain.input.clone() };
+        let shape = Shape {
+            table_in_key: false,
+            ..chain.input.clone()
+        };
         let may_show = !chain.summary.private_key
             && self.event.operation != Operation::Truncate
             && !shape.key.is_empty()
@@ -97,8 +109,15 @@ impl Failure {
     }
 
     pub fn describe(&self, chain: &TableChain, rows: &Rows) -> String {
-        let key = self.showable_key(chain, rows).map(|key| format!(" {key}")).unwrap_or_default();
-        let place = if self.event.origin == Origin::Snapshot { "in" } else { "at" };
+        let key = self
+            .showable_key(chain, rows)
+            .map(|key| format!(" {key}"))
+            .unwrap_or_default();
+        let place = if self.event.origin == Origin::Snapshot {
+            "in"
+        } else {
+            "at"
+        };
         format!(
             "{} of {}{key} {place} {}: {}",
             self.event.operation.as_str(),
@@ -111,8 +130,10 @@ impl Failure {
     pub fn into_error(self, chain: &TableChain, rows: &Rows) -> Error {
         match self.kind {
             Kind::Fatal(error) => error,
-            _ => Error::fatal(self.describe(chain, rows))
-                .remedy(format!("{}; a new start resumes at this event", self.kind.remedy(&chain.policy))),
+            _ => Error::fatal(self.describe(chain, rows)).remedy(format!(
+                "{}; a new start resumes at this event",
+                self.kind.remedy(&chain.policy)
+            )),
         }
     }
 
@@ -125,9 +146,20 @@ impl Failure {
         entered: Option<&Changes>,
         records: &mut Records,
     ) -> Result<(), Error> {
-        let (table, topic) = (&chain.input.table.name, chain.policy.dead_letter_topic.as_deref().unwrap_or_default());
+        let (table, topic) = (
+            &chain.input.table.name,
+            chain
+                .policy
+                .dead_letter_topic
+                .as_deref()
+                .unwrap_or_default(),
+        );
         blueprint.claims.claim(topic, table, false)?;
-        let step = if let Kind::Step(name) = &self.kind { Some(name.as_str()) } else { None };
+        let step = if let Kind::Step(name) = &self.kind {
+            Some(name.as_str())
+        } else {
+            None
+        };
         let mut timestamp = String::new();
         time::write(&mut timestamp, self.event.timestamp);
         let mut value = json!({
@@ -142,13 +174,22 @@ impl Failure {
         value.pop();
         value += &format!(",\"source\":{}", self.event.origin.metadata());
 
-        let header =
-            |name: &str, value: &str| Header { name: format!("__connect.errors.{name}"), value: Some(value.into()) };
+        let header = |name: &str, value: &str| Header {
+            name: format!("__connect.errors.{name}"),
+            value: Some(value.into()),
+        };
         let headers = vec![
             header("topic", &chain.output().topic),
             header("connector.name", &blueprint.pipeline),
             header("task.id", "0"),
-            header("stage", if step.is_some() { "TRANSFORMATION" } else { "KAFKA_PRODUCE" }),
+            header(
+                "stage",
+                if step.is_some() {
+                    "TRANSFORMATION"
+                } else {
+                    "KAFKA_PRODUCE"
+                },
+            ),
             header("class.name", step.unwrap_or("weir")),
             header("exception.class.name", self.kind.name()),
             header("exception.message", &self.cause),
@@ -158,21 +199,33 @@ impl Failure {
             None => table_key(table),
         };
         let original = entered.and_then(|entered| {
-            let event = entered.events.iter().find(|event| event.ordinal == self.event.ordinal)?;
+            let event = entered
+                .events
+                .iter()
+                .find(|event| event.ordinal == self.event.ordinal)?;
             let mut text = ",\"original\":".to_owned();
-            match event.parts.as_ref().and_then(|parts| parts.body.as_ref()?.bytes()) {
+            match event
+                .parts
+                .as_ref()
+                .and_then(|parts| parts.body.as_ref()?.bytes())
+            {
                 Some(bytes) => text += &json!({"base64": STANDARD.encode(bytes)}).to_string(),
-                None => Envelope::new(table).write(&mut text, &chain.input.fields, &entered.rows, event),
+                None => {
+                    Envelope::new(table).write(&mut text, &chain.input.fields, &entered.rows, event)
+                }
             }
             Some(text)
         });
 
         records.topics.push(topic.into());
-        let endings = original.iter().map(String::as_str).chain([if original.is_some() {
-            ",\"originalOmitted\":true"
-        } else {
-            ""
-        }]);
+        let endings = original
+            .iter()
+            .map(String::as_str)
+            .chain([if original.is_some() {
+                ",\"originalOmitted\":true"
+            } else {
+                ""
+            }]);
         for ending in endings {
             let spans = RecordSpans {
                 ordinal: self.event.ordinal,
@@ -182,7 +235,10 @@ impl Failure {
                 // One partition is enough for a TRUNCATE that was not published.
                 partition: (self.event.operation == Operation::Truncate).then_some(0),
                 key: write_payload(&mut records.text, &Payload::Json(key.clone())),
-                value: write_payload(&mut records.text, &Payload::Json(format!("{value}{ending}}}"))),
+                value: write_payload(
+                    &mut records.text,
+                    &Payload::Json(format!("{value}{ending}}}")),
+                ),
                 content_type: Some("application/json"),
                 headers: headers.clone(),
             };
@@ -191,7 +247,10 @@ impl Failure {
                 return Ok(());
             }
         }
-        Err(Error::fatal(format!("a dead letter is over the size limit, for {}", self.describe(chain, rows)))
-            .remedy("raise max_message_bytes"))
+        Err(Error::fatal(format!(
+            "a dead letter is over the size limit, for {}",
+            self.describe(chain, rows)
+        ))
+        .remedy("raise max_message_bytes"))
     }
 }

@@ -15,7 +15,10 @@ const STANDARD: &[u8] = include_bytes!("../../standard.wasm");
 
 /// Describes the transforms that are built in.
 pub fn standard_transforms(sandbox: &Sandbox) -> Result<Vec<Description>> {
-    Ok(sandbox.load(STANDARD, &Limits::default())?.transforms().to_vec())
+    Ok(sandbox
+        .load(STANDARD, &Limits::default())?
+        .transforms()
+        .to_vec())
 }
 
 pub struct Loader<'a> {
@@ -28,25 +31,43 @@ pub struct Loader<'a> {
 
 impl<'a> Loader<'a> {
     pub fn new(config: &'a Config, sandbox: &'a Sandbox) -> Self {
-        Self { config, sandbox, admitted: HashMap::new(), pulled: Vec::new() }
+        Self {
+            config,
+            sandbox,
+            admitted: HashMap::new(),
+            pulled: Vec::new(),
+        }
     }
 
     /// The step has its transform's name, and does not show what the guest prints.
     pub fn load(&mut self, step: &StepConfig) -> Result<StepSettings> {
         let artifact = self.admit(step)?;
         let loaded = self.compile(step, artifact.as_deref());
-        loaded.map_err(|error| if step.code.is_standard() { error } else { error.within(&step.code) })
+        loaded.map_err(|error| {
+            if step.code.is_standard() {
+                error
+            } else {
+                error.within(&step.code)
+            }
+        })
     }
 
     fn compile(&self, step: &StepConfig, artifact: Option<&Artifact>) -> Result<StepSettings> {
         let (code, manifest) = artifact.map_or(Ok((STANDARD.into(), None)), Artifact::open)?;
-        let offer = manifest.as_ref().map(|manifest| manifest.offer(step.transform.as_deref())).transpose()?;
+        let offer = manifest
+            .as_ref()
+            .map(|manifest| manifest.offer(step.transform.as_deref()))
+            .transpose()?;
         let (grant, limits) = match offer {
             Some(offer) => (offer.narrow(&step.grant)?, offer.limits.narrow(step.limits)),
             None => (step.grant.clone(), step.limits),
         };
         let guest = self.sandbox.load(&code, &limits)?;
-        let description = guest.transform(offer.map(|offer| offer.name.as_str()).or(step.transform.as_deref()))?;
+        let description = guest.transform(
+            offer
+                .map(|offer| offer.name.as_str())
+                .or(step.transform.as_deref()),
+        )?;
         let schema = offer.map_or(&description.settings, |offer| &offer.settings);
         let settings = step.settings(schema);
         // The standard transforms say more about a wrong setting than their schemas can.
@@ -72,20 +93,33 @@ impl<'a> Loader<'a> {
         }
         let artifact = match &step.code {
             Code::Standard if trust.is_some_and(|trust| !trust.standard) => {
-                return Err(Error::usage("the built-in transforms are turned off by `standard = false` in [trust]")
-                    .remedy("use them from a signed bundle"));
+                return Err(Error::usage(
+                    "the built-in transforms are turned off by `standard = false` in [trust]",
+                )
+                .remedy("use them from a signed bundle"));
             }
             Code::Standard => return Ok(None),
             Code::Given(_, artifact) => artifact.clone(),
             Code::File(path) => Arc::new(Artifact::read(path, &step.limits)?),
             Code::Registry(reference) => {
-                let pulled = self.config.shelf().fetch(reference, &step.limits).map_err(|error| error.within(&name))?;
-                Arc::new(self.pulled.push_mut((reference.clone(), pulled)).1.artifact.clone())
+                let pulled = self
+                    .config
+                    .shelf()
+                    .fetch(reference, &step.limits)
+                    .map_err(|error| error.within(&name))?;
+                Arc::new(
+                    self.pulled
+                        .push_mut((reference.clone(), pulled))
+                        .1
+                        .artifact
+                        .clone(),
+                )
             }
         };
         if let Some(config) = trust {
             let voucher = config.trust.admit(&artifact);
-            let voucher = voucher.map_err(|error| error.within(format_args!("{name} is not trusted")))?;
+            let voucher =
+                voucher.map_err(|error| error.within(format_args!("{name} is not trusted")))?;
             tracing::info!("{name} is {}, {voucher}", Digest::of(&artifact.bytes));
         }
         Ok(Some(self.admitted.entry(name).or_insert(artifact).clone()))

@@ -45,7 +45,11 @@ pub struct Output {
 
 impl Output {
     pub fn stop_at(&mut self, event: &Event, error: Error) {
-        if self.stop.as_ref().is_none_or(|(earlier, _)| event.ordinal < earlier.ordinal) {
+        if self
+            .stop
+            .as_ref()
+            .is_none_or(|(earlier, _)| event.ordinal < earlier.ordinal)
+        {
             self.stop = Some((event.clone(), error));
         }
     }
@@ -53,7 +57,9 @@ impl Output {
     /// Leaves out all from the stop on, and the topics that no record has then.
     pub fn cut(&mut self) {
         if let Some((event, _)) = &self.stop {
-            self.records.spans.retain(|record| record.ordinal < event.ordinal);
+            self.records
+                .spans
+                .retain(|record| record.ordinal < event.ordinal);
             self.dropped.retain(|(ordinal, _)| *ordinal < event.ordinal);
         }
         if self.stop.is_some() || !self.dropped.is_empty() {
@@ -73,8 +79,17 @@ pub struct Chain {
 
 impl Chain {
     pub fn new(blueprint: Arc<Blueprint>) -> Self {
-        let steps = blueprint.steps.iter().map(|step| Step::new(step.settings.clone())).collect();
-        Self { blueprint, steps, tables: HashMap::new(), bound: 0 }
+        let steps = blueprint
+            .steps
+            .iter()
+            .map(|step| Step::new(step.settings.clone()))
+            .collect();
+        Self {
+            blueprint,
+            steps,
+            tables: HashMap::new(),
+            bound: 0,
+        }
     }
 
     /// Binds a table ahead of its events.
@@ -86,14 +101,22 @@ impl Chain {
     /// Fills `output`, whose memory is used again.
     pub fn process(&mut self, batch: Vec<Changes>, cancel: &AtomicBool, output: &mut Output) {
         output.records.clear();
-        (output.tables, output.announcements, output.dropped, output.stop) = (Vec::new(), Vec::new(), Vec::new(), None);
+        (
+            output.tables,
+            output.announcements,
+            output.dropped,
+            output.stop,
+        ) = (Vec::new(), Vec::new(), Vec::new(), None);
         for mut changes in batch {
             if let Some((stop, _)) = &output.stop {
                 changes.events.retain(|event| event.ordinal < stop.ordinal);
             }
-            let Some(first) = changes.events.first().cloned() else { continue };
+            let Some(first) = changes.events.first().cloned() else {
+                continue;
+            };
             let result = self.take(&changes.table).and_then(|mut chain| {
-                let has_whole_row = !matches!(first.operation, Operation::Delete | Operation::Truncate);
+                let has_whole_row =
+                    !matches!(first.operation, Operation::Delete | Operation::Truncate);
                 if has_whole_row
                     && !self.blueprint.is_quiet
                     && !chain.input.complete
@@ -103,8 +126,12 @@ impl Chain {
                     self.blueprint.unmatched.note(&self.blueprint, &chain);
                 }
                 self.process_table(&mut chain, &mut changes, cancel, output)?;
-                output.announcements.extend(chain.announcement.clone().map(|news| (news, first.clone())));
-                output.tables.push((self.keep(chain).summary.clone(), first.clone()));
+                output
+                    .announcements
+                    .extend(chain.announcement.clone().map(|news| (news, first.clone())));
+                output
+                    .tables
+                    .push((self.keep(chain).summary.clone(), first.clone()));
                 Ok(())
             });
             if let Err(error) = result {
@@ -112,7 +139,11 @@ impl Chain {
             }
         }
         self.blueprint.unmatched.warn();
-        if !output.records.spans.is_sorted_by_key(|record| record.ordinal) {
+        if !output
+            .records
+            .spans
+            .is_sorted_by_key(|record| record.ordinal)
+        {
             output.records.spans.sort_by_key(|record| record.ordinal);
         }
     }
@@ -126,16 +157,27 @@ impl Chain {
     ) -> Result<()> {
         let blueprint = &*self.blueprint;
         let mut failures = Vec::new();
-        let entered = (chain.policy.dead_letter_payload && chain.policy.uses_dead_letters()).then(|| changes.clone());
+        let entered = (chain.policy.dead_letter_payload && chain.policy.uses_dead_letters())
+            .then(|| changes.clone());
         if chain.policy.on_truncate != OnTruncate::Emit {
-            for event in changes.events.extract_if(.., |event| event.operation == Operation::Truncate) {
+            for event in changes
+                .events
+                .extract_if(.., |event| event.operation == Operation::Truncate)
+            {
                 if chain.policy.on_truncate == OnTruncate::Stop {
-                    failures.push(Failure::new(event, Kind::Truncate, "its rows would stay alive in the topic".into()));
+                    failures.push(Failure::new(
+                        event,
+                        Kind::Truncate,
+                        "its rows would stay alive in the topic".into(),
+                    ));
                 } else {
                     blueprint.metrics.handled("truncate", "skip");
                     output.dropped.push((
                         event.ordinal,
-                        format!("skipped TRUNCATE of {} at {}", changes.table.name, event.origin),
+                        format!(
+                            "skipped TRUNCATE of {} at {}",
+                            changes.table.name, event.origin
+                        ),
                     ));
                 }
             }
@@ -149,7 +191,13 @@ impl Chain {
         moves::resolve(chain, changes, moves, &mut failures);
         output.records.tables.push(changes.table.clone());
         let first_record = output.records.spans.len();
-        encode::encode(blueprint, chain, changes, &mut output.records, &mut failures);
+        encode::encode(
+            blueprint,
+            chain,
+            changes,
+            &mut output.records,
+            &mut failures,
+        );
         if failures.is_empty() {
             return Ok(());
         }
@@ -157,7 +205,11 @@ impl Chain {
         // An event fails as a whole, with all that steps have split it into.
         let mut failed = HashSet::new();
         failures.retain(|failure| failed.insert(failure.event.ordinal));
-        output.records.spans.extract_if(first_record.., |record| failed.contains(&record.ordinal)).for_each(drop);
+        output
+            .records
+            .spans
+            .extract_if(first_record.., |record| failed.contains(&record.ordinal))
+            .for_each(drop);
         for failure in failures {
             let event = failure.event.clone();
             let (action, done) = match failure.kind.action(&chain.policy) {
@@ -168,29 +220,42 @@ impl Chain {
                 }
                 OnFailure::Skip => ("skip", "skipped"),
                 OnFailure::DeadLetter => {
-                    if let Err(error) =
-                        failure.add_dead_letter(blueprint, chain, &changes.rows, entered.as_ref(), &mut output.records)
-                    {
+                    if let Err(error) = failure.add_dead_letter(
+                        blueprint,
+                        chain,
+                        &changes.rows,
+                        entered.as_ref(),
+                        &mut output.records,
+                    ) {
                         output.stop_at(&event, error);
                     }
                     ("dead-letter", "made a dead letter of")
                 }
             };
             blueprint.metrics.handled(failure.kind.name(), action);
-            output.dropped.push((event.ordinal, format!("{done} {}", failure.describe(chain, &changes.rows))));
+            output.dropped.push((
+                event.ordinal,
+                format!("{done} {}", failure.describe(chain, &changes.rows)),
+            ));
         }
         Ok(())
     }
 
     fn take(&mut self, table: &Arc<Table>) -> Result<TableChain> {
-        let is_same = |chain: &TableChain| Arc::ptr_eq(&chain.input.table, table) || chain.input.table == *table;
+        let is_same = |chain: &TableChain| {
+            Arc::ptr_eq(&chain.input.table, table) || chain.input.table == *table
+        };
         if let Some(chain) = self
             .tables
             .get_mut(&table.name)
             .and_then(|versions| Some(versions.remove(versions.iter().rposition(is_same)?)))
         {
             self.bound -= 1;
-            if chain.links.iter().all(|link| link.bound.undeclared_columns() <= MAX_UNDECLARED_COLUMNS) {
+            if chain
+                .links
+                .iter()
+                .all(|link| link.bound.undeclared_columns() <= MAX_UNDECLARED_COLUMNS)
+            {
                 return Ok(chain);
             }
             chain.release(&mut self.steps);
@@ -202,9 +267,13 @@ impl Chain {
                 .metrics
                 .seen
                 .lock()
-                .add_table(&table.name, || crate::explain::table(&self.blueprint, &chain));
+                .add_table(&table.name, || {
+                    crate::explain::table(&self.blueprint, &chain)
+                });
         }
-        for line in crate::explain::hiding(&self.blueprint, &chain).filter(|line| self.blueprint.is_news(line)) {
+        for line in crate::explain::hiding(&self.blueprint, &chain)
+            .filter(|line| self.blueprint.is_news(line))
+        {
             tracing::info!("{line}");
         }
         Ok(chain)
@@ -212,10 +281,16 @@ impl Chain {
 
     fn keep(&mut self, chain: TableChain) -> &TableChain {
         if self.bound >= MAX_BOUND {
-            self.tables.drain().flat_map(|(_, versions)| versions).for_each(|chain| chain.release(&mut self.steps));
+            self.tables
+                .drain()
+                .flat_map(|(_, versions)| versions)
+                .for_each(|chain| chain.release(&mut self.steps));
             self.bound = 0;
         }
-        let versions = self.tables.entry(chain.input.table.name.clone()).or_default();
+        let versions = self
+            .tables
+            .entry(chain.input.table.name.clone())
+            .or_default();
         match versions.len() >= MAX_VERSIONS {
             true => versions.remove(0).release(&mut self.steps),
             false => self.bound += 1,
@@ -227,11 +302,22 @@ impl Chain {
 /// Records of a topic that are no rows, where they must be.
 fn take_unreadable(needs_rows: bool, changes: &mut Changes, failures: &mut Vec<Failure>) {
     changes.events.retain(|event| {
-        let Some(parts) = &event.parts else { return true };
-        let is_opaque = needs_rows && parts.body.as_ref().is_some_and(|body| body.bytes().is_some());
-        let opaque =
-            || is_opaque.then(|| "its value is no row, so the columns that steps name cannot be found in it".into());
+        let Some(parts) = &event.parts else {
+            return true;
+        };
+        let is_opaque = needs_rows
+            && parts
+                .body
+                .as_ref()
+                .is_some_and(|body| body.bytes().is_some());
+        let opaque = || {
+            is_opaque.then(|| {
+                "its value is no row, so the columns that steps name cannot be found in it".into()
+            })
+        };
         let cause = parts.fault.clone().or_else(opaque);
-        cause.map(|cause| failures.push(Failure::new(event.clone(), Kind::Format, cause))).is_none()
+        cause
+            .map(|cause| failures.push(Failure::new(event.clone(), Kind::Format, cause)))
+            .is_none()
     });
 }

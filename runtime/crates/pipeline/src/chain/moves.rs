@@ -20,12 +20,18 @@ pub struct Move {
 }
 
 pub fn expand(chain: &TableChain, changes: &mut Changes) -> Vec<Move> {
-    let Changes { rows, events, table } = changes;
-    let changes_any = |rows: &Rows, event: &Event, slots: &[usize]| match (event.operation, event.data, event.old) {
+    let Changes {
+        rows,
+        events,
+        table,
+    } = changes;
+    let changes_any = |rows: &Rows, event: &Event, slots: &[usize]| {
+        match (event.operation, event.data, event.old) {
         (Operation::Update, Some(data), Some(old)) => slots
             .iter()
             .any(|&slot| matches!((rows.get(data, slot), rows.get(old, slot)), (Some(new), Some(old)) if new != old)),
         _ => false,
+    }
     };
     let may_move = |rows: &Rows, event: &Event| {
         changes_any(rows, event, &chain.placing) || changes_any(rows, event, &chain.filtering)
@@ -38,12 +44,25 @@ pub fn expand(chain: &TableChain, changes: &mut Changes) -> Vec<Move> {
         if may_move(rows, &event) {
             let [data, old] = [event.data, event.old].map(|row| row.map(|row| rows.duplicate(row)));
             // Each source has its own form of DELETE.
-            let deleted = old.filter(|_| matches!(event.origin, Origin::Mysql { .. })).map(|row| rows.duplicate(row));
-            events.push(Event { operation: Operation::Delete, data: deleted, old, ..event.clone() });
-            events.push(Event { operation: Operation::Insert, data, old: None, ..event.clone() });
+            let deleted = old
+                .filter(|_| matches!(event.origin, Origin::Mysql { .. }))
+                .map(|row| rows.duplicate(row));
+            events.push(Event {
+                operation: Operation::Delete,
+                data: deleted,
+                old,
+                ..event.clone()
+            });
+            events.push(Event {
+                operation: Operation::Insert,
+                data,
+                old: None,
+                ..event.clone()
+            });
             // Without a schema, only the before image shows which columns the row has.
             let is_lacking = |&slot: &usize| {
-                rows.first([data, None], slot).is_none() && (table.complete || rows.first([old, None], slot).is_some())
+                rows.first([data, None], slot).is_none()
+                    && (table.complete || rows.first([old, None], slot).is_some())
             };
             let uncaptured = (0..table.columns.len()).find(is_lacking);
             moves.push(Move {
@@ -58,41 +77,68 @@ pub fn expand(chain: &TableChain, changes: &mut Changes) -> Vec<Move> {
 }
 
 /// Keeps the right forms of each move.
-pub fn resolve(chain: &TableChain, changes: &mut Changes, moves: Vec<Move>, failures: &mut Vec<Failure>) {
+pub fn resolve(
+    chain: &TableChain,
+    changes: &mut Changes,
+    moves: Vec<Move>,
+    failures: &mut Vec<Failure>,
+) {
     if moves.is_empty() {
         return;
     }
     // Whichever form a step failed on, it is the update that has failed.
     for failure in failures.iter_mut() {
-        if let Ok(index) = moves.binary_search_by_key(&failure.event.ordinal, |one| one.update.ordinal) {
+        if let Ok(index) =
+            moves.binary_search_by_key(&failure.event.ordinal, |one| one.update.ordinal)
+        {
             failure.event = moves[index].update.clone();
         }
     }
     let mut chosen = Vec::new();
     for one in moves {
         let ordinal = one.update.ordinal;
-        let start = changes.events.partition_point(|event| event.ordinal < ordinal);
-        let forms = &changes.events[start..changes.events.partition_point(|event| event.ordinal <= ordinal)];
+        let start = changes
+            .events
+            .partition_point(|event| event.ordinal < ordinal);
+        let forms = &changes.events[start
+            ..changes
+                .events
+                .partition_point(|event| event.ordinal <= ordinal)];
         let kept = choose(chain, &changes.rows, forms, &one).unwrap_or_else(|cause| {
             failures.push(Failure::new(one.update, Kind::KeyChange, cause));
             &[]
         });
         chosen.push((ordinal, kept));
     }
-    changes.events.retain(|event| match chosen.binary_search_by_key(&event.ordinal, |&(ordinal, _)| ordinal) {
-        Ok(index) => chosen[index].1.contains(&event.operation),
-        Err(_) => true,
+    changes.events.retain(|event| {
+        match chosen.binary_search_by_key(&event.ordinal, |&(ordinal, _)| ordinal) {
+            Ok(index) => chosen[index].1.contains(&event.operation),
+            Err(_) => true,
+        }
     });
 }
 
-fn choose(chain: &TableChain, rows: &Rows, forms: &[Event], one: &Move) -> Result<&'static [Operation], String> {
+fn choose(
+    chain: &TableChain,
+    rows: &Rows,
+    forms: &[Event],
+    one: &Move,
+) -> Result<&'static [Operation], String> {
     use Operation::{Delete, Insert, Update};
     let shape: &Shape = chain.output();
     let places = |operation| -> Vec<_> {
         let place = |event| {
-            (shape.topic_of(event), key_of(shape, rows, event), event.parts.as_ref().and_then(|parts| parts.partition))
+            (
+                shape.topic_of(event),
+                key_of(shape, rows, event),
+                event.parts.as_ref().and_then(|parts| parts.partition),
+            )
         };
-        forms.iter().filter(|event| event.operation == operation).map(place).collect()
+        forms
+            .iter()
+            .filter(|event| event.operation == operation)
+            .map(place)
+            .collect()
     };
     let (from, to, update) = (places(Delete), places(Insert), places(Update));
     match (from.is_empty(), to.is_empty()) {
@@ -116,9 +162,21 @@ fn choose(chain: &TableChain, rows: &Rows, forms: &[Event], one: &Move) -> Resul
         (OnKeyChange::Split, Some(slot)) => {
             // Its value matters only if it would have been published in some form.
             let is_removed = |link: &super::table::Link| {
-                link.condition.is_none() && link.bound.effect.removes.iter().any(|field| field.slot == slot)
+                link.condition.is_none()
+                    && link
+                        .bound
+                        .effect
+                        .removes
+                        .iter()
+                        .any(|field| field.slot == slot)
             };
-            let is_read = |link: &super::table::Link| link.bound.effect.reads.iter().any(|field| field.slot == slot);
+            let is_read = |link: &super::table::Link| {
+                link.bound
+                    .effect
+                    .reads
+                    .iter()
+                    .any(|field| field.slot == slot)
+            };
             if chain.links.iter().any(is_removed) && !chain.links.iter().any(is_read) {
                 return Ok(&[Delete, Insert]);
             }

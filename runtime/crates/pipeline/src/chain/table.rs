@@ -71,8 +71,14 @@ impl TableChain {
         };
         match chain.bind_from(blueprint, steps, 0) {
             Ok(()) => {
-                let topic = chain.policy.output.schema_change_topic.as_ref().filter(|_| table.complete);
-                chain.announcement = topic.map(|topic| Announcement::new(topic, chain.output()).into());
+                let topic = chain
+                    .policy
+                    .output
+                    .schema_change_topic
+                    .as_ref()
+                    .filter(|_| table.complete);
+                chain.announcement =
+                    topic.map(|topic| Announcement::new(topic, chain.output()).into());
                 Ok(chain)
             }
             Err(error) => {
@@ -83,12 +89,16 @@ impl TableChain {
     }
 
     pub fn release(self, steps: &mut [Step]) {
-        self.links.into_iter().for_each(|link| steps[link.step].release(link.bound));
+        self.links
+            .into_iter()
+            .for_each(|link| steps[link.step].release(link.bound));
     }
 
     /// The table as the link at `index` finds it, or as the last one leaves it.
     pub fn shape_before(&self, index: usize) -> &Shape {
-        self.links[..index].last().map_or(&self.input, |link| &link.bound.output)
+        self.links[..index]
+            .last()
+            .map_or(&self.input, |link| &link.bound.output)
     }
 
     pub fn output(&self) -> &Shape {
@@ -101,7 +111,9 @@ impl TableChain {
     }
 
     fn sets(&self, part: Allow) -> bool {
-        self.links.iter().any(|link| link.bound.effect.sets.contains(&part))
+        self.links
+            .iter()
+            .any(|link| link.bound.effect.sets.contains(&part))
     }
 
     /// The topic that all events go to, if some must and it is known beforehand.
@@ -114,22 +126,46 @@ impl TableChain {
     pub fn unmatched(&self, blueprint: &Blueprint, index: usize) -> Vec<String> {
         let (shape, link) = (self.shape_before(index), &self.links[index]);
         let config = &blueprint.steps[link.step].config;
-        let granted = if let Grant::Only { columns, .. } = &config.grant { &columns[..] } else { &[] };
-        let own = config.when.iter().flat_map(|when| when.column_names()).chain(granted);
-        let own = own.filter(|name| !shape.fields.iter().any(|field| name.matches(&shape.table.name, field.name())));
-        own.map(ToString::to_string).chain(link.bound.effect.unmatched.iter().cloned()).collect()
+        let granted = if let Grant::Only { columns, .. } = &config.grant {
+            &columns[..]
+        } else {
+            &[]
+        };
+        let own = config
+            .when
+            .iter()
+            .flat_map(|when| when.column_names())
+            .chain(granted);
+        let own = own.filter(|name| {
+            !shape
+                .fields
+                .iter()
+                .any(|field| name.matches(&shape.table.name, field.name()))
+        });
+        own.map(ToString::to_string)
+            .chain(link.bound.effect.unmatched.iter().cloned())
+            .collect()
     }
 
     /// Binds the steps from `first` on, and holds the whole against the guard's rules.
     fn bind_from(&mut self, blueprint: &Blueprint, steps: &mut [Step], first: usize) -> Result<()> {
         for (step, loaded) in blueprint.steps.iter().enumerate().skip(first) {
-            let condition = match loaded.config.when.as_ref().map(|when| when.bind(self.output())) {
+            let condition = match loaded
+                .config
+                .when
+                .as_ref()
+                .map(|when| when.bind(self.output()))
+            {
                 Some(Condition::Settled(false)) => continue,
                 Some(Condition::Settled(true)) => None,
                 condition => condition,
             };
             let bound = steps[step].bind(self.output(), condition.is_some())?;
-            self.links.push(Link { step, condition, bound });
+            self.links.push(Link {
+                step,
+                condition,
+                bound,
+            });
             self.check_reach(loaded)?;
         }
         let mut lineage = Lineage::new(self.input.table.clone());
@@ -146,17 +182,32 @@ impl TableChain {
             lineage.follow(&stage, &link.bound.output)?;
         }
         let signature = self.policy.output.key_signature();
-        let key = self.key_digest(blueprint, steps)?.map(|digest| digest + &signature);
+        let key = self
+            .key_digest(blueprint, steps)?
+            .map(|digest| digest + &signature);
         self.summary = Arc::new(lineage.summary(&blueprint.protect, key)?);
-        let (table, sets) = (&self.input.table, [Allow::Key, Allow::Body].map(|part| self.sets(part)));
-        let writer = Writer::new(self.policy.output.clone(), &blueprint.home, self.output(), sets);
+        let (table, sets) = (
+            &self.input.table,
+            [Allow::Key, Allow::Body].map(|part| self.sets(part)),
+        );
+        let writer = Writer::new(
+            self.policy.output.clone(),
+            &blueprint.home,
+            self.output(),
+            sets,
+        );
         self.writer = writer.map_err(|error| error.within(format_args!("table {}", table.name)))?;
         if table.topic.is_some() && first == 0 {
             self.tripwire.watch_inherited(table, &self.summary.hidden);
         }
-        (self.placing, self.filtering) = (Vec::from_iter(lineage.placing), Vec::from_iter(lineage.filtering));
+        (self.placing, self.filtering) = (
+            Vec::from_iter(lineage.placing),
+            Vec::from_iter(lineage.filtering),
+        );
         if let Some(topic) = self.certain_topic() {
-            blueprint.claims.claim(topic, &self.input.table.name, self.has_plain_keys())?;
+            blueprint
+                .claims
+                .claim(topic, &self.input.table.name, self.has_plain_keys())?;
         }
         Ok(())
     }
@@ -164,10 +215,16 @@ impl TableChain {
     /// A mask that cannot see the column it names would let it pass.
     fn check_reach(&self, step: &LoadedStep) -> Result<()> {
         let (last, table) = (self.links.len() - 1, &self.input.table.name);
-        let names = self.links[last].bound.effect.unmatched.iter().filter_map(|name| name.parse::<ColumnName>().ok());
+        let names = self.links[last]
+            .bound
+            .effect
+            .unmatched
+            .iter()
+            .filter_map(|name| name.parse::<ColumnName>().ok());
         let names: Vec<_> = names.filter(|_| !step.config.optional).collect();
         let is_out_of_reach = |column: &&str| {
-            !step.settings.grant.covers(table, column) && names.iter().any(|name| name.matches(table, column))
+            !step.settings.grant.covers(table, column)
+                && names.iter().any(|name| name.matches(table, column))
         };
         self.shape_before(last).fields.iter().map(|field| field.name()).find(is_out_of_reach).map_or(Ok(()), |column| {
             Err(Error::usage(format!(
@@ -188,7 +245,12 @@ impl TableChain {
         let mut shaping = Vec::new();
         for (index, Link { bound, .. }) in self.links.iter().enumerate().rev() {
             if bound.effect.sets.contains(&Allow::Key)
-                || bound.effect.writes.iter().flatten().any(|write| needed.contains(&write.field.slot))
+                || bound
+                    .effect
+                    .writes
+                    .iter()
+                    .flatten()
+                    .any(|write| needed.contains(&write.field.slot))
             {
                 needed.extend(bound.effect.reads.iter().map(|field| field.slot));
                 shaping.insert(0, index);
@@ -204,20 +266,41 @@ impl TableChain {
                 steps[link.step].apply(
                     &mut link.bound,
                     &mut probe,
-                    Run { selected: &[0], stop_at_failure: true, cancel: &cancel },
+                    Run {
+                        selected: &[0],
+                        stop_at_failure: true,
+                        cancel: &cancel,
+                    },
                 )?;
             }
         }
-        let key = probe.events.first().and_then(|event| key_of(self.output(), &probe.rows, event));
-        let names = || self.output().key.iter().map(|field| field.name()).collect::<Vec<_>>().join(",");
-        Ok(Some(guard::digest(&key.unwrap_or_else(|| (names() + &settings).into_bytes()))))
+        let key = probe
+            .events
+            .first()
+            .and_then(|event| key_of(self.output(), &probe.rows, event));
+        let names = || {
+            self.output()
+                .key
+                .iter()
+                .map(|field| field.name())
+                .collect::<Vec<_>>()
+                .join(",")
+        };
+        Ok(Some(guard::digest(
+            &key.unwrap_or_else(|| (names() + &settings).into_bytes()),
+        )))
     }
 
     /// Whether a record of a topic must be a row, since some column is to be hidden in it.
     pub fn needs_rows(&self, blueprint: &Blueprint) -> bool {
-        let names_columns = |link: &Link| link.is_privacy_step() || !link.bound.effect.unmatched.is_empty();
-        let tests_columns =
-            |step: &LoadedStep| step.config.when.iter().any(|when| when.column_names().next().is_some());
+        let names_columns =
+            |link: &Link| link.is_privacy_step() || !link.bound.effect.unmatched.is_empty();
+        let tests_columns = |step: &LoadedStep| {
+            step.config
+                .when
+                .iter()
+                .any(|when| when.column_names().next().is_some())
+        };
         !blueprint.protect.is_empty()
             || self.links.iter().any(names_columns)
             || blueprint.steps.iter().any(tests_columns)
@@ -239,29 +322,44 @@ impl TableChain {
             let (loaded, started) = (&blueprint.steps[link.step], Instant::now());
             let applies = |&event: &usize| match &link.condition {
                 None => true,
-                Some(condition) if link.is_privacy_step() => condition.may_hold(&changes.rows, &changes.events[event]),
+                Some(condition) if link.is_privacy_step() => {
+                    condition.may_hold(&changes.rows, &changes.events[event])
+                }
                 Some(condition) => condition.holds(&changes.rows, &changes.events[event]),
             };
             selected.clear();
             selected.extend((0..changes.events.len()).filter(applies));
 
             let undeclared = link.bound.undeclared_columns();
-            let run = Run { selected: &selected, stop_at_failure: self.policy.on_failure == OnFailure::Stop, cancel };
+            let run = Run {
+                selected: &selected,
+                stop_at_failure: self.policy.on_failure == OnFailure::Stop,
+                cancel,
+            };
             let failed = steps[link.step].apply(&mut link.bound, changes, run)?;
             loaded.metrics.count(selected.len(), started.elapsed());
             if !failed.is_empty() {
-                let ordinals: HashSet<_> = failed.iter().map(|failed| failed.event.ordinal).collect();
-                changes.events.retain(|event| !ordinals.contains(&event.ordinal));
+                let ordinals: HashSet<_> =
+                    failed.iter().map(|failed| failed.event.ordinal).collect();
+                changes
+                    .events
+                    .retain(|event| !ordinals.contains(&event.ordinal));
             }
             let name = &loaded.settings.name;
             failures.extend(failed.into_iter().map(|failed| {
-                Failure::new(failed.event, Kind::Step(name.clone()), format!("step {name} {}", failed.cause))
+                Failure::new(
+                    failed.event,
+                    Kind::Step(name.clone()),
+                    format!("step {name} {}", failed.cause),
+                )
             }));
 
             index += 1;
             if link.bound.undeclared_columns() > undeclared {
                 let next = link.step + 1;
-                self.links.drain(index..).for_each(|link| steps[link.step].release(link.bound));
+                self.links
+                    .drain(index..)
+                    .for_each(|link| steps[link.step].release(link.bound));
                 self.bind_from(blueprint, steps, next)?;
             }
         }
@@ -272,14 +370,23 @@ impl TableChain {
 
 fn invented_row(table: &Arc<Table>) -> Changes {
     let mut batch = Batch::default();
-    let Ok(()) = batch.push::<std::convert::Infallible>(table, Operation::Insert, 0, Origin::Snapshot, |rows| {
-        let row = rows.add();
-        // Each column has a value of its own, which stays the same as others come and go.
-        for (slot, column) in table.columns.iter().enumerate() {
-            let number = column.name.bytes().fold(0u32, |sum, byte| (sum * 31 + u32::from(byte)) % 30_000);
-            rows.set(row, slot, &format!("\"{number}\""));
-        }
-        Ok((Some(row), None))
-    });
+    let Ok(()) = batch.push::<std::convert::Infallible>(
+        table,
+        Operation::Insert,
+        0,
+        Origin::Snapshot,
+        |rows| {
+            let row = rows.add();
+            // Each column has a value of its own, which stays the same as others come and go.
+            for (slot, column) in table.columns.iter().enumerate() {
+                let number = column
+                    .name
+                    .bytes()
+                    .fold(0u32, |sum, byte| (sum * 31 + u32::from(byte)) % 30_000);
+                rows.set(row, slot, &format!("\"{number}\""));
+            }
+            Ok((Some(row), None))
+        },
+    );
     batch.changes.swap_remove(0)
 }

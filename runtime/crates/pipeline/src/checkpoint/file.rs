@@ -34,16 +34,27 @@ pub struct CheckpointFile {
 impl CheckpointFile {
     /// For reading only, also while the pipeline runs.
     pub fn peek(folder: &Path, pipeline: &str) -> Self {
-        Self { folder: folder.to_owned(), path: folder.join(format!("{pipeline}.checkpoint")), _lock: None }
+        Self {
+            folder: folder.to_owned(),
+            path: folder.join(format!("{pipeline}.checkpoint")),
+            _lock: None,
+        }
     }
 
     pub fn lock(folder: &Path, pipeline: &str) -> Result<Self> {
         let unusable = |error: io::Error| {
-            Error::fatal(format!("cannot use the state folder {}: {error}", folder.display()))
-                .remedy("give a writable one with --state-dir")
+            Error::fatal(format!(
+                "cannot use the state folder {}: {error}",
+                folder.display()
+            ))
+            .remedy("give a writable one with --state-dir")
         };
         let is_new = !folder.is_dir();
-        DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(unusable)?;
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(folder)
+            .map_err(unusable)?;
         if is_new {
             sync_folder(&folder.join("..")).map_err(unusable)?;
         }
@@ -66,7 +77,9 @@ impl CheckpointFile {
     /// Once it is in a topic, a run without that topic must neither use this one nor start over.
     pub fn mark_moved(&self) -> Result<()> {
         let moved = fs::rename(&self.path, self.moved()).and_then(|()| sync_folder(&self.folder));
-        moved.map_err(|error| Error::environment(format!("cannot rename {}: {error}", self.path.display())))
+        moved.map_err(|error| {
+            Error::environment(format!("cannot rename {}: {error}", self.path.display()))
+        })
     }
 
     fn moved(&self) -> PathBuf {
@@ -86,11 +99,13 @@ impl CheckpointFile {
 impl Store for CheckpointFile {
     /// The lock file stays, since a process that has opened it could otherwise lock it in vain.
     fn remove(&self) -> Result<String> {
-        for path in
-            [self.draft(), self.moved(), self.path.clone()].iter().filter(|path| path.symlink_metadata().is_ok())
+        for path in [self.draft(), self.moved(), self.path.clone()]
+            .iter()
+            .filter(|path| path.symlink_metadata().is_ok())
         {
-            fs::remove_file(path)
-                .map_err(|error| Error::fatal(format!("cannot remove {}: {error}", path.display())))?;
+            fs::remove_file(path).map_err(|error| {
+                Error::fatal(format!("cannot remove {}: {error}", path.display()))
+            })?;
         }
         Ok(self.path.display().to_string())
     }
@@ -99,15 +114,21 @@ impl Store for CheckpointFile {
         let mut bytes = Vec::new();
         match File::open(&self.path).and_then(|file| file.take(MAX_BYTES).read_to_end(&mut bytes)) {
             Err(error) if error.kind() == ErrorKind::NotFound && self.moved().exists() => {
-                return Err(Error::fatal(format!("the checkpoint {} has moved to a topic", self.path.display()))
-                    .remedy(format!(
-                        "set positions_topic in [kafka] as before; to start over, delete {}",
-                        self.moved().display()
-                    )));
+                return Err(Error::fatal(format!(
+                    "the checkpoint {} has moved to a topic",
+                    self.path.display()
+                ))
+                .remedy(format!(
+                    "set positions_topic in [kafka] as before; to start over, delete {}",
+                    self.moved().display()
+                )));
             }
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             Err(error) => {
-                return Err(Error::fatal(format!("cannot read the checkpoint {}: {error}", self.path.display())));
+                return Err(Error::fatal(format!(
+                    "cannot read the checkpoint {}: {error}",
+                    self.path.display()
+                )));
             }
             Ok(_) => {}
         }
@@ -116,8 +137,8 @@ impl Store for CheckpointFile {
         struct Versioned {
             version: u32,
         }
-        let Versioned { version } =
-            serde_json::from_slice(&bytes).map_err(|_| self.damaged("it is not whole JSON with a version"))?;
+        let Versioned { version } = serde_json::from_slice(&bytes)
+            .map_err(|_| self.damaged("it is not whole JSON with a version"))?;
         if version > VERSION {
             let cause = format!(
                 "the checkpoint {} has format {version}, and this Weir reads up to {VERSION}",
@@ -125,17 +146,26 @@ impl Store for CheckpointFile {
             );
             return Err(Error::fatal(cause).remedy("run the newer Weir that wrote it"));
         }
-        let stored = serde_json::from_slice(&bytes).ok().filter(|stored: &Stored<'_>| {
-            stored.version == VERSION && stored.checksum == digest(stored.state.get().as_bytes())
-        });
+        let stored = serde_json::from_slice(&bytes)
+            .ok()
+            .filter(|stored: &Stored<'_>| {
+                stored.version == VERSION
+                    && stored.checksum == digest(stored.state.get().as_bytes())
+            });
         let stored = stored.ok_or_else(|| self.damaged("it does not match its checksum"))?;
-        serde_json::from_str(stored.state.get()).map(Some).map_err(|_| self.damaged("its state cannot be read"))
+        serde_json::from_str(stored.state.get())
+            .map(Some)
+            .map_err(|_| self.damaged("its state cannot be read"))
     }
 
     fn save(&self, checkpoint: &Checkpoint) -> Result<()> {
         let write = || -> io::Result<()> {
             let state = serde_json::value::to_raw_value(checkpoint)?;
-            let stored = Stored { version: VERSION, checksum: digest(state.get().as_bytes()), state: &state };
+            let stored = Stored {
+                version: VERSION,
+                checksum: digest(state.get().as_bytes()),
+                state: &state,
+            };
             let mut file = create(&self.draft())?;
             file.write_all((serde_json::to_string(&stored)? + "\n").as_bytes())?;
             file.sync_all()?;
@@ -143,14 +173,24 @@ impl Store for CheckpointFile {
             sync_folder(&self.folder)
         };
         write().map_err(|error| {
-            Error::environment(format!("cannot save the checkpoint {}: {error}", self.path.display()))
-                .remedy("make room on that disk; the last saved checkpoint is intact, and nothing is lost")
+            Error::environment(format!(
+                "cannot save the checkpoint {}: {error}",
+                self.path.display()
+            ))
+            .remedy(
+                "make room on that disk; the last saved checkpoint is intact, and nothing is lost",
+            )
         })
     }
 }
 
 fn create(path: &Path) -> io::Result<File> {
-    OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path)
+    OpenOptions::new()
+        .write(true)
+        .create(true)
+        .truncate(true)
+        .mode(0o600)
+        .open(path)
 }
 
 fn sync_folder(folder: &Path) -> io::Result<()> {
@@ -164,14 +204,33 @@ mod tests {
     use super::*;
 
     fn random_checkpoint(random: &mut fastrand::Rng) -> Checkpoint {
-        let mut checkpoint = Checkpoint { target: "Kafka cluster \"é\"\n".into(), ..Checkpoint::default() };
-        checkpoint.source.position = Some(Position::Postgres { lsn: Lsn(random.u64(..)), skip: random.u64(..) });
+        let mut checkpoint = Checkpoint {
+            target: "Kafka cluster \"é\"\n".into(),
+            ..Checkpoint::default()
+        };
+        checkpoint.source.position = Some(Position::Postgres {
+            lsn: Lsn(random.u64(..)),
+            skip: random.u64(..),
+        });
         for table in 0..random.usize(..3) {
-            let range = KeyRange { after: Some(vec![random.char(..).into()]), through: None };
+            let range = KeyRange {
+                after: Some(vec![random.char(..).into()]),
+                through: None,
+            };
             let snapshot = random
-                .choice([Snapshot::Wanted, Snapshot::Done, Snapshot::Partly([(table as u32, range)].into())])
+                .choice([
+                    Snapshot::Wanted,
+                    Snapshot::Done,
+                    Snapshot::Partly([(table as u32, range)].into()),
+                ])
                 .unwrap();
-            checkpoint.source.tables.insert(format!("t{table}"), TableProgress { identity: "7".into(), snapshot });
+            checkpoint.source.tables.insert(
+                format!("t{table}"),
+                TableProgress {
+                    identity: "7".into(),
+                    snapshot,
+                },
+            );
         }
         checkpoint
     }
@@ -210,7 +269,10 @@ mod tests {
     fn only_one_holder_has_a_pipelines_lock() {
         let folder = tempfile::tempdir().unwrap();
         let first = CheckpointFile::lock(folder.path(), "p").unwrap();
-        assert!(CheckpointFile::lock(folder.path(), "p").is_err_and(|error| error.cause.contains("already running")));
+        assert!(
+            CheckpointFile::lock(folder.path(), "p")
+                .is_err_and(|error| error.cause.contains("already running"))
+        );
         assert!(CheckpointFile::lock(folder.path(), "other").is_ok());
         drop(first);
         assert!(CheckpointFile::lock(folder.path(), "p").is_ok());

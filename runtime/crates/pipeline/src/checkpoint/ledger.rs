@@ -33,7 +33,10 @@ pub struct Ledger {
 
 impl Ledger {
     pub fn new(progress: Progress) -> Self {
-        Self { progress, ..Self::default() }
+        Self {
+            progress,
+            ..Self::default()
+        }
     }
 
     /// Batches must be opened in order, each before any of its records is sent.
@@ -42,13 +45,19 @@ impl Ledger {
     }
 
     pub fn acknowledge(&mut self, number: u64) {
-        let Ok(index) = self.open.binary_search_by_key(&number, |(entry, _)| entry.number) else {
+        let Ok(index) = self
+            .open
+            .binary_search_by_key(&number, |(entry, _)| entry.number)
+        else {
             return;
         };
         self.open[index].1 = true;
         self.fold_into_next(index);
         while let Some((entry, _)) = self.open.pop_front_if(|(_, acknowledged)| *acknowledged) {
-            entry.marks.into_iter().for_each(|mark| self.progress.apply(mark));
+            entry
+                .marks
+                .into_iter()
+                .for_each(|mark| self.progress.apply(mark));
             self.batches = entry.number + u64::from(!entry.cut_short);
             self.records += entry.records;
             self.committed = entry.committed.or(self.committed);
@@ -63,7 +72,9 @@ impl Ledger {
             && let Some((mut earlier, _)) = self.open.remove(before)
         {
             let later = &mut self.open[before].0;
-            earlier.marks.retain(|mark| !later.marks.iter().any(|newer| newer.replaces(mark)));
+            earlier
+                .marks
+                .retain(|mark| !later.marks.iter().any(|newer| newer.replaces(mark)));
             earlier.marks.append(&mut later.marks);
             later.marks = earlier.marks;
             later.records += earlier.records;

@@ -29,11 +29,27 @@ fn make_log(random: &mut Rng) -> Vec<Change> {
         let (commit, rows) = (Lsn(end + random.u64(0..2)), random.u64(1..12));
         end = commit.0 + 5;
         for row in 0..rows {
-            let (lsn, skip) = if row + 1 == rows { (Lsn(end), 0) } else { (commit, row + 1) };
+            let (lsn, skip) = if row + 1 == rows {
+                (Lsn(end), 0)
+            } else {
+                (commit, row + 1)
+            };
             let records = random.choice([0, 0, 1, 1, 1, 3]).unwrap();
-            let (origin, after) =
-                (Origin::Postgres { commit, at: commit, row, xid: 0 }, Position::Postgres { lsn, skip });
-            log.push(Change { origin, after, records, safe: vec![false; records] });
+            let (origin, after) = (
+                Origin::Postgres {
+                    commit,
+                    at: commit,
+                    row,
+                    xid: 0,
+                },
+                Position::Postgres { lsn, skip },
+            );
+            log.push(Change {
+                origin,
+                after,
+                records,
+                safe: vec![false; records],
+            });
         }
     }
     log
@@ -51,8 +67,12 @@ fn resumes_at(log: &[Change], progress: &Progress) -> usize {
 
 /// One life of the process. Returns the checkpoint as it was last saved.
 fn run(log: &mut [Change], mut saved: Progress, random: &mut Rng) -> Progress {
-    let (mut ledger, mut next, mut batches, mut stopped) =
-        (Ledger::new(saved.clone()), resumes_at(log, &saved), 0, false);
+    let (mut ledger, mut next, mut batches, mut stopped) = (
+        Ledger::new(saved.clone()),
+        resumes_at(log, &saved),
+        0,
+        false,
+    );
     let mut in_flight: Vec<(u64, usize, usize)> = Vec::new();
     while random.usize(..150) != 0 {
         match random.usize(..10) {
@@ -63,11 +83,15 @@ fn run(log: &mut [Change], mut saved: Progress, random: &mut Rng) -> Progress {
                 stopped = random.usize(..25) == 0;
                 if stopped {
                     end = random.usize(next..end);
-                    let Some(Mark::Position(before)) = log[end].origin.before() else { unreachable!() };
+                    let Some(Mark::Position(before)) = log[end].origin.before() else {
+                        unreachable!()
+                    };
                     position = before;
                 }
                 let records: Vec<_> = (next..end)
-                    .flat_map(|index| (0..log[index].records).map(move |part| (batches, index, part)))
+                    .flat_map(|index| {
+                        (0..log[index].records).map(move |part| (batches, index, part))
+                    })
                     .collect();
                 ledger.open(Entry {
                     number: batches,
@@ -92,10 +116,21 @@ fn run(log: &mut [Change], mut saved: Progress, random: &mut Rng) -> Progress {
             _ => {}
         }
         let passed = resumes_at(log, &ledger.progress);
-        assert!(log[..passed].iter().all(Change::is_safe), "the checkpoint has passed an unacknowledged event");
-        assert!(in_flight.iter().all(|&(batch, index, _)| index >= passed && batch >= ledger.batches));
+        assert!(
+            log[..passed].iter().all(Change::is_safe),
+            "the checkpoint has passed an unacknowledged event"
+        );
+        assert!(
+            in_flight
+                .iter()
+                .all(|&(batch, index, _)| index >= passed && batch >= ledger.batches)
+        );
         if in_flight.is_empty() {
-            assert_eq!((passed, ledger.waiting()), (next, 0), "the checkpoint lags for no reason");
+            assert_eq!(
+                (passed, ledger.waiting()),
+                (next, 0),
+                "the checkpoint lags for no reason"
+            );
             assert_eq!(ledger.batches, batches - u64::from(stopped));
         }
     }
@@ -121,21 +156,34 @@ fn the_checkpoint_never_passes_an_unacknowledged_event_and_reaches_the_end() {
 #[test]
 fn batches_with_nothing_to_send_do_not_pile_up_behind_a_stuck_one() {
     let mut ledger = Ledger::new(Progress::default());
-    let position = |offset| Position::File { offset, lines: offset };
+    let position = |offset| Position::File {
+        offset,
+        lines: offset,
+    };
     ledger.open(Entry::default());
     for number in 1..=1000 {
         let fact = (number == 7).then(|| Mark::Fact("made".into(), Some("slot".into())));
         ledger.open(Entry {
             number,
-            marks: fact.into_iter().chain([Mark::Position(position(number))]).collect(),
+            marks: fact
+                .into_iter()
+                .chain([Mark::Position(position(number))])
+                .collect(),
             ..Entry::default()
         });
         ledger.acknowledge(number);
     }
-    assert_eq!((ledger.waiting(), &ledger.progress), (2, &Progress::default()));
+    assert_eq!(
+        (ledger.waiting(), &ledger.progress),
+        (2, &Progress::default())
+    );
     ledger.acknowledge(0);
     assert_eq!(
-        (ledger.batches, ledger.progress.position, ledger.progress.facts.len()),
+        (
+            ledger.batches,
+            ledger.progress.position,
+            ledger.progress.facts.len()
+        ),
         (1001, Some(position(1000)), 1)
     );
 }

@@ -58,13 +58,26 @@ struct Held {
 }
 
 impl CheckpointTopic {
-    pub fn new(positions: Positions, key: String, file: Option<CheckpointFile>, membership: Membership) -> Self {
+    pub fn new(
+        positions: Positions,
+        key: String,
+        file: Option<CheckpointFile>,
+        membership: Membership,
+    ) -> Self {
         let owner = format!("{} ({:08x})", positions.owner, fastrand::u32(..));
-        Self { positions, key, owner, file, membership, held: Mutex::default() }
+        Self {
+            positions,
+            key,
+            owner,
+            file,
+            membership,
+            held: Mutex::default(),
+        }
     }
 
     fn admin(&self) -> Result<Admin> {
-        KafkaTarget::identify(&self.positions.producer).and_then(|_| Admin::new(&self.positions.producer.connection))
+        KafkaTarget::identify(&self.positions.producer)
+            .and_then(|_| Admin::new(&self.positions.producer.connection))
     }
 
     /// The topic must never gain partitions.
@@ -80,26 +93,58 @@ impl CheckpointTopic {
             }
             Ok(())
         })?;
-        let Some(bytes) = last else { return Ok(Stored::default()) };
-        let unreadable = |_| Error::fatal(format!("the checkpoint of {} in topic {topic} is damaged", self.key));
-        if serde_json::from_slice::<Stored<serde::de::IgnoredAny>>(&bytes).map_err(unreadable)?.version > VERSION {
-            return Err(Error::fatal(format!("the checkpoint in topic {topic} has a newer format"))
-                .remedy("run the Weir that wrote it"));
+        let Some(bytes) = last else {
+            return Ok(Stored::default());
+        };
+        let unreadable = |_| {
+            Error::fatal(format!(
+                "the checkpoint of {} in topic {topic} is damaged",
+                self.key
+            ))
+        };
+        if serde_json::from_slice::<Stored<serde::de::IgnoredAny>>(&bytes)
+            .map_err(unreadable)?
+            .version
+            > VERSION
+        {
+            return Err(Error::fatal(format!(
+                "the checkpoint in topic {topic} has a newer format"
+            ))
+            .remedy("run the Weir that wrote it"));
         }
         serde_json::from_slice(&bytes).map_err(unreadable)
     }
 
     fn write(&self, held: &mut Held, state: Option<&Checkpoint>) -> Result<()> {
-        let (producer, partition) =
-            held.producer.clone().ok_or_else(|| Error::environment("the checkpoint's topic is not open"))?;
-        let stored = Stored { version: VERSION, owner: self.owner.clone(), state };
-        let entry =
-            Entry { topic: &self.positions.topic, partition, key: &self.key, value: serde_json::to_vec(&stored).ok() };
-        let offsets = state.iter().filter(|_| self.positions.exactly_once).flat_map(|state| &state.source.offsets);
+        let (producer, partition) = held
+            .producer
+            .clone()
+            .ok_or_else(|| Error::environment("the checkpoint's topic is not open"))?;
+        let stored = Stored {
+            version: VERSION,
+            owner: self.owner.clone(),
+            state,
+        };
+        let entry = Entry {
+            topic: &self.positions.topic,
+            partition,
+            key: &self.key,
+            value: serde_json::to_vec(&stored).ok(),
+        };
+        let offsets = state
+            .iter()
+            .filter(|_| self.positions.exactly_once)
+            .flat_map(|state| &state.source.offsets);
         let moved = offsets.filter(|(key, offset)| held.offsets.get(key) != Some(offset));
         let mut moved: Offsets = moved.map(|(key, offset)| (key.clone(), *offset)).collect();
         let member = self.membership.lock().clone();
-        producer.commit(entry, member.as_deref().filter(|_| !moved.is_empty()).map(|member| (&moved, member)))?;
+        producer.commit(
+            entry,
+            member
+                .as_deref()
+                .filter(|_| !moved.is_empty())
+                .map(|member| (&moved, member)),
+        )?;
         held.offsets.append(&mut moved);
         // Offsets hold for one run.
         held.last = Some(state.cloned().map(|mut state| {
@@ -112,7 +157,12 @@ impl CheckpointTopic {
 
 impl Store for CheckpointTopic {
     fn take(&self) -> Result<Option<Arc<dyn Target>>> {
-        let Positions { producer, topic, exactly_once, .. } = &self.positions;
+        let Positions {
+            producer,
+            topic,
+            exactly_once,
+            ..
+        } = &self.positions;
         let (held, admin) = (&mut *self.held.lock(), self.admin()?);
         held.producer.take().inspect(|(old, _)| old.close());
         let partition = self.partition(admin.ensure_compacted(topic, PARTITIONS)?);
@@ -127,14 +177,22 @@ impl Store for CheckpointTopic {
         if was_owner {
             read()?;
         }
-        let target = Arc::new(KafkaTarget::transactional(producer, &format!("{topic}-{}", self.key))?);
-        let (kept, file) = (read()?, self.file.as_ref().filter(|file| file.path().exists()));
+        let target = Arc::new(KafkaTarget::transactional(
+            producer,
+            &format!("{topic}-{}", self.key),
+        )?);
+        let (kept, file) = (
+            read()?,
+            self.file.as_ref().filter(|file| file.path().exists()),
+        );
         if kept.is_some() && file.is_some_and(|file| file.load().ok().flatten() != kept) {
             return Err(Error::fatal(format!(
                 "pipeline {} has one checkpoint in topic {topic}, and another in its state folder",
                 self.key
             ))
-            .remedy("move the file away if the topic's is the right one; otherwise use another name"));
+            .remedy(
+                "move the file away if the topic's is the right one; otherwise use another name",
+            ));
         }
         let state = file.map_or(Ok(kept), CheckpointFile::load)?;
         (held.producer, held.offsets) = (Some((target.clone(), partition)), Offsets::new());
@@ -156,7 +214,10 @@ impl Store for CheckpointTopic {
             0 => None,
             count => self.read(&admin, self.partition(count))?.state,
         };
-        self.file.as_ref().filter(|file| kept.is_none() && file.path().exists()).map_or(Ok(kept), CheckpointFile::load)
+        self.file
+            .as_ref()
+            .filter(|file| kept.is_none() && file.path().exists())
+            .map_or(Ok(kept), CheckpointFile::load)
     }
 
     fn may_have_run(&self) -> bool {

@@ -10,8 +10,14 @@ use super::kafka::topic_name;
 use super::node::Node;
 use super::output;
 
-const KEYS: &[&str] =
-    &["on_failure", "on_oversize", "on_key_change", "on_truncate", "dead_letter_topic", "dead_letter_payload"];
+const KEYS: &[&str] = &[
+    "on_failure",
+    "on_oversize",
+    "on_key_change",
+    "on_truncate",
+    "dead_letter_topic",
+    "dead_letter_payload",
+];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum OnFailure {
@@ -62,7 +68,11 @@ impl Policy {
     pub fn with(&self, node: &Node) -> Result<Self> {
         let (section, mut policy) = (node.section(KEYS)?, self.clone());
         section.update("on_failure", &mut policy.on_failure, |node| {
-            node.choice(&[("stop", OnFailure::Stop), ("skip", OnFailure::Skip), ("dead-letter", OnFailure::DeadLetter)])
+            node.choice(&[
+                ("stop", OnFailure::Stop),
+                ("skip", OnFailure::Skip),
+                ("dead-letter", OnFailure::DeadLetter),
+            ])
         })?;
         section.update("on_oversize", &mut policy.on_oversize, |node| {
             node.choice(&[
@@ -75,10 +85,20 @@ impl Policy {
             node.choice(&[("stop", OnKeyChange::Stop), ("split", OnKeyChange::Split)])
         })?;
         section.update("on_truncate", &mut policy.on_truncate, |node| {
-            node.choice(&[("stop", OnTruncate::Stop), ("skip", OnTruncate::Skip), ("emit", OnTruncate::Emit)])
+            node.choice(&[
+                ("stop", OnTruncate::Stop),
+                ("skip", OnTruncate::Skip),
+                ("emit", OnTruncate::Emit),
+            ])
         })?;
-        section.update("dead_letter_topic", &mut policy.dead_letter_topic, |node| topic_name(node).map(Some))?;
-        section.update("dead_letter_payload", &mut policy.dead_letter_payload, Node::flag)?;
+        section.update("dead_letter_topic", &mut policy.dead_letter_topic, |node| {
+            topic_name(node).map(Some)
+        })?;
+        section.update(
+            "dead_letter_payload",
+            &mut policy.dead_letter_payload,
+            Node::flag,
+        )?;
         if policy.uses_dead_letters() && policy.dead_letter_topic.is_none() {
             return Err(node.error("asks for dead letters, so it needs `dead_letter_topic`"));
         }
@@ -103,14 +123,31 @@ impl Policies {
     /// Every matching entry applies, in the file's order.
     pub fn of(&self, table: &str) -> Result<Policy> {
         let is_own = |(globs, _): &&(Vec<Glob>, Node)| globs.iter().any(|glob| glob.matches(table));
-        let output =
-            self.outputs.iter().filter(is_own).try_fold(self.output.clone(), |all, (_, own)| output::with(all, own))?;
-        let on_key_change = if output.follows_debezium() { OnKeyChange::Split } else { OnKeyChange::Stop };
-        let usual = Policy { on_key_change, output: output.into(), ..Policy::default() };
-        let policy = self.errors.iter().filter(is_own).try_fold(usual, |policy, (_, node)| policy.with(node))?;
+        let output = self
+            .outputs
+            .iter()
+            .filter(is_own)
+            .try_fold(self.output.clone(), |all, (_, own)| output::with(all, own))?;
+        let on_key_change = if output.follows_debezium() {
+            OnKeyChange::Split
+        } else {
+            OnKeyChange::Stop
+        };
+        let usual = Policy {
+            on_key_change,
+            output: output.into(),
+            ..Policy::default()
+        };
+        let policy = self
+            .errors
+            .iter()
+            .filter(is_own)
+            .try_fold(usual, |policy, (_, node)| policy.with(node))?;
         if policy.on_truncate == OnTruncate::Emit && policy.output.format == Format::Row {
-            return Err(Error::usage(format!("table {table} has the format \"row\", which cannot show a TRUNCATE"))
-                .remedy("set on_truncate to \"stop\" or \"skip\""));
+            return Err(Error::usage(format!(
+                "table {table} has the format \"row\", which cannot show a TRUNCATE"
+            ))
+            .remedy("set on_truncate to \"stop\" or \"skip\""));
         }
         Ok(policy)
     }

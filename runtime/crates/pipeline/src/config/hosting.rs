@@ -10,7 +10,16 @@ use super::node::{Node, Value, same_name};
 use super::{Code, Config, Secrets, kafka, trust};
 use crate::checkpoint::Positions;
 
-const KEYS: &[&str] = &["protect", "workers", "source", "transform", "kafka", "output", "errors", "table"];
+const KEYS: &[&str] = &[
+    "protect",
+    "workers",
+    "source",
+    "transform",
+    "kafka",
+    "output",
+    "errors",
+    "table",
+];
 
 pub struct Hosting {
     /// Says who this worker is.
@@ -44,8 +53,18 @@ impl Hosting {
         self.secrets.resolve(&mut root)?;
         refuse_client_files(&root)?;
         let (kafka, is_elsewhere) = self.merged_kafka(root.entry_mut("kafka").map(|own| &*own))?;
-        root.retain(&KEYS.iter().copied().filter(|key| *key != "kafka").collect::<Vec<_>>());
-        let named = Node { key: "name".into(), value: Value::Text(name.into()), place: root.place.clone() };
+        root.retain(
+            &KEYS
+                .iter()
+                .copied()
+                .filter(|key| *key != "kafka")
+                .collect::<Vec<_>>(),
+        );
+        let named = Node {
+            key: "name".into(),
+            value: Value::Text(name.into()),
+            place: root.place.clone(),
+        };
         if let Value::Table(entries) = &mut root.value {
             entries.extend([named, kafka].into_iter().chain(self.trust.clone()));
         }
@@ -54,26 +73,46 @@ impl Hosting {
         config.workers = if has_workers { config.workers } else { 1 };
         config.source.access = self.secrets.access.clone();
         self.check_steps(&config)?;
-        let exactly_once = config.target.positions.as_ref().is_some_and(|positions| positions.exactly_once);
+        let exactly_once = config
+            .target
+            .positions
+            .as_ref()
+            .is_some_and(|positions| positions.exactly_once);
         if let Some(topic) = self.positions_topic.clone() {
             if exactly_once && is_elsewhere {
                 return Err(Error::usage(
                     "exactly-once delivery needs the cluster that holds the positions, so not `bootstrap`",
                 ));
             }
-            let producer = config.target.kafka.clone().filter(|_| exactly_once).map_or_else(|| self.producer(), Ok)?;
-            config.target.positions =
-                Some(Positions { producer, topic, exactly_once, owner: self.owner.clone(), has_folder: false });
+            let producer = config
+                .target
+                .kafka
+                .clone()
+                .filter(|_| exactly_once)
+                .map_or_else(|| self.producer(), Ok)?;
+            config.target.positions = Some(Positions {
+                producer,
+                topic,
+                exactly_once,
+                owner: self.owner.clone(),
+                has_folder: false,
+            });
         }
         Ok(config)
     }
 
     /// Also says whether the pipeline has brokers of its own.
     fn merged_kafka(&self, own: Option<&Node>) -> Result<(Node, bool)> {
-        let own = own.map(|own| own.section(kafka::KEYS).and_then(|_| own.entries())).transpose()?.unwrap_or_default();
+        let own = own
+            .map(|own| own.section(kafka::KEYS).and_then(|_| own.entries()))
+            .transpose()?
+            .unwrap_or_default();
         let is_allowed = |entry: &&Node| {
             !same_name(&entry.key, "positions_topic")
-                && self.overrides.iter().any(|key| key == "*" || same_name(key, &entry.key))
+                && self
+                    .overrides
+                    .iter()
+                    .any(|key| key == "*" || same_name(key, &entry.key))
         };
         if let Some(refused) = own.iter().find(|entry| !is_allowed(entry)) {
             return Err(refused
@@ -84,27 +123,57 @@ impl Hosting {
         let is_inherited = |entry: &&Node| {
             let is_naming = same_name(&entry.key, "topic") || same_name(&entry.key, "topic_prefix");
             // The worker's credentials go to no other cluster.
-            !sets(&entry.key) && !sets("bootstrap") && !(is_naming && (sets("topic") || sets("topic_prefix")))
+            !sets(&entry.key)
+                && !sets("bootstrap")
+                && !(is_naming && (sets("topic") || sets("topic_prefix")))
         };
-        let entries = self.kafka.entries()?.iter().filter(is_inherited).chain(own).cloned().collect();
-        Ok((Node { value: Value::Table(entries), ..self.kafka.clone() }, sets("bootstrap")))
+        let entries = self
+            .kafka
+            .entries()?
+            .iter()
+            .filter(is_inherited)
+            .chain(own)
+            .cloned()
+            .collect();
+        Ok((
+            Node {
+                value: Value::Table(entries),
+                ..self.kafka.clone()
+            },
+            sets("bootstrap"),
+        ))
     }
 
     fn check_steps(&self, config: &Config) -> Result<()> {
         for step in &config.steps {
             if !step.code.is_standard() && config.trust.is_none() {
-                return Err(Error::usage("this worker runs only the standard transforms")
-                    .within(&step.place)
-                    .remedy("sign it as a bundle, and list the key in the worker's [trust]"));
+                return Err(
+                    Error::usage("this worker runs only the standard transforms")
+                        .within(&step.place)
+                        .remedy("sign it as a bundle, and list the key in the worker's [trust]"),
+                );
             }
             if let Code::File(path) = &step.code {
-                self.secrets.access.check_file(path).map_err(|error| error.within(&step.place))?;
+                self.secrets
+                    .access
+                    .check_file(path)
+                    .map_err(|error| error.within(&step.place))?;
             }
         }
-        let memory: u64 = config.steps.iter().map(|step| step.limits.memory.as_u64()).sum();
+        let memory: u64 = config
+            .steps
+            .iter()
+            .map(|step| step.limits.memory.as_u64())
+            .sum();
         let most = (self.max_workers, self.max_memory);
-        match (config.workers > most.0, memory * config.workers as u64 > most.1.as_u64()) {
-            (true, _) => Err(Error::usage(format!("workers: this worker allows a pipeline at most {}", most.0))),
+        match (
+            config.workers > most.0,
+            memory * config.workers as u64 > most.1.as_u64(),
+        ) {
+            (true, _) => Err(Error::usage(format!(
+                "workers: this worker allows a pipeline at most {}",
+                most.0
+            ))),
             (_, true) => Err(Error::usage(format!(
                 "the steps' memory limits, times `workers`, are over this worker's max_memory of {}",
                 most.1
@@ -116,13 +185,19 @@ impl Hosting {
 
 /// Some of librdkafka's own settings name files.
 fn refuse_client_files(root: &Node) -> Result<()> {
-    let sections =
-        root.entries()?.iter().filter(|section| ["source", "kafka"].iter().any(|name| same_name(name, &section.key)));
+    let sections = root.entries()?.iter().filter(|section| {
+        ["source", "kafka"]
+            .iter()
+            .any(|name| same_name(name, &section.key))
+    });
     let clients = sections
         .flat_map(|section| section.entries().unwrap_or_default())
         .filter(|entry| same_name(&entry.key, "client"));
     for client in clients {
-        if let Some(entry) = client.dotted_entries()?.iter().find(|entry| entry.key.to_lowercase().contains("location"))
+        if let Some(entry) = client
+            .dotted_entries()?
+            .iter()
+            .find(|entry| entry.key.to_lowercase().contains("location"))
         {
             return Err(entry.error("names a file, which a pipeline from the API may not"));
         }

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use weir_kafka::{ClientCertificate, Connection, Mechanism, ProducerSettings, Sasl, Throughput, Tls};
+use weir_kafka::{
+    ClientCertificate, Connection, Mechanism, ProducerSettings, Sasl, Throughput, Tls,
+};
 use weir_model::{Result, Secret, topic};
 use weir_publish::SizeLimit;
 
@@ -66,7 +68,9 @@ pub fn read(node: Option<&Node>, pipeline: &str) -> Result<TargetConfig> {
     };
     let section = node.section(KEYS)?;
     match (section.get("topic_prefix"), section.get("topic")) {
-        (Some(_), Some(topic)) => return Err(topic.error("cannot be set together with `topic_prefix`")),
+        (Some(_), Some(topic)) => {
+            return Err(topic.error("cannot be set together with `topic_prefix`"));
+        }
         (Some(prefix), None) => target.naming = Naming::Prefix(prefix.text()?),
         (None, Some(topic)) => target.naming = Naming::Shared(topic_name(topic)?),
         (None, None) => {}
@@ -75,9 +79,17 @@ pub fn read(node: Option<&Node>, pipeline: &str) -> Result<TargetConfig> {
         SizeLimit::new(usize::try_from(node.size()?.as_u64()).unwrap_or(usize::MAX))
             .map_err(|error| error.within(&node.place))
     })?;
-    let only_records = node.entries()?.iter().all(|entry| RECORD_KEYS.iter().any(|key| same_name(key, &entry.key)));
+    let only_records = node
+        .entries()?
+        .iter()
+        .all(|entry| RECORD_KEYS.iter().any(|key| same_name(key, &entry.key)));
     if !only_records || matches!(node.place, Place::Line(..)) {
-        target.positions = positions(section, target.kafka.insert(producer(section, pipeline, target.size_limit)?))?;
+        target.positions = positions(
+            section,
+            target
+                .kafka
+                .insert(producer(section, pipeline, target.size_limit)?),
+        )?;
     }
     Ok(target)
 }
@@ -88,32 +100,52 @@ pub fn topic_name(node: &Node) -> Result<String> {
 }
 
 fn producer(section: Section<'_>, pipeline: &str, limit: SizeLimit) -> Result<ProducerSettings> {
-    let bootstrap = section.require("bootstrap").map_err(|error| error.remedy("set it, or give --kafka HOST:PORT"))?;
+    let bootstrap = section
+        .require("bootstrap")
+        .map_err(|error| error.remedy("set it, or give --kafka HOST:PORT"))?;
     let connection = connection(section, bootstrap.each(address)?, pipeline)?;
     let codecs = ["none", "gzip", "snappy", "lz4", "zstd"].map(|codec| (codec, codec));
-    let mut settings = ProducerSettings::new(connection, section.read("compression", |node| node.choice(&codecs))?);
+    let mut settings = ProducerSettings::new(
+        connection,
+        section.read("compression", |node| node.choice(&codecs))?,
+    );
     settings.weaker = weaker(section)?;
     settings.throughput = throughput(section, limit)?;
-    for entry in section.read("client", Node::dotted_entries)?.unwrap_or_default() {
-        settings.pass_through(&entry.key, Secret::new(entry.text()?)).map_err(|error| error.within(&entry.place))?;
+    for entry in section
+        .read("client", Node::dotted_entries)?
+        .unwrap_or_default()
+    {
+        settings
+            .pass_through(&entry.key, Secret::new(entry.text()?))
+            .map_err(|error| error.within(&entry.place))?;
     }
     Ok(settings)
 }
 
 /// Reads the keys for security, which a source of topics has too.
-pub fn connection(section: Section<'_>, bootstrap: Vec<String>, pipeline: &str) -> Result<Connection> {
+pub fn connection(
+    section: Section<'_>,
+    bootstrap: Vec<String>,
+    pipeline: &str,
+) -> Result<Connection> {
     let protocols = [
         ("plaintext", (false, false)),
         ("ssl", (false, true)),
         ("sasl_plaintext", (true, false)),
         ("sasl_ssl", (true, true)),
     ];
-    let (uses_sasl, uses_tls) = section.read("security_protocol", |node| node.choice(&protocols))?.unwrap_or_default();
+    let (uses_sasl, uses_tls) = section
+        .read("security_protocol", |node| node.choice(&protocols))?
+        .unwrap_or_default();
     // Ignoring these would connect with less security than their author meant.
-    for (prefix, used, needs) in
-        [("sasl_", uses_sasl, "sasl_ssl or sasl_plaintext"), ("ssl_", uses_tls, "ssl or sasl_ssl")]
-    {
-        if let Some(idle) = KEYS.iter().filter(|key| !used && key.starts_with(prefix)).find_map(|key| section.get(key))
+    for (prefix, used, needs) in [
+        ("sasl_", uses_sasl, "sasl_ssl or sasl_plaintext"),
+        ("ssl_", uses_tls, "ssl or sasl_ssl"),
+    ] {
+        if let Some(idle) = KEYS
+            .iter()
+            .filter(|key| !used && key.starts_with(prefix))
+            .find_map(|key| section.get(key))
         {
             return Err(idle
                 .error("has no effect with this security_protocol")
@@ -133,31 +165,42 @@ pub fn connection(section: Section<'_>, bootstrap: Vec<String>, pipeline: &str) 
 }
 
 fn positions(section: Section<'_>, producer: &ProducerSettings) -> Result<Option<Positions>> {
-    let exactly_once = section
-        .read("delivery", |node| node.choice(&[("at-least-once", false), ("exactly-once", true)]))?
-        == Some(true);
-    let Some(topic) =
-        section.read("positions_topic", topic_name)?.or_else(|| exactly_once.then(|| "weir-positions".into()))
+    let exactly_once = section.read("delivery", |node| {
+        node.choice(&[("at-least-once", false), ("exactly-once", true)])
+    })? == Some(true);
+    let Some(topic) = section
+        .read("positions_topic", topic_name)?
+        .or_else(|| exactly_once.then(|| "weir-positions".into()))
     else {
         return Ok(None);
     };
     if producer.weaker.is_some() || (exactly_once && producer.throughput.producers > 1) {
-        return Err(section
-            .node
-            .error("needs transactions, which rule out acks = 1, and for exactly-once several `producers`"));
+        return Err(section.node.error(
+            "needs transactions, which rule out acks = 1, and for exactly-once several `producers`",
+        ));
     }
     let owner = format!("process {}", std::process::id());
-    Ok(Some(Positions { producer: producer.clone(), topic, exactly_once, owner, has_folder: true }))
+    Ok(Some(Positions {
+        producer: producer.clone(),
+        topic,
+        exactly_once,
+        owner,
+        has_folder: true,
+    }))
 }
 
 /// Only an explicit `acks = 1` weakens delivery.
 fn weaker(section: Section<'_>) -> Result<Option<Duration>> {
-    let is_weaker = section.read("acks", |node| match node.text()?.to_ascii_lowercase().as_str() {
-        "all" | "-1" => Ok(false),
-        "1" => Ok(true),
-        "0" => Err(node.error("cannot be 0, since nothing would ever show that a change has arrived")),
-        _ => Err(node.error("must be \"all\" or 1")),
-    })?;
+    let is_weaker =
+        section.read("acks", |node| {
+            match node.text()?.to_ascii_lowercase().as_str() {
+                "all" | "-1" => Ok(false),
+                "1" => Ok(true),
+                "0" => Err(node
+                    .error("cannot be 0, since nothing would ever show that a change has arrived")),
+                _ => Err(node.error("must be \"all\" or 1")),
+            }
+        })?;
     match (is_weaker, section.get("checkpoint_delay")) {
         (Some(true), delay) => Ok(Some(delay.map_or(Ok(CHECKPOINT_DELAY), |node| {
             Some(node.duration()?)
@@ -171,10 +214,17 @@ fn weaker(section: Section<'_>) -> Result<Option<Duration>> {
 
 fn throughput(section: Section<'_>, limit: SizeLimit) -> Result<Throughput> {
     // A topic's own limit applies to whole batches, so they shrink with the messages.
-    let mut throughput = Throughput { batch_bytes: limit.bytes(), ..Throughput::default() };
-    section.update("producers", &mut throughput.producers, |node| node.count(1..=MAX_PRODUCERS))?;
+    let mut throughput = Throughput {
+        batch_bytes: limit.bytes(),
+        ..Throughput::default()
+    };
+    section.update("producers", &mut throughput.producers, |node| {
+        node.count(1..=MAX_PRODUCERS)
+    })?;
     section.update("window", &mut throughput.window_bytes, |node| {
-        let bytes = usize::try_from(node.size()?.as_u64()).ok().filter(|bytes| (1 << 20..=1 << 30).contains(bytes));
+        let bytes = usize::try_from(node.size()?.as_u64())
+            .ok()
+            .filter(|bytes| (1 << 20..=1 << 30).contains(bytes));
         bytes.ok_or_else(|| node.error("must be from 1MiB to 1GiB"))
     })?;
     Ok(throughput)
@@ -184,7 +234,9 @@ pub fn address(node: &Node) -> Result<String> {
     let text = node.text()?;
     let is_host = |host: &str| !host.is_empty() && !host.contains(['/', '@', ' ']);
     match text.rsplit_once(':') {
-        Some((host, port)) if is_host(host) && port.parse::<u16>().is_ok_and(|port| port > 0) => Ok(text),
+        Some((host, port)) if is_host(host) && port.parse::<u16>().is_ok_and(|port| port > 0) => {
+            Ok(text)
+        }
         _ => Err(node.error("must list brokers as HOST:PORT, such as broker-1:9092")),
     }
 }
@@ -211,12 +263,15 @@ fn tls(section: Section<'_>) -> Result<Tls> {
             key_password: section.read("ssl_key_password", secret)?,
         })
     };
-    let has_client =
-        ["ssl_certificate_pem", "ssl_key_pem", "ssl_key_password"].iter().any(|key| section.get(key).is_some());
+    let has_client = ["ssl_certificate_pem", "ssl_key_pem", "ssl_key_password"]
+        .iter()
+        .any(|key| section.get(key).is_some());
     let identification = |node: &Node| node.choice(&[("https", true), ("none", false)]);
     Ok(Tls {
         ca_pem: section.read("ssl_ca_pem", pem)?,
-        check_host_name: section.read("ssl_endpoint_identification", identification)?.unwrap_or(true),
+        check_host_name: section
+            .read("ssl_endpoint_identification", identification)?
+            .unwrap_or(true),
         client: has_client.then(client).transpose()?,
     })
 }
@@ -224,6 +279,8 @@ fn tls(section: Section<'_>) -> Result<Tls> {
 pub fn pem(node: &Node) -> Result<String> {
     match node.text()? {
         text if text.contains("-----BEGIN ") => Ok(text),
-        _ => Err(node.error("must be PEM text").remedy("to read it from a file, write ${file:PATH}")),
+        _ => Err(node
+            .error("must be PEM text")
+            .remedy("to read it from a file, write ${file:PATH}")),
     }
 }

@@ -91,7 +91,10 @@ impl Config {
         let mut root = document::read(flags)?;
         let fixed = FIXED_KEYS.map(|key| root.entry_mut(key).map(|node| node.to_json()));
         secrets.resolve(&mut root)?;
-        Ok(Self { fixed, ..Self::read(&root, None)? })
+        Ok(Self {
+            fixed,
+            ..Self::read(&root, None)?
+        })
     }
 
     /// The chain of a document, with nothing that reaches a server. `given` is what `use = "#NAME"`
@@ -102,7 +105,17 @@ impl Config {
         secrets: Option<&Secrets>,
     ) -> Result<Self> {
         root.section(KEYS)?;
-        root.retain(&["name", "protect", "source", "transform", "kafka", "output", "errors", "table", "trust"]);
+        root.retain(&[
+            "name",
+            "protect",
+            "source",
+            "transform",
+            "kafka",
+            "output",
+            "errors",
+            "table",
+            "trust",
+        ]);
         if let Some(source) = root.entry_mut("source") {
             source.retain(&["tables", "key", "columns", "on_unlisted"]);
         }
@@ -112,14 +125,27 @@ impl Config {
             kafka.place = Place::Flag("[kafka]".into(), PathBuf::new().into());
         }
         let offline = |node: &mut Node| {
-            node.entry_mut("output").into_iter().for_each(|output| output.retain(output::OFFLINE_KEYS))
+            node.entry_mut("output")
+                .into_iter()
+                .for_each(|output| output.retain(output::OFFLINE_KEYS))
         };
         offline(&mut root);
-        if let Some(Node { value: Value::List(tables), .. }) = root.entry_mut("table") {
+        if let Some(Node {
+            value: Value::List(tables),
+            ..
+        }) = root.entry_mut("table")
+        {
             tables.iter_mut().for_each(offline);
         }
-        secrets.map(|secrets| secrets.resolve(&mut root)).transpose()?;
-        let mut config = Self::read(&root, given.map(|(name, artifact)| Code::Given(name, artifact)).as_ref())?;
+        secrets
+            .map(|secrets| secrets.resolve(&mut root))
+            .transpose()?;
+        let mut config = Self::read(
+            &root,
+            given
+                .map(|(name, artifact)| Code::Given(name, artifact))
+                .as_ref(),
+        )?;
         config.policies.output.is_rehearsed = true;
         Ok(config)
     }
@@ -135,16 +161,31 @@ impl Config {
     /// The first thing that differs from a running pipeline's, and that a reload cannot change.
     pub(crate) fn needs_restart_from(&self, running: &Self) -> Option<String> {
         let folder = |config: &Self| config.state_dir.canonicalize().ok();
-        let by_table = |config: &Self| format!("{:?}", (&config.source.snapshot_modes, &config.source.emits_truncate));
-        let keys = FIXED_KEYS.into_iter().zip(self.fixed.iter().zip(&running.fixed).map(|(a, b)| a == b));
-        let mut keys =
-            keys.chain([("name", self.name == running.name), ("state_dir", folder(self) == folder(running))]);
-        let changed = keys.find(|(_, is_same)| !is_same).map(|(key, _)| format!("`{key}`"));
+        let by_table = |config: &Self| {
+            format!(
+                "{:?}",
+                (&config.source.snapshot_modes, &config.source.emits_truncate)
+            )
+        };
+        let keys = FIXED_KEYS
+            .into_iter()
+            .zip(self.fixed.iter().zip(&running.fixed).map(|(a, b)| a == b));
+        let mut keys = keys.chain([
+            ("name", self.name == running.name),
+            ("state_dir", folder(self) == folder(running)),
+        ]);
+        let changed = keys
+            .find(|(_, is_same)| !is_same)
+            .map(|(key, _)| format!("`{key}`"));
         changed
             .or_else(|| {
-                (self.is_verbatim() != running.is_verbatim()).then(|| "whether records pass byte for byte".into())
+                (self.is_verbatim() != running.is_verbatim())
+                    .then(|| "whether records pass byte for byte".into())
             })
-            .or_else(|| (by_table(self) != by_table(running)).then(|| "a table's snapshot_mode or on_truncate".into()))
+            .or_else(|| {
+                (by_table(self) != by_table(running))
+                    .then(|| "a table's snapshot_mode or on_truncate".into())
+            })
     }
 
     /// Those whose change calls for a reload.
@@ -168,19 +209,37 @@ impl Config {
         let target = kafka::read(top.get("kafka"), &name)?;
         let steps = top.list("transform", |node| step::read(node, given))?;
         if steps.len() > MAX_STEPS {
-            return Err(top.require("transform")?.error(format_args!("has more than {MAX_STEPS} steps")));
+            return Err(top
+                .require("transform")?
+                .error(format_args!("has more than {MAX_STEPS} steps")));
         }
-        let prefix = if let Naming::Prefix(prefix) = &target.naming { prefix.trim_end_matches('.') } else { "" };
-        let output = output::read(top.get("output"), if prefix.is_empty() { name.clone() } else { prefix.into() })?;
+        let prefix = if let Naming::Prefix(prefix) = &target.naming {
+            prefix.trim_end_matches('.')
+        } else {
+            ""
+        };
+        let output = output::read(
+            top.get("output"),
+            if prefix.is_empty() {
+                name.clone()
+            } else {
+                prefix.into()
+            },
+        )?;
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let mut config = Self {
             source: source::read(top.get("source"), &name)?,
             metrics: metrics(top.get("metrics"))?,
             trial: state_dir.is_none() && target.kafka.is_none(),
             state_dir: state_dir.unwrap_or_else(|| root.place.path(".weir")),
-            workers: top.read("workers", |node| node.count(1..=256))?.unwrap_or(cores.min(4)),
+            workers: top
+                .read("workers", |node| node.count(1..=256))?
+                .unwrap_or(cores.min(4)),
             protect: top.list("protect", step::column_name)?,
-            policies: Policies { output, ..Policies::default() },
+            policies: Policies {
+                output,
+                ..Policies::default()
+            },
             table_names: Vec::new(),
             trust: top.read("trust", trust::read)?,
             fixed: Default::default(),
@@ -190,52 +249,96 @@ impl Config {
             steps,
             target,
         };
-        let usual = top.read("errors", |node| Policy::default().with(node))?.unwrap_or_default();
-        config.policies.errors.extend(top.get("errors").map(|node| (vec![Glob::new("*")], node.clone())));
-        config.source.emits_truncate.push((Glob::new("*"), usual.on_truncate == OnTruncate::Emit));
+        let usual = top
+            .read("errors", |node| Policy::default().with(node))?
+            .unwrap_or_default();
+        config.policies.errors.extend(
+            top.get("errors")
+                .map(|node| (vec![Glob::new("*")], node.clone())),
+        );
+        config
+            .source
+            .emits_truncate
+            .push((Glob::new("*"), usual.on_truncate == OnTruncate::Emit));
         for table in top.get("table").map(Node::items).unwrap_or_default() {
-            config.read_table(table.section(&["match", "errors", "output", "snapshot_mode"])?, &usual)?;
+            config.read_table(
+                table.section(&["match", "errors", "output", "snapshot_mode"])?,
+                &usual,
+            )?;
         }
         config.settle_verbatim(top);
         for step in &config.steps {
             let globs = step.when.iter().flat_map(|when| when.table_names());
-            config
-                .table_names
-                .extend(globs.filter(|_| !step.optional).map(|glob| (step.place.to_string(), glob.clone())));
+            config.table_names.extend(
+                globs
+                    .filter(|_| !step.optional)
+                    .map(|glob| (step.place.to_string(), glob.clone())),
+            );
         }
         Ok(config)
     }
 
     /// Records of topics pass byte for byte, unless something asks for them to be read as rows.
     fn settle_verbatim(&mut self, top: Section<'_>) {
-        let (SourceSettings { topics, tables, key, admission, .. }, policies) = (&mut self.source, &self.policies);
-        let is_shaped = top.get("output").is_some() || !policies.outputs.is_empty() || !self.steps.is_empty();
-        let is_picked = !tables.is_empty() || !key.is_empty() || admission.is_listed() || !self.protect.is_empty();
+        let (
+            SourceSettings {
+                topics,
+                tables,
+                key,
+                admission,
+                ..
+            },
+            policies,
+        ) = (&mut self.source, &self.policies);
+        let is_shaped =
+            top.get("output").is_some() || !policies.outputs.is_empty() || !self.steps.is_empty();
+        let is_picked = !tables.is_empty()
+            || !key.is_empty()
+            || admission.is_listed()
+            || !self.protect.is_empty();
         let is_open = |format| matches!(format, RecordFormat::Auto | RecordFormat::Bytes);
-        if let Some(topics) = topics.as_mut().filter(|topics| is_open(topics.format) && !is_shaped && !is_picked) {
+        if let Some(topics) = topics
+            .as_mut()
+            .filter(|topics| is_open(topics.format) && !is_shaped && !is_picked)
+        {
             (topics.format, topics.verbatim) = (RecordFormat::Bytes, true);
         }
     }
 
     pub(crate) fn is_verbatim(&self) -> bool {
-        self.source.topics.as_ref().is_some_and(|topics| topics.verbatim)
+        self.source
+            .topics
+            .as_ref()
+            .is_some_and(|topics| topics.verbatim)
     }
 
     fn read_table(&mut self, section: Section<'_>, usual: &Policy) -> Result<()> {
         let matches = section.require("match")?;
         let globs = matches.each(source::glob)?;
-        self.table_names.extend(globs.iter().map(|glob| (matches.place.to_string(), glob.clone())));
+        self.table_names.extend(
+            globs
+                .iter()
+                .map(|glob| (matches.place.to_string(), glob.clone())),
+        );
         if let Some(own) = section.get("output") {
             output::with(self.policies.output.clone(), own)?;
             self.policies.outputs.push((globs.clone(), own.clone()));
         }
         if let Some(mode) = section.read("snapshot_mode", source::snapshot_mode)? {
-            self.source.snapshot_modes.extend(globs.iter().map(|glob| (glob.clone(), mode)));
+            self.source
+                .snapshot_modes
+                .extend(globs.iter().map(|glob| (glob.clone(), mode)));
         }
         if let Some(errors) = section.get("errors") {
             let emits = usual.with(errors)?.on_truncate == OnTruncate::Emit;
-            if errors.entries()?.iter().any(|entry| node::same_name(&entry.key, "on_truncate")) {
-                self.source.emits_truncate.extend(globs.iter().map(|glob| (glob.clone(), emits)));
+            if errors
+                .entries()?
+                .iter()
+                .any(|entry| node::same_name(&entry.key, "on_truncate"))
+            {
+                self.source
+                    .emits_truncate
+                    .extend(globs.iter().map(|glob| (glob.clone(), emits)));
             }
             self.policies.errors.push((globs, errors.clone()));
         }
@@ -246,24 +349,39 @@ impl Config {
 fn name(node: &Node) -> Result<String> {
     let name = node.text()?;
     if !(1..=MAX_NAME_CHARS).contains(&name.len())
-        || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+        || !name
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
     {
-        return Err(
-            node.error(format_args!("must have 1 to {MAX_NAME_CHARS} characters from a-z, A-Z, 0-9, `_` and `-`"))
-        );
+        return Err(node.error(format_args!(
+            "must have 1 to {MAX_NAME_CHARS} characters from a-z, A-Z, 0-9, `_` and `-`"
+        )));
     }
     Ok(name)
 }
 
 fn metrics(node: Option<&Node>) -> Result<MetricsConfig> {
-    let mut config = MetricsConfig { listen: None, unhealthy_after: Duration::from_secs(60) };
+    let mut config = MetricsConfig {
+        listen: None,
+        unhealthy_after: Duration::from_secs(60),
+    };
     if let Some(node) = node {
         let section = node.section(&["listen", "unhealthy_after"])?;
         config.listen = section.read("listen", |node| {
-            let address = node.text()?.to_socket_addrs().ok().and_then(|mut addresses| addresses.next());
-            address.ok_or_else(|| node.error("must be an address and port, such as \"127.0.0.1:9464\""))
+            let address = node
+                .text()?
+                .to_socket_addrs()
+                .ok()
+                .and_then(|mut addresses| addresses.next());
+            address.ok_or_else(|| {
+                node.error("must be an address and port, such as \"127.0.0.1:9464\"")
+            })
         })?;
-        section.update("unhealthy_after", &mut config.unhealthy_after, Node::duration)?;
+        section.update(
+            "unhealthy_after",
+            &mut config.unhealthy_after,
+            Node::duration,
+        )?;
     }
     Ok(config)
 }

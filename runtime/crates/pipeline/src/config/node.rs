@@ -58,7 +58,9 @@ pub struct Node {
 /// Whether two names are the same but for letter case and separators.
 pub fn same_name(a: &str, b: &str) -> bool {
     fn letters(name: &str) -> impl Iterator<Item = char> {
-        name.chars().filter(|c| !"_-. ".contains(*c)).map(|c| c.to_ascii_lowercase())
+        name.chars()
+            .filter(|c| !"_-. ".contains(*c))
+            .map(|c| c.to_ascii_lowercase())
     }
     letters(a).eq(letters(b))
 }
@@ -82,9 +84,18 @@ impl Node {
     }
 
     pub fn count(&self, range: std::ops::RangeInclusive<usize>) -> Result<usize> {
-        let count = self.text().ok().and_then(|text| text.trim().parse().ok()).filter(|count| range.contains(count));
-        count
-            .ok_or_else(|| self.error(format_args!("must be a whole number from {} to {}", range.start(), range.end())))
+        let count = self
+            .text()
+            .ok()
+            .and_then(|text| text.trim().parse().ok())
+            .filter(|count| range.contains(count));
+        count.ok_or_else(|| {
+            self.error(format_args!(
+                "must be a whole number from {} to {}",
+                range.start(),
+                range.end()
+            ))
+        })
     }
 
     pub fn size(&self) -> Result<ByteSize> {
@@ -93,14 +104,23 @@ impl Node {
     }
 
     pub fn duration(&self) -> Result<Duration> {
-        let duration = self.text().ok().and_then(|text| humantime::parse_duration(&text.to_lowercase()).ok());
-        let duration = duration.filter(|duration| !duration.is_zero() && duration.as_secs() <= 7 * 24 * 3600);
-        duration.ok_or_else(|| self.error("must be a time of up to 7 days, with its unit, such as \"500ms\" or \"2s\""))
+        let duration = self
+            .text()
+            .ok()
+            .and_then(|text| humantime::parse_duration(&text.to_lowercase()).ok());
+        let duration =
+            duration.filter(|duration| !duration.is_zero() && duration.as_secs() <= 7 * 24 * 3600);
+        duration.ok_or_else(|| {
+            self.error("must be a time of up to 7 days, with its unit, such as \"500ms\" or \"2s\"")
+        })
     }
 
     pub fn choice<T: Clone>(&self, choices: &[(&str, T)]) -> Result<T> {
         let text = self.text().unwrap_or_default();
-        let choice = choices.iter().find(|(name, _)| same_name(name, &text)).map(|(_, choice)| choice.clone());
+        let choice = choices
+            .iter()
+            .find(|(name, _)| same_name(name, &text))
+            .map(|(_, choice)| choice.clone());
         choice.ok_or_else(|| {
             let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
             self.error(format_args!("must be one of: {}", names.join(", ")))
@@ -112,8 +132,16 @@ impl Node {
         match &self.value {
             Value::List(items) => items.clone(),
             Value::Text(text) => {
-                let items = text.split(',').map(str::trim).filter(|item| !item.is_empty());
-                items.map(|item| Node { value: Value::Text(item.into()), ..self.clone() }).collect()
+                let items = text
+                    .split(',')
+                    .map(str::trim)
+                    .filter(|item| !item.is_empty());
+                items
+                    .map(|item| Node {
+                        value: Value::Text(item.into()),
+                        ..self.clone()
+                    })
+                    .collect()
             }
             _ => vec![self.clone()],
         }
@@ -136,8 +164,10 @@ impl Node {
         let mut flat = Vec::new();
         for entry in self.entries()? {
             match entry.dotted_entries() {
-                Ok(inner) => flat
-                    .extend(inner.into_iter().map(|node| Node { key: format!("{}.{}", entry.key, node.key), ..node })),
+                Ok(inner) => flat.extend(inner.into_iter().map(|node| Node {
+                    key: format!("{}.{}", entry.key, node.key),
+                    ..node
+                })),
                 Err(_) => flat.push(entry.clone()),
             }
         }
@@ -149,7 +179,11 @@ impl Node {
         let entries = self.entries()?;
         for (index, entry) in entries.iter().enumerate() {
             if !known.iter().any(|name| same_name(name, &entry.key)) {
-                let inside = if self.key.is_empty() { String::new() } else { format!(" in `{}`", self.key) };
+                let inside = if self.key.is_empty() {
+                    String::new()
+                } else {
+                    format!(" in `{}`", self.key)
+                };
                 let remedy = match suggestion(&entry.key, known.iter().copied()) {
                     Some(near) => format!("did you mean `{near}`?"),
                     None => format!("the keys here are: {}", known.join(", ")),
@@ -158,13 +192,20 @@ impl Node {
                     .within(&entry.place)
                     .remedy(remedy));
             }
-            if let Some(earlier) = entries[..index].iter().find(|earlier| same_name(&earlier.key, &entry.key)) {
+            if let Some(earlier) = entries[..index]
+                .iter()
+                .find(|earlier| same_name(&earlier.key, &entry.key))
+            {
                 return Err(entry
                     .error(format_args!("is already set, as `{}`", earlier.key))
                     .remedy("keep one of the two"));
             }
         }
-        Ok(Section { node: self, entries, known })
+        Ok(Section {
+            node: self,
+            entries,
+            known,
+        })
     }
 
     /// Takes out of a table all but the entries with these keys.
@@ -181,7 +222,9 @@ impl Node {
     }
 
     pub fn entry_mut(&mut self, key: &str) -> Option<&mut Self> {
-        let Value::Table(entries) = &mut self.value else { return None };
+        let Value::Table(entries) = &mut self.value else {
+            return None;
+        };
         entries.iter_mut().find(|entry| same_name(key, &entry.key))
     }
 
@@ -191,7 +234,10 @@ impl Node {
             Value::Number(digits) => digits.parse().unwrap_or_else(|_| digits.as_str().into()),
             Value::Bool(flag) => (*flag).into(),
             Value::List(items) => items.iter().map(Node::to_json).collect(),
-            Value::Table(entries) => entries.iter().map(|entry| (entry.key.clone(), entry.to_json())).collect(),
+            Value::Table(entries) => entries
+                .iter()
+                .map(|entry| (entry.key.clone(), entry.to_json()))
+                .collect(),
         }
     }
 }
@@ -205,24 +251,39 @@ pub struct Section<'a> {
 
 impl<'a> Section<'a> {
     pub fn get(&self, key: &str) -> Option<&'a Node> {
-        debug_assert!(self.known.contains(&key), "{key} is not among the known keys");
+        debug_assert!(
+            self.known.contains(&key),
+            "{key} is not among the known keys"
+        );
         self.entries.iter().find(|entry| same_name(&entry.key, key))
     }
 
-    pub fn read<T>(&self, key: &str, read: impl FnOnce(&'a Node) -> Result<T>) -> Result<Option<T>> {
+    pub fn read<T>(
+        &self,
+        key: &str,
+        read: impl FnOnce(&'a Node) -> Result<T>,
+    ) -> Result<Option<T>> {
         self.get(key).map(read).transpose()
     }
 
     /// Overwrites `target` if the key is there.
-    pub fn update<T>(&self, key: &str, target: &mut T, read: impl FnOnce(&'a Node) -> Result<T>) -> Result<()> {
-        self.read(key, read).map(|value| value.into_iter().for_each(|value| *target = value))
+    pub fn update<T>(
+        &self,
+        key: &str,
+        target: &mut T,
+        read: impl FnOnce(&'a Node) -> Result<T>,
+    ) -> Result<()> {
+        self.read(key, read)
+            .map(|value| value.into_iter().for_each(|value| *target = value))
     }
 
     pub fn list<T>(&self, key: &str, read: impl Fn(&Node) -> Result<T>) -> Result<Vec<T>> {
-        self.read(key, |node| node.each(read)).map(Option::unwrap_or_default)
+        self.read(key, |node| node.each(read))
+            .map(Option::unwrap_or_default)
     }
 
     pub fn require(&self, key: &str) -> Result<&'a Node> {
-        self.get(key).ok_or_else(|| self.node.error(format_args!("needs `{key}`")))
+        self.get(key)
+            .ok_or_else(|| self.node.error(format_args!("needs `{key}`")))
     }
 }

@@ -29,12 +29,30 @@ impl Reading {
             .flatten()
             .find_map(|mut node| node.entry_mut("registry").cloned());
         // A bare --opt lands in [kafka].
-        let mut range = Node { value: Value::Table(Vec::new()), ..root.clone() };
-        if let (Some(Node { value: Value::Table(entries), .. }), Value::Table(own)) = (&mut target, &mut range.value) {
-            own.extend(entries.extract_if(.., |entry| topics::RANGE_KEYS.iter().any(|key| same_name(key, &entry.key))));
+        let mut range = Node {
+            value: Value::Table(Vec::new()),
+            ..root.clone()
+        };
+        if let (
+            Some(Node {
+                value: Value::Table(entries),
+                ..
+            }),
+            Value::Table(own),
+        ) = (&mut target, &mut range.value)
+        {
+            own.extend(entries.extract_if(.., |entry| {
+                topics::RANGE_KEYS
+                    .iter()
+                    .any(|key| same_name(key, &entry.key))
+            }));
         }
-        registry.iter_mut().try_for_each(|node| secrets.resolve(node))?;
-        let has_brokers = target.as_mut().is_some_and(|target| target.entry_mut("bootstrap").is_some());
+        registry
+            .iter_mut()
+            .try_for_each(|node| secrets.resolve(node))?;
+        let has_brokers = target
+            .as_mut()
+            .is_some_and(|target| target.entry_mut("bootstrap").is_some());
         let is_topics = source
             .as_mut()
             .and_then(|source| source.entry_mut("url")?.text().ok())
@@ -47,15 +65,22 @@ impl Reading {
                 .map(|kafka| kafka.connection),
             (None, Some(mut source)) => {
                 secrets.resolve(&mut source)?;
-                super::source::read(Some(&source), "read")?.topics.map(|topics| topics.consumer.connection)
+                super::source::read(Some(&source), "read")?
+                    .topics
+                    .map(|topics| topics.consumer.connection)
             }
             (None, None) => None,
         };
-        let connection = connection
-            .ok_or_else(|| Error::usage("no brokers are given").remedy("give --kafka HOST:PORT, or --pipeline FILE"))?;
+        let connection = connection.ok_or_else(|| {
+            Error::usage("no brokers are given")
+                .remedy("give --kafka HOST:PORT, or --pipeline FILE")
+        })?;
         let mut consumer = ConsumerSettings::new(connection);
         (consumer.end, consumer.retries) = (Some(Place::Latest), Some(RETRIES));
         topics::read_range(range.section(&topics::RANGE_KEYS)?, &mut consumer)?;
-        Ok(Self { consumer, registry: registry.as_ref().map(output::registry).transpose()? })
+        Ok(Self {
+            consumer,
+            registry: registry.as_ref().map(output::registry).transpose()?,
+        })
     }
 }

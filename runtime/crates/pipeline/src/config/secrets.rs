@@ -25,12 +25,19 @@ impl Secrets {
     /// Shares what there is to strike out.
     #[must_use]
     pub fn limited_to(&self, access: Access) -> Self {
-        Self { access, ..self.clone() }
+        Self {
+            access,
+            ..self.clone()
+        }
     }
 
     pub fn scrub<'a>(&self, text: &'a str) -> Cow<'a, str> {
         self.given.read().iter().fold(text.into(), |text, secret| {
-            if text.contains(secret) { text.replace(secret, "***").into() } else { text }
+            if text.contains(secret) {
+                text.replace(secret, "***").into()
+            } else {
+                text
+            }
         })
     }
 
@@ -53,7 +60,9 @@ impl Secrets {
                 let resolved = self.resolve_text(text, same_name(&node.key, "url"), &node.place);
                 *text = resolved.map_err(|error| error.within(&node.place))?;
             }
-            Value::List(nodes) | Value::Table(nodes) => nodes.iter_mut().try_for_each(|node| self.resolve(node))?,
+            Value::List(nodes) | Value::Table(nodes) => {
+                nodes.iter_mut().try_for_each(|node| self.resolve(node))?
+            }
             Value::Number(_) | Value::Bool(_) => {}
         }
         Ok(())
@@ -63,9 +72,12 @@ impl Secrets {
         let (mut out, mut rest) = (String::new(), text);
         while let Some((before, after)) = rest.split_once("${") {
             out.push_str(before);
-            let reference = after.split_once('}').and_then(|(inside, after)| Some((inside.split_once(':')?, after)));
+            let reference = after
+                .split_once('}')
+                .and_then(|(inside, after)| Some((inside.split_once(':')?, after)));
             // `${name}` belongs to regular expressions, and `$${` stands for `${`.
-            let Some(((provider, name), after)) = reference.filter(|_| !before.ends_with('$')) else {
+            let Some(((provider, name), after)) = reference.filter(|_| !before.ends_with('$'))
+            else {
                 out.push_str(if before.ends_with('$') { "{" } else { "${" });
                 rest = after;
                 continue;
@@ -89,7 +101,11 @@ fn look_up(provider: &str, name: &str, place: &Place, access: &Access) -> Result
         "env" => access
             .check_variable(name)
             .map(|()| std::env::var(name))?
-            .map_err(|_| Error::usage(format!("the environment variable {name} is not set, or not UTF-8"))),
+            .map_err(|_| {
+                Error::usage(format!(
+                    "the environment variable {name} is not set, or not UTF-8"
+                ))
+            }),
         "file" => {
             let (path, key) = match name.rsplit_once(':') {
                 Some((path, key)) if !place.path(name).exists() => (path, Some(key)),
@@ -100,12 +116,21 @@ fn look_up(provider: &str, name: &str, place: &Place, access: &Access) -> Result
             let Some(key) = key else {
                 return Ok(text.trim_end_matches(['\r', '\n']).to_owned());
             };
-            let value =
-                text.lines().rev().filter_map(|line| line.split_once(['=', ':'])).find(|(name, _)| name.trim() == key);
-            let missing = || Error::usage(format!("the secret file {path} has no line `{key}=...`"));
-            value.map(|(_, value)| value.trim().to_owned()).ok_or_else(missing)
+            let value = text
+                .lines()
+                .rev()
+                .filter_map(|line| line.split_once(['=', ':']))
+                .find(|(name, _)| name.trim() == key);
+            let missing =
+                || Error::usage(format!("the secret file {path} has no line `{key}=...`"));
+            value
+                .map(|(_, value)| value.trim().to_owned())
+                .ok_or_else(missing)
         }
-        _ => Err(Error::usage(format!("`${{{provider}:...}}` is not a kind of reference"))
-            .remedy("use ${env:NAME}, ${file:PATH} or ${file:PATH:key}; write $${ for a literal ${")),
+        _ => Err(
+            Error::usage(format!("`${{{provider}:...}}` is not a kind of reference")).remedy(
+                "use ${env:NAME}, ${file:PATH} or ${file:PATH:key}; write $${ for a literal ${",
+            ),
+        ),
     }
 }

@@ -15,8 +15,27 @@ use super::node::{Node, Place, Value};
 use super::when;
 use crate::predicate::Predicate;
 
-const KEYS: &[&str] = &["name", "use", "config", "when", "grant", "allow", "limits", "optional", "append_only"];
-const LIMITS: &[&str] = &["memory", "time", "stack", "handles", "log", "events", "output", "component"];
+const KEYS: &[&str] = &[
+    "name",
+    "use",
+    "config",
+    "when",
+    "grant",
+    "allow",
+    "limits",
+    "optional",
+    "append_only",
+];
+const LIMITS: &[&str] = &[
+    "memory",
+    "time",
+    "stack",
+    "handles",
+    "log",
+    "events",
+    "output",
+    "component",
+];
 
 /// Where a step's code comes from.
 #[derive(Clone)]
@@ -69,14 +88,21 @@ pub fn read(node: &Node, given: Option<&Code>) -> Result<StepConfig> {
     let reference = section.require("use")?;
     let text = reference.text()?;
     let (source, pick) = match text.rsplit_once('#') {
-        Some((source, pick)) if !reference.place.path(&text).is_file() => (source, Some(pick.to_owned())),
+        Some((source, pick)) if !reference.place.path(&text).is_file() => {
+            (source, Some(pick.to_owned()))
+        }
         _ => (text.as_str(), None),
     };
     let (code, transform) = match given {
         Some(given) if source.is_empty() => (given.clone(), pick.filter(|name| !name.is_empty())),
-        _ if Reference::is_meant_by(source) => {
-            (Code::Registry(source.parse().map_err(|error: Error| error.within(&reference.place))?), pick)
-        }
+        _ if Reference::is_meant_by(source) => (
+            Code::Registry(
+                source
+                    .parse()
+                    .map_err(|error: Error| error.within(&reference.place))?,
+            ),
+            pick,
+        ),
         _ if source.contains("://") => {
             return Err(reference
                 .error("is a URL, and transforms are loaded only from files and from oci:// registries")
@@ -88,12 +114,16 @@ pub fn read(node: &Node, given: Option<&Code>) -> Result<StepConfig> {
     if code.is_standard() && text.eq_ignore_ascii_case("filter") && section.get("when").is_none() {
         return Err(reference
             .error("is a filter without `when`, which would discard every event")
-            .remedy("say what to discard, as in when = { column = \"status\", equals = \"draft\" }"));
+            .remedy(
+                "say what to discard, as in when = { column = \"status\", equals = \"draft\" }",
+            ));
     }
     let grant = match (section.get("grant"), section.get("allow")) {
         (None, None) => Grant::WholeEvent,
         (None, Some(idle)) => {
-            return Err(idle.error("has no effect without `grant`").remedy("grant = [] gives a step no column"));
+            return Err(idle
+                .error("has no effect without `grant`")
+                .remedy("grant = [] gives a step no column"));
         }
         (Some(columns), allow) => Grant::Only {
             columns: read_grant(columns)?,
@@ -106,9 +136,15 @@ pub fn read(node: &Node, given: Option<&Code>) -> Result<StepConfig> {
         name: section.read("name", Node::text)?,
         code,
         transform,
-        config: section.read("config", Node::entries)?.unwrap_or_default().to_vec(),
+        config: section
+            .read("config", Node::entries)?
+            .unwrap_or_default()
+            .to_vec(),
         when: section.read("when", when::read)?,
-        when_text: section.get("when").map(|when| when.to_json().to_string()).unwrap_or_default(),
+        when_text: section
+            .get("when")
+            .map(|when| when.to_json().to_string())
+            .unwrap_or_default(),
         grant,
         limits: section.read("limits", read_limits)?.unwrap_or_default(),
         optional: section.read("optional", Node::flag)?.unwrap_or(false),
@@ -117,7 +153,9 @@ pub fn read(node: &Node, given: Option<&Code>) -> Result<StepConfig> {
 }
 
 pub fn column_name(node: &Node) -> Result<ColumnName> {
-    node.text()?.parse().map_err(|error| node.error(format_args!("is wrong: {error}")))
+    node.text()?
+        .parse()
+        .map_err(|error| node.error(format_args!("is wrong: {error}")))
 }
 
 pub fn read_grant(node: &Node) -> Result<Vec<ColumnName>> {
@@ -146,15 +184,27 @@ pub fn read_limits(node: &Node) -> Result<Limits> {
         section.update(key, size, Node::size)?;
     }
     section.update("time", &mut limits.time, Node::duration)?;
-    section.update("handles", &mut limits.handles, |node| node.count(1..=Limits::MAX_COUNT))?;
-    section.update("events", &mut limits.events, |node| node.count(1..=Limits::MAX_COUNT))?;
-    limits.check().map(|()| limits).map_err(|error| error.within(&node.place))
+    section.update("handles", &mut limits.handles, |node| {
+        node.count(1..=Limits::MAX_COUNT)
+    })?;
+    section.update("events", &mut limits.events, |node| {
+        node.count(1..=Limits::MAX_COUNT)
+    })?;
+    limits
+        .check()
+        .map(|()| limits)
+        .map_err(|error| error.within(&node.place))
 }
 
 impl StepConfig {
     /// The settings as JSON. Text takes the type that the transform's schema gives its key.
     pub fn settings(&self, schema: &Json) -> Json {
-        let typed = |node: &Node| (node.key.clone(), typed(node, &schema["properties"][&node.key], schema));
+        let typed = |node: &Node| {
+            (
+                node.key.clone(),
+                typed(node, &schema["properties"][&node.key], schema),
+            )
+        };
         self.config.iter().map(typed).collect()
     }
 }
@@ -166,23 +216,41 @@ fn typed(node: &Node, schema: &Json, root: &Json) -> Json {
     let mut forms = Vec::new();
     alternatives(schema, root, 0, &mut forms);
     let form = |kind: &str| {
-        let has =
-            |types: &Json| types == kind || types.as_array().is_some_and(|types| types.iter().any(|one| one == kind));
+        let has = |types: &Json| {
+            types == kind
+                || types
+                    .as_array()
+                    .is_some_and(|types| types.iter().any(|one| one == kind))
+        };
         forms.iter().copied().find(|form| has(&form["type"]))
     };
     if form("array").is_some() || form("object").is_some() {
         // JSON, or an inline list or table of TOML.
         match (text.parse(), flag_value(&node.key, text, &node.place)) {
             (Ok(json @ (Json::Array(_) | Json::Object(_))), _) => return json,
-            (_, value @ (Value::List(_) | Value::Table(_))) => return Node { value, ..node.clone() }.to_json(),
+            (_, value @ (Value::List(_) | Value::Table(_))) => {
+                return Node {
+                    value,
+                    ..node.clone()
+                }
+                .to_json();
+            }
             _ => {}
         }
     }
     if let Some(array) = form("array") {
-        let item = |item: &Node| scalar(&item.text().unwrap_or_default(), |kind| array["items"]["type"] == kind);
+        let item = |item: &Node| {
+            scalar(&item.text().unwrap_or_default(), |kind| {
+                array["items"]["type"] == kind
+            })
+        };
         return node.items().iter().map(item).collect();
     }
-    if form("string").is_some() { node.to_json() } else { scalar(text, |kind| form(kind).is_some()) }
+    if form("string").is_some() {
+        node.to_json()
+    } else {
+        scalar(text, |kind| form(kind).is_some())
+    }
 }
 
 fn scalar(text: &str, may_be: impl Fn(&str) -> bool) -> Json {
@@ -199,7 +267,15 @@ fn alternatives<'a>(schema: &'a Json, root: &'a Json, depth: usize, forms: &mut 
         return;
     }
     forms.push(schema);
-    let referred = schema["$ref"].as_str().and_then(|pointer| root.pointer(pointer.strip_prefix('#')?));
-    let choices = ["anyOf", "oneOf", "allOf"].into_iter().filter_map(|key| schema[key].as_array()).flatten();
-    referred.into_iter().chain(choices).for_each(|inner| alternatives(inner, root, depth + 1, forms));
+    let referred = schema["$ref"]
+        .as_str()
+        .and_then(|pointer| root.pointer(pointer.strip_prefix('#')?));
+    let choices = ["anyOf", "oneOf", "allOf"]
+        .into_iter()
+        .filter_map(|key| schema[key].as_array())
+        .flatten();
+    referred
+        .into_iter()
+        .chain(choices)
+        .for_each(|inner| alternatives(inner, root, depth + 1, forms));
 }

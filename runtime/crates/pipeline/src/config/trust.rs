@@ -20,12 +20,20 @@ pub fn read(node: &Node) -> Result<TrustConfig> {
     let (mut keys, mut key_files) = (Vec::new(), Vec::new());
     for key in section.get("keys").map(Node::items).unwrap_or_default() {
         let read = match &key.value {
-            Value::Text(pem) if pem.contains("-----BEGIN") => PublicKey::parse(pem, format!("key {}", keys.len() + 1)),
+            Value::Text(pem) if pem.contains("-----BEGIN") => {
+                PublicKey::parse(pem, format!("key {}", keys.len() + 1))
+            }
             _ => PublicKey::read(key_files.push_mut(key.place.path(&key.text()?))),
         };
         keys.push(read.map_err(|error| error.within(&key.place))?);
     }
-    let digests = section.list("digests", |node| node.text()?.trim().parse().map_err(|why| node.error(why)))?;
+    let digests = section.list("digests", |node| {
+        node.text()?.trim().parse().map_err(|why| node.error(why))
+    })?;
     let standard = section.read("standard", Node::flag)?.unwrap_or(true);
-    Ok(TrustConfig { trust: Trust { keys, digests }, standard, key_files })
+    Ok(TrustConfig {
+        trust: Trust { keys, digests },
+        standard,
+        key_files,
+    })
 }

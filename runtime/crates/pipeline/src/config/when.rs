@@ -35,21 +35,60 @@ const FIRST_TEST: usize = 9;
 /// All keys of one table must hold.
 pub fn read(node: &Node) -> Result<Predicate> {
     let section = node.section(KEYS)?;
-    let operation = |node: &Node| node.choice(&Operation::ALL.map(|operation| (operation.as_str(), operation)));
+    let operation =
+        |node: &Node| node.choice(&Operation::ALL.map(|operation| (operation.as_str(), operation)));
     let mut all = Vec::new();
-    all.extend(section.read("table", |node| some(node, glob))?.map(Predicate::Table));
-    all.extend(section.read("topic", |node| some(node, glob))?.map(Predicate::Topic));
-    all.extend(section.read("operation", |node| some(node, operation))?.map(Predicate::Operation));
-    all.extend(section.read("header", |node| some(node, glob))?.map(Predicate::Header));
-    all.extend(section.read("tombstone", Node::flag)?.map(Predicate::Tombstone));
-    all.extend(section.read("not", read)?.map(|inner| Predicate::Not(Box::new(inner))));
-    all.extend(section.read("all", |node| some(node, read))?.map(Predicate::All));
-    all.extend(section.read("any", |node| some(node, read))?.map(Predicate::Any));
+    all.extend(
+        section
+            .read("table", |node| some(node, glob))?
+            .map(Predicate::Table),
+    );
+    all.extend(
+        section
+            .read("topic", |node| some(node, glob))?
+            .map(Predicate::Topic),
+    );
+    all.extend(
+        section
+            .read("operation", |node| some(node, operation))?
+            .map(Predicate::Operation),
+    );
+    all.extend(
+        section
+            .read("header", |node| some(node, glob))?
+            .map(Predicate::Header),
+    );
+    all.extend(
+        section
+            .read("tombstone", Node::flag)?
+            .map(Predicate::Tombstone),
+    );
+    all.extend(
+        section
+            .read("not", read)?
+            .map(|inner| Predicate::Not(Box::new(inner))),
+    );
+    all.extend(
+        section
+            .read("all", |node| some(node, read))?
+            .map(Predicate::All),
+    );
+    all.extend(
+        section
+            .read("any", |node| some(node, read))?
+            .map(Predicate::Any),
+    );
 
-    let mut tests = KEYS[FIRST_TEST..].iter().filter_map(|&key| Some((key, section.get(key)?))).peekable();
+    let mut tests = KEYS[FIRST_TEST..]
+        .iter()
+        .filter_map(|&key| Some((key, section.get(key)?)))
+        .peekable();
     match (section.get("column"), tests.peek()) {
         (Some(column), None) => {
-            return Err(column.error(format_args!("needs a test beside it: {}", KEYS[FIRST_TEST..].join(", "))));
+            return Err(column.error(format_args!(
+                "needs a test beside it: {}",
+                KEYS[FIRST_TEST..].join(", ")
+            )));
         }
         (None, Some((_, test))) => return Err(test.error("needs `column` beside it")),
         (Some(column), Some(_)) => {
@@ -64,12 +103,16 @@ pub fn read(node: &Node) -> Result<Predicate> {
 }
 
 fn some<T>(node: &Node, read: impl Fn(&Node) -> Result<T>) -> Result<Vec<T>> {
-    Some(node.each(read)?).filter(|items| !items.is_empty()).ok_or_else(|| node.error("must not be empty"))
+    Some(node.each(read)?)
+        .filter(|items| !items.is_empty())
+        .ok_or_else(|| node.error("must not be empty"))
 }
 
 fn test(key: &str, node: &Node) -> Result<Test> {
-    let literal =
-        |node: &Node| node.text().map(|text| Literal::new(text, !matches!(node.value, super::node::Value::Text(_))));
+    let literal = |node: &Node| {
+        node.text()
+            .map(|text| Literal::new(text, !matches!(node.value, super::node::Value::Text(_))))
+    };
     let compare = |comparison| Ok(Test::Compares(comparison, literal(node)?));
     match key {
         "equals" => Ok(Test::In(vec![literal(node)?])),
@@ -79,7 +122,9 @@ fn test(key: &str, node: &Node) -> Result<Test> {
             // Checked alone first, so that the pattern cannot close the group that anchors it.
             let build = |pattern: &str| RegexBuilder::new(pattern).size_limit(1 << 20).build();
             let whole = build(&pattern).and_then(|_| build(&format!("^(?:{pattern})$")));
-            whole.map(Test::Matches).map_err(|error| node.error(format_args!("is not a regular expression: {error}")))
+            whole
+                .map(Test::Matches)
+                .map_err(|error| node.error(format_args!("is not a regular expression: {error}")))
         }
         "less_than" => compare(Comparison::LessThan),
         "at_most" => compare(Comparison::AtMost),

@@ -67,10 +67,20 @@ impl Lineage {
 
     pub fn follow(&mut self, stage: &Stage<'_>, output: &Shape) -> Result<()> {
         let effect = stage.effect;
-        let given: Vec<_> = effect.reads.iter().chain(stage.input.key.iter().filter(|_| effect.reads_key)).collect();
+        let given: Vec<_> = effect
+            .reads
+            .iter()
+            .chain(stage.input.key.iter().filter(|_| effect.reads_key))
+            .collect();
         let read = self.sources(given.iter().copied());
-        let tested = self.sources(stage.condition.iter().flat_map(|condition| condition.fields()));
-        self.follow_hiding(stage).map_err(|error| self.at(stage, error))?;
+        let tested = self.sources(
+            stage
+                .condition
+                .iter()
+                .flat_map(|condition| condition.fields()),
+        );
+        self.follow_hiding(stage)
+            .map_err(|error| self.at(stage, error))?;
 
         match &effect.writes {
             Some(writes) => {
@@ -82,28 +92,58 @@ impl Lineage {
                 }
             }
             None => {
-                let granted =
-                    stage.input.fields.iter().filter(|field| stage.config.grant.covers(&self.table.name, field.name()));
-                let granted: Vec<_> = granted.filter_map(|field| self.source_in(field.slot)).collect();
+                let granted = stage
+                    .input
+                    .fields
+                    .iter()
+                    .filter(|field| stage.config.grant.covers(&self.table.name, field.name()));
+                let granted: Vec<_> = granted
+                    .filter_map(|field| self.source_in(field.slot))
+                    .collect();
                 self.changed.extend(granted);
                 self.undeclared_from.extend(&read);
-                let spread =
-                    effect.reads.iter().filter(|field| stage.config.code.is_standard() && !output.is_key(field.slot));
-                self.spread_by.extend(spread.map(|field| (field.slot, stage.name.to_owned())));
+                let spread = effect
+                    .reads
+                    .iter()
+                    .filter(|field| stage.config.code.is_standard() && !output.is_key(field.slot));
+                self.spread_by
+                    .extend(spread.map(|field| (field.slot, stage.name.to_owned())));
             }
         }
-        for (from, to) in effect.renames.iter().filter(|(from, to)| from.slot != to.slot) {
+        for (from, to) in effect
+            .renames
+            .iter()
+            .filter(|(from, to)| from.slot != to.slot)
+        {
             self.made_from.insert(to.slot, self.sources([from]));
-            self.moved_from.extend(self.source_in(from.slot).map(|source| (to.slot, source)));
-            self.copied.extend(self.copied.get(&from.slot).cloned().map(|copy| (to.slot, copy)));
+            self.moved_from
+                .extend(self.source_in(from.slot).map(|source| (to.slot, source)));
+            self.copied.extend(
+                self.copied
+                    .get(&from.slot)
+                    .cloned()
+                    .map(|copy| (to.slot, copy)),
+            );
         }
-        for &part in effect.sets.iter().filter(|part| matches!(part, Allow::Key | Allow::Topic | Allow::Headers)) {
-            self.copied.extend(given.iter().map(|field| (field.slot, (stage.name.to_owned(), part))));
+        for &part in effect
+            .sets
+            .iter()
+            .filter(|part| matches!(part, Allow::Key | Allow::Topic | Allow::Headers))
+        {
+            self.copied.extend(
+                given
+                    .iter()
+                    .map(|field| (field.slot, (stage.name.to_owned(), part))),
+            );
         }
         if effect.sets.contains(&Allow::Body) {
             self.body_set_by = Some(stage.name.to_owned());
         }
-        for field in output.fields.iter().filter(|field| field.slot >= stage.input.width) {
+        for field in output
+            .fields
+            .iter()
+            .filter(|field| field.slot >= stage.input.width)
+        {
             self.added.entry(field.name().to_owned()).or_default();
         }
         if effect.discards {
@@ -111,7 +151,10 @@ impl Lineage {
         }
 
         let mut placing = Sources::new();
-        let sets_place = effect.sets.iter().any(|part| matches!(part, Allow::Key | Allow::Topic | Allow::Partition));
+        let sets_place = effect
+            .sets
+            .iter()
+            .any(|part| matches!(part, Allow::Key | Allow::Topic | Allow::Partition));
         if sets_place {
             placing.extend(read);
         }
@@ -121,12 +164,23 @@ impl Lineage {
         if effect.rekeys {
             placing.extend(self.sources(&output.key));
         }
-        self.follow_placing(stage, placing).map_err(|error| self.at(stage, error))
+        self.follow_placing(stage, placing)
+            .map_err(|error| self.at(stage, error))
     }
 
     fn follow_hiding(&mut self, stage: &Stage<'_>) -> Result<()> {
-        let hides = stage.effect.writes.iter().flatten().filter(|write| write.hides && !write.adds);
-        let removed: Vec<_> = stage.effect.removes.iter().filter_map(|field| self.source_in(field.slot)).collect();
+        let hides = stage
+            .effect
+            .writes
+            .iter()
+            .flatten()
+            .filter(|write| write.hides && !write.adds);
+        let removed: Vec<_> = stage
+            .effect
+            .removes
+            .iter()
+            .filter_map(|field| self.source_in(field.slot))
+            .collect();
         self.changed.extend(removed);
         let hidden = hides
             .map(|write| (&write.field, &write.paths[..]))
@@ -143,15 +197,25 @@ impl Lineage {
                 return too_late(step, "replaced the value with a body".into());
             }
             // Removing what is left of such a column is how `keep` picks among its members.
-            let is_removed = stage.effect.removes.iter().any(|removed| removed.slot == field.slot);
+            let is_removed = stage
+                .effect
+                .removes
+                .iter()
+                .any(|removed| removed.slot == field.slot);
             if let (Some(step), false) = (self.spread_by.get(&field.slot), is_removed) {
                 return too_late(step, "made columns of its members".into());
             }
             if let Some((step, part)) = self.copied.get(&field.slot) {
                 return too_late(step, format!("copied it to the {}", part.as_str()));
             }
-            let when = stage.condition.map(|_| digest(stage.config.when_text.as_bytes()));
-            let paths = paths.iter().cloned().map(Some).chain(paths.is_empty().then_some(None));
+            let when = stage
+                .condition
+                .map(|_| digest(stage.config.when_text.as_bytes()));
+            let paths = paths
+                .iter()
+                .cloned()
+                .map(Some)
+                .chain(paths.is_empty().then_some(None));
             let covers = match self.source_in(field.slot) {
                 Some(source) => {
                     self.changed.insert(source);
@@ -159,7 +223,10 @@ impl Lineage {
                 }
                 None => self.added.entry(field.name().to_owned()).or_default(),
             };
-            covers.extend(paths.map(|path| Cover { path, when: when.clone() }));
+            covers.extend(paths.map(|path| Cover {
+                path,
+                when: when.clone(),
+            }));
         }
         Ok(())
     }
@@ -169,9 +236,13 @@ impl Lineage {
         if stage.config.append_only || stage.effect.append_only {
             return Ok(());
         }
-        let is_lost = |&&slot: &&usize| !self.table.key.contains(&slot) && !self.table.columns[slot].in_before_image;
+        let is_lost = |&&slot: &&usize| {
+            !self.table.key.contains(&slot) && !self.table.columns[slot].in_before_image
+        };
         if let Some(&slot) = placing.iter().find(is_lost) {
-            let narrow = if matches!(stage.config.grant, Grant::WholeEvent) && !stage.config.code.is_standard() {
+            let narrow = if matches!(stage.config.grant, Grant::WholeEvent)
+                && !stage.config.code.is_standard()
+            {
                 ", narrow the step's `grant`"
             } else {
                 ""
@@ -193,7 +264,9 @@ impl Lineage {
     pub fn summary(&self, protect: &[ColumnName], key: Option<String>) -> Result<Summary> {
         let name = |slot: usize| self.table.columns[slot].name.clone();
         let is_protected = |&slot: &usize| {
-            protect.iter().any(|pattern| pattern.matches(&self.table.name, &self.table.columns[slot].name))
+            protect
+                .iter()
+                .any(|pattern| pattern.matches(&self.table.name, &self.table.columns[slot].name))
         };
         let protected: Sources = (0..self.table.columns.len()).filter(is_protected).collect();
         if let Some(&slot) = protected.difference(&self.changed).next() {
@@ -202,11 +275,21 @@ impl Lineage {
                 name(slot),
                 self.table.name
             ))
-            .remedy("add a `mask`, `hash` or `drop` step for it, or leave it out of [source.columns]"));
+            .remedy(
+                "add a `mask`, `hash` or `drop` step for it, or leave it out of [source.columns]",
+            ));
         }
         Ok(Summary {
-            private_key: self.table.key.iter().any(|slot| protected.contains(slot) || self.hidden.contains_key(slot)),
-            hidden: self.hidden.iter().map(|(&slot, covers)| (name(slot), covers.clone())).collect(),
+            private_key: self
+                .table
+                .key
+                .iter()
+                .any(|slot| protected.contains(slot) || self.hidden.contains_key(slot)),
+            hidden: self
+                .hidden
+                .iter()
+                .map(|(&slot, covers)| (name(slot), covers.clone()))
+                .collect(),
             protected: protected.into_iter().map(name).collect(),
             added: self.added.clone(),
             table: self.table.clone(),
@@ -216,7 +299,11 @@ impl Lineage {
 
     /// The source column whose value a slot holds.
     fn source_in(&self, slot: usize) -> Option<usize> {
-        if slot < self.table.columns.len() { Some(slot) } else { self.moved_from.get(&slot).copied() }
+        if slot < self.table.columns.len() {
+            Some(slot)
+        } else {
+            self.moved_from.get(&slot).copied()
+        }
     }
 
     fn sources<'a>(&self, fields: impl IntoIterator<Item = &'a Arc<Field>>) -> Sources {
@@ -224,7 +311,11 @@ impl Lineage {
         for field in fields {
             match field.slot < self.table.columns.len() {
                 true => _ = sources.insert(field.slot),
-                false => sources.extend(self.made_from.get(&field.slot).unwrap_or(&self.undeclared_from)),
+                false => sources.extend(
+                    self.made_from
+                        .get(&field.slot)
+                        .unwrap_or(&self.undeclared_from),
+                ),
             }
         }
         sources

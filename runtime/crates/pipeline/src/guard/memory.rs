@@ -25,8 +25,12 @@ impl Cover {
     }
 
     fn includes(&self, other: &Self) -> bool {
-        let above =
-            |own: &String| other.path.as_ref().is_some_and(|path| format!("{path}/").starts_with(&format!("{own}/")));
+        let above = |own: &String| {
+            other
+                .path
+                .as_ref()
+                .is_some_and(|path| format!("{path}/").starts_with(&format!("{own}/")))
+        };
         self.path.as_ref().is_none_or(above) && (self.when.is_none() || self.when == other.when)
     }
 }
@@ -82,7 +86,10 @@ struct Seen {
 
 impl Watch {
     pub fn new(memory: Memory) -> Self {
-        Self { memory, ..Self::default() }
+        Self {
+            memory,
+            ..Self::default()
+        }
     }
 
     pub fn memory(&self) -> &Memory {
@@ -91,17 +98,26 @@ impl Watch {
 
     /// The latest version of each table that has been seen.
     pub fn tables(&self) -> Vec<Arc<Table>> {
-        self.tables.values().filter_map(|seen| Some(seen.latest.as_ref()?.table.clone())).collect()
+        self.tables
+            .values()
+            .filter_map(|seen| Some(seen.latest.as_ref()?.table.clone()))
+            .collect()
     }
 
     /// Whether a table's key values may be stored. For a table not yet seen, they may not.
     pub fn may_store_keys(&self, table: &str) -> bool {
-        self.tables.get(table).and_then(|seen| seen.latest.as_ref()).is_some_and(|summary| !summary.private_key)
+        self.tables
+            .get(table)
+            .and_then(|seen| seen.latest.as_ref())
+            .is_some_and(|summary| !summary.private_key)
     }
 
     pub fn admit_at_start(&mut self, summary: &Arc<Summary>) -> Result<()> {
         self.admit(summary, false)?;
-        self.tables.entry(summary.table.name.clone()).or_default().at_start = Some(summary.table.clone());
+        self.tables
+            .entry(summary.table.name.clone())
+            .or_default()
+            .at_start = Some(summary.table.clone());
         Ok(())
     }
 
@@ -109,7 +125,9 @@ impl Watch {
     pub fn admit(&mut self, summary: &Arc<Summary>, streamed: bool) -> Result<()> {
         let table = &summary.table;
         let is_known = |seen: &Seen| {
-            seen.latest.as_ref().is_some_and(|latest| Arc::ptr_eq(latest, summary))
+            seen.latest
+                .as_ref()
+                .is_some_and(|latest| Arc::ptr_eq(latest, summary))
                 && (seen.latest_streamed || !streamed)
         };
         if self.tables.get(&table.name).is_some_and(is_known) {
@@ -119,16 +137,25 @@ impl Watch {
         let remembered = self.memory.0.entry(table.name.clone()).or_default();
         remembered.check_exposure(summary)?;
         let source_key = table.key_names().collect::<Vec<_>>().join(",");
-        if remembered.keys.get(&source_key).zip(summary.key.as_ref()).is_some_and(|(before, now)| before != now) {
+        if remembered
+            .keys
+            .get(&source_key)
+            .zip(summary.key.as_ref())
+            .is_some_and(|(before, now)| before != now)
+        {
             return Err(Error::fatal(format!(
                 "the chain would give the rows of {} other keys than it has so far",
                 table.name
             ))
-            .remedy(format!("messages under the old keys would stay in their topic; {ACCEPT}")));
+            .remedy(format!(
+                "messages under the old keys would stay in their topic; {ACCEPT}"
+            )));
         }
 
         let guarded = || remembered.hidden.keys().chain(&remembered.protected);
-        let vanished: Vec<_> = guarded().filter(|column| table.complete && table.position(column).is_none()).collect();
+        let vanished: Vec<_> = guarded()
+            .filter(|column| table.complete && table.position(column).is_none())
+            .collect();
         if let Some(column) = vanished.first() {
             // The log may still be from before the column was added. That is harmless as long as
             // this schema shows nothing that the start-up checks have not seen.
@@ -138,7 +165,9 @@ impl Watch {
                         || Cover::default().is_among(summary.hidden.get(&other.name))
                 })
             };
-            if vanished.iter().any(|column| seen.streamed.contains(*column))
+            if vanished
+                .iter()
+                .any(|column| seen.streamed.contains(*column))
                 || !seen.at_start.as_ref().is_some_and(is_harmless)
             {
                 return Err(Error::fatal(format!("hidden or protected column {column} has vanished from {}", table.name)).remedy(
@@ -147,12 +176,23 @@ impl Watch {
             }
         } else {
             remembered.hidden.extend(summary.hidden.clone());
-            remembered.added.extend(summary.added.clone().into_iter().filter(|(_, covers)| !covers.is_empty()));
-            remembered.protected.extend(summary.protected.iter().cloned());
-            remembered.keys.extend(summary.key.clone().map(|key| (source_key, key)));
+            remembered.added.extend(
+                summary
+                    .added
+                    .clone()
+                    .into_iter()
+                    .filter(|(_, covers)| !covers.is_empty()),
+            );
+            remembered
+                .protected
+                .extend(summary.protected.iter().cloned());
+            remembered
+                .keys
+                .extend(summary.key.clone().map(|key| (source_key, key)));
         }
         if streamed {
-            seen.streamed.extend(summary.hidden.keys().chain(&summary.protected).cloned());
+            seen.streamed
+                .extend(summary.hidden.keys().chain(&summary.protected).cloned());
         }
         (seen.latest, seen.latest_streamed) = (Some(summary.clone()), streamed);
         Ok(())
@@ -161,13 +201,21 @@ impl Watch {
 
 impl Remembered {
     fn check_exposure(&self, summary: &Summary) -> Result<()> {
-        let present = self.hidden.iter().filter(|(column, _)| summary.table.position(column).is_some());
+        let present = self
+            .hidden
+            .iter()
+            .filter(|(column, _)| summary.table.position(column).is_some());
         let sourced = present.map(|(column, covers)| (column, covers, summary.hidden.get(column)));
-        let added =
-            self.added.iter().filter_map(|(column, covers)| Some((column, covers, Some(summary.added.get(column)?))));
+        let added = self.added.iter().filter_map(|(column, covers)| {
+            Some((column, covers, Some(summary.added.get(column)?)))
+        });
         for (column, covers, now) in sourced.chain(added) {
             if let Some(cover) = covers.iter().find(|cover| !cover.is_among(now)) {
-                let path = cover.path.as_ref().map(|path| format!("/{path}")).unwrap_or_default();
+                let path = cover
+                    .path
+                    .as_ref()
+                    .map(|path| format!("/{path}"))
+                    .unwrap_or_default();
                 let cause = format!(
                     "the chain could expose column {column}{path} of {}, which it has hidden so far",
                     summary.table.name

@@ -27,8 +27,10 @@ impl TopicClaims {
     /// `plain_keys` says that the keys are made from columns, without `__table`.
     pub fn claim(&self, name: &str, table: &str, plain_keys: bool) -> Result<()> {
         if let Some(fault) = topic::fault(name) {
-            return Err(Error::usage(format!("table {table} would go to topic `{name}`, whose name {fault}"))
-                .remedy("change topic_prefix, or add a `route` step that gives it a legal name"));
+            return Err(Error::usage(format!(
+                "table {table} would go to topic `{name}`, whose name {fault}"
+            ))
+            .remedy("change topic_prefix, or add a `route` step that gives it a legal name"));
         }
         if self.read.get().is_some_and(|read| read.has(name)) {
             return Err(Error::usage(format!("the pipeline would read its own output, in topic {name}"))
@@ -40,13 +42,18 @@ impl TopicClaims {
         }
         let claim = claims
             .entry(topic::collision_key(name))
-            .or_insert_with(|| Claim { topic: name.into(), plain_keys_of: None });
+            .or_insert_with(|| Claim {
+                topic: name.into(),
+                plain_keys_of: None,
+            });
         if claim.topic != name {
             return Err(Error::usage(format!(
                 "Kafka treats topics {} and {name} as one, since they differ only in `.` and `_`",
                 claim.topic
             ))
-            .remedy(format!("add a `route` step that gives {table} another topic")));
+            .remedy(format!(
+                "add a `route` step that gives {table} another topic"
+            )));
         }
         if plain_keys && claim.plain_keys_of.get_or_insert_with(|| table.into()) != table {
             let other = claim.plain_keys_of.as_deref().unwrap_or_default();

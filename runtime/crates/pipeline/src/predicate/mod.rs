@@ -74,17 +74,31 @@ impl Predicate {
     }
 
     pub fn table_names(&self) -> impl Iterator<Item = &Glob> {
-        self.leaves().into_iter().flat_map(|leaf| if let Self::Table(globs) = leaf { &globs[..] } else { &[] })
+        self.leaves().into_iter().flat_map(|leaf| {
+            if let Self::Table(globs) = leaf {
+                &globs[..]
+            } else {
+                &[]
+            }
+        })
     }
 
     pub fn column_names(&self) -> impl Iterator<Item = &ColumnName> {
-        self.leaves().into_iter().filter_map(|leaf| if let Self::Column(name, _) = leaf { Some(name) } else { None })
+        self.leaves().into_iter().filter_map(|leaf| {
+            if let Self::Column(name, _) = leaf {
+                Some(name)
+            } else {
+                None
+            }
+        })
     }
 
     pub fn bind(&self, shape: &Shape) -> Condition {
         match self {
             Self::Table(globs) => Condition::Settled(any_matches(globs, &shape.table.name)),
-            Self::Topic(globs) if shape.topic_varies => Condition::Topic(globs.clone(), shape.topic.clone()),
+            Self::Topic(globs) if shape.topic_varies => {
+                Condition::Topic(globs.clone(), shape.topic.clone())
+            }
             Self::Topic(globs) => Condition::Settled(any_matches(globs, &shape.topic)),
             Self::Operation(operations) => Condition::Operation(operations.clone()),
             Self::Header(globs) => Condition::Header(globs.clone()),
@@ -98,13 +112,17 @@ impl Predicate {
                     .cloned()
                     .collect();
                 match test {
-                    Test::Exists(wanted) if fields.is_empty() && shape.complete => Condition::Settled(!wanted),
+                    Test::Exists(wanted) if fields.is_empty() && shape.complete => {
+                        Condition::Settled(!wanted)
+                    }
                     _ => Condition::Column(fields, name.path().to_vec(), test.clone()),
                 }
             }
             Self::Not(inner) => inner.bind(shape).negated(),
             Self::All(parts) => Condition::all(parts.iter().map(|part| part.bind(shape))),
-            Self::Any(parts) => Condition::all(parts.iter().map(|part| part.bind(shape).negated())).negated(),
+            Self::Any(parts) => {
+                Condition::all(parts.iter().map(|part| part.bind(shape).negated())).negated()
+            }
         }
     }
 }
@@ -119,7 +137,9 @@ impl Condition {
     }
 
     fn all(parts: impl Iterator<Item = Self>) -> Self {
-        let open: Vec<_> = parts.filter(|part| !matches!(part, Self::Settled(true))).collect();
+        let open: Vec<_> = parts
+            .filter(|part| !matches!(part, Self::Settled(true)))
+            .collect();
         match open.iter().any(|part| matches!(part, Self::Settled(false))) {
             true => Self::Settled(false),
             false if open.is_empty() => Self::Settled(true),
@@ -146,30 +166,55 @@ impl Condition {
     /// Whether it is anything but false on either image, which is when a privacy step runs.
     pub fn may_hold(&self, rows: &Rows, event: &Event) -> bool {
         let may_hold = |row| self.truth(rows, event, row) != Truth::False;
-        may_hold(event.data.or(event.old)) || (event.data.is_some() && event.old.is_some() && may_hold(event.old))
+        may_hold(event.data.or(event.old))
+            || (event.data.is_some() && event.old.is_some() && may_hold(event.old))
     }
 
     fn truth(&self, rows: &Rows, event: &Event, row: Option<RowId>) -> Truth {
         let parts = event.parts.as_deref();
         match self {
             Self::Settled(holds) => (*holds).into(),
-            Self::Topic(globs, usual) => {
-                any_matches(globs, parts.and_then(|parts| parts.topic.as_deref()).unwrap_or(usual)).into()
-            }
+            Self::Topic(globs, usual) => any_matches(
+                globs,
+                parts
+                    .and_then(|parts| parts.topic.as_deref())
+                    .unwrap_or(usual),
+            )
+            .into(),
             Self::Operation(operations) => operations.contains(&event.operation).into(),
-            Self::Header(globs) => {
-                parts.is_some_and(|parts| parts.headers.iter().any(|header| any_matches(globs, &header.name))).into()
-            }
-            Self::Tombstone => parts.is_some_and(|parts| parts.body == Some(Payload::Null)).into(),
+            Self::Header(globs) => parts
+                .is_some_and(|parts| {
+                    parts
+                        .headers
+                        .iter()
+                        .any(|header| any_matches(globs, &header.name))
+                })
+                .into(),
+            Self::Tombstone => parts
+                .is_some_and(|parts| parts.body == Some(Payload::Null))
+                .into(),
             Self::Column(fields, path, test) => {
                 let judge = |field: Option<&Arc<Field>>| {
                     let value = |row: Option<RowId>| rows.get(row?, field?.slot);
-                    test.judge(event.operation, path, value(row), [value(event.data), value(event.old)])
+                    test.judge(
+                        event.operation,
+                        path,
+                        value(row),
+                        [value(event.data), value(event.old)],
+                    )
                 };
-                fields.iter().map(|field| judge(Some(field))).max().unwrap_or_else(|| judge(None))
+                fields
+                    .iter()
+                    .map(|field| judge(Some(field)))
+                    .max()
+                    .unwrap_or_else(|| judge(None))
             }
             Self::Not(inner) => !inner.truth(rows, event, row),
-            Self::All(parts) => parts.iter().map(|part| part.truth(rows, event, row)).min().unwrap_or(Truth::True),
+            Self::All(parts) => parts
+                .iter()
+                .map(|part| part.truth(rows, event, row))
+                .min()
+                .unwrap_or(Truth::True),
         }
     }
 }

@@ -21,18 +21,36 @@ impl Number {
         }
         let exponent = i64::from(exponent.parse::<i32>().ok()?);
         let Some(last) = digits.iter().rposition(|&digit| digit != b'0') else {
-            return Some(Self { sign: Ordering::Equal, exponent: 0, digits: Vec::new() });
+            return Some(Self {
+                sign: Ordering::Equal,
+                exponent: 0,
+                digits: Vec::new(),
+            });
         };
         digits.truncate(last + 1);
         let zeros = digits.iter().take_while(|&&digit| digit == b'0').count();
         digits.drain(..zeros);
-        let sign = if text.starts_with('-') { Ordering::Less } else { Ordering::Greater };
-        Some(Self { sign, exponent: exponent + whole.len() as i64 - zeros as i64, digits })
+        let sign = if text.starts_with('-') {
+            Ordering::Less
+        } else {
+            Ordering::Greater
+        };
+        Some(Self {
+            sign,
+            exponent: exponent + whole.len() as i64 - zeros as i64,
+            digits,
+        })
     }
 
     pub fn compare(&self, other: &Self) -> Ordering {
         let size = (self.exponent, &self.digits).cmp(&(other.exponent, &other.digits));
-        self.sign.cmp(&other.sign).then(if self.sign == Ordering::Less { size.reverse() } else { size })
+        self.sign
+            .cmp(&other.sign)
+            .then(if self.sign == Ordering::Less {
+                size.reverse()
+            } else {
+                size
+            })
     }
 }
 
@@ -45,12 +63,23 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(7);
         for _ in 0..5000 {
             let (a, b) = (random.i64(-3000..3000), random.i64(-3000..3000));
-            let plain = format!("{}{}.{:02}0", if a < 0 { "-" } else { "" }, a.abs() / 100, a.abs() % 100);
-            let [left, right] = [plain, format!("{b}e-2")].map(|text| Number::parse(&text).unwrap());
+            let plain = format!(
+                "{}{}.{:02}0",
+                if a < 0 { "-" } else { "" },
+                a.abs() / 100,
+                a.abs() % 100
+            );
+            let [left, right] =
+                [plain, format!("{b}e-2")].map(|text| Number::parse(&text).unwrap());
             assert_eq!(left.compare(&right), a.cmp(&b), "{a} and {b}");
         }
-        let [a, b] = ["9007199254740993", "9007199254740992"].map(|text| Number::parse(text).unwrap());
+        let [a, b] =
+            ["9007199254740993", "9007199254740992"].map(|text| Number::parse(text).unwrap());
         assert_eq!(a.compare(&b), Ordering::Greater);
-        assert!(["", "-", ".", "1e", "NaN", "1 ", "0x1"].iter().all(|text| Number::parse(text).is_none()));
+        assert!(
+            ["", "-", ".", "1e", "NaN", "1 ", "0x1"]
+                .iter()
+                .all(|text| Number::parse(text).is_none())
+        );
     }
 }

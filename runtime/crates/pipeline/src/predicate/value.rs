@@ -28,7 +28,11 @@ pub struct Literal {
 
 impl Literal {
     pub fn new(text: String, unquoted: bool) -> Self {
-        Self { number: Number::parse(&text), text, unquoted }
+        Self {
+            number: Number::parse(&text),
+            text,
+            unquoted,
+        }
     }
 
     /// How a value compares with this one: as numbers if either is written as one, since large
@@ -36,7 +40,9 @@ impl Literal {
     fn order_of(&self, value: &str) -> Option<Ordering> {
         let text = json::unquoted(value);
         match &self.number {
-            Some(number) if self.unquoted || !value.starts_with('"') => Some(Number::parse(&text)?.compare(number)),
+            Some(number) if self.unquoted || !value.starts_with('"') => {
+                Some(Number::parse(&text)?.compare(number))
+            }
             _ => Some((*text).cmp(&self.text)),
         }
     }
@@ -65,34 +71,45 @@ impl Test {
         match (self, value) {
             (Self::Changed(wanted), _) => as_wanted(*wanted, changed(operation, path, images)),
             // Only a whole row shows that a column does not exist.
-            (Self::Exists(wanted), None) if matches!(operation, Operation::Insert | Operation::Read) => {
+            (Self::Exists(wanted), None)
+                if matches!(operation, Operation::Insert | Operation::Read) =>
+            {
                 (!wanted).into()
             }
             (_, None) => Truth::Unknown,
-            (Self::Exists(wanted), Some(value)) => as_wanted(*wanted, any(value, path, |_| Truth::True)),
+            (Self::Exists(wanted), Some(value)) => {
+                as_wanted(*wanted, any(value, path, |_| Truth::True))
+            }
             (Self::IsNull(wanted), Some(value)) => {
                 as_wanted(!wanted, any(value, path, |value| (value != "null").into()))
             }
-            (_, Some(value)) => {
-                any(value, path, |value| if value == "null" { Truth::False } else { self.on_value(value) })
-            }
+            (_, Some(value)) => any(value, path, |value| {
+                if value == "null" {
+                    Truth::False
+                } else {
+                    self.on_value(value)
+                }
+            }),
         }
     }
 
     fn on_value(&self, value: &str) -> Truth {
         match self {
-            Self::In(literals) => {
-                literals.iter().any(|literal| literal.order_of(value) == Some(Ordering::Equal)).into()
-            }
+            Self::In(literals) => literals
+                .iter()
+                .any(|literal| literal.order_of(value) == Some(Ordering::Equal))
+                .into(),
             Self::Matches(pattern) => pattern.is_match(&json::unquoted(value)).into(),
-            Self::Compares(comparison, literal) => literal.order_of(value).map_or(Truth::Unknown, |order| {
-                Truth::from(match comparison {
-                    Comparison::LessThan => order.is_lt(),
-                    Comparison::AtMost => order.is_le(),
-                    Comparison::GreaterThan => order.is_gt(),
-                    Comparison::AtLeast => order.is_ge(),
+            Self::Compares(comparison, literal) => {
+                literal.order_of(value).map_or(Truth::Unknown, |order| {
+                    Truth::from(match comparison {
+                        Comparison::LessThan => order.is_lt(),
+                        Comparison::AtMost => order.is_le(),
+                        Comparison::GreaterThan => order.is_gt(),
+                        Comparison::AtLeast => order.is_ge(),
+                    })
                 })
-            }),
+            }
             Self::IsNull(_) | Self::Exists(_) | Self::Changed(_) => Truth::Unknown,
         }
     }
@@ -102,7 +119,11 @@ impl Test {
 fn any(value: &str, path: &[Glob], test: impl Fn(&str) -> Truth) -> Truth {
     let mut truth = Truth::False;
     let readable = inside::visit(value, path, &mut |value| truth = truth.max(test(value)));
-    if readable { truth } else { truth.max(Truth::Unknown) }
+    if readable {
+        truth
+    } else {
+        truth.max(Truth::Unknown)
+    }
 }
 
 /// A row that comes or goes changes all of its columns.

@@ -40,19 +40,38 @@ impl Reloader {
     /// Loads the pipeline, so it blocks, and must not be called on the reactor.
     pub fn new(flags: Flags, host: Arc<Host>, secrets: Secrets) -> Result<Self> {
         let config = Config::load(&flags, &secrets)?;
-        let state = State { files: Stamps::of(config.files(&flags)), has_trust: config.trust.is_some(), flags };
-        Ok(Self { pipeline: Pipeline::new(config, &host)?, host, secrets, state: Mutex::new(state) })
+        let state = State {
+            files: Stamps::of(config.files(&flags)),
+            has_trust: config.trust.is_some(),
+            flags,
+        };
+        Ok(Self {
+            pipeline: Pipeline::new(config, &host)?,
+            host,
+            secrets,
+            state: Mutex::new(state),
+        })
     }
 
     /// Logs the outcome too. With no `flags`, those of the running chain are read again.
     pub async fn reload(&self, flags: Option<Flags>, accept_change: bool) -> Result<String> {
-        let outcome = self.attempt(&mut *self.state.lock().await, flags, accept_change).await;
-        let outcome = outcome.map_err(|error| error.within("not reloaded, and the old chain keeps running"));
+        let outcome = self
+            .attempt(&mut *self.state.lock().await, flags, accept_change)
+            .await;
+        let outcome =
+            outcome.map_err(|error| error.within("not reloaded, and the old chain keeps running"));
         self.pipeline.monitor.metrics.reloaded(outcome.is_ok());
-        outcome.inspect(|text| tracing::info!("{text}")).inspect_err(|error| tracing::error!("{error}"))
+        outcome
+            .inspect(|text| tracing::info!("{text}"))
+            .inspect_err(|error| tracing::error!("{error}"))
     }
 
-    async fn attempt(&self, state: &mut State, flags: Option<Flags>, accept_change: bool) -> Result<String> {
+    async fn attempt(
+        &self,
+        state: &mut State,
+        flags: Option<Flags>,
+        accept_change: bool,
+    ) -> Result<String> {
         let flags = flags.unwrap_or_else(|| state.flags.clone());
         state.files = state.files.now();
         let config = Config::load(&flags, &self.secrets)?;
@@ -63,15 +82,27 @@ impl Reloader {
         }
         let has_trust = config.trust.is_some();
         if state.has_trust && !has_trust {
-            return Err(Error::usage("[trust] is gone").remedy("put it back, or restart the pipeline to do without"));
+            return Err(Error::usage("[trust] is gone")
+                .remedy("put it back, or restart the pipeline to do without"));
         }
         let (host, metrics) = (self.host.clone(), self.pipeline.monitor.metrics.clone());
         let blueprint = Arc::new(blocking(move || Blueprint::load(&config, &host, metrics)).await?);
         self.pipeline.swap(blueprint.clone(), accept_change).await?;
         (state.flags, state.has_trust) = (flags, has_trust);
-        let steps: Vec<_> = blueprint.steps.iter().map(|step| step.settings.name.as_str()).collect();
-        let steps = if steps.is_empty() { "no step".into() } else { steps.join(", ") };
-        Ok(format!("reloaded pipeline {}, which now runs: {steps}", blueprint.pipeline))
+        let steps: Vec<_> = blueprint
+            .steps
+            .iter()
+            .map(|step| step.settings.name.as_str())
+            .collect();
+        let steps = if steps.is_empty() {
+            "no step".into()
+        } else {
+            steps.join(", ")
+        };
+        Ok(format!(
+            "reloaded pipeline {}, which now runs: {steps}",
+            blueprint.pipeline
+        ))
     }
 
     /// Reloads whenever a file of the pipeline has changed and then come to rest.
@@ -91,7 +122,9 @@ impl Reloader {
     /// Answers `runtime reload`, from when the pipeline holds its checkpoint.
     pub async fn serve(&self) -> Infallible {
         self.pipeline.locked.notified().await;
-        let Config { state_dir, name, .. } = &self.pipeline.config;
+        let Config {
+            state_dir, name, ..
+        } = &self.pipeline.config;
         let socket = match Socket::bind(state_dir, name) {
             Ok(socket) => socket,
             Err(error) => {
@@ -102,7 +135,10 @@ impl Reloader {
             }
         };
         loop {
-            let reload = async |request: socket::Request| self.reload(Some(request.flags), request.accept_change).await;
+            let reload = async |request: socket::Request| {
+                self.reload(Some(request.flags), request.accept_change)
+                    .await
+            };
             if let Err(error) = socket.serve_one(&self.secrets, reload).await {
                 tracing::warn!("a call of `runtime reload` failed: {error}");
                 tokio::time::sleep(POLL).await;
@@ -118,9 +154,19 @@ struct Stamps(Vec<(PathBuf, Option<[i128; 4]>)>);
 impl Stamps {
     fn of(files: impl IntoIterator<Item = PathBuf>) -> Self {
         let stamp = |file: std::fs::Metadata| {
-            [file.ino().into(), file.len().into(), file.mtime().into(), file.mtime_nsec().into()]
+            [
+                file.ino().into(),
+                file.len().into(),
+                file.mtime().into(),
+                file.mtime_nsec().into(),
+            ]
         };
-        Self(files.into_iter().map(|path| (path.clone(), path.metadata().ok().map(stamp))).collect())
+        Self(
+            files
+                .into_iter()
+                .map(|path| (path.clone(), path.metadata().ok().map(stamp)))
+                .collect(),
+        )
     }
 
     fn now(&self) -> Self {

@@ -34,7 +34,11 @@ pub struct Request {
 #[serde(rename_all = "snake_case")]
 enum Answer {
     Swapped(String),
-    Refused { is_usage: bool, cause: String, remedy: Option<String> },
+    Refused {
+        is_usage: bool,
+        cause: String,
+        remedy: Option<String>,
+    },
 }
 
 /// Its file goes when it is dropped.
@@ -46,7 +50,10 @@ pub struct Socket {
 impl Socket {
     /// Only the holder of the checkpoint's lock may call this, since it replaces what is there.
     pub fn bind(state_dir: &Path, pipeline: &str) -> io::Result<Self> {
-        let (path, (_folder, address)) = (state_dir.join(file_name(pipeline)), address(state_dir, pipeline)?);
+        let (path, (_folder, address)) = (
+            state_dir.join(file_name(pipeline)),
+            address(state_dir, pipeline)?,
+        );
         let _ = fs::remove_file(&path);
         let listener = UnixListener::bind(address)?;
         fs::set_permissions(&path, Permissions::from_mode(0o600))?;
@@ -65,15 +72,20 @@ impl Socket {
         let request = tokio::time::timeout(REQUEST_TIME, receive::<Request>(&mut stream)).await?;
         let outcome = match request.ok().filter(|request| request.version == VERSION) {
             Some(request) => reload(request).await,
-            None => Err(Error::fatal("the running pipeline does not understand this request")
-                .remedy("reload with the binary that it runs, or send it SIGHUP")),
+            None => Err(
+                Error::fatal("the running pipeline does not understand this request")
+                    .remedy("reload with the binary that it runs, or send it SIGHUP"),
+            ),
         };
         let scrub = |text: String| secrets.scrub(&text).into_owned();
-        let answer = outcome.map(scrub).map(Answer::Swapped).unwrap_or_else(|error| Answer::Refused {
-            is_usage: error.class == Class::Usage,
-            cause: scrub(error.cause),
-            remedy: error.remedy.map(scrub),
-        });
+        let answer = outcome
+            .map(scrub)
+            .map(Answer::Swapped)
+            .unwrap_or_else(|error| Answer::Refused {
+                is_usage: error.class == Class::Usage,
+                cause: scrub(error.cause),
+                remedy: error.remedy.map(scrub),
+            });
         send(&mut stream, &answer).await
     }
 }
@@ -85,7 +97,11 @@ impl Drop for Socket {
 }
 
 /// Asks the pipeline that `flags` describe to take its chain from them, and waits for the outcome.
-pub async fn request_reload(flags: Flags, accept_change: bool, secrets: &Secrets) -> Result<String> {
+pub async fn request_reload(
+    flags: Flags,
+    accept_change: bool,
+    secrets: &Secrets,
+) -> Result<String> {
     let (pipeline, state_dir) = crate::Config::locate(&flags, secrets)?;
     let connect = async {
         let (_folder, address) = address(&state_dir, &pipeline)?;
@@ -96,15 +112,32 @@ pub async fn request_reload(flags: Flags, accept_change: bool, secrets: &Secrets
             .remedy("give the arguments that it runs with, as its user; a pipeline with no checkpoint takes SIGHUP")
     })?;
     let exchange = async {
-        send(&mut stream, &Request { version: VERSION, flags: flags.anchored()?, accept_change }).await?;
+        send(
+            &mut stream,
+            &Request {
+                version: VERSION,
+                flags: flags.anchored()?,
+                accept_change,
+            },
+        )
+        .await?;
         receive(&mut stream).await
     };
     match exchange.await {
         Ok(Answer::Swapped(text)) => Ok(text),
-        Ok(Answer::Refused { is_usage, cause, remedy }) => {
-            Err(Error { class: if is_usage { Class::Usage } else { Class::Fatal }, cause, remedy })
-        }
-        Err(error) => Err(Error::fatal(format!("pipeline {pipeline} gave no answer: {error}")).remedy("see its log")),
+        Ok(Answer::Refused {
+            is_usage,
+            cause,
+            remedy,
+        }) => Err(Error {
+            class: if is_usage { Class::Usage } else { Class::Fatal },
+            cause,
+            remedy,
+        }),
+        Err(error) => Err(
+            Error::fatal(format!("pipeline {pipeline} gave no answer: {error}"))
+                .remedy("see its log"),
+        ),
     }
 }
 
@@ -115,8 +148,19 @@ fn file_name(pipeline: &str) -> String {
 /// A path that is too long for a socket is reached through the open folder, which must outlive its use.
 fn address(state_dir: &Path, pipeline: &str) -> io::Result<(File, PathBuf)> {
     let (folder, path) = (File::open(state_dir)?, state_dir.join(file_name(pipeline)));
-    let short = format!("/proc/self/fd/{}/{}", folder.as_raw_fd(), file_name(pipeline));
-    Ok((folder, if path.as_os_str().len() > MAX_PATH_BYTES { short.into() } else { path }))
+    let short = format!(
+        "/proc/self/fd/{}/{}",
+        folder.as_raw_fd(),
+        file_name(pipeline)
+    );
+    Ok((
+        folder,
+        if path.as_os_str().len() > MAX_PATH_BYTES {
+            short.into()
+        } else {
+            path
+        },
+    ))
 }
 
 async fn send(stream: &mut UnixStream, message: &impl Serialize) -> io::Result<()> {
@@ -126,6 +170,9 @@ async fn send(stream: &mut UnixStream, message: &impl Serialize) -> io::Result<(
 
 async fn receive<T: DeserializeOwned>(stream: &mut UnixStream) -> io::Result<T> {
     let mut bytes = Vec::new();
-    stream.take(MAX_MESSAGE_BYTES).read_to_end(&mut bytes).await?;
+    stream
+        .take(MAX_MESSAGE_BYTES)
+        .read_to_end(&mut bytes)
+        .await?;
     Ok(serde_json::from_slice(&bytes)?)
 }

@@ -55,7 +55,9 @@ impl Flow {
     /// Runs `publish` once all earlier batches have been, unless the flow halts first.
     pub fn in_turn(&self, number: u64, publish: impl FnOnce()) {
         let mut turn = self.turn.lock();
-        self.next_turn.wait_while(&mut turn, |turn| (turn.number != number || turn.is_paused) && !self.is_halted());
+        self.next_turn.wait_while(&mut turn, |turn| {
+            (turn.number != number || turn.is_paused) && !self.is_halted()
+        });
         if !self.is_halted() {
             turn.is_taken = true;
             MutexGuard::unlocked(&mut turn, publish);
@@ -102,7 +104,9 @@ impl Flow {
     /// it is only the echo of a lasting one that is reported later.
     pub fn stop_with(&self, error: Error) {
         let kept = &mut self.outcome.lock().error;
-        if kept.as_ref().is_none_or(|kept| kept.class == Class::Environment && error.class != Class::Environment) {
+        if kept.as_ref().is_none_or(|kept| {
+            kept.class == Class::Environment && error.class != Class::Environment
+        }) {
             *kept = Some(error);
         }
         self.halt();

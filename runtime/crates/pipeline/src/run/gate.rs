@@ -19,7 +19,14 @@ struct State {
 
 impl Gate {
     pub fn new(blueprint: Arc<Blueprint>) -> Self {
-        Self { state: Mutex::new(State { blueprint, passed: 0, is_held: false }), opened: Condvar::new() }
+        Self {
+            state: Mutex::new(State {
+                blueprint,
+                passed: 0,
+                is_held: false,
+            }),
+            opened: Condvar::new(),
+        }
     }
 
     /// Gives the chain for the next batch. Batches must come in order.
@@ -34,7 +41,10 @@ impl Gate {
     pub fn hold(&self) -> Hold<'_> {
         let mut state = self.state.lock();
         state.is_held = true;
-        Hold { gate: self, passed: state.passed }
+        Hold {
+            gate: self,
+            passed: state.passed,
+        }
     }
 }
 

@@ -95,7 +95,11 @@ impl Pipeline {
             };
             // With no checkpoint, this has never worked, and a wrong address is likelier than an outage.
             let error = match result {
-                Err(error) if error.class == Class::Environment && !stop.is_requested() && store.may_have_run() => {
+                Err(error)
+                    if error.class == Class::Environment
+                        && !stop.is_requested()
+                        && store.may_have_run() =>
+                {
                     error
                 }
                 ended => return ended,
@@ -113,13 +117,24 @@ impl Pipeline {
     }
 
     /// Does all that can fail before anything is created on the source.
-    async fn prepare(self: &Arc<Self>, store: &Arc<dyn Store>, options: &RunOptions) -> Result<Supervisor> {
+    async fn prepare(
+        self: &Arc<Self>,
+        store: &Arc<dyn Store>,
+        options: &RunOptions,
+    ) -> Result<Supervisor> {
         let taking = store.clone();
-        let (transactional, stored) = blocking(move || Ok((taking.take()?.map(Closing), taking.load()?))).await?;
+        let (transactional, stored) =
+            blocking(move || Ok((taking.take()?.map(Closing), taking.load()?))).await?;
         let survey = self.survey(stored.as_ref(), options).await?;
         survey.findings.verdict()?;
         survey.warn();
-        let Survey { target: identity, chain, watch, topics, .. } = survey;
+        let Survey {
+            target: identity,
+            chain,
+            watch,
+            topics,
+            ..
+        } = survey;
         chain.blueprint.keep_bundles(self.shelf().as_ref())?;
         let target = match (transactional, &self.config.target.kafka) {
             (Some(target), _) => target,
@@ -129,10 +144,29 @@ impl Pipeline {
         let preparing = target.0.clone();
         blocking(move || preparing.prepare(&topics)).await?;
 
-        let checkpoint = Checkpoint { target: identity.unwrap_or_default(), ..stored.unwrap_or_default() };
-        let from = checkpoint.source.position.as_ref().map(|position| format!(", from {position}")).unwrap_or_default();
-        tracing::info!("pipeline {} is publishing to {}{from}", self.config.name, checkpoint.target);
-        Supervisor::new(self.clone(), store.clone(), checkpoint, target, chain, watch)
+        let checkpoint = Checkpoint {
+            target: identity.unwrap_or_default(),
+            ..stored.unwrap_or_default()
+        };
+        let from = checkpoint
+            .source
+            .position
+            .as_ref()
+            .map(|position| format!(", from {position}"))
+            .unwrap_or_default();
+        tracing::info!(
+            "pipeline {} is publishing to {}{from}",
+            self.config.name,
+            checkpoint.target
+        );
+        Supervisor::new(
+            self.clone(),
+            store.clone(),
+            checkpoint,
+            target,
+            chain,
+            watch,
+        )
     }
 }
 

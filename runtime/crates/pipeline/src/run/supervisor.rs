@@ -75,9 +75,21 @@ impl Supervisor {
         chain: Chain,
         watch: Watch,
     ) -> Result<Self> {
-        let (feed, Intake { batches, saved, stop: stop_source, hurry }) = weir_capture::feed(checkpoint.source.clone());
+        let (
+            feed,
+            Intake {
+                batches,
+                saved,
+                stop: stop_source,
+                hurry,
+            },
+        ) = weir_capture::feed(checkpoint.source.clone());
         let blueprint = chain.blueprint.clone();
-        let flow = Arc::new(Flow::new(Gate::new(blueprint.clone()), Ledger::new(checkpoint.source.clone()), watch));
+        let flow = Arc::new(Flow::new(
+            Gate::new(blueprint.clone()),
+            Ledger::new(checkpoint.source.clone()),
+            watch,
+        ));
         let (acknowledging, failing) = (flow.clone(), flow.clone());
         let reports = Reports {
             acknowledged: Box::new(move |number| acknowledging.acknowledge(number)),
@@ -97,8 +109,9 @@ impl Supervisor {
         let others = (1..pipeline.config.workers).map(|_| Chain::new(blueprint.clone()));
         for chain in std::iter::once(chain).chain(others) {
             let (workers, span) = (workers.clone(), tracing::Span::current());
-            let spawned =
-                std::thread::Builder::new().name("worker".into()).spawn(move || span.in_scope(|| workers.work(chain)));
+            let spawned = std::thread::Builder::new()
+                .name("worker".into())
+                .spawn(move || span.in_scope(|| workers.work(chain)));
             spawned.map_err(|error| Error::fatal(format!("cannot start a thread: {error}")))?;
         }
         let (feed, began) = (Some(feed), Instant::now());
@@ -123,10 +136,18 @@ impl Supervisor {
         })
     }
 
-    pub async fn run(mut self, options: &mut RunOptions, stop: &Stop, setback: Option<String>) -> Result<()> {
+    pub async fn run(
+        mut self,
+        options: &mut RunOptions,
+        stop: &Stop,
+        setback: Option<String>,
+    ) -> Result<()> {
         self.setback = setback;
-        let (pipeline, start, feed) =
-            (self.pipeline.clone(), self.pipeline.start(options), self.feed.take().ok_or_else(crashed)?);
+        let (pipeline, start, feed) = (
+            self.pipeline.clone(),
+            self.pipeline.start(options),
+            self.feed.take().ok_or_else(crashed)?,
+        );
         pipeline.monitor.source.recovered();
         pipeline.running.send_replace(Some(Running {
             flow: self.flow.clone(),
@@ -135,7 +156,10 @@ impl Supervisor {
             hurry: self.hurry.clone(),
         }));
         let reading = async move {
-            let result = pipeline.source.run(feed.clone(), &start, pipeline.monitor.source.clone()).await;
+            let result = pipeline
+                .source
+                .run(feed.clone(), &start, pipeline.monitor.source.clone())
+                .await;
             // What came before a source's error still goes out.
             let _ = tokio::time::timeout(DRAIN_TIME, feed.settle()).await;
             result
@@ -164,7 +188,10 @@ impl Supervisor {
         self.stop_source.send_replace(true);
         self.saved.send_modify(|saved| saved.last = true);
         if ended.is_none() {
-            ended = tokio::time::timeout(PARTING_TIME, &mut source).await.ok().and_then(|result| result.ok());
+            ended = tokio::time::timeout(PARTING_TIME, &mut source)
+                .await
+                .ok()
+                .and_then(|result| result.ok());
             source.abort();
         }
         if let Some(error) = self.flow.error().filter(|_| !was_clean) {
@@ -175,14 +202,28 @@ impl Supervisor {
         self.save_error.take().map_or(Ok(()), Err)?;
         if self.flow.ledger.lock().waiting() > 0 {
             if !self.pipeline.source.can_resume() {
-                return Err(Error::fatal("stopped with records that are not acknowledged, and may not have arrived")
-                    .remedy("this input cannot be read twice, so give it to Weir again"));
+                return Err(Error::fatal(
+                    "stopped with records that are not acknowledged, and may not have arrived",
+                )
+                .remedy("this input cannot be read twice, so give it to Weir again"));
             }
-            tracing::warn!("stopping with records that are not acknowledged; the next run sends them again");
+            tracing::warn!(
+                "stopping with records that are not acknowledged; the next run sends them again"
+            );
         }
-        let at = self.checkpoint.source.position.as_ref().filter(|_| self.pipeline.keeps_checkpoint());
-        let at = at.map(|position| format!("; the checkpoint is at {position}")).unwrap_or_default();
-        tracing::info!("stopped after {} records{at}", self.pipeline.monitor.metrics.records.get());
+        let at = self
+            .checkpoint
+            .source
+            .position
+            .as_ref()
+            .filter(|_| self.pipeline.keeps_checkpoint());
+        let at = at
+            .map(|position| format!("; the checkpoint is at {position}"))
+            .unwrap_or_default();
+        tracing::info!(
+            "stopped after {} records{at}",
+            self.pipeline.monitor.metrics.records.get()
+        );
         Ok(())
     }
 
@@ -214,7 +255,9 @@ impl Supervisor {
             }
             if deadline.is_none() && (stop.is_requested() || self.flow.is_halted()) {
                 self.stop_source.send_replace(true);
-                deadline = Some(Instant::now() + DRAIN_TIME + self.pipeline.checkpoint_delay().min(DRAIN_TIME));
+                deadline = Some(
+                    Instant::now() + DRAIN_TIME + self.pipeline.checkpoint_delay().min(DRAIN_TIME),
+                );
             }
             let (is_halted, is_quiet) = (self.flow.is_halted(), self.flow.is_quiet());
             if self.flow.is_broken()
@@ -247,18 +290,24 @@ impl Supervisor {
             let ledger = self.flow.ledger.lock();
             // An empty checkpoint would make a pipeline that has never worked look like one that has.
             let has_state = self.checkpoint.source != Progress::default() || ledger.advances > 0;
-            let is_check_due = self.store.is_fenced() && has_state && self.saved_at.elapsed() > OWNER_CHECK;
+            let is_check_due =
+                self.store.is_fenced() && has_state && self.saved_at.elapsed() > OWNER_CHECK;
             if (ledger.advances == self.saved_advances && !is_check_due)
                 || (self.store.is_fenced() && self.save_error.is_some())
             {
                 return;
             }
             let now = (ledger.progress.clone(), ledger.batches, ledger.advances);
-            let Some(due) = self.trail.pass(now, ledger.records, Instant::now()) else { return };
+            let Some(due) = self.trail.pass(now, ledger.records, Instant::now()) else {
+                return;
+            };
             due
         };
-        let mut checkpoint =
-            Checkpoint { target: self.checkpoint.target.clone(), source: progress.clone(), ..Checkpoint::default() };
+        let mut checkpoint = Checkpoint {
+            target: self.checkpoint.target.clone(),
+            source: progress.clone(),
+            ..Checkpoint::default()
+        };
         {
             let watch = self.flow.watch.lock();
             progress
@@ -276,15 +325,19 @@ impl Supervisor {
                 }
                 // What the checkpoint now holds must not be done over if the run has to start again.
                 let is_under_way = |name: &String| {
-                    progress
-                        .tables
-                        .iter()
-                        .any(|(table, state)| state.snapshot != Snapshot::Done && Glob::new(name).matches(table))
+                    progress.tables.iter().any(|(table, state)| {
+                        state.snapshot != Snapshot::Done && Glob::new(name).matches(table)
+                    })
                 };
                 options.resnapshot.retain(|name| !is_under_way(name));
                 options.accept_change = false;
-                (self.checkpoint, self.saved_advances, self.saved_at) = (checkpoint, advances, Instant::now());
-                self.saved.send_replace(Saved { progress: Arc::new(progress), batches, last: false });
+                (self.checkpoint, self.saved_advances, self.saved_at) =
+                    (checkpoint, advances, Instant::now());
+                self.saved.send_replace(Saved {
+                    progress: Arc::new(progress),
+                    batches,
+                    last: false,
+                });
             }
             Err(error) => {
                 self.pipeline.monitor.metrics.checkpoint_failures.inc();
@@ -302,9 +355,12 @@ impl Supervisor {
     fn observe(&mut self) {
         let monitor = &self.pipeline.monitor;
         let ledger = self.flow.ledger.lock();
-        let (advances, records) = std::mem::replace(&mut self.seen, (ledger.advances, ledger.records));
+        let (advances, records) =
+            std::mem::replace(&mut self.seen, (ledger.advances, ledger.records));
         let is_waiting = ledger.waiting() > 0 && ledger.advances == advances;
-        let behind = ledger.oldest_waiting().or(ledger.committed.filter(|_| ledger.records > records));
+        let behind = ledger
+            .oldest_waiting()
+            .or(ledger.committed.filter(|_| ledger.records > records));
         monitor.metrics.records.inc_by(ledger.records - records);
         drop(ledger);
         if self.seen.1 > 0 || self.began.elapsed() > PROBATION {
@@ -315,14 +371,24 @@ impl Supervisor {
         }
 
         let trouble = self.target.0.trouble().filter(|_| is_waiting);
-        if let Some(lasting) = trouble.clone().filter(|trouble| trouble.class == Class::Fatal) {
+        if let Some(lasting) = trouble
+            .clone()
+            .filter(|trouble| trouble.class == Class::Fatal)
+        {
             self.flow.break_with(lasting);
         }
-        let source_trouble = monitor.source.lock().trouble.clone().map(|(_, cause)| cause);
+        let source_trouble = monitor
+            .source
+            .lock()
+            .trouble
+            .clone()
+            .map(|(_, cause)| cause);
         let unacknowledged = || {
             format!(
                 "records are not acknowledged{}",
-                trouble.map(|last| format!(" (last error: {})", last.cause)).unwrap_or_default()
+                trouble
+                    .map(|last| format!(" (last error: {})", last.cause))
+                    .unwrap_or_default()
             )
         };
         match self
@@ -336,7 +402,10 @@ impl Supervisor {
             Some(why) => monitor.is_held_up(&why),
             None => monitor.all_is_well(),
         }
-        if let Some(stall) = monitor.stall(STALL_WARNING).filter(|_| self.warned.elapsed() > STALL_WARNING) {
+        if let Some(stall) = monitor
+            .stall(STALL_WARNING)
+            .filter(|_| self.warned.elapsed() > STALL_WARNING)
+        {
             tracing::warn!("{stall}; still trying");
             self.warned = Instant::now();
         }

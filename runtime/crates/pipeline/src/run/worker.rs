@@ -37,25 +37,46 @@ impl Workers {
         let mut output = Output::default();
         while !self.flow.is_halted() {
             let mut batches = self.batches.lock();
-            let Some(mut queued) = batches.blocking_recv() else { break };
+            let Some(mut queued) = batches.blocking_recv() else {
+                break;
+            };
             let blueprint = self.flow.gate.pass();
             drop(batches);
             if !Arc::ptr_eq(&blueprint, &chain.blueprint) {
                 chain = Chain::new(blueprint);
             }
             self.metrics.events.inc_by(queued.batch.len() as u64);
-            chain.process(std::mem::take(&mut queued.batch.changes), &self.flow.halted, &mut output);
+            chain.process(
+                std::mem::take(&mut queued.batch.changes),
+                &self.flow.halted,
+                &mut output,
+            );
             self.flow.in_turn(queued.number, || {
-                self.publish(&chain.blueprint, queued.number, std::mem::take(&mut queued.batch.marks), &mut output)
+                self.publish(
+                    &chain.blueprint,
+                    queued.number,
+                    std::mem::take(&mut queued.batch.marks),
+                    &mut output,
+                )
             });
         }
     }
 
-    fn publish(&self, blueprint: &Blueprint, number: u64, mut marks: Vec<Mark>, output: &mut Output) {
+    fn publish(
+        &self,
+        blueprint: &Blueprint,
+        number: u64,
+        mut marks: Vec<Mark>,
+        output: &mut Output,
+    ) {
         let mut committed = None;
         let mut watch = self.flow.watch.lock();
         for (summary, first) in std::mem::take(&mut output.tables) {
-            if output.stop.as_ref().is_some_and(|(stop, _)| stop.ordinal < first.ordinal) {
+            if output
+                .stop
+                .as_ref()
+                .is_some_and(|(stop, _)| stop.ordinal < first.ordinal)
+            {
                 break;
             }
             let streamed = first.origin != Origin::Snapshot;
@@ -77,13 +98,26 @@ impl Workers {
         if blueprint.is_hosted {
             self.metrics.seen.lock().add_topics(&records.topics);
         }
-        records.iter().for_each(|record| self.metrics.record_bytes.observe(record.size() as f64));
-        let entry =
-            Entry { number, marks, cut_short: output.stop.is_some(), records: records.spans.len() as u64, committed };
+        records
+            .iter()
+            .for_each(|record| self.metrics.record_bytes.observe(record.size() as f64));
+        let entry = Entry {
+            number,
+            marks,
+            cut_short: output.stop.is_some(),
+            records: records.spans.len() as u64,
+            committed,
+        };
         self.flow.ledger.lock().open(entry);
         if records.spans.is_empty() {
             self.flow.acknowledge(number);
-        } else if let Err(error) = self.target.send(records, Receipt { batch: number, reports: self.reports.clone() }) {
+        } else if let Err(error) = self.target.send(
+            records,
+            Receipt {
+                batch: number,
+                reports: self.reports.clone(),
+            },
+        ) {
             return self.flow.break_with(error);
         }
         if let Some((_, error)) = output.stop.take() {
@@ -94,10 +128,19 @@ impl Workers {
     fn announce(&self, blueprint: &Blueprint, output: &mut Output) -> Vec<Mark> {
         let mut marks = Vec::new();
         for (news, first) in std::mem::take(&mut output.announcements) {
-            if output.stop.as_ref().is_some_and(|(stop, _)| stop.ordinal <= first.ordinal) {
+            if output
+                .stop
+                .as_ref()
+                .is_some_and(|(stop, _)| stop.ordinal <= first.ordinal)
+            {
                 break;
             }
-            match self.announced.lock().add(&news, &first, &mut output.records, blueprint.size_limit) {
+            match self.announced.lock().add(
+                &news,
+                &first,
+                &mut output.records,
+                blueprint.size_limit,
+            ) {
                 Ok(mark) => marks.extend(mark),
                 Err(error) => output.stop_at(&first, error),
             }
@@ -114,7 +157,9 @@ impl Workers {
         if *count <= NOTES_EACH_SECOND {
             tracing::warn!("{note}");
         } else if *count == NOTES_EACH_SECOND + 1 {
-            tracing::warn!("more events fail than the log shows; weir_failures_total counts them all");
+            tracing::warn!(
+                "more events fail than the log shows; weir_failures_total counts them all"
+            );
         }
     }
 }

@@ -32,26 +32,38 @@ struct State {
 }
 
 impl Dispatcher {
-    pub fn start<C: ProducerContext + 'static>(self: &Arc<Self>, producers: Vec<ThreadedProducer<C>>) -> Result<()> {
+    pub fn start<C: ProducerContext + 'static>(
+        self: &Arc<Self>,
+        producers: Vec<ThreadedProducer<C>>,
+    ) -> Result<()> {
         let dispatcher = self.clone();
         let life = move || {
             while dispatcher.wait() {
                 for producer in &producers {
                     // The crate's own `flush` would also poll, and can overrun its time by a tenth of a second.
                     // SAFETY: `producer` keeps the handle alive, and librdkafka's calls are thread-safe.
-                    unsafe { rdkafka::bindings::rd_kafka_flush(producer.client().native_ptr(), FLUSH_MILLIS) };
+                    unsafe {
+                        rdkafka::bindings::rd_kafka_flush(
+                            producer.client().native_ptr(),
+                            FLUSH_MILLIS,
+                        )
+                    };
                 }
             }
         };
         let spawned = thread::Builder::new().name("dispatcher".into()).spawn(life);
-        spawned.map(drop).map_err(|error| Error::fatal(format!("cannot start a thread: {error}")))
+        spawned
+            .map(drop)
+            .map_err(|error| Error::fatal(format!("cannot start a thread: {error}")))
     }
 
     /// Until it is time to flush. False at the end.
     fn wait(&self) -> bool {
         let mut state = self.state.lock();
-        self.changed.wait_while(&mut state, |state| state.waiting == 0 && !state.is_over);
-        self.changed.wait_while_for(&mut state, |state| !state.is_due && !state.is_over, RETRY);
+        self.changed
+            .wait_while(&mut state, |state| state.waiting == 0 && !state.is_over);
+        self.changed
+            .wait_while_for(&mut state, |state| !state.is_due && !state.is_over, RETRY);
         state.is_due = false;
         !state.is_over
     }

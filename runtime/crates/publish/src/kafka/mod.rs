@@ -64,10 +64,21 @@ struct Sent {
 
 impl KafkaTarget {
     pub fn new(settings: &ProducerSettings) -> Result<Self> {
-        let (config, shared) =
-            (settings.client_config(), Arc::new(Shared { is_weaker: settings.weaker.is_some(), ..Shared::default() }));
-        let create = |_| config.create_with_context(Context(shared.clone())).map_err(weir_kafka::unusable);
-        let producers: Vec<_> = (0..settings.throughput.producers.max(1)).map(create).collect::<Result<_>>()?;
+        let (config, shared) = (
+            settings.client_config(),
+            Arc::new(Shared {
+                is_weaker: settings.weaker.is_some(),
+                ..Shared::default()
+            }),
+        );
+        let create = |_| {
+            config
+                .create_with_context(Context(shared.clone()))
+                .map_err(weir_kafka::unusable)
+        };
+        let producers: Vec<_> = (0..settings.throughput.producers.max(1))
+            .map(create)
+            .collect::<Result<_>>()?;
         if !settings.has_own_linger() {
             shared.dispatcher.start(producers.clone())?;
         }
@@ -87,7 +98,9 @@ impl KafkaTarget {
 
     fn go_on(&self) -> Result<()> {
         self.shared.is_open()?;
-        self.trouble().filter(|trouble| trouble.class == Class::Fatal).map_or(Ok(()), Err)
+        self.trouble()
+            .filter(|trouble| trouble.class == Class::Fatal)
+            .map_or(Ok(()), Err)
     }
 
     /// The number of partitions that each topic had when this run first met it.
@@ -103,20 +116,37 @@ impl KafkaTarget {
 
     /// The number of partitions that a topic has now, which one lane's producer learns by asking.
     fn count_now(&self, lane: usize, topic: &str) -> Result<u32> {
-        Ok(Topics::default().ensure(self.producers[lane].client(), &[topic.into()], || self.go_on())?[0])
+        Ok(
+            Topics::default().ensure(self.producers[lane].client(), &[topic.into()], || {
+                self.go_on()
+            })?[0],
+        )
     }
 
     #[inline]
-    fn produce(&self, lane: usize, record: &Record<'_>, partition: Option<u32>, sent: &Arc<Sent>) -> Result<()> {
+    fn produce(
+        &self,
+        lane: usize,
+        record: &Record<'_>,
+        partition: Option<u32>,
+        sent: &Arc<Sent>,
+    ) -> Result<()> {
         self.shared.is_open()?;
         let headers = OwnedHeaders::new_with_capacity(3 + record.spans.headers.len());
-        let headers = record.headers().fold(headers, |headers, (key, value)| headers.insert(Header { key, value }));
-        let mut message = BaseRecord::<[u8], [u8], _>::with_opaque_to(record.topic, sent.clone()).headers(headers);
-        (message.key, message.payload, message.partition) = (record.key, record.value, partition.map(u32::cast_signed));
+        let headers = record.headers().fold(headers, |headers, (key, value)| {
+            headers.insert(Header { key, value })
+        });
+        let mut message = BaseRecord::<[u8], [u8], _>::with_opaque_to(record.topic, sent.clone())
+            .headers(headers);
+        (message.key, message.payload, message.partition) =
+            (record.key, record.value, partition.map(u32::cast_signed));
         sent.pending.fetch_add(1, Ordering::Relaxed);
         self.producers[lane].send(message).or_else(|(error, _)| {
             self.is_alive(record.topic)?;
-            Err(refusal(error.rdkafka_error_code().unwrap_or(Code::Unknown), record.topic))
+            Err(refusal(
+                error.rdkafka_error_code().unwrap_or(Code::Unknown),
+                record.topic,
+            ))
         })
     }
 
@@ -125,7 +155,12 @@ impl KafkaTarget {
         self.shared.dispatcher.queued();
         // Lanes keep no order among themselves, so all of them are emptied before it and after.
         let is_alone = |used| used == sent.bytes && sent.pending.load(Ordering::Acquire) == 1;
-        let settle = || self.shared.window.wait(|used| self.producers.len() == 1 || is_alone(used), || self.go_on());
+        let settle = || {
+            self.shared.window.wait(
+                |used| self.producers.len() == 1 || is_alone(used),
+                || self.go_on(),
+            )
+        };
         settle()?;
         (0..self.count_now(0, record.topic)?)
             .try_for_each(|partition| self.produce(0, record, Some(partition), sent))?;
@@ -134,7 +169,10 @@ impl KafkaTarget {
 
     /// Fails if a producer has given up for good. What is queued after that would never be reported.
     fn is_alive(&self, topic: &str) -> Result<()> {
-        let fatal = self.producers.iter().find_map(|producer| producer.client().fatal_error());
+        let fatal = self
+            .producers
+            .iter()
+            .find_map(|producer| producer.client().fatal_error());
         fatal.map_or(Ok(()), |(code, _)| Err(refusal(code, topic)))
     }
 }
@@ -147,17 +185,35 @@ impl Target for KafkaTarget {
     fn send(&self, records: &Records, receipt: Receipt) -> Result<()> {
         let mut counts = self.first_counts(&records.topics)?;
         let lanes = records.topics.iter().zip(&counts);
-        let lanes: Vec<_> = lanes.map(|(topic, &count)| Lanes::new(self.producers.len(), topic, count)).collect();
-        let bytes: usize = records.iter().map(|record| record.size() + RECORD_OVERHEAD).sum();
-        self.shared.window.wait(|used| used == 0 || used + bytes <= self.window_bytes, || self.go_on())?;
+        let lanes: Vec<_> = lanes
+            .map(|(topic, &count)| Lanes::new(self.producers.len(), topic, count))
+            .collect();
+        let bytes: usize = records
+            .iter()
+            .map(|record| record.size() + RECORD_OVERHEAD)
+            .sum();
+        self.shared.window.wait(
+            |used| used == 0 || used + bytes <= self.window_bytes,
+            || self.go_on(),
+        )?;
         self.shared.window.take(bytes);
-        let sent = Arc::new(Sent { receipt, pending: AtomicUsize::new(1), bytes });
+        let sent = Arc::new(Sent {
+            receipt,
+            pending: AtomicUsize::new(1),
+            bytes,
+        });
         for record in records.iter() {
-            let (lane, count) = (lanes[record.spans.topic].of(&record), &mut counts[record.spans.topic]);
+            let (lane, count) = (
+                lanes[record.spans.topic].of(&record),
+                &mut counts[record.spans.topic],
+            );
             if let Some(chosen) = record.spans.partition.filter(|chosen| chosen >= count) {
                 *count = self.count_now(lane, record.topic)?;
                 if chosen >= *count {
-                    let cause = format!("a step chose a partition past the {count} that topic {} has", record.topic);
+                    let cause = format!(
+                        "a step chose a partition past the {count} that topic {} has",
+                        record.topic
+                    );
                     return Err(Error::fatal(cause).remedy("add partitions, or change the step"));
                 }
             }
@@ -166,23 +222,36 @@ impl Target for KafkaTarget {
                 (_, partition) => self.produce(lane, &record, partition, &sent)?,
             }
         }
-        records.topics.first().map_or(Ok(()), |topic| self.is_alive(topic))?;
+        records
+            .topics
+            .first()
+            .map_or(Ok(()), |topic| self.is_alive(topic))?;
         self.shared.dispatcher.queued();
         self.shared.count_off(&sent);
         Ok(())
     }
 
     fn trouble(&self) -> Option<Error> {
-        self.shared.health.has_met_other_cluster().then(other_cluster).or_else(|| self.shared.health.fault())
+        self.shared
+            .health
+            .has_met_other_cluster()
+            .then(other_cluster)
+            .or_else(|| self.shared.health.fault())
     }
 
     fn close(&self) {
         self.shared.closed.store(true, Ordering::Release);
         self.shared.dispatcher.end();
-        let busy: Vec<_> = self.producers.iter().filter(|producer| producer.in_flight_count() > 0).collect();
-        busy.iter().for_each(|producer| producer.purge(PurgeConfig::default().queue().inflight()));
+        let busy: Vec<_> = self
+            .producers
+            .iter()
+            .filter(|producer| producer.in_flight_count() > 0)
+            .collect();
+        busy.iter()
+            .for_each(|producer| producer.purge(PurgeConfig::default().queue().inflight()));
         // Hears the last reports, among which may be the first cause of a failure.
-        busy.iter().for_each(|producer| _ = producer.flush(Duration::from_secs(1)));
+        busy.iter()
+            .for_each(|producer| _ = producer.flush(Duration::from_secs(1)));
         if self.in_transaction.swap(false, Ordering::AcqRel) {
             // Otherwise consumers would wait behind it until it times out.
             let _ = self.producers[0].abort_transaction(Duration::from_secs(1));
@@ -215,8 +284,12 @@ impl Shared {
 }
 
 fn other_cluster() -> Error {
-    Error::fatal("another Kafka cluster has taken the place of the one that this pipeline publishes to")
-        .remedy("bring the first one back, or give the pipeline another --name to start over on this one")
+    Error::fatal(
+        "another Kafka cluster has taken the place of the one that this pipeline publishes to",
+    )
+    .remedy(
+        "bring the first one back, or give the pipeline another --name to start over on this one",
+    )
 }
 
 impl ClientContext for Context {
@@ -225,7 +298,10 @@ impl ClientContext for Context {
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
-        self.0.denied.fetch_or(reason.contains("Cluster authorization failed"), Ordering::AcqRel);
+        self.0.denied.fetch_or(
+            reason.contains("Cluster authorization failed"),
+            Ordering::AcqRel,
+        );
         self.0.health.error(error, reason);
     }
 }
@@ -237,11 +313,14 @@ impl ProducerContext for Context {
         let shared = &*self.0;
         let error = match result {
             _ if shared.health.has_met_other_cluster() => other_cluster(),
-            Ok(message) if message.offset() >= 0 || shared.is_weaker => return shared.count_off(&sent),
-            // The library has only inferred that this one was stored.
-            Ok(message) => {
-                Error::environment(format!("Kafka gave no offset for a record of topic {}", message.topic()))
+            Ok(message) if message.offset() >= 0 || shared.is_weaker => {
+                return shared.count_off(&sent);
             }
+            // The library has only inferred that this one was stored.
+            Ok(message) => Error::environment(format!(
+                "Kafka gave no offset for a record of topic {}",
+                message.topic()
+            )),
             Err((error, message)) => match error.rdkafka_error_code().unwrap_or(Code::Unknown) {
                 Code::PurgeQueue | Code::PurgeInflight if shared.is_open().is_err() => return,
                 _ if shared.denied.load(Ordering::Acquire) => {

@@ -38,11 +38,25 @@ impl KafkaTarget {
 
     /// Sends entries, and waits until they are acknowledged.
     pub fn put<'a>(&self, entries: impl IntoIterator<Item = Entry<'a>>) -> Result<()> {
-        let mut records = Records { tables: vec![Table::default().into()], ..Records::default() };
-        for Entry { topic, partition, key, value } in entries {
-            if value.as_ref().is_some_and(|value| value.len() + key.len() > MAX_MESSAGE_BYTES) {
-                return Err(Error::fatal(format!("the entry {key} is too large for topic {topic}"))
-                    .remedy("split the pipeline"));
+        let mut records = Records {
+            tables: vec![Table::default().into()],
+            ..Records::default()
+        };
+        for Entry {
+            topic,
+            partition,
+            key,
+            value,
+        } in entries
+        {
+            if value
+                .as_ref()
+                .is_some_and(|value| value.len() + key.len() > MAX_MESSAGE_BYTES)
+            {
+                return Err(Error::fatal(format!(
+                    "the entry {key} is too large for topic {topic}"
+                ))
+                .remedy("split the pipeline"));
             }
             records.spans.push(RecordSpans {
                 ordinal: 0,
@@ -63,20 +77,38 @@ impl KafkaTarget {
             acknowledged: Box::new(move |_| _ = signed.try_send(Ok(()))),
             failed: Box::new(move |error| _ = refused.try_send(Err(error))),
         };
-        self.send(&records, Receipt { batch: 0, reports: Arc::new(reports) })?;
-        outcome
-            .recv_timeout(PATIENCE)
-            .unwrap_or_else(|_| Err(Error::environment("Kafka has not acknowledged Weir's state")))
+        self.send(
+            &records,
+            Receipt {
+                batch: 0,
+                reports: Arc::new(reports),
+            },
+        )?;
+        outcome.recv_timeout(PATIENCE).unwrap_or_else(|_| {
+            Err(Error::environment(
+                "Kafka has not acknowledged Weir's state",
+            ))
+        })
     }
 
     /// Commits all that was sent, with this entry and a group's offsets, and begins the next transaction. After an error
     /// only a new producer can tell whether it was committed.
-    pub fn commit(&self, entry: Entry<'_>, offsets: Option<(&Offsets, &ConsumerGroupMetadata)>) -> Result<()> {
+    pub fn commit(
+        &self,
+        entry: Entry<'_>,
+        offsets: Option<(&Offsets, &ConsumerGroupMetadata)>,
+    ) -> Result<()> {
         let producer = &self.producers[0];
         self.put([entry])?;
         if let Some((offsets, member)) = offsets {
-            let list = list_of(offsets.iter().map(|(key, offset)| (key, Offset::Offset(*offset))))?;
-            producer.send_offsets_to_transaction(&list, member, PATIENCE).map_err(|error| self.explain(&error))?;
+            let list = list_of(
+                offsets
+                    .iter()
+                    .map(|(key, offset)| (key, Offset::Offset(*offset))),
+            )?;
+            producer
+                .send_offsets_to_transaction(&list, member, PATIENCE)
+                .map_err(|error| self.explain(&error))?;
         }
         // With a report still being served, the library would sleep for a tenth of a second.
         let began = Instant::now();
@@ -96,9 +128,9 @@ impl KafkaTarget {
                 Code::TransactionalIdAuthorizationFailed
                 | Code::GroupAuthorizationFailed
                 | Code::TopicAuthorizationFailed,
-            ) => {
-                Error::fatal(cause).remedy("grant this user Write and Describe on the transactional id and its topics")
-            }
+            ) => Error::fatal(cause).remedy(
+                "grant this user Write and Describe on the transactional id and its topics",
+            ),
             Some(Code::InvalidTransactionTimeout | Code::UnsupportedFeature) => Error::fatal(cause),
             _ => self
                 .trouble()

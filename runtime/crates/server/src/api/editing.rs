@@ -17,14 +17,22 @@ const MAX_CONNECTORS: usize = 1_000;
 
 /// A null stands for a key that is not there.
 pub fn properties(json: &Value) -> Result<Properties, Answer> {
-    let members =
-        json.as_object().ok_or_else(|| Answer::error(400, "A connector's configuration must be a JSON object"))?;
+    let members = json
+        .as_object()
+        .ok_or_else(|| Answer::error(400, "A connector's configuration must be a JSON object"))?;
     let text = |(key, value): (&String, &Value)| match value {
         Value::String(text) => Ok((key.clone(), text.clone())),
-        Value::Array(_) | Value::Object(_) => Err(Answer::error(400, format!("The value of {key} must be a string"))),
+        Value::Array(_) | Value::Object(_) => Err(Answer::error(
+            400,
+            format!("The value of {key} must be a string"),
+        )),
         other => Ok((key.clone(), other.to_string())),
     };
-    members.iter().filter(|(_, value)| !value.is_null()).map(text).collect()
+    members
+        .iter()
+        .filter(|(_, value)| !value.is_null())
+        .map(text)
+        .collect()
 }
 
 pub fn create(server: &Server, body: &Value) -> Outcome {
@@ -33,7 +41,12 @@ pub fn create(server: &Server, body: &Value) -> Outcome {
             .map_err(|_| Answer::error(400, "initial_state must be RUNNING, PAUSED or STOPPED"))?,
         None => Target::Running,
     };
-    save(server, body["name"].as_str().unwrap_or_default().trim(), properties(&body["config"])?, Some(target))
+    save(
+        server,
+        body["name"].as_str().unwrap_or_default().trim(),
+        properties(&body["config"])?,
+        Some(target),
+    )
 }
 
 pub fn replace(server: &Server, name: &str, body: &Value) -> Outcome {
@@ -48,22 +61,40 @@ pub fn patch(server: &Server, connector: &Connector, body: &Value) -> Outcome {
 }
 
 /// Loads the pipeline without reaching its servers. Returns the number of its tasks.
-pub fn try_out(server: &Server, name: &str, config: &Properties) -> Result<(std::sync::Arc<Pipeline>, u32), Refusals> {
+pub fn try_out(
+    server: &Server,
+    name: &str,
+    config: &Properties,
+) -> Result<(std::sync::Arc<Pipeline>, u32), Refusals> {
     let pipeline = connector::configure(&server.settings, name, config, 0)?;
     let count = connector::task_count(config, &pipeline)?;
-    Ok((Pipeline::new(pipeline, &server.host).map_err(|error| vec![(String::new(), error.to_string())])?, count))
+    Ok((
+        Pipeline::new(pipeline, &server.host)
+            .map_err(|error| vec![(String::new(), error.to_string())])?,
+        count,
+    ))
 }
 
 /// With `must_be_new`, the state that it starts in.
-fn save(server: &Server, name: &str, mut config: Properties, must_be_new: Option<Target>) -> Outcome {
+fn save(
+    server: &Server,
+    name: &str,
+    mut config: Properties,
+    must_be_new: Option<Target>,
+) -> Outcome {
     if name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
         return Err(Answer::error(
             400,
-            format!("A connector needs a name of up to {MAX_NAME_BYTES} bytes, with no control characters"),
+            format!(
+                "A connector needs a name of up to {MAX_NAME_BYTES} bytes, with no control characters"
+            ),
         ));
     }
     if config.entry("name".into()).or_insert_with(|| name.into()) != name {
-        return Err(Answer::error(400, "The name in the configuration does not match the connector's"));
+        return Err(Answer::error(
+            400,
+            "The name in the configuration does not match the connector's",
+        ));
     }
     let stored = find(server, name).ok();
     let exists = || Answer::error(409, format!("Connector {name} already exists"));
@@ -83,42 +114,91 @@ fn save(server: &Server, name: &str, mut config: Properties, must_be_new: Option
         return Err(exists());
     }
     if stored.is_none() && all.len() >= MAX_CONNECTORS {
-        return Err(Answer::error(400, format!("There can be at most {MAX_CONNECTORS} connectors")));
+        return Err(Answer::error(
+            400,
+            format!("There can be at most {MAX_CONNECTORS} connectors"),
+        ));
     }
-    let taken: BTreeSet<_> = all.values().flat_map(|other| &other.tasks).map(|task| task.slot).collect();
-    let own = stored.iter().flat_map(|stored| &stored.tasks).map(|task| task.slot);
-    let slots = own.chain((0..).filter(|slot| !taken.contains(slot))).take(count as usize);
-    let unchanged = stored.as_ref().filter(|stored| stored.config == config).map(|stored| stored.tasks.clone());
+    let taken: BTreeSet<_> = all
+        .values()
+        .flat_map(|other| &other.tasks)
+        .map(|task| task.slot)
+        .collect();
+    let own = stored
+        .iter()
+        .flat_map(|stored| &stored.tasks)
+        .map(|task| task.slot);
+    let slots = own
+        .chain((0..).filter(|slot| !taken.contains(slot)))
+        .take(count as usize);
+    let unchanged = stored
+        .as_ref()
+        .filter(|stored| stored.config == config)
+        .map(|stored| stored.tasks.clone());
     let connector = Connector {
         version: VERSION,
         name: name.into(),
-        target: must_be_new.or(stored.as_ref().map(|stored| stored.target)).unwrap_or(Target::Running),
-        tasks: unchanged.unwrap_or_else(|| slots.map(|slot| Task { slot, epoch: fastrand::u32(..) }).collect()),
-        topics_epoch: stored.as_ref().map_or_else(|| fastrand::u32(..), |stored| stored.topics_epoch),
+        target: must_be_new
+            .or(stored.as_ref().map(|stored| stored.target))
+            .unwrap_or(Target::Running),
+        tasks: unchanged.unwrap_or_else(|| {
+            slots
+                .map(|slot| Task {
+                    slot,
+                    epoch: fastrand::u32(..),
+                })
+                .collect()
+        }),
+        topics_epoch: stored
+            .as_ref()
+            .map_or_else(|| fastrand::u32(..), |stored| stored.topics_epoch),
         config,
     };
     let info = views::info(&connector);
     server.store.put(name, Some(connector))?;
-    tracing::info!("connector {name} is {}", if stored.is_some() { "updated" } else { "created" });
+    tracing::info!(
+        "connector {name} is {}",
+        if stored.is_some() {
+            "updated"
+        } else {
+            "created"
+        }
+    );
     Ok(match stored {
         Some(_) => Answer::json(200, &info),
-        None => Answer::json(201, &info)
-            .with("location", format!("/connectors/{}", utf8_percent_encode(name, NON_ALPHANUMERIC))),
+        None => Answer::json(201, &info).with(
+            "location",
+            format!(
+                "/connectors/{}",
+                utf8_percent_encode(name, NON_ALPHANUMERIC)
+            ),
+        ),
     })
 }
 
 pub fn invalid(refusals: &Refusals) -> Answer {
     let line = |(key, why): &(String, String)| {
-        if why.starts_with(key) { format!("\n{why}") } else { format!("\n{key}: {why}") }
+        if why.starts_with(key) {
+            format!("\n{why}")
+        } else {
+            format!("\n{key}: {why}")
+        }
     };
     let list: String = refusals.iter().map(line).collect();
     Answer::error(
         400,
-        format!("Connector configuration is invalid and contains the following {} error(s):{list}", refusals.len()),
+        format!(
+            "Connector configuration is invalid and contains the following {} error(s):{list}",
+            refusals.len()
+        ),
     )
 }
 
-pub fn change(server: &Server, name: &str, edit: impl FnOnce(&mut Connector)) -> Result<Connector, Answer> {
+pub fn change(
+    server: &Server,
+    name: &str,
+    edit: impl FnOnce(&mut Connector),
+) -> Result<Connector, Answer> {
     let _editing = server.editing.lock();
     let mut connector = Connector::clone(&*find(server, name)?);
     edit(&mut connector);
@@ -128,7 +208,9 @@ pub fn change(server: &Server, name: &str, edit: impl FnOnce(&mut Connector)) ->
 
 pub fn restart(server: &Server, name: &str, numbers: &[u32]) -> Result<Connector, Answer> {
     change(server, name, |connector| {
-        let chosen = (0..).zip(&mut connector.tasks).filter(|(number, _)| numbers.contains(number));
+        let chosen = (0..)
+            .zip(&mut connector.tasks)
+            .filter(|(number, _)| numbers.contains(number));
         chosen.for_each(|(_, task)| task.epoch = fastrand::u32(..));
     })
 }
@@ -138,7 +220,13 @@ pub fn delete(server: &Server, connector: &Connector) -> Outcome {
     let (_editing, name) = (server.editing.lock(), &connector.name);
     find(server, name)?;
     server.store.put(name, None)?;
-    server.store.report((0..connector.tasks.len() as u32).map(|number| ((name.clone(), number), None)).collect())?;
-    tracing::info!("connector {name} is deleted; its position stays, and so does a replication slot");
+    server.store.report(
+        (0..connector.tasks.len() as u32)
+            .map(|number| ((name.clone(), number), None))
+            .collect(),
+    )?;
+    tracing::info!(
+        "connector {name} is deleted; its position stays, and so does a replication slot"
+    );
     Ok(Answer::empty(204))
 }

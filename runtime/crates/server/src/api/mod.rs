@@ -34,10 +34,9 @@ pub fn route(server: &Server, request: &Request) -> Outcome {
             json!({"version": KAFKA_VERSION, "commit": "weir", "kafka_cluster_id": server.cluster_id, "weir_version": OWN_VERSION}),
         ),
         ("GET", ["health"]) => {
-            server
-                .store
-                .sync()
-                .map_err(|error| Answer::json(503, &json!({"status": "unhealthy", "message": error.cause})))?;
+            server.store.sync().map_err(|error| {
+                Answer::json(503, &json!({"status": "unhealthy", "message": error.cause}))
+            })?;
             ok(json!({"status": "healthy", "message": "The worker is ready to handle requests."}))
         }
         ("GET", ["metrics"]) => Ok(page::metrics(server)),
@@ -45,7 +44,9 @@ pub fn route(server: &Server, request: &Request) -> Outcome {
         ("GET", ["connectors"]) => ok(views::list(server, request)),
         ("POST", ["connectors"]) => editing::create(server, &request.json()?),
         ("PUT", ["connectors", name, "config"]) => editing::replace(server, name, &request.json()?),
-        (method, ["connectors", name, rest @ ..]) => about(server, request, method, &*find(server, name)?, rest),
+        (method, ["connectors", name, rest @ ..]) => {
+            about(server, request, method, &*find(server, name)?, rest)
+        }
         ("GET", ["connector-plugins"]) => ok(plugins::list()),
         ("GET", ["connector-plugins", class, "config"]) => ok(plugins::definitions(class)?),
         ("PUT", ["connector-plugins", class, "config", "validate"]) => {
@@ -56,13 +57,23 @@ pub fn route(server: &Server, request: &Request) -> Outcome {
     }
 }
 
-fn about(server: &Server, request: &Request, method: &str, connector: &Connector, rest: &[&str]) -> Outcome {
+fn about(
+    server: &Server,
+    request: &Request,
+    method: &str,
+    connector: &Connector,
+    rest: &[&str],
+) -> Outcome {
     let name = &connector.name;
     let aim = |target, status| {
-        editing::change(server, name, |connector| connector.target = target).map(|_| Answer::empty(status))
+        editing::change(server, name, |connector| connector.target = target)
+            .map(|_| Answer::empty(status))
     };
     let task = |number: &str| {
-        let found = number.parse().ok().filter(|number| views::task_numbers(connector).contains(number));
+        let found = number
+            .parse()
+            .ok()
+            .filter(|number| views::task_numbers(connector).contains(number));
         found.ok_or_else(|| Answer::error(404, format!("Unknown task: {name}-{number}")))
     };
     match (method, rest) {
@@ -72,12 +83,17 @@ fn about(server: &Server, request: &Request, method: &str, connector: &Connector
         ("PATCH", ["config"]) => editing::patch(server, connector, &request.json()?),
         ("GET", ["status"]) => ok(views::status(server, connector)),
         ("GET", ["tasks"]) => ok(views::tasks(connector)),
-        ("GET", ["tasks", number, "status"]) => ok(views::task_status(server, connector, task(number)?)),
+        ("GET", ["tasks", number, "status"]) => {
+            ok(views::task_status(server, connector, task(number)?))
+        }
         ("POST", ["tasks", number, "restart"]) => {
             editing::restart(server, name, &[task(number)?]).map(|_| Answer::empty(204))
         }
         ("POST", ["restart"]) => {
-            let (with_tasks, only_failed) = (request.asks("includeTasks", "true"), request.asks("onlyFailed", "true"));
+            let (with_tasks, only_failed) = (
+                request.asks("includeTasks", "true"),
+                request.asks("onlyFailed", "true"),
+            );
             // A connector is nothing but its tasks here, so restarting it restarts them.
             let numbers = views::task_numbers(connector)
                 .filter(|number| !only_failed || views::has_failed(server, connector, *number));
@@ -92,16 +108,21 @@ fn about(server: &Server, request: &Request, method: &str, connector: &Connector
         ("PUT", ["resume"]) => aim(Target::Running, 202),
         ("PUT", ["stop"]) => aim(Target::Stopped, 204),
         ("GET", ["topics"]) => ok(views::topics(server, connector)),
-        ("PUT", ["topics", "reset"]) => {
-            editing::change(server, name, |connector| connector.topics_epoch = fastrand::u32(..))
-                .map(|_| Answer::empty(202))
-        }
+        ("PUT", ["topics", "reset"]) => editing::change(server, name, |connector| {
+            connector.topics_epoch = fastrand::u32(..)
+        })
+        .map(|_| Answer::empty(202)),
         ("GET", ["offsets"]) => ok(offsets::get(server, connector)?),
         ("PATCH", ["offsets"]) => ok(offsets::alter(server, connector, &request.json()?)?),
         ("DELETE", ["offsets"]) => ok(offsets::reset(server, connector)?),
-        (_, [] | ["config" | "status" | "tasks" | "restart" | "pause" | "resume" | "stop" | "topics" | "offsets"]) => {
-            Err(not_allowed())
-        }
+        (
+            _,
+            []
+            | [
+                "config" | "status" | "tasks" | "restart" | "pause" | "resume" | "stop" | "topics"
+                | "offsets",
+            ],
+        ) => Err(not_allowed()),
         _ => Err(not_found()),
     }
 }

@@ -33,7 +33,9 @@ pub fn get(server: &Server, connector: &Connector) -> Result<Value, Answer> {
                 .collect()
         }
         None => Vec::from_iter(
-            config.position()?.map(|offset| json!({"partition": {"pipeline": config.name}, "offset": offset})),
+            config
+                .position()?
+                .map(|offset| json!({"partition": {"pipeline": config.name}, "offset": offset})),
         ),
     };
     Ok(json!({"offsets": offsets}))
@@ -42,30 +44,54 @@ pub fn get(server: &Server, connector: &Connector) -> Result<Value, Answer> {
 fn wait_until_stopped(server: &Server, connector: &Connector) -> Result<(), Answer> {
     let began = Instant::now();
     while connector.target == Target::Stopped && began.elapsed() < STOPPING_TIME {
-        if views::reports(server, connector).iter().all(|report| report.state == State::Stopped) {
+        if views::reports(server, connector)
+            .iter()
+            .all(|report| report.state == State::Stopped)
+        {
             return Ok(());
         }
         std::thread::sleep(Duration::from_millis(50));
     }
-    Err(Answer::error(400, "Connectors must be in the STOPPED state before their offsets can be modified"))
+    Err(Answer::error(
+        400,
+        "Connectors must be in the STOPPED state before their offsets can be modified",
+    ))
 }
 
 pub fn alter(server: &Server, connector: &Connector, body: &Value) -> Result<Value, Answer> {
     let malformed = || Answer::error(400, "Give `offsets` as GET shows them; DELETE resets them");
-    let entries = body["offsets"].as_array().filter(|entries| !entries.is_empty()).ok_or_else(malformed)?;
+    let entries = body["offsets"]
+        .as_array()
+        .filter(|entries| !entries.is_empty())
+        .ok_or_else(malformed)?;
     wait_until_stopped(server, connector)?;
     let config = config(server, connector, 0)?;
     match (&config.source.topics, &entries[..]) {
         (Some(topics), _) => {
             let entry = |entry: &Value| {
-                let (place, offset) =
-                    (&entry["partition"], entry["offset"]["kafka_offset"].as_i64().filter(|offset| *offset >= 0)?);
+                let (place, offset) = (
+                    &entry["partition"],
+                    entry["offset"]["kafka_offset"]
+                        .as_i64()
+                        .filter(|offset| *offset >= 0)?,
+                );
                 let topic = place["kafka_topic"].as_str().filter(|topic| {
-                    topics.consumer.selection.has(topic) && weir_model::topic::fault(topic).is_none()
+                    topics.consumer.selection.has(topic)
+                        && weir_model::topic::fault(topic).is_none()
                 })?;
-                Some(((topic.into(), place["kafka_partition"].as_u64()?.try_into().ok()?), offset))
+                Some((
+                    (
+                        topic.into(),
+                        place["kafka_partition"].as_u64()?.try_into().ok()?,
+                    ),
+                    offset,
+                ))
             };
-            let offsets: Offsets = entries.iter().map(entry).collect::<Option<_>>().ok_or_else(malformed)?;
+            let offsets: Offsets = entries
+                .iter()
+                .map(entry)
+                .collect::<Option<_>>()
+                .ok_or_else(malformed)?;
             Admin::new(&topics.consumer.connection)?.set_offsets(&topics.group, &offsets)?;
         }
         (None, [only]) => config.set_position(&only["offset"])?,

@@ -24,9 +24,17 @@ pub struct Folder {
 
 impl Folder {
     pub fn open(path: &Path, shared: Arc<Shared>) -> Result<Self> {
-        let unusable =
-            |error: io::Error| Error::fatal(format!("cannot use the state folder {}: {error}", path.display()));
-        DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(unusable)?;
+        let unusable = |error: io::Error| {
+            Error::fatal(format!(
+                "cannot use the state folder {}: {error}",
+                path.display()
+            ))
+        };
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(path)
+            .map_err(unusable)?;
         let lock = File::create(path.join("serve.worker-lock")).map_err(unusable)?;
         lock.try_lock().map_err(|_| {
             Error::fatal(format!("another worker is using {}", path.display()))
@@ -34,13 +42,20 @@ impl Folder {
         })?;
         for entry in fs::read_dir(path).map_err(unusable)? {
             let file = entry.map_err(unusable)?.path();
-            if file.extension().is_some_and(|extension| extension == EXTENSION) {
+            if file
+                .extension()
+                .is_some_and(|extension| extension == EXTENSION)
+            {
                 let connector = Connector::parse(&fs::read(&file).map_err(unusable)?)
                     .map_err(|error| error.within(file.display()))?;
                 shared.apply(&connector.name.clone(), Some(connector));
             }
         }
-        Ok(Self { path: path.into(), shared, _lock: lock })
+        Ok(Self {
+            path: path.into(),
+            shared,
+            _lock: lock,
+        })
     }
 }
 
@@ -50,7 +65,9 @@ impl Store for Folder {
     }
 
     fn put(&self, name: &str, connector: Option<Connector>) -> Result<()> {
-        let file = self.path.join(format!("{}.{EXTENSION}", pipeline_name(name)));
+        let file = self
+            .path
+            .join(format!("{}.{EXTENSION}", pipeline_name(name)));
         let write = || -> io::Result<()> {
             match &connector {
                 Some(connector) => {
@@ -64,13 +81,17 @@ impl Store for Folder {
             }
             File::open(&self.path)?.sync_all()
         };
-        write().map_err(|error| Error::environment(format!("cannot write {}: {error}", file.display())))?;
+        write().map_err(|error| {
+            Error::environment(format!("cannot write {}: {error}", file.display()))
+        })?;
         self.shared.apply(name, connector);
         Ok(())
     }
 
     fn report(&self, reports: Vec<(TaskId, Option<Report>)>) -> Result<()> {
-        reports.into_iter().for_each(|(id, report)| self.shared.board.lock().post(id, report, true));
+        reports
+            .into_iter()
+            .for_each(|(id, report)| self.shared.board.lock().post(id, report, true));
         Ok(())
     }
 

@@ -29,6 +29,9 @@ pub trait Store: Send + Sync {
 pub fn open(settings: &Settings, shared: &Arc<Shared>) -> Result<Box<dyn Store>> {
     Ok(match &settings.group {
         Some(group) => Box::new(cluster::Cluster::open(settings, group, shared.clone())?),
-        None => Box::new(folder::Folder::open(&settings.hosting.state_dir, shared.clone())?),
+        None => Box::new(folder::Folder::open(
+            &settings.hosting.state_dir,
+            shared.clone(),
+        )?),
     })
 }

@@ -32,7 +32,9 @@ pub mod kind {
 
     /// Events that change no row themselves: a stop, the variables and file blocks of a statement,
     /// annotations, lists of earlier GTIDs, group membership, checkpoints and the start of encryption.
-    pub const HARMLESS: [u8; 17] = [3, 5, 9, 11, 13, 14, 17, 28, 29, 35, 36, 37, 41, 160, 161, 163, 164];
+    pub const HARMLESS: [u8; 17] = [
+        3, 5, 9, 11, 13, 14, 17, 28, 29, 35, 36, 37, 41, 160, 161, 163, 164,
+    ];
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -53,8 +55,9 @@ impl<'a> Event<'a> {
     /// `has_checksum` is what the file's format event has said.
     #[inline]
     pub fn parse(bytes: &'a [u8], has_checksum: bool) -> Result<Self> {
-        let mut event =
-            Self::head(bytes).filter(|_| little_endian(&bytes[9..13]) == bytes.len() as u64).ok_or_else(malformed)?;
+        let mut event = Self::head(bytes)
+            .filter(|_| little_endian(&bytes[9..13]) == bytes.len() as u64)
+            .ok_or_else(malformed)?;
         let is_intact = || crc32fast::hash(bytes) == INTACT;
         let is_checked = match event.kind {
             kind::FORMAT => event.says_checksums(),
@@ -66,7 +69,11 @@ impl<'a> Event<'a> {
             return Err(damaged());
         }
         if is_checked && event.kind != kind::FORMAT {
-            event.body = &event.body[..event.body.len().checked_sub(CHECKSUM).ok_or_else(malformed)?];
+            event.body = &event.body[..event
+                .body
+                .len()
+                .checked_sub(CHECKSUM)
+                .ok_or_else(malformed)?];
         }
         Ok(event)
     }
@@ -76,7 +83,8 @@ impl<'a> Event<'a> {
     pub fn head(bytes: &'a [u8]) -> Option<Self> {
         let (header, body) = bytes.split_first_chunk::<HEADER>()?;
         let (kind, end) = (header[4], little_endian(&header[13..17]) as u32);
-        let is_artificial = little_endian(&header[17..]) & ARTIFICIAL != 0 || kind == kind::HEARTBEAT;
+        let is_artificial =
+            little_endian(&header[17..]) & ARTIFICIAL != 0 || kind == kind::HEARTBEAT;
         Some(Self {
             kind,
             time: little_endian(&header[..4]) as u32,
@@ -96,10 +104,18 @@ impl<'a> Event<'a> {
     pub fn query(&self) -> Option<(&'a [u8], std::borrow::Cow<'a, [u8]>)> {
         let mut body = Reader(self.body);
         body.take(8)?;
-        let (database_length, _error, variables_length) = (body.size(1)?, body.take(2)?, body.size(2)?);
+        let (database_length, _error, variables_length) =
+            (body.size(1)?, body.take(2)?, body.size(2)?);
         body.take(variables_length + if self.kind == kind::LOAD_QUERY { 13 } else { 0 })?;
         let database = &body.take(database_length + 1)?[..database_length];
-        Some((database, if self.kind == kind::COMPRESSED_QUERY { inflate(body.0)?.into() } else { body.0.into() }))
+        Some((
+            database,
+            if self.kind == kind::COMPRESSED_QUERY {
+                inflate(body.0)?.into()
+            } else {
+                body.0.into()
+            },
+        ))
     }
 
     /// For any kind of GTID event.
@@ -107,23 +123,43 @@ impl<'a> Event<'a> {
         let (mut body, in_seconds) = (Reader(self.body), i64::from(self.time) * 1_000_000);
         match self.kind {
             kind::MARIADB_GTID => {
-                let (number, domain, is_standalone) = (body.number(8)?, body.number(4)? as u32, body.byte()? & 1 == 1);
+                let (number, domain, is_standalone) = (
+                    body.number(8)?,
+                    body.number(4)? as u32,
+                    body.byte()? & 1 == 1,
+                );
                 Some(Opening {
-                    gtid: Some(Gtid::Mariadb { domain, server: self.server, number }),
+                    gtid: Some(Gtid::Mariadb {
+                        domain,
+                        server: self.server,
+                        number,
+                    }),
                     time: in_seconds,
                     begins: !is_standalone,
                 })
             }
             kind::TAGGED_GTID => tagged(body),
             _ => {
-                let (_flags, uuid, number) = (body.byte()?, body.take(16)?.try_into().ok()?, body.number(8)?);
-                let gtid =
-                    (self.kind == kind::GTID).then(|| Gtid::Mysql { source: Source(uuid, String::new()), number });
+                let (_flags, uuid, number) = (
+                    body.byte()?,
+                    body.take(16)?.try_into().ok()?,
+                    body.number(8)?,
+                );
+                let gtid = (self.kind == kind::GTID).then(|| Gtid::Mysql {
+                    source: Source(uuid, String::new()),
+                    number,
+                });
                 // The time on this server, whose top bit says that the time on the first one follows.
                 let here = body.take(17).and_then(|_| body.number(7)).unwrap_or(0);
                 let first = if here >> 55 == 1 { body.number(7)? } else { 0 };
-                let known = [first, here & !(1 << 55)].into_iter().find(|&time| time != 0);
-                Some(Opening { gtid, time: known.map_or(in_seconds, u64::cast_signed), begins: false })
+                let known = [first, here & !(1 << 55)]
+                    .into_iter()
+                    .find(|&time| time != 0);
+                Some(Opening {
+                    gtid,
+                    time: known.map_or(in_seconds, u64::cast_signed),
+                    begins: false,
+                })
             }
         }
     }
@@ -143,18 +179,30 @@ fn tagged(mut body: Reader<'_>) -> Option<Opening> {
     let (mut source, mut number, mut time) = (Source([0; 16], String::new()), None, 0);
     loop {
         match body.variable()? {
-            1 => source.0.iter_mut().try_for_each(|byte| body.variable().map(|value| *byte = value as u8))?,
+            1 => source
+                .0
+                .iter_mut()
+                .try_for_each(|byte| body.variable().map(|value| *byte = value as u8))?,
             // Its lowest bit is the sign.
             2 => number = Some(body.variable()? >> 1),
             3 => {
-                let length = usize::try_from(body.variable()?).ok().filter(|&length| length <= LONGEST_TAG)?;
+                let length = usize::try_from(body.variable()?)
+                    .ok()
+                    .filter(|&length| length <= LONGEST_TAG)?;
                 source.1 = str::from_utf8(body.take(length)?).ok()?.to_owned();
             }
-            6 | 7 => time = Some(body.variable()?).filter(|&given| given != 0).unwrap_or(time),
+            6 | 7 => {
+                time = Some(body.variable()?)
+                    .filter(|&given| given != 0)
+                    .unwrap_or(time)
+            }
             0 | 4 | 5 => _ = body.variable()?,
             _ => {
                 return Some(Opening {
-                    gtid: Some(Gtid::Mysql { source, number: number? }),
+                    gtid: Some(Gtid::Mysql {
+                        source,
+                        number: number?,
+                    }),
                     time: time.cast_signed(),
                     begins: false,
                 });

@@ -34,15 +34,22 @@ impl Payload {
         // The stored size is field 1, the method 2, and the inflated size 3.
         while let field @ 1.. = fields.packed()? {
             let value = Reader(fields.packed_bytes()?).packed();
-            values.get_mut(field).into_iter().for_each(|slot| *slot = value);
+            values
+                .get_mut(field)
+                .into_iter()
+                .for_each(|slot| *slot = value);
         }
         let header = start.len() - fields.0.len();
         body.consume(header);
         match values {
-            [_, Some(left), Some(UNCOMPRESSED), _] => Some(Self { stream: Inflating::Plain(body), left }),
-            [_, _, Some(ZSTD), Some(left)] => {
-                Some(Self { stream: Inflating::Zstd(Box::new(StreamingDecoder::new(body).ok()?)), left })
-            }
+            [_, Some(left), Some(UNCOMPRESSED), _] => Some(Self {
+                stream: Inflating::Plain(body),
+                left,
+            }),
+            [_, _, Some(ZSTD), Some(left)] => Some(Self {
+                stream: Inflating::Zstd(Box::new(StreamingDecoder::new(body).ok()?)),
+                left,
+            }),
             _ => None,
         }
     }
@@ -54,7 +61,9 @@ impl Payload {
             return Ok(false);
         }
         self.read(HEADER, event)?;
-        let size = (little_endian(&event[9..13]) as usize).checked_sub(HEADER).filter(|&size| size <= LONGEST);
+        let size = (little_endian(&event[9..13]) as usize)
+            .checked_sub(HEADER)
+            .filter(|&size| size <= LONGEST);
         self.read(size.ok_or_else(malformed)?, event).map(|()| true)
     }
 
@@ -72,11 +81,13 @@ impl Payload {
             if into.len() == end {
                 return Ok(());
             }
-            let Inflating::Zstd(ended) = std::mem::replace(&mut self.stream, Inflating::Nothing) else {
+            let Inflating::Zstd(ended) = std::mem::replace(&mut self.stream, Inflating::Nothing)
+            else {
                 return Err(malformed());
             };
-            self.stream =
-                Inflating::Zstd(Box::new(StreamingDecoder::new(ended.into_inner()).map_err(|_| malformed())?));
+            self.stream = Inflating::Zstd(Box::new(
+                StreamingDecoder::new(ended.into_inner()).map_err(|_| malformed())?,
+            ));
         }
     }
 }

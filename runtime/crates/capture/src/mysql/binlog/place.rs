@@ -13,16 +13,24 @@ pub struct Place {
 
 impl Place {
     pub fn read(stored: &BinlogPlace) -> Result<Self> {
-        let parse =
-            |text: &String| GtidSet::parse(text).ok_or_else(|| Error::fatal(format!("`{text}` is not a set of GTIDs")));
+        let parse = |text: &String| {
+            GtidSet::parse(text)
+                .ok_or_else(|| Error::fatal(format!("`{text}` is not a set of GTIDs")))
+        };
         Ok(Self {
             gtids: stored.gtids.as_ref().map(parse).transpose()?,
-            at: BinlogPlace { gtids: None, ..stored.clone() },
+            at: BinlogPlace {
+                gtids: None,
+                ..stored.clone()
+            },
         })
     }
 
     pub fn stored(&self) -> BinlogPlace {
-        BinlogPlace { gtids: self.gtids.as_ref().map(GtidSet::to_string), ..self.at.clone() }
+        BinlogPlace {
+            gtids: self.gtids.as_ref().map(GtidSet::to_string),
+            ..self.at.clone()
+        }
     }
 
     /// Whether all before `other` is before this too. Without GTIDs, both must be on one server.
@@ -44,7 +52,10 @@ impl Place {
 
 /// A file's name ends with a number that can outgrow its six digits.
 pub fn file_number(file: &str) -> u64 {
-    file.rsplit('.').next().and_then(|number| number.parse().ok()).unwrap_or(0)
+    file.rsplit('.')
+        .next()
+        .and_then(|number| number.parse().ok())
+        .unwrap_or(0)
 }
 
 fn order(place: &BinlogPlace) -> (u64, u64) {

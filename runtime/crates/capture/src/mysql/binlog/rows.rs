@@ -60,12 +60,35 @@ impl<'a> RowEvent<'a> {
         }
         let width = body.packed().filter(|&width| width == plan.columns.len())?;
         let mut bitmap = || {
-            body.take(width.div_ceil(8)).map(|bitmap| (bitmap, (0..width).filter(|&index| bit(bitmap, index)).count()))
+            body.take(width.div_ceil(8)).map(|bitmap| {
+                (
+                    bitmap,
+                    (0..width).filter(|&index| bit(bitmap, index)).count(),
+                )
+            })
         };
         let first = bitmap()?;
-        let present = [first, if operation == Operation::Update { bitmap()? } else { first }];
-        let data = if kind >= 166 { inflate(body.0)?.into() } else { body.0.into() };
-        Some(Self { operation, plan, is_partial: kind == PARTIAL_UPDATE, present, data, done: 0 })
+        let present = [
+            first,
+            if operation == Operation::Update {
+                bitmap()?
+            } else {
+                first
+            },
+        ];
+        let data = if kind >= 166 {
+            inflate(body.0)?.into()
+        } else {
+            body.0.into()
+        };
+        Some(Self {
+            operation,
+            plan,
+            is_partial: kind == PARTIAL_UPDATE,
+            present,
+            data,
+            done: 0,
+        })
     }
 
     pub fn is_done(&self) -> bool {
@@ -74,14 +97,22 @@ impl<'a> RowEvent<'a> {
 
     /// The next row, as `(data, old)`. A value that cannot be read costs its row, and the next can still be had.
     #[inline]
-    pub fn next(&mut self, rows: &mut Rows, scratch: &mut String) -> Result<(Option<RowId>, Option<RowId>), String> {
+    pub fn next(
+        &mut self,
+        rows: &mut Rows,
+        scratch: &mut String,
+    ) -> Result<(Option<RowId>, Option<RowId>), String> {
         let start = std::mem::replace(&mut self.done, self.data.len());
         let (mut data, mut unread) = (Reader(&self.data[start..]), None);
-        let first = self.image(&mut data, None, rows, scratch, &mut unread).ok_or_else(cut_short)?;
+        let first = self
+            .image(&mut data, None, rows, scratch, &mut unread)
+            .ok_or_else(cut_short)?;
         let images = match self.operation {
             Operation::Delete => (rows.duplicate(first), Some(first)),
             Operation::Update => {
-                let new = self.image(&mut data, Some(first), rows, scratch, &mut unread).ok_or_else(cut_short)?;
+                let new = self
+                    .image(&mut data, Some(first), rows, scratch, &mut unread)
+                    .ok_or_else(cut_short)?;
                 // A minimal image leaves out a key that has not changed.
                 for &slot in &self.plan.table.key {
                     if rows.span(new, slot) == Span::ABSENT {
@@ -92,7 +123,9 @@ impl<'a> RowEvent<'a> {
             }
             _ => (first, None),
         };
-        self.done = Some(self.data.len() - data.0.len()).filter(|&done| done > start).ok_or_else(cut_short)?;
+        self.done = Some(self.data.len() - data.0.len())
+            .filter(|&done| done > start)
+            .ok_or_else(cut_short)?;
         match unread {
             Some(slot) => Err(unreadable(&self.plan.table, slot)),
             None => Ok((Some(images.0), images.1)),
@@ -113,7 +146,11 @@ impl<'a> RowEvent<'a> {
         // One bit for each JSON column of the table, set where the value is a list of edits.
         let mut edited: &[u8] = &[];
         if self.is_partial && before.is_some() && data.packed()? & 1 == 1 {
-            let documents = plan.columns.iter().filter(|column| column.form == Form::Json).count();
+            let documents = plan
+                .columns
+                .iter()
+                .filter(|column| column.form == Form::Json)
+                .count();
             edited = data.take(documents.div_ceil(8))?;
         }
         let nulls = data.take(count.div_ceil(8))?;
@@ -126,7 +163,10 @@ impl<'a> RowEvent<'a> {
             }
             seen += 1;
             if bit(nulls, seen - 1) {
-                column.slot.into_iter().for_each(|slot| rows.set(row, slot, "null"));
+                column
+                    .slot
+                    .into_iter()
+                    .for_each(|slot| rows.set(row, slot, "null"));
                 continue;
             }
             let stored = match column.storage {
@@ -136,12 +176,16 @@ impl<'a> RowEvent<'a> {
             let Some(slot) = column.slot else { continue };
             let written = if is_json && bit(edited, documents - 1) {
                 // Without the old document the new one is not known, so it is absent.
-                let Some(old) = before.and_then(|before| rows.get(before, slot)) else { continue };
+                let Some(old) = before.and_then(|before| rows.get(before, slot)) else {
+                    continue;
+                };
                 diff::apply(old, stored).map(|new| rows.set(row, slot, &new))
             } else {
-                column
-                    .unpack(stored)
-                    .and_then(|stored| rows.write(row, slot, |out| column.form.write_stored(out, &stored, scratch)))
+                column.unpack(stored).and_then(|stored| {
+                    rows.write(row, slot, |out| {
+                        column.form.write_stored(out, &stored, scratch)
+                    })
+                })
             };
             if written.is_none() {
                 *unread = Some(slot);
@@ -167,6 +211,10 @@ pub fn cut_short() -> String {
 
 pub fn unreadable(table: &Table, slot: usize) -> String {
     let column = &table.columns[slot];
-    let why = if column.kind == "text" { "has bytes that stand for no Unicode character" } else { "cannot be decoded" };
+    let why = if column.kind == "text" {
+        "has bytes that stand for no Unicode character"
+    } else {
+        "cannot be decoded"
+    };
     format!("has a value in column {} that {why}", column.name)
 }

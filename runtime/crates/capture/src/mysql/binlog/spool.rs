@@ -28,7 +28,12 @@ struct Sealed {
 impl Sealed {
     /// In counter mode this also decrypts. No two blocks share a counter.
     fn crypt(&self, block: u64, bytes: &[u8]) -> io::Result<Vec<u8>> {
-        Ok(encrypt(Cipher::aes_256_ctr(), &self.key, Some(&(u128::from(block) << 64).to_be_bytes()), bytes)?)
+        Ok(encrypt(
+            Cipher::aes_256_ctr(),
+            &self.key,
+            Some(&(u128::from(block) << 64).to_be_bytes()),
+            bytes,
+        )?)
     }
 }
 
@@ -53,7 +58,11 @@ impl Spool {
             none => {
                 let mut key = [0; 32];
                 openssl::rand::rand_bytes(&mut key)?;
-                none.insert(Sealed { file: tempfile::tempfile()?, key, blocks: 0 })
+                none.insert(Sealed {
+                    file: tempfile::tempfile()?,
+                    key,
+                    blocks: 0,
+                })
             }
         };
         let encrypted = sealed.crypt(sealed.blocks, &self.tail)?;
@@ -64,7 +73,11 @@ impl Spool {
     }
 
     pub fn into_reader(self) -> SpoolReader {
-        SpoolReader { spool: self, next_block: 0, block: io::Cursor::default() }
+        SpoolReader {
+            spool: self,
+            next_block: 0,
+            block: io::Cursor::default(),
+        }
     }
 }
 
@@ -77,15 +90,23 @@ pub struct SpoolReader {
 impl Read for SpoolReader {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         if self.block.position() == self.block.get_ref().len() as u64 {
-            self.block =
-                io::Cursor::new(match self.spool.sealed.as_ref().filter(|sealed| self.next_block < sealed.blocks) {
+            self.block = io::Cursor::new(
+                match self
+                    .spool
+                    .sealed
+                    .as_ref()
+                    .filter(|sealed| self.next_block < sealed.blocks)
+                {
                     Some(sealed) => {
                         let mut encrypted = vec![0; BLOCK_BYTES];
-                        sealed.file.read_exact_at(&mut encrypted, self.next_block * BLOCK_BYTES as u64)?;
+                        sealed
+                            .file
+                            .read_exact_at(&mut encrypted, self.next_block * BLOCK_BYTES as u64)?;
                         sealed.crypt(self.next_block, &encrypted)?
                     }
                     None => std::mem::take(&mut self.spool.tail),
-                });
+                },
+            );
             self.next_block += 1;
         }
         self.block.read(into)
@@ -94,8 +115,11 @@ impl Read for SpoolReader {
 
 /// A full disk may be cleared, so this is retried.
 pub fn unusable(error: io::Error) -> Error {
-    Error::environment(format!("cannot hold a large transaction in {}: {error}", std::env::temp_dir().display()))
-        .remedy("make room there, or set TMPDIR to a folder that has it")
+    Error::environment(format!(
+        "cannot hold a large transaction in {}: {error}",
+        std::env::temp_dir().display()
+    ))
+    .remedy("make room there, or set TMPDIR to a folder that has it")
 }
 
 #[cfg(test)]
@@ -111,13 +135,18 @@ mod tests {
         for length in [0, 5, BLOCK_BYTES, 2 * BLOCK_BYTES + 1, all.len()] {
             let (mut spool, mut rest) = (Spool::default(), &all[..length]);
             while !rest.is_empty() {
-                spool.push(rest.split_off(..random.usize(..=rest.len())).unwrap()).unwrap();
+                spool
+                    .push(rest.split_off(..random.usize(..=rest.len())).unwrap())
+                    .unwrap();
             }
             assert_eq!(spool.sealed.is_some(), length >= BLOCK_BYTES);
             if let Some(Sealed { file, .. }) = &spool.sealed {
                 let mut stored = vec![0; BLOCK_BYTES];
                 file.read_exact_at(&mut stored, 0).unwrap();
-                assert!(memchr::memmem::find(&stored, b"secret").is_none() && file.metadata().unwrap().nlink() == 0);
+                assert!(
+                    memchr::memmem::find(&stored, b"secret").is_none()
+                        && file.metadata().unwrap().nlink() == 0
+                );
             }
             let mut read = Vec::new();
             spool.into_reader().read_to_end(&mut read).unwrap();

@@ -58,23 +58,37 @@ impl<'a> Iterator for Tokens<'a> {
     fn next(&mut self) -> Option<Token<'a>> {
         loop {
             let text = self.rest.trim_ascii_start();
-            let after = |end: &str, from: usize| text[from..].split_once(end).map_or("", |(_, after)| after);
-            let is_word = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '$') || !c.is_ascii();
+            let after = |end: &str, from: usize| {
+                text[from..].split_once(end).map_or("", |(_, after)| after)
+            };
+            let is_word =
+                |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '$') || !c.is_ascii();
             let (token, rest) = match text.as_bytes() {
                 [] => return None,
-                [b'/', b'*', b'!', ..] | [b'/', b'*', b'M', b'!', ..] => {
-                    (None, after("!", 0).trim_start_matches(|c: char| c.is_ascii_digit()))
-                }
+                [b'/', b'*', b'!', ..] | [b'/', b'*', b'M', b'!', ..] => (
+                    None,
+                    after("!", 0).trim_start_matches(|c: char| c.is_ascii_digit()),
+                ),
                 [b'/', b'*', ..] => (None, after("*/", 2)),
                 [b'*', b'/', ..] => (None, &text[2..]),
                 [b'#', ..] | [b'-', b'-', ..=b' ', ..] => (None, after("\n", 0)),
                 [quote @ (b'`' | b'"' | b'\''), ..] => {
                     let (quoted, rest) = text.split_at(quoted_length(text.as_bytes(), *quote));
-                    (Some(if *quote == b'\'' { Token::Symbol('\'') } else { Token::Quoted(quoted) }), rest)
+                    (
+                        Some(if *quote == b'\'' {
+                            Token::Symbol('\'')
+                        } else {
+                            Token::Quoted(quoted)
+                        }),
+                        rest,
+                    )
                 }
-                [symbol, ..] if !text.starts_with(is_word) => (Some(Token::Symbol((*symbol).into())), &text[1..]),
+                [symbol, ..] if !text.starts_with(is_word) => {
+                    (Some(Token::Symbol((*symbol).into())), &text[1..])
+                }
                 _ => {
-                    let (word, rest) = text.split_at(text.find(|c| !is_word(c)).unwrap_or(text.len()));
+                    let (word, rest) =
+                        text.split_at(text.find(|c| !is_word(c)).unwrap_or(text.len()));
                     (Some(Token::Word(word)), rest)
                 }
             };
@@ -142,7 +156,11 @@ impl Tokens<'_> {
         // `.t` means `t` in the default database.
         self.eat(".");
         let first = self.identifier()?;
-        Some(if self.eat(".") { (first, self.identifier()?) } else { (self.database.into(), first) })
+        Some(if self.eat(".") {
+            (first, self.identifier()?)
+        } else {
+            (self.database.into(), first)
+        })
     }
 
     /// MariaDB's time-out for the lock.
@@ -154,7 +172,10 @@ impl Tokens<'_> {
 }
 
 pub fn classify(sql: &str, database: &str) -> Statement {
-    let mut tokens = Tokens { rest: sql, database };
+    let mut tokens = Tokens {
+        rest: sql,
+        database,
+    };
     // A statement that cannot be followed counts as one that could have written anywhere.
     read(&mut tokens).unwrap_or(Statement::Write(None))
 }
@@ -163,12 +184,23 @@ fn read(tokens: &mut Tokens<'_>) -> Option<Statement> {
     while tokens.eat("SET STATEMENT") {
         tokens.eat_through("FOR");
     }
-    let Some(Token::Word(verb)) = tokens.next() else { return Some(Statement::Other) };
-    let xid = |tokens: &Tokens<'_>| tokens.rest.split_whitespace().next().unwrap_or_default().to_ascii_lowercase();
+    let Some(Token::Word(verb)) = tokens.next() else {
+        return Some(Statement::Other);
+    };
+    let xid = |tokens: &Tokens<'_>| {
+        tokens
+            .rest
+            .split_whitespace()
+            .next()
+            .unwrap_or_default()
+            .to_ascii_lowercase()
+    };
     Some(match verb.to_ascii_uppercase().as_str() {
         "BEGIN" => Statement::Begin,
         "COMMIT" => Statement::Commit,
-        "ROLLBACK" if tokens.eat("TO") => Statement::RollbackTo(tokens.identifier()?.to_lowercase()),
+        "ROLLBACK" if tokens.eat("TO") => {
+            Statement::RollbackTo(tokens.identifier()?.to_lowercase())
+        }
         "ROLLBACK" => Statement::Rollback,
         "SAVEPOINT" => Statement::Savepoint(tokens.identifier()?.to_lowercase()),
         "XA" if tokens.eat("START") => Statement::Begin,
@@ -187,7 +219,9 @@ fn read(tokens: &mut Tokens<'_>) -> Option<Statement> {
             }
             Statement::Drop(tables)
         }
-        "DROP" | "CREATE" if tokens.eat_any(&["DATABASE", "SCHEMA"]) && verb.eq_ignore_ascii_case("DROP") => {
+        "DROP" | "CREATE"
+            if tokens.eat_any(&["DATABASE", "SCHEMA"]) && verb.eq_ignore_ascii_case("DROP") =>
+        {
             tokens.eat("IF EXISTS");
             Statement::DropDatabase(tokens.identifier()?)
         }
@@ -200,7 +234,10 @@ fn read(tokens: &mut Tokens<'_>) -> Option<Statement> {
                 return Some(Statement::Other);
             }
             tokens.eat("IF NOT EXISTS");
-            Statement::Create { table: tokens.name()?, replaces }
+            Statement::Create {
+                table: tokens.name()?,
+                replaces,
+            }
         }
         "RENAME" if tokens.eat_any(&["TABLE", "TABLES"]) => {
             tokens.eat("IF EXISTS");
@@ -214,7 +251,9 @@ fn read(tokens: &mut Tokens<'_>) -> Option<Statement> {
             Statement::Rename(renames)
         }
         "ALTER" => alter(tokens)?,
-        "INSERT" | "UPDATE" | "DELETE" | "REPLACE" | "LOAD" | "WITH" => Statement::Write(Some(names_in(tokens))),
+        "INSERT" | "UPDATE" | "DELETE" | "REPLACE" | "LOAD" | "WITH" => {
+            Statement::Write(Some(names_in(tokens)))
+        }
         "SELECT" | "DO" | "CALL" => Statement::Write(None),
         _ => Statement::Other,
     })
@@ -228,26 +267,30 @@ fn alter(tokens: &mut Tokens<'_>) -> Option<Statement> {
     tokens.eat("IF EXISTS");
     let table = tokens.name()?;
     loop {
-        let (loses, gains) =
-            if tokens.eat_any(&["DROP PARTITION", "TRUNCATE PARTITION", "DISCARD PARTITION", "DISCARD TABLESPACE"]) {
-                (vec![table], Vec::new())
-            } else if tokens.eat_any(&["IMPORT PARTITION", "IMPORT TABLESPACE"]) {
-                (Vec::new(), vec![table])
-            } else if tokens.eat("EXCHANGE PARTITION") && tokens.eat_through("WITH TABLE") {
-                let both = vec![table, tokens.name()?];
-                (both.clone(), both)
-            } else if tokens.eat("CONVERT PARTITION") && tokens.eat_through("TO TABLE") {
-                (vec![table], vec![tokens.name()?])
-            } else if tokens.eat("CONVERT TABLE") {
-                (vec![tokens.name()?], vec![table])
-            } else if tokens.eat("RENAME") && !tokens.eat_any(&["COLUMN", "INDEX", "KEY"]) {
-                tokens.eat_any(&["TO", "AS", "="]);
-                return Some(Statement::Rename(vec![(table, tokens.name()?)]));
-            } else if tokens.next().is_some() {
-                continue;
-            } else {
-                return Some(Statement::Other);
-            };
+        let (loses, gains) = if tokens.eat_any(&[
+            "DROP PARTITION",
+            "TRUNCATE PARTITION",
+            "DISCARD PARTITION",
+            "DISCARD TABLESPACE",
+        ]) {
+            (vec![table], Vec::new())
+        } else if tokens.eat_any(&["IMPORT PARTITION", "IMPORT TABLESPACE"]) {
+            (Vec::new(), vec![table])
+        } else if tokens.eat("EXCHANGE PARTITION") && tokens.eat_through("WITH TABLE") {
+            let both = vec![table, tokens.name()?];
+            (both.clone(), both)
+        } else if tokens.eat("CONVERT PARTITION") && tokens.eat_through("TO TABLE") {
+            (vec![table], vec![tokens.name()?])
+        } else if tokens.eat("CONVERT TABLE") {
+            (vec![tokens.name()?], vec![table])
+        } else if tokens.eat("RENAME") && !tokens.eat_any(&["COLUMN", "INDEX", "KEY"]) {
+            tokens.eat_any(&["TO", "AS", "="]);
+            return Some(Statement::Rename(vec![(table, tokens.name()?)]));
+        } else if tokens.next().is_some() {
+            continue;
+        } else {
+            return Some(Statement::Other);
+        };
         return Some(Statement::Shift { loses, gains });
     }
 }
@@ -256,9 +299,9 @@ fn alter(tokens: &mut Tokens<'_>) -> Option<Statement> {
 fn names_in(tokens: &mut Tokens<'_>) -> Vec<Name> {
     let mut names = std::collections::BTreeSet::new();
     while tokens.clone().next().is_some() {
-        names.extend(
-            tokens.name().filter(|(_, table)| table.len() <= 256 && !table.bytes().all(|byte| byte.is_ascii_digit())),
-        );
+        names.extend(tokens.name().filter(|(_, table)| {
+            table.len() <= 256 && !table.bytes().all(|byte| byte.is_ascii_digit())
+        }));
     }
     names.into_iter().collect()
 }
@@ -278,23 +321,56 @@ mod tests {
         for (sql, expected) in [
             ("/* nightly */ truncate t", Truncate(t())),
             ("/*!50000 TRUNCATE TABLE x.`u``v` */", Truncate(u())),
-            ("-- why\n# and\nSET STATEMENT a=1 FOR TRUNCATE \"t\"", Truncate(t())),
-            ("DROP TABLE IF EXISTS `t`,x . `u``v` /* generated by server */", Drop(vec![t(), u()])),
+            (
+                "-- why\n# and\nSET STATEMENT a=1 FOR TRUNCATE \"t\"",
+                Truncate(t()),
+            ),
+            (
+                "DROP TABLE IF EXISTS `t`,x . `u``v` /* generated by server */",
+                Drop(vec![t(), u()]),
+            ),
             ("DROP /*!40005 TEMPORARY */ TABLE IF EXISTS t", Other),
             ("drop schema if exists db", DropDatabase("db".into())),
             ("CREATE DATABASE db", Other),
-            ("RENAME /* swap */ TABLE t NOWAIT TO x.`u``v`, x.`u``v` TO t", Rename(vec![(t(), u()), (u(), t())])),
-            ("ALTER TABLE t ADD c INT COMMENT 'drop partition', RENAME COLUMN a TO b", Other),
-            ("ALTER TABLE t RENAME INDEX i TO j, RENAME TO x.`u``v`", Rename(vec![(t(), u())])),
-            ("ALTER ONLINE TABLE t DROP PARTITION p0", Shift { loses: vec![t()], gains: vec![] }),
+            (
+                "RENAME /* swap */ TABLE t NOWAIT TO x.`u``v`, x.`u``v` TO t",
+                Rename(vec![(t(), u()), (u(), t())]),
+            ),
+            (
+                "ALTER TABLE t ADD c INT COMMENT 'drop partition', RENAME COLUMN a TO b",
+                Other,
+            ),
+            (
+                "ALTER TABLE t RENAME INDEX i TO j, RENAME TO x.`u``v`",
+                Rename(vec![(t(), u())]),
+            ),
+            (
+                "ALTER ONLINE TABLE t DROP PARTITION p0",
+                Shift {
+                    loses: vec![t()],
+                    gains: vec![],
+                },
+            ),
             (
                 "alter table t exchange partition p with table x.`u``v`",
-                Shift { loses: vec![t(), u()], gains: vec![t(), u()] },
+                Shift {
+                    loses: vec![t(), u()],
+                    gains: vec![t(), u()],
+                },
             ),
-            ("CREATE OR REPLACE TABLE t (a INT)", Create { table: t(), replaces: true }),
+            (
+                "CREATE OR REPLACE TABLE t (a INT)",
+                Create {
+                    table: t(),
+                    replaces: true,
+                },
+            ),
             ("CREATE TEMPORARY TABLE t (a INT)", Other),
             ("ROLLBACK TO `S`", RollbackTo("s".into())),
-            ("XA COMMIT X'70',X'',1 ONE PHASE", XaCommit("x'70',x'',1".into())),
+            (
+                "XA COMMIT X'70',X'',1 ONE PHASE",
+                XaCommit("x'70',x'',1".into()),
+            ),
             ("DELETE t -- x\n", Write(Some(vec![t()]))),
             ("UPDATE 'it''s \\' t' x.`u``v`", Write(Some(vec![u()]))),
             ("SELECT `db`.`f`()", Write(None)),

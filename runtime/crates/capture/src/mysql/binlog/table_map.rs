@@ -68,12 +68,20 @@ impl<'a> TableMap<'a> {
         let mut rest = Reader(rest);
         let (codes, mut details) = (rest.packed_bytes()?, Reader(rest.packed_bytes()?));
         let nullable = rest.take(codes.len().div_ceil(8))?;
-        let columns = codes.iter().enumerate().map(|(index, &code)| column(code, &mut details, bit(nullable, index)));
-        let mut map = Self { columns: columns.collect::<Option<_>>()?, key: Vec::new(), has_names: false };
+        let columns = codes
+            .iter()
+            .enumerate()
+            .map(|(index, &code)| column(code, &mut details, bit(nullable, index)));
+        let mut map = Self {
+            columns: columns.collect::<Option<_>>()?,
+            key: Vec::new(),
+            has_names: false,
+        };
         while let Some(field) = rest.byte() {
             map.read_field(field, Reader(rest.packed_bytes()?), is_mariadb)?;
         }
-        (!map.columns.is_empty() && map.key.iter().all(|&index| index < map.columns.len())).then_some(map)
+        (!map.columns.is_empty() && map.key.iter().all(|&index| index < map.columns.len()))
+            .then_some(map)
     }
 
     /// Each optional field lists its values for just the columns that it applies to.
@@ -82,9 +90,15 @@ impl<'a> TableMap<'a> {
         let applies = |column: &&mut MappedColumn<'_>| match field {
             1 => matches!(
                 column.form,
-                Form::Integer { .. } | Form::Year | Form::Float | Form::Double | Form::Decimal { .. }
+                Form::Integer { .. }
+                    | Form::Year
+                    | Form::Float
+                    | Form::Double
+                    | Form::Decimal { .. }
             ),
-            2 | 3 => matches!(column.form, Form::Bytes { .. }) && (column.code != GEOMETRY || is_mariadb),
+            2 | 3 => {
+                matches!(column.form, Form::Bytes { .. }) && (column.code != GEOMETRY || is_mariadb)
+            }
             5 => column.code == SET,
             6 => column.code == ENUM,
             7 => column.code == GEOMETRY,
@@ -103,13 +117,17 @@ impl<'a> TableMap<'a> {
             // The most common collation, and then the exceptions.
             2 | 10 => {
                 let usual = data.packed()?;
-                columns.iter_mut().for_each(|column| column.collation = Some(usual));
+                columns
+                    .iter_mut()
+                    .for_each(|column| column.collation = Some(usual));
                 while !data.is_empty() {
                     let index = data.packed()?;
                     columns.get_mut(index)?.collation = Some(data.packed()?);
                 }
             }
-            3 | 11 => columns.into_iter().try_for_each(|column| data.packed().map(|id| column.collation = Some(id)))?,
+            3 | 11 => columns
+                .into_iter()
+                .try_for_each(|column| data.packed().map(|id| column.collation = Some(id)))?,
             4 => {
                 for column in columns {
                     column.name = str::from_utf8(data.packed_bytes()?).ok()?.to_owned();
@@ -118,12 +136,18 @@ impl<'a> TableMap<'a> {
             }
             5 | 6 => {
                 for column in columns {
-                    column.labels = (0..data.packed()?).map(|_| data.packed_bytes()).collect::<Option<_>>()?;
+                    column.labels = (0..data.packed()?)
+                        .map(|_| data.packed_bytes())
+                        .collect::<Option<_>>()?;
                 }
             }
             7 => {
                 for column in columns {
-                    column.shape = if data.packed()? == 1 { Native::Point } else { Native::Geometry };
+                    column.shape = if data.packed()? == 1 {
+                        Native::Point
+                    } else {
+                        Native::Geometry
+                    };
                 }
             }
             // The key's columns; in 9, each with the length of its prefix.
@@ -144,7 +168,15 @@ impl<'a> TableMap<'a> {
 fn column<'a>(mut code: u8, details: &mut Reader<'_>, nullable: bool) -> Option<MappedColumn<'a>> {
     use Storage::{Fixed, Prefixed};
     use code::*;
-    let integer = |bytes| (Fixed(bytes), Form::Integer { bytes, is_unsigned: false });
+    let integer = |bytes| {
+        (
+            Fixed(bytes),
+            Form::Integer {
+                bytes,
+                is_unsigned: false,
+            },
+        )
+    };
     let mut timed = |whole: usize, form: fn(Option<usize>) -> Form| {
         details
             .size(1)
@@ -173,12 +205,22 @@ fn column<'a>(mut code: u8, details: &mut Reader<'_>, nullable: bool) -> Option<
             .map(|bits| (Fixed(bits.div_ceil(8)), Form::Bit { bits }))?,
         DECIMAL => {
             let (precision, scale) = (details.size(1)?, details.size(1)?);
-            (Fixed(decimal_size(precision, scale)), Form::Decimal { precision, scale })
+            (
+                Fixed(decimal_size(precision, scale)),
+                Form::Decimal { precision, scale },
+            )
         }
         VARCHAR | COMPRESSED_VARCHAR => (varying(details.size(2)?), Form::Bytes { least: 0 }),
         JSON | BLOB | COMPRESSED_BLOB | GEOMETRY | VECTOR => {
             let prefix = details.size(1).filter(|prefix| (1..=4).contains(prefix))?;
-            (Prefixed(prefix), if code == JSON { Form::Json } else { Form::Bytes { least: 0 } })
+            (
+                Prefixed(prefix),
+                if code == JSON {
+                    Form::Json
+                } else {
+                    Form::Bytes { least: 0 }
+                },
+            )
         }
         STRING => {
             // The true type, in which two bits, inverted, are the top of the length.
@@ -203,7 +245,11 @@ fn column<'a>(mut code: u8, details: &mut Reader<'_>, nullable: bool) -> Option<
         collation: None,
         labels: Vec::new(),
         is_compressed,
-        shape: if code == GEOMETRY { Native::Geometry } else { Native::Plain },
+        shape: if code == GEOMETRY {
+            Native::Geometry
+        } else {
+            Native::Plain
+        },
         code,
     })
 }

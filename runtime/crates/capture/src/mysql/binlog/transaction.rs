@@ -48,36 +48,61 @@ impl Content {
 
     pub fn cannot_capture(&mut self, table: Option<String>, cause: impl Into<String>) {
         if self.gaps.iter().all(|gap| gap.table != table) {
-            self.gaps.push(Gap { table, cause: cause.into() });
+            self.gaps.push(Gap {
+                table,
+                cause: cause.into(),
+            });
         }
     }
 
     #[inline]
     pub fn add_rows(&mut self, plan: &Arc<Plan>, kind: u8, body: &[u8]) -> Result<()> {
-        let index = self.plans.iter().rposition(|known| Arc::ptr_eq(known, plan)).unwrap_or_else(|| {
-            self.plans.push(plan.clone());
-            self.plans.len() - 1
-        });
+        let index = self
+            .plans
+            .iter()
+            .rposition(|known| Arc::ptr_eq(known, plan))
+            .unwrap_or_else(|| {
+                self.plans.push(plan.clone());
+                self.plans.len() - 1
+            });
         let mut header = [kind; RECORD_HEADER];
-        for (field, number) in header.chunks_exact_mut(4).zip([self.events, index as u32, body.len() as u32]) {
+        for (field, number) in
+            header
+                .chunks_exact_mut(4)
+                .zip([self.events, index as u32, body.len() as u32])
+        {
             field.copy_from_slice(&number.to_le_bytes());
         }
-        self.rows.push(&header).and_then(|()| self.rows.push(body)).map_err(unusable)
+        self.rows
+            .push(&header)
+            .and_then(|()| self.rows.push(body))
+            .map_err(unusable)
     }
 
     pub fn set_savepoint(&mut self, name: &str) {
-        self.savepoints.insert(self.digest.hash_one(name), self.events);
+        self.savepoints
+            .insert(self.digest.hash_one(name), self.events);
     }
 
     /// A savepoint from before the transaction's first logged event is not logged itself.
     pub fn roll_back_to(&mut self, name: &str) {
-        let since = self.savepoints.get(&self.digest.hash_one(name)).copied().unwrap_or(0);
-        self.undone.truncate(self.undone.partition_point(|undone| undone.start < since));
+        let since = self
+            .savepoints
+            .get(&self.digest.hash_one(name))
+            .copied()
+            .unwrap_or(0);
+        self.undone
+            .truncate(self.undone.partition_point(|undone| undone.start < since));
         self.undone.push(since..self.events);
     }
 
     pub fn into_rows(self) -> HeldRows {
-        HeldRows { plans: self.plans, reader: self.rows.into_reader(), undone: self.undone, body: Vec::new() }
+        HeldRows {
+            plans: self.plans,
+            reader: self.rows.into_reader(),
+            undone: self.undone,
+            body: Vec::new(),
+        }
     }
 }
 

@@ -24,11 +24,15 @@ enum Leg<'a> {
 pub fn apply(before: &str, diffs: &[u8]) -> Option<String> {
     let (mut document, mut diffs) = (before.to_owned(), Reader(diffs));
     while let Some(operation) = diffs.byte() {
-        let (path, mut value) = (path(str::from_utf8(diffs.packed_bytes()?).ok()?)?, String::new());
+        let (path, mut value) = (
+            path(str::from_utf8(diffs.packed_bytes()?).ok()?)?,
+            String::new(),
+        );
         if operation < 2 {
             write_document(&mut value, diffs.packed_bytes()?)?;
         }
-        let edit = *[Edit::Replace(&value), Edit::Insert(&value), Edit::Remove].get(usize::from(operation))?;
+        let edit = *[Edit::Replace(&value), Edit::Insert(&value), Edit::Remove]
+            .get(usize::from(operation))?;
         document = edited(&document, &path, edit)?;
     }
     Some(document)
@@ -61,7 +65,11 @@ fn path(text: &str) -> Option<Vec<Leg<'_>>> {
 
 fn edited(document: &str, path: &[Leg<'_>], edit: Edit<'_>) -> Option<String> {
     let Some((leg, rest)) = path.split_first() else {
-        return if let Edit::Replace(value) = edit { Some(value.into()) } else { None };
+        return if let Edit::Replace(value) = edit {
+            Some(value.into())
+        } else {
+            None
+        };
     };
     // An array's items have no names.
     let mut entries: Vec<(Cow<'_, str>, Cow<'_, str>)> = Vec::new();
@@ -99,7 +107,17 @@ fn edited(document: &str, path: &[Leg<'_>], edit: Edit<'_>) -> Option<String> {
     let is_object = matches!(leg, Leg::Member(_));
     let texts: Vec<_> = entries
         .into_iter()
-        .map(|(name, value)| if is_object { format!("{}:{value}", json::quoted(&name)).into() } else { value })
+        .map(|(name, value)| {
+            if is_object {
+                format!("{}:{value}", json::quoted(&name)).into()
+            } else {
+                value
+            }
+        })
         .collect();
-    Some(if is_object { format!("{{{}}}", texts.join(",")) } else { format!("[{}]", texts.join(",")) })
+    Some(if is_object {
+        format!("{{{}}}", texts.join(","))
+    } else {
+        format!("[{}]", texts.join(","))
+    })
 }

@@ -36,9 +36,15 @@ impl Writer<'_> {
         let mut digits = itoa::Buffer::new();
         match kind {
             0..=3 => self.container(kind < 2, if kind % 2 == 1 { 4 } else { 2 }, data.0, depth)?,
-            4 => self.out.push_str(["null", "true", "false"].get(usize::from(data.byte()?))?),
-            5 | 7 | 9 => self.out.push_str(digits.format(signed(data.take(1 << ((kind - 3) / 2))?))),
-            6 | 8 | 10 => self.out.push_str(digits.format(data.number(1 << ((kind - 4) / 2))?)),
+            4 => self
+                .out
+                .push_str(["null", "true", "false"].get(usize::from(data.byte()?))?),
+            5 | 7 | 9 => self
+                .out
+                .push_str(digits.format(signed(data.take(1 << ((kind - 3) / 2))?))),
+            6 | 8 | 10 => self
+                .out
+                .push_str(digits.format(data.number(1 << ((kind - 4) / 2))?)),
             11 => {
                 let start = self.out.len();
                 write_shortest(self.out, f64::from_bits(data.number(8)?))?;
@@ -58,7 +64,11 @@ impl Writer<'_> {
         let mut values = Reader(all);
         let count = values.size(width)?;
         let all = all.get(..values.size(width)?)?;
-        let mut keys = Reader(values.take(if is_object { count.checked_mul(width + 2)? } else { 0 })?);
+        let mut keys = Reader(values.take(if is_object {
+            count.checked_mul(width + 2)?
+        } else {
+            0
+        })?);
         self.out.push(if is_object { '{' } else { '[' });
         for index in 0..count {
             if index > 0 {
@@ -71,7 +81,15 @@ impl Writer<'_> {
             }
             let (kind, mut entry) = (values.byte()?, Reader(values.take(width)?));
             let is_inline = matches!(kind, 4..=6) || (width == 4 && matches!(kind, 7 | 8));
-            self.value(kind, if is_inline { entry } else { Reader(all.get(entry.size(width)?..)?) }, depth + 1)?;
+            self.value(
+                kind,
+                if is_inline {
+                    entry
+                } else {
+                    Reader(all.get(entry.size(width)?..)?)
+                },
+                depth + 1,
+            )?;
         }
         self.out.push(if is_object { '}' } else { ']' });
         Some(())
@@ -81,16 +99,29 @@ impl Writer<'_> {
     fn opaque(&mut self, kind: u8, data: &[u8]) -> Option<()> {
         match (kind, data) {
             (246, [precision, scale, stored @ ..]) => {
-                return write_stored_decimal(self.out, stored, (*precision).into(), (*scale).into());
+                return write_stored_decimal(
+                    self.out,
+                    stored,
+                    (*precision).into(),
+                    (*scale).into(),
+                );
             }
-            (253, text) => return str::from_utf8(text).ok().map(|text| json::write_string(self.out, text)),
+            (253, text) => {
+                return str::from_utf8(text)
+                    .ok()
+                    .map(|text| json::write_string(self.out, text));
+            }
             _ => self.out.push('"'),
         }
         if matches!(kind, 7 | 10 | 11 | 12) {
             Moment::packed(signed(data.get(..8)?), kind != 11, kind != 10).write(self.out);
         } else {
-            let lines: Vec<_> = data.chunks(BASE64_LINE_BYTES).map(|line| STANDARD.encode(line)).collect();
-            self.out.push_str(&format!("base64:type{kind}:{}", lines.join("\\n")));
+            let lines: Vec<_> = data
+                .chunks(BASE64_LINE_BYTES)
+                .map(|line| STANDARD.encode(line))
+                .collect();
+            self.out
+                .push_str(&format!("base64:type{kind}:{}", lines.join("\\n")));
         }
         self.out.push('"');
         Some(())

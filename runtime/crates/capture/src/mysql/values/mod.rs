@@ -63,13 +63,23 @@ impl Form {
     /// The column's kind, as transforms know it.
     pub fn kind(&self) -> String {
         match *self {
-            Self::Integer { bytes: 8, is_unsigned: true } | Self::Bit { bits: 64 } => "uint64".into(),
-            Self::Integer { bytes: 8, .. } | Self::Integer { bytes: 4, is_unsigned: true } | Self::Bit { .. } => {
-                "int64".into()
+            Self::Integer {
+                bytes: 8,
+                is_unsigned: true,
             }
-            Self::Integer { bytes: 1, .. } | Self::Integer { bytes: 2, is_unsigned: false } | Self::Year => {
-                "int16".into()
+            | Self::Bit { bits: 64 } => "uint64".into(),
+            Self::Integer { bytes: 8, .. }
+            | Self::Integer {
+                bytes: 4,
+                is_unsigned: true,
             }
+            | Self::Bit { .. } => "int64".into(),
+            Self::Integer { bytes: 1, .. }
+            | Self::Integer {
+                bytes: 2,
+                is_unsigned: false,
+            }
+            | Self::Year => "int16".into(),
             Self::Integer { .. } => "int32".into(),
             Self::Float => "float32".into(),
             Self::Double => "float64".into(),
@@ -78,7 +88,9 @@ impl Form {
             Self::Time(digits) => format!("time({})", digits.unwrap_or(0)),
             Self::DateTime(digits) => format!("timestamp({})", digits.unwrap_or(0)),
             Self::Timestamp(digits) => format!("timestamptz({})", digits.unwrap_or(0)),
-            Self::Text(_) | Self::Enum(_) | Self::Set(_) | Self::Inet4 | Self::Inet6 => "text".into(),
+            Self::Text(_) | Self::Enum(_) | Self::Set(_) | Self::Inet4 | Self::Inet6 => {
+                "text".into()
+            }
             Self::Bytes { .. } => "bytes".into(),
             Self::Json | Self::JsonText(_) => "json".into(),
             Self::Uuid => "uuid".into(),
@@ -87,7 +99,10 @@ impl Form {
 
     pub fn native(&self) -> Option<Native> {
         match *self {
-            Self::Integer { bytes: 1, is_unsigned: false } => Some(Native::Tiny),
+            Self::Integer {
+                bytes: 1,
+                is_unsigned: false,
+            } => Some(Native::Tiny),
             Self::Year => Some(Native::Year),
             Self::Bit { bits } => Some(Native::Bits(bits as u32)),
             _ => None,
@@ -110,36 +125,55 @@ impl Form {
     pub fn write_printed(&self, out: &mut String, printed: &[u8]) -> Option<()> {
         let text = || str::from_utf8(printed).ok();
         match self {
-            Self::Integer { .. } | Self::Year | Self::Bit { .. } => write_integer(out, without_zero_fill(text()?)),
+            Self::Integer { .. } | Self::Year | Self::Bit { .. } => {
+                write_integer(out, without_zero_fill(text()?))
+            }
             Self::Decimal { .. } => write_decimal(out, without_zero_fill(text()?)),
             Self::Float => write_shortest(out, text()?.parse::<f64>().ok()? as f32 + 0.0),
             Self::Double => write_shortest(out, text()?.parse::<f64>().ok()? + 0.0),
             Self::Date | Self::Time(_) | Self::DateTime(_) => write_iso(out, text()?, false),
             Self::Timestamp(_) => write_iso(out, text()?, true),
             // The server breaks the lines of base64 without escaping the breaks.
-            Self::Json => json::compact(&text()?.replace('\n', "\\n")).ok().map(|compact| out.push_str(&compact)),
+            Self::Json => json::compact(&text()?.replace('\n', "\\n"))
+                .ok()
+                .map(|compact| out.push_str(&compact)),
             _ => self.write_string(out, printed),
         }
     }
 
     /// Appends a value as the log holds it. `None` if it is not one of this form.
     #[inline]
-    pub fn write_stored(&self, out: &mut String, stored: &[u8], scratch: &mut String) -> Option<()> {
+    pub fn write_stored(
+        &self,
+        out: &mut String,
+        stored: &[u8],
+        scratch: &mut String,
+    ) -> Option<()> {
         let mut digits = itoa::Buffer::new();
         scratch.clear();
         let moment = match self {
-            Self::Integer { is_unsigned: true, .. } => return write_integer(out, digits.format(little_endian(stored))),
+            Self::Integer {
+                is_unsigned: true, ..
+            } => return write_integer(out, digits.format(little_endian(stored))),
             Self::Integer { .. } => return write_integer(out, digits.format(signed(stored))),
             Self::Year => {
                 return write_integer(
                     out,
-                    digits.format(stored.first().map(|&year| if year == 0 { 0 } else { 1900 + u32::from(year) })?),
+                    digits.format(
+                        stored
+                            .first()
+                            .map(|&year| if year == 0 { 0 } else { 1900 + u32::from(year) })?,
+                    ),
                 );
             }
             Self::Bit { .. } => return write_integer(out, digits.format(big_endian(stored))),
             // Adding zero takes the sign off a zero, which MariaDB stores and does not print.
-            Self::Float => return write_shortest(out, f32::from_le_bytes(stored.try_into().ok()?) + 0.0),
-            Self::Double => return write_shortest(out, f64::from_le_bytes(stored.try_into().ok()?) + 0.0),
+            Self::Float => {
+                return write_shortest(out, f32::from_le_bytes(stored.try_into().ok()?) + 0.0);
+            }
+            Self::Double => {
+                return write_shortest(out, f64::from_le_bytes(stored.try_into().ok()?) + 0.0);
+            }
             Self::Decimal { precision, scale } => {
                 return write_stored_decimal(scratch, stored, *precision, *scale)
                     .and_then(|()| write_decimal(out, scratch));
@@ -152,8 +186,11 @@ impl Form {
                 return label.map(|label| json::write_string(out, label));
             }
             Self::Set(labels) => {
-                for (_, label) in
-                    labels.iter().take(64).enumerate().filter(|(index, _)| little_endian(stored) >> index & 1 == 1)
+                for (_, label) in labels
+                    .iter()
+                    .take(64)
+                    .enumerate()
+                    .filter(|(index, _)| little_endian(stored) >> index & 1 == 1)
                 {
                     scratch.extend([if scratch.is_empty() { "" } else { "," }, label]);
                 }
@@ -184,14 +221,20 @@ impl Form {
             Self::Bytes { least } => {
                 out.push('"');
                 match bytes.len() < *least {
-                    true => STANDARD.encode_string([bytes, &vec![0; least - bytes.len()]].concat(), out),
+                    true => {
+                        STANDARD.encode_string([bytes, &vec![0; least - bytes.len()]].concat(), out)
+                    }
                     false => STANDARD.encode_string(bytes, out),
                 }
                 out.push('"');
             }
             Self::Uuid => json::write_string(out, &uuid(&padded(bytes)?)),
-            Self::Inet4 => json::write_string(out, &Ipv4Addr::from(padded::<4>(bytes)?).to_string()),
-            Self::Inet6 => json::write_string(out, &Ipv6Addr::from(padded::<16>(bytes)?).to_string()),
+            Self::Inet4 => {
+                json::write_string(out, &Ipv4Addr::from(padded::<4>(bytes)?).to_string())
+            }
+            Self::Inet6 => {
+                json::write_string(out, &Ipv6Addr::from(padded::<16>(bytes)?).to_string())
+            }
             _ => return None,
         }
         Some(())

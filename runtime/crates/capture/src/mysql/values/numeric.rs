@@ -19,22 +19,37 @@ pub fn write_padded(out: &mut String, value: u64, width: usize) {
 }
 
 pub fn decimal_size(precision: usize, scale: usize) -> usize {
-    [precision.saturating_sub(scale), scale].iter().map(|digits| digits / 9 * 4 + BYTES_FOR[digits % 9]).sum()
+    [precision.saturating_sub(scale), scale]
+        .iter()
+        .map(|digits| digits / 9 * 4 + BYTES_FOR[digits % 9])
+        .sum()
 }
 
 /// Appends a decimal from its stored form: groups of nine digits, all inverted if it is negative.
-pub fn write_stored_decimal(out: &mut String, stored: &[u8], precision: usize, scale: usize) -> Option<()> {
+pub fn write_stored_decimal(
+    out: &mut String,
+    stored: &[u8],
+    precision: usize,
+    scale: usize,
+) -> Option<()> {
     let mut buffer = [0; 64];
-    let bytes = buffer.get_mut(..stored.len()).filter(|bytes| bytes.len() == decimal_size(precision, scale))?;
+    let bytes = buffer
+        .get_mut(..stored.len())
+        .filter(|bytes| bytes.len() == decimal_size(precision, scale))?;
     let is_negative = stored.first()? & 0x80 == 0;
-    bytes.iter_mut().zip(stored).for_each(|(byte, stored)| *byte = if is_negative { !stored } else { *stored });
+    bytes
+        .iter_mut()
+        .zip(stored)
+        .for_each(|(byte, stored)| *byte = if is_negative { !stored } else { *stored });
     bytes[0] ^= 0x80;
     if is_negative && bytes.iter().any(|&byte| byte != 0) {
         out.push('-');
     }
     let mut rest = &*bytes;
     let mut group = |digits: usize| {
-        rest.split_off(..BYTES_FOR[digits]).map(big_endian).filter(|&value| value < 10u64.pow(digits as u32))
+        rest.split_off(..BYTES_FOR[digits])
+            .map(big_endian)
+            .filter(|&value| value < 10u64.pow(digits as u32))
     };
     let (whole, start) = (precision.saturating_sub(scale), out.len());
     for digits in std::iter::once(whole % 9).chain(std::iter::repeat_n(9, whole / 9)) {
@@ -49,7 +64,10 @@ pub fn write_stored_decimal(out: &mut String, stored: &[u8], precision: usize, s
     if scale > 0 {
         out.push('.');
     }
-    for digits in std::iter::repeat_n(9, scale / 9).chain([scale % 9]).filter(|&digits| digits > 0) {
+    for digits in std::iter::repeat_n(9, scale / 9)
+        .chain([scale % 9])
+        .filter(|&digits| digits > 0)
+    {
         write_padded(out, group(digits)?, digits);
     }
     Some(())
@@ -60,8 +78,10 @@ pub fn write_shortest(out: &mut String, value: impl LowerExp + std::fmt::Display
     let start = out.len();
     write!(out, "{value:e}").ok()?;
     let (mantissa, exponent) = out[start..].split_once('e')?;
-    let (digits, point) =
-        (mantissa.bytes().filter(u8::is_ascii_digit).count() as i32, exponent.parse::<i32>().ok()? + 1);
+    let (digits, point) = (
+        mantissa.bytes().filter(u8::is_ascii_digit).count() as i32,
+        exponent.parse::<i32>().ok()? + 1,
+    );
     if point > -MOST_PLAIN && (point <= MOST_PLAIN || digits > point) {
         out.truncate(start);
         write!(out, "{value}").ok()?;

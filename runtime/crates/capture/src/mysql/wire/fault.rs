@@ -14,11 +14,13 @@ pub const SAME_SERVER_ID: u16 = 4052;
 
 /// Too many connections, a shutdown, a killed session, a lock, a network fault, a changed table.
 const PASSING: [u16; 22] = [
-    1037, 1040, 1041, 1053, 1129, 1135, 1152, 1158, 1159, 1160, 1161, 1184, 1203, 1205, 1213, 1226, 1317, 1412, 1927,
-    3032, 3169, 4031,
+    1037, 1040, 1041, 1053, 1129, 1135, 1152, 1158, 1159, 1160, 1161, 1184, 1203, 1205, 1213, 1226,
+    1317, 1412, 1927, 3032, 3169, 4031,
 ];
 /// Errors whose text has only names. Any other may quote a value, such as a snapshot's cursor.
-const QUOTABLE: [u16; 15] = [1044, 1045, 1049, 1054, 1130, 1142, 1143, 1146, 1193, 1227, 1236, 1381, 1698, 3159, 4052];
+const QUOTABLE: [u16; 15] = [
+    1044, 1045, 1049, 1054, 1130, 1142, 1143, 1146, 1193, 1227, 1236, 1381, 1698, 3159, 4052,
+];
 
 #[derive(Debug)]
 pub struct Fault {
@@ -37,15 +39,34 @@ impl Fault {
         }
         let is_passing = PASSING.contains(&code);
         let cause = match is_passing || QUOTABLE.contains(&code) {
-            true => format!("{} (error {code})", String::from_utf8_lossy(packet.0).replace(char::is_control, " ")),
-            false => format!("the server answered with error {code}, whose text is withheld as it may quote a value"),
+            true => format!(
+                "{} (error {code})",
+                String::from_utf8_lossy(packet.0).replace(char::is_control, " ")
+            ),
+            false => format!(
+                "the server answered with error {code}, whose text is withheld as it may quote a value"
+            ),
         };
-        Self { code, error: if is_passing { Error::environment(cause) } else { Error::fatal(cause) } }
+        Self {
+            code,
+            error: if is_passing {
+                Error::environment(cause)
+            } else {
+                Error::fatal(cause)
+            },
+        }
     }
 
     #[must_use]
     pub fn remedy_for(self, code: u16, remedy: impl Into<String>) -> Self {
-        if self.code == code { Self { error: self.error.remedy(remedy), ..self } } else { self }
+        if self.code == code {
+            Self {
+                error: self.error.remedy(remedy),
+                ..self
+            }
+        } else {
+            self
+        }
     }
 }
 

@@ -52,26 +52,46 @@ async fn open(url: &Url, patience: Duration) -> Result<Connection, Fault> {
     let mut socket = reach(url).await?;
     // Read exactly, so that nothing sent in the clear can pass for part of the TLS session.
     let length = little_endian(&socket.read_u32_le().await?.to_le_bytes()[..3]) as usize;
-    let mut greeting = vec![0; Some(length).filter(|&length| length <= LONGEST_GREETING).ok_or_else(unexpected)?];
+    let mut greeting = vec![
+        0;
+        Some(length)
+            .filter(|&length| length <= LONGEST_GREETING)
+            .ok_or_else(unexpected)?
+    ];
     socket.read_exact(&mut greeting).await?;
     if greeting.first() == Some(&0xff) {
         return Err(Fault::parse(&greeting));
     }
-    let Greeting { is_mariadb, offers, mut challenge } = Greeting::parse(&greeting).ok_or_else(unexpected)?;
+    let Greeting {
+        is_mariadb,
+        offers,
+        mut challenge,
+    } = Greeting::parse(&greeting).ok_or_else(unexpected)?;
 
-    let tls =
-        url.tls.as_ref().filter(|_| offers & SSL != 0 && (url.socket.is_none() || url.ssl_mode > SslMode::Preferred));
+    let tls = url.tls.as_ref().filter(|_| {
+        offers & SSL != 0 && (url.socket.is_none() || url.ssl_mode > SslMode::Preferred)
+    });
     if tls.is_none() && url.ssl_mode >= SslMode::Required {
-        return Err(Error::fatal("the server does not offer TLS, which the URL's ssl-mode requires")
-            .remedy("give the server a certificate, or use ssl-mode=preferred")
-            .into());
+        return Err(Error::fatal(
+            "the server does not offer TLS, which the URL's ssl-mode requires",
+        )
+        .remedy("give the server a certificate, or use ssl-mode=preferred")
+        .into());
     }
     let capabilities = CAPABILITIES | if tls.is_some() { SSL } else { 0 };
-    let mut hello = [&capabilities.to_le_bytes()[..], &(LONGEST as u32).to_le_bytes(), &[UTF8MB4], &[0; 23]].concat();
+    let mut hello = [
+        &capabilities.to_le_bytes()[..],
+        &(LONGEST as u32).to_le_bytes(),
+        &[UTF8MB4],
+        &[0; 23],
+    ]
+    .concat();
     let glance = socket.glance();
     let transport: Box<dyn Transport> = match tls {
         Some(tls) => {
-            socket.write_all(&[&[hello.len() as u8, 0, 0, 1][..], &hello].concat()).await?;
+            socket
+                .write_all(&[&[hello.len() as u8, 0, 0, 1][..], &hello].concat())
+                .await?;
             Box::new(tls.handshake(socket, &url.host).await?)
         }
         None => Box::new(socket),
@@ -84,15 +104,36 @@ async fn open(url: &Url, patience: Duration) -> Result<Connection, Fault> {
         challenge.method = NATIVE.into();
     }
     let answer = challenge.first_answer(password, is_private)?;
-    hello.extend([url.user.as_bytes(), &[0, answer.len() as u8], &answer, challenge.method.as_bytes(), &[0]].concat());
+    hello.extend(
+        [
+            url.user.as_bytes(),
+            &[0, answer.len() as u8],
+            &answer,
+            challenge.method.as_bytes(),
+            &[0],
+        ]
+        .concat(),
+    );
     connection.send(1 + u8::from(tls.is_some()), &hello).await?;
     prove(&mut connection, challenge, password, is_private).await?;
 
     // The server gives up on a lock before the client gives up on the server.
-    let (unlimited, lock_seconds) =
-        (if is_mariadb { "max_statement_time" } else { "max_execution_time" }, (patience.as_secs() / 2).max(1));
-    connection.execute(&format!("{SESSION}, {unlimited} = 0, lock_wait_timeout = {lock_seconds}")).await?;
-    connection.execute("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ").await?;
+    let (unlimited, lock_seconds) = (
+        if is_mariadb {
+            "max_statement_time"
+        } else {
+            "max_execution_time"
+        },
+        (patience.as_secs() / 2).max(1),
+    );
+    connection
+        .execute(&format!(
+            "{SESSION}, {unlimited} = 0, lock_wait_timeout = {lock_seconds}"
+        ))
+        .await?;
+    connection
+        .execute("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+        .await?;
     Ok(connection)
 }
 
@@ -124,7 +165,10 @@ async fn prove(
             [0xfe, switch @ ..] => {
                 let mut switch = Reader(switch);
                 let method = String::from_utf8_lossy(switch.until_nul()).into();
-                challenge = Challenge { method, nonce: switch.take(20).unwrap_or_default().to_vec() };
+                challenge = Challenge {
+                    method,
+                    nonce: switch.take(20).unwrap_or_default().to_vec(),
+                };
                 challenge.first_answer(password, is_private)?
             }
             // The cached digest has matched, and the verdict follows.
@@ -135,7 +179,9 @@ async fn prove(
             [1, key @ ..] => challenge.encrypt(password, key).ok_or_else(unexpected)?,
             _ => break,
         };
-        connection.send(connection.packets.sequence.wrapping_add(1), &answer).await?;
+        connection
+            .send(connection.packets.sequence.wrapping_add(1), &answer)
+            .await?;
     }
     Err(unexpected().into())
 }
@@ -153,13 +199,18 @@ impl Greeting {
         let is_mariadb = String::from_utf8_lossy(packet.until_nul()).contains("MariaDB");
         packet.take(4)?;
         let start = &packet.take(9)?[..8];
-        let offers = packet.number(2).filter(|&low| low as u32 & PROTOCOL_41 != 0)? as u32;
+        let offers = packet
+            .number(2)
+            .filter(|&low| low as u32 & PROTOCOL_41 != 0)? as u32;
         packet.take(16)?;
         let nonce = [start, &packet.take(13)?[..12]].concat();
         Some(Self {
             is_mariadb,
             offers,
-            challenge: Challenge { method: String::from_utf8_lossy(packet.until_nul()).into(), nonce },
+            challenge: Challenge {
+                method: String::from_utf8_lossy(packet.until_nul()).into(),
+                nonce,
+            },
         })
     }
 }
@@ -173,8 +224,14 @@ impl Challenge {
     fn first_answer(&self, password: &[u8], is_private: bool) -> Result<Vec<u8>> {
         Ok(match self.method.as_str() {
             NATIVE | CACHING_SHA2 if password.is_empty() => Vec::new(),
-            NATIVE => xor(&sha1(password), &sha1(&[&self.nonce[..], &sha1(&sha1(password))].concat())),
-            CACHING_SHA2 => xor(&sha256(password), &sha256(&[&sha256(&sha256(password))[..], &self.nonce].concat())),
+            NATIVE => xor(
+                &sha1(password),
+                &sha1(&[&self.nonce[..], &sha1(&sha1(password))].concat()),
+            ),
+            CACHING_SHA2 => xor(
+                &sha256(password),
+                &sha256(&[&sha256(&sha256(password))[..], &self.nonce].concat()),
+            ),
             SHA256 if is_private || password.is_empty() => [password, &[0]].concat(),
             // Asks for the server's public key.
             SHA256 => vec![1],
@@ -183,7 +240,9 @@ impl Challenge {
                     "the user logs in with {}, which Weir does not support",
                     other.escape_debug()
                 ))
-                .remedy(format!("give the user a password with {CACHING_SHA2} or {NATIVE}")));
+                .remedy(format!(
+                    "give the user a password with {CACHING_SHA2} or {NATIVE}"
+                )));
             }
         })
     }
@@ -191,11 +250,20 @@ impl Challenge {
     fn encrypt(&self, password: &[u8], key_pem: &[u8]) -> Option<Vec<u8>> {
         let key = Rsa::public_key_from_pem(key_pem).ok()?;
         let mut encrypted = vec![0; key.size() as usize];
-        key.public_encrypt(&xor(&[password, &[0]].concat(), &self.nonce), &mut encrypted, Padding::PKCS1_OAEP).ok()?;
+        key.public_encrypt(
+            &xor(&[password, &[0]].concat(), &self.nonce),
+            &mut encrypted,
+            Padding::PKCS1_OAEP,
+        )
+        .ok()?;
         Some(encrypted)
     }
 }
 
 fn xor(bytes: &[u8], mask: &[u8]) -> Vec<u8> {
-    bytes.iter().zip(mask.iter().cycle()).map(|(byte, mask)| byte ^ mask).collect()
+    bytes
+        .iter()
+        .zip(mask.iter().cycle())
+        .map(|(byte, mask)| byte ^ mask)
+        .collect()
 }

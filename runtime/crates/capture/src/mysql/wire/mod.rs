@@ -43,14 +43,18 @@ pub struct Packets {
 
 #[inline]
 fn frame_size(pending: &[u8]) -> Option<usize> {
-    pending.first_chunk::<HEADER>().map(|header| HEADER + little_endian(&header[..3]) as usize)
+    pending
+        .first_chunk::<HEADER>()
+        .map(|header| HEADER + little_endian(&header[..3]) as usize)
 }
 
 impl Packets {
     /// The next frame, if all of it has been read. It stays the next.
     #[inline]
     pub fn peek(&self) -> Option<&[u8]> {
-        self.incoming.pending().get(HEADER..frame_size(self.incoming.pending())?)
+        self.incoming
+            .pending()
+            .get(HEADER..frame_size(self.incoming.pending())?)
     }
 
     pub async fn frame(&mut self) -> Result<&[u8]> {
@@ -111,14 +115,29 @@ impl<'a> Row<'a> {
 }
 
 impl Connection {
-    fn new(transport: Box<dyn Transport>, glance: Glance, patience: Duration, is_mariadb: bool) -> Self {
+    fn new(
+        transport: Box<dyn Transport>,
+        glance: Glance,
+        patience: Duration,
+        is_mariadb: bool,
+    ) -> Self {
         let (incoming, outbox) = net::split(transport, glance, patience, frame_size);
-        Self { packets: Packets { incoming, sequence: 0, joined: Vec::new() }, outbox, is_mariadb }
+        Self {
+            packets: Packets {
+                incoming,
+                sequence: 0,
+                joined: Vec::new(),
+            },
+            outbox,
+            is_mariadb,
+        }
     }
 
     pub async fn send(&mut self, sequence: u8, packet: &[u8]) -> Result<()> {
         if packet.len() >= FULL_FRAME {
-            return Err(Error::fatal("a request to the server would be longer than 16 MiB"));
+            return Err(Error::fatal(
+                "a request to the server would be longer than 16 MiB",
+            ));
         }
         let header = (packet.len() as u32 | u32::from(sequence) << 24).to_le_bytes();
         self.outbox
@@ -159,7 +178,9 @@ impl Connection {
             while let Some(mut row) = self.row().await? {
                 let texts = rows.push_mut(Vec::new());
                 while !row.0.is_empty() {
-                    texts.push(String::from_utf8_lossy(row.value()?.unwrap_or_default()).into_owned());
+                    texts.push(
+                        String::from_utf8_lossy(row.value()?.unwrap_or_default()).into_owned(),
+                    );
                 }
             }
         }
@@ -168,13 +189,22 @@ impl Connection {
 
     /// The first `N` values of each row.
     pub async fn rows<const N: usize>(&mut self, sql: &str) -> Result<Vec<[String; N]>, Fault> {
-        let first = |row: Vec<String>| row.first_chunk().cloned().ok_or_else(|| unexpected().into());
+        let first = |row: Vec<String>| {
+            row.first_chunk()
+                .cloned()
+                .ok_or_else(|| unexpected().into())
+        };
         self.texts(sql).await?.into_iter().map(first).collect()
     }
 
     /// The answer to a `SHOW` of names and values.
     pub async fn named(&mut self, sql: &str) -> Result<HashMap<String, String>, Fault> {
-        Ok(self.rows(sql).await?.into_iter().map(|[name, value]| (name.to_ascii_lowercase(), value)).collect())
+        Ok(self
+            .rows(sql)
+            .await?
+            .into_iter()
+            .map(|[name, value]| (name.to_ascii_lowercase(), value))
+            .collect())
     }
 
     pub async fn execute(&mut self, sql: &str) -> Result<(), Fault> {

@@ -42,18 +42,32 @@ impl Url {
         if url.fragment().is_some() || url.path().contains('@') {
             return Err(malformed(&"it has a `#`, or a `/` before its `@`"));
         }
-        let decoded =
-            |text| percent_decode_str(text).decode_utf8().map(String::from).map_err(|_| malformed(&"it is not UTF-8"));
+        let decoded = |text| {
+            percent_decode_str(text)
+                .decode_utf8()
+                .map(String::from)
+                .map_err(|_| malformed(&"it is not UTF-8"))
+        };
         let mut given: [Option<String>; 5] = Default::default();
         for (name, value) in url.query_pairs() {
-            let index = PARAMETERS.iter().position(|known| letters(known) == letters(&name));
-            let unknown = || malformed(&format_args!("its parameters can only be {}", PARAMETERS.join(", ")));
+            let index = PARAMETERS
+                .iter()
+                .position(|known| letters(known) == letters(&name));
+            let unknown = || {
+                malformed(&format_args!(
+                    "its parameters can only be {}",
+                    PARAMETERS.join(", ")
+                ))
+            };
             given[index.ok_or_else(unknown)?] = Some(value.into());
         }
         let [mode, roots, certificate, key, socket] = given;
         let [roots, certificate, key, socket] =
             [roots, certificate, key, socket].map(|path| path.map(|path| base.join(path)));
-        [&roots, &certificate, &key, &socket].into_iter().flatten().try_for_each(|path| access.check_file(path))?;
+        [&roots, &certificate, &key, &socket]
+            .into_iter()
+            .flatten()
+            .try_for_each(|path| access.check_file(path))?;
         let ssl_mode = match mode.as_deref().map(letters).as_deref() {
             None if roots.is_some() => SslMode::VerifyCa,
             None | Some("preferred") => SslMode::Preferred,
@@ -68,7 +82,9 @@ impl Url {
             Some("verifyca") => SslMode::VerifyCa,
             Some("verifyidentity") => SslMode::VerifyIdentity,
             Some(_) => {
-                return Err(malformed(&"ssl-mode must be disabled, preferred, required, verify-ca or verify-identity"));
+                return Err(malformed(
+                    &"ssl-mode must be disabled, preferred, required, verify-ca or verify-identity",
+                ));
             }
         };
         let settings = TlsSettings {
@@ -84,11 +100,17 @@ impl Url {
             return Err(malformed(&"it names no user"));
         }
         Ok(Self {
-            host: url.host_str().unwrap_or("localhost").trim_matches(['[', ']']).to_owned(),
+            host: url
+                .host_str()
+                .unwrap_or("localhost")
+                .trim_matches(['[', ']'])
+                .to_owned(),
             port: url.port().unwrap_or(3306),
             password: Secret::new(decoded(url.password().unwrap_or_default())?),
             database: Some(decoded(url.path().trim_matches('/'))?).filter(|name| !name.is_empty()),
-            tls: (ssl_mode != SslMode::Disabled).then(|| Tls::new(settings)).transpose()?,
+            tls: (ssl_mode != SslMode::Disabled)
+                .then(|| Tls::new(settings))
+                .transpose()?,
             user,
             socket,
             ssl_mode,
@@ -96,7 +118,10 @@ impl Url {
     }
 
     pub fn place(&self) -> String {
-        self.socket.as_ref().map_or_else(|| format!("{}:{}", self.host, self.port), |path| path.display().to_string())
+        self.socket.as_ref().map_or_else(
+            || format!("{}:{}", self.host, self.port),
+            |path| path.display().to_string(),
+        )
     }
 }
 
@@ -116,8 +141,14 @@ mod tests {
             &Access::default(),
         )
         .unwrap();
-        assert_eq!((&*url.user, url.password.expose(), url.place()), ("cdc@x", "p/w+d", "::1:3307".into()));
-        assert_eq!((url.database.as_deref(), url.ssl_mode), (Some("shop"), SslMode::VerifyIdentity));
+        assert_eq!(
+            (&*url.user, url.password.expose(), url.place()),
+            ("cdc@x", "p/w+d", "::1:3307".into())
+        );
+        assert_eq!(
+            (url.database.as_deref(), url.ssl_mode),
+            (Some("shop"), SslMode::VerifyIdentity)
+        );
     }
 
     #[test]
@@ -130,9 +161,18 @@ mod tests {
             "u:hunter2@h?ssl-mode=x",
             ":hunter2@h",
         ] {
-            let error =
-                Url::parse(&format!("mysql://{rest}"), Path::new(""), &Access::default()).err().unwrap().to_string();
-            assert!(error.contains("malformed") && !error.contains("hunter2"), "{error}");
+            let error = Url::parse(
+                &format!("mysql://{rest}"),
+                Path::new(""),
+                &Access::default(),
+            )
+            .err()
+            .unwrap()
+            .to_string();
+            assert!(
+                error.contains("malformed") && !error.contains("hunter2"),
+                "{error}"
+            );
         }
     }
 }

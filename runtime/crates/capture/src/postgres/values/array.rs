@@ -5,10 +5,26 @@ use super::Codec;
 /// PostgreSQL's own limit.
 const MOST_DIMENSIONS: usize = 6;
 
-pub fn write(out: &mut String, text: &str, element: &Codec, delimiter: u8, scratch: &mut String) -> Option<()> {
+pub fn write(
+    out: &mut String,
+    text: &str,
+    element: &Codec,
+    delimiter: u8,
+    scratch: &mut String,
+) -> Option<()> {
     // Bounds are printed, as in `[0:1]={8,9}`, only when they do not start at one.
-    let text = if text.starts_with('[') { text.split_once('=')?.1 } else { text };
-    let rest = Array { out, element, delimiter, scratch }.dimension(text, 1)?;
+    let text = if text.starts_with('[') {
+        text.split_once('=')?.1
+    } else {
+        text
+    };
+    let rest = Array {
+        out,
+        element,
+        delimiter,
+        scratch,
+    }
+    .dimension(text, 1)?;
     rest.is_empty().then_some(())
 }
 
@@ -22,7 +38,9 @@ struct Array<'a> {
 /// Each method writes what `text` starts with, and returns the rest.
 impl Array<'_> {
     fn dimension<'t>(&mut self, text: &'t str, depth: usize) -> Option<&'t str> {
-        let mut rest = text.strip_prefix('{').filter(|_| depth <= MOST_DIMENSIONS)?;
+        let mut rest = text
+            .strip_prefix('{')
+            .filter(|_| depth <= MOST_DIMENSIONS)?;
         self.out.push('[');
         let mut first = true;
         while !rest.starts_with('}') {
@@ -41,7 +59,8 @@ impl Array<'_> {
     }
 
     fn bare<'t>(&mut self, text: &'t str) -> Option<&'t str> {
-        let (value, rest) = text.split_at_checked(memchr::memchr2(self.delimiter, b'}', text.as_bytes())?)?;
+        let (value, rest) =
+            text.split_at_checked(memchr::memchr2(self.delimiter, b'}', text.as_bytes())?)?;
         match value {
             "" => return None,
             "NULL" => self.out.push_str("null"),

@@ -50,7 +50,9 @@ impl Codec {
             Self::Bytes => write_base64(out, text)?,
             Self::Dated => time::write_dated(out, text)?,
             Self::TimeWithZone => time::write_time(out, text)?,
-            Self::Array(element, delimiter) => array::write(out, text, element, *delimiter, scratch)?,
+            Self::Array(element, delimiter) => {
+                array::write(out, text, element, *delimiter, scratch)?
+            }
         }
         Some(())
     }
@@ -59,20 +61,28 @@ impl Codec {
 fn write_base64(out: &mut String, text: &str) -> Option<()> {
     // A multiple of three, so that only the last piece is padded.
     const PIECE: usize = 192;
-    let (pairs, []) = text.strip_prefix("\\x")?.as_bytes().as_chunks::<2>() else { return None };
+    let (pairs, []) = text.strip_prefix("\\x")?.as_bytes().as_chunks::<2>() else {
+        return None;
+    };
     let (mut bytes, mut encoded) = ([0; PIECE], [0; PIECE / 3 * 4]);
     out.reserve(pairs.len() / 3 * 4 + 6);
     out.push('"');
     for piece in pairs.chunks(PIECE) {
         // With no branch in these two loops, both are vectorised.
-        if !piece.as_flattened().iter().fold(true, |all, digit| all & digit.is_ascii_hexdigit()) {
+        if !piece
+            .as_flattened()
+            .iter()
+            .fold(true, |all, digit| all & digit.is_ascii_hexdigit())
+        {
             return None;
         }
         let value = |digit: u8| (digit & 15) + 9 * (digit >> 6);
         for (byte, &[high, low]) in bytes.iter_mut().zip(piece) {
             *byte = value(high) << 4 | value(low);
         }
-        let length = STANDARD.encode_slice(&bytes[..piece.len()], &mut encoded).ok()?;
+        let length = STANDARD
+            .encode_slice(&bytes[..piece.len()], &mut encoded)
+            .ok()?;
         out.push_str(str::from_utf8(&encoded[..length]).ok()?);
     }
     out.push('"');
@@ -85,7 +95,9 @@ mod tests {
 
     fn json(codec: &Codec, text: &str) -> Option<String> {
         let mut out = String::new();
-        codec.write(&mut out, text, &mut String::new()).map(|()| out)
+        codec
+            .write(&mut out, text, &mut String::new())
+            .map(|()| out)
     }
 
     fn array(element: Codec) -> Codec {
@@ -98,7 +110,10 @@ mod tests {
         for length in 0..600 {
             let bytes: Vec<u8> = (0..length).map(|_| random.u8(..)).collect();
             let hex: String = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
-            assert_eq!(json(&Codec::Bytes, &format!("\\x{hex}")), Some(format!("\"{}\"", STANDARD.encode(bytes))));
+            assert_eq!(
+                json(&Codec::Bytes, &format!("\\x{hex}")),
+                Some(format!("\"{}\"", STANDARD.encode(bytes)))
+            );
         }
     }
 
@@ -107,17 +122,39 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(2);
         let pieces = ["a", "\"", "\\", ",", "{", "}", " ", "NULL", "é", "\n"];
         for _ in 0..1000 {
-            let mut string = || (0..random.usize(..5)).map(|_| pieces[random.usize(..pieces.len())]).collect();
+            let mut string = || {
+                (0..random.usize(..5))
+                    .map(|_| pieces[random.usize(..pieces.len())])
+                    .collect()
+            };
             let strings: [String; 3] = [string(), string(), string()];
-            let quoted = strings.each_ref().map(|s| format!("\"{}\"", s.replace('\\', "\\\\").replace('"', "\\\"")));
+            let quoted = strings
+                .each_ref()
+                .map(|s| format!("\"{}\"", s.replace('\\', "\\\\").replace('"', "\\\"")));
             let text = format!("{{{}}}", quoted.join(","));
-            assert_eq!(json(&array(Codec::Text), &text), serde_json::to_string(&strings).ok());
+            assert_eq!(
+                json(&array(Codec::Text), &text),
+                serde_json::to_string(&strings).ok()
+            );
         }
     }
 
     #[test]
     fn text_that_no_server_prints_is_refused() {
-        for text in ["", "{", "{1", "{1,}", "{,1}", "{1}}", "{1}2", "{{1}2}", "{\"1}", "1", "{{{{{{{1}}}}}}}", "[1]"] {
+        for text in [
+            "",
+            "{",
+            "{1",
+            "{1,}",
+            "{,1}",
+            "{1}}",
+            "{1}2",
+            "{{1}2}",
+            "{\"1}",
+            "1",
+            "{{{{{{{1}}}}}}}",
+            "[1]",
+        ] {
             assert_eq!(json(&array(Codec::Integer), text), None, "{text}");
         }
         for (codec, text) in [

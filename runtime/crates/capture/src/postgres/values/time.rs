@@ -10,10 +10,16 @@ pub fn write_dated(out: &mut String, text: &str) -> Option<()> {
     if matches!(text, "infinity" | "-infinity") {
         out.push_str(text);
     } else {
-        let (text, before_christ) = text.strip_suffix(" BC").map_or((text, false), |text| (text, true));
+        let (text, before_christ) = text
+            .strip_suffix(" BC")
+            .map_or((text, false), |text| (text, true));
         let (year, rest) = text.split_at(text.bytes().position(|byte| !byte.is_ascii_digit())?);
         let (month_and_day, time) = rest.split_at_checked("-MM-DD".len())?;
-        if year.len() < 4 || !month_and_day.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'-')) {
+        if year.len() < 4
+            || !month_and_day
+                .bytes()
+                .all(|byte| matches!(byte, b'0'..=b'9' | b'-'))
+        {
             return None;
         }
         if before_christ {
@@ -46,7 +52,10 @@ pub fn write_time(out: &mut String, text: &str) -> Option<()> {
 
 #[inline]
 fn push_time(out: &mut String, text: &str) -> Option<()> {
-    if !text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b':' | b'.' | b'+' | b'-')) {
+    if !text
+        .bytes()
+        .all(|byte| matches!(byte, b'0'..=b'9' | b':' | b'.' | b'+' | b'-'))
+    {
         return None;
     }
     out.push_str(text);

@@ -59,8 +59,15 @@ pub struct Connector {
 impl Connector {
     /// `patience` is how long either side lets the other stay silent.
     pub fn new(url: Url, application: String, patience: Duration) -> Result<Self> {
-        let tls = (url.ssl_mode != SslMode::Disable).then(|| tls_of(&url)).transpose()?;
-        Ok(Self { application: url.application.clone().unwrap_or(application), url, tls, patience })
+        let tls = (url.ssl_mode != SslMode::Disable)
+            .then(|| tls_of(&url))
+            .transpose()?;
+        Ok(Self {
+            application: url.application.clone().unwrap_or(application),
+            url,
+            tls,
+            patience,
+        })
     }
 
     /// Opens a session for queries on the first host that answers and has the wanted role.
@@ -68,11 +75,20 @@ impl Connector {
         let mut failures = Vec::new();
         for host in &self.url.hosts {
             let mut failure = None;
-            for endpoint in self.resolve(host).await.map_err(|error| failure = Some(error)).unwrap_or_default() {
+            for endpoint in self
+                .resolve(host)
+                .await
+                .map_err(|error| failure = Some(error))
+                .unwrap_or_default()
+            {
                 let error = match self.open(&endpoint, Purpose::Queries).await {
                     Ok(connection) => match (self.url.role, connection.greeting.standby) {
-                        (Role::Primary, true) => unreachable(host, Error::environment("it is a standby")),
-                        (Role::Standby, false) => unreachable(host, Error::environment("it is not a standby")),
+                        (Role::Primary, true) => {
+                            unreachable(host, Error::environment("it is a standby"))
+                        }
+                        (Role::Standby, false) => {
+                            unreachable(host, Error::environment("it is not a standby"))
+                        }
                         _ => return Ok(connection),
                     },
                     Err(error) if error.class == Class::Environment => error,
@@ -87,14 +103,23 @@ impl Connector {
     }
 
     async fn resolve(&self, host: &Host) -> Result<Vec<Endpoint>> {
-        let endpoint = |address| Endpoint { host: host.clone(), address };
+        let endpoint = |address| Endpoint {
+            host: host.clone(),
+            address,
+        };
         match host {
             Host::Unix(_) => Ok(vec![endpoint(None)]),
-            Host::Tcp { port, address: Some(address), .. } => Ok(vec![endpoint(Some((*address, *port).into()))]),
-            Host::Tcp { name, port, .. } => match tokio::net::lookup_host((name.as_str(), *port)).await {
-                Ok(addresses) => Ok(addresses.map(Some).map(endpoint).collect()),
-                Err(error) => Err(unreachable(host, Error::environment(error.to_string()))),
-            },
+            Host::Tcp {
+                port,
+                address: Some(address),
+                ..
+            } => Ok(vec![endpoint(Some((*address, *port).into()))]),
+            Host::Tcp { name, port, .. } => {
+                match tokio::net::lookup_host((name.as_str(), *port)).await {
+                    Ok(addresses) => Ok(addresses.map(Some).map(endpoint).collect()),
+                    Err(error) => Err(unreachable(host, Error::environment(error.to_string()))),
+                }
+            }
         }
     }
 
@@ -118,7 +143,11 @@ impl Connector {
 
     /// With `allow` and `prefer`, a session that is refused one way is tried the other way.
     async fn negotiate(&self, endpoint: &Endpoint, purpose: Purpose) -> Result<Connection, Fault> {
-        let mode = if endpoint.address.is_some() { self.url.ssl_mode } else { SslMode::Disable };
+        let mode = if endpoint.address.is_some() {
+            self.url.ssl_mode
+        } else {
+            SslMode::Disable
+        };
         let encrypt = mode >= SslMode::Prefer;
         match self.start(endpoint, purpose, encrypt).await {
             Err(first) if first.is("28000") && matches!(mode, SslMode::Allow | SslMode::Prefer) => {
@@ -129,11 +158,21 @@ impl Connector {
         }
     }
 
-    async fn start(&self, endpoint: &Endpoint, purpose: Purpose, encrypt: bool) -> Result<Connection, Fault> {
+    async fn start(
+        &self,
+        endpoint: &Endpoint,
+        purpose: Purpose,
+        encrypt: bool,
+    ) -> Result<Connection, Fault> {
         let (mut socket, name) = match (&endpoint.host, endpoint.address) {
-            (Host::Tcp { name, .. }, Some(address)) => (Socket::tcp(address, self.url.keepalive).await?, name.as_str()),
+            (Host::Tcp { name, .. }, Some(address)) => (
+                Socket::tcp(address, self.url.keepalive).await?,
+                name.as_str(),
+            ),
             (Host::Unix(path), _) => (Socket::unix(path).await?, ""),
-            (Host::Tcp { .. }, None) => return Err(Error::environment("the host has no address").into()),
+            (Host::Tcp { .. }, None) => {
+                return Err(Error::environment("the host has no address").into());
+            }
         };
         let (glance, mut digest, mut encrypted) = (socket.glance(), None, false);
         let transport: Box<dyn Transport> = match &self.tls {
@@ -150,26 +189,45 @@ impl Connector {
         let mut parameters = PINNED.to_vec();
         parameters.extend([("user", &*self.url.user), ("database", &self.url.database)]);
         parameters.push(("application_name", &self.application));
-        parameters.extend(self.url.options.as_deref().map(|options| ("options", options)));
+        parameters.extend(
+            self.url
+                .options
+                .as_deref()
+                .map(|options| ("options", options)),
+        );
         match purpose {
             // The server gives up on a lock before the client gives up on the server, and says why.
             Purpose::Queries => parameters.push(("lock_timeout", &half)),
             Purpose::Replication => {
-                parameters.extend([("replication", "database"), ("lock_timeout", "0"), ("wal_sender_timeout", &whole)]);
+                parameters.extend([
+                    ("replication", "database"),
+                    ("lock_timeout", "0"),
+                    ("wal_sender_timeout", &whole),
+                ]);
             }
         }
-        let mut greeting =
-            log_in(&mut inbox, &mut outbox, &self.url, &parameters, digest).await.map_err(certificate_refused)?;
+        let mut greeting = log_in(&mut inbox, &mut outbox, &self.url, &parameters, digest)
+            .await
+            .map_err(certificate_refused)?;
         greeting.encrypted = encrypted;
         let newer_limits = match greeting.major {
             ..OLDEST_MAJOR => {
-                let cause = format!("it is PostgreSQL {}, and Weir needs {OLDEST_MAJOR} or later", greeting.release);
+                let cause = format!(
+                    "it is PostgreSQL {}, and Weir needs {OLDEST_MAJOR} or later",
+                    greeting.release
+                );
                 return Err(Error::fatal(cause).into());
             }
             OLDEST_MAJOR..17 => "SET idle_session_timeout = 0",
             _ => "SET idle_session_timeout = 0; SET transaction_timeout = 0",
         };
-        let mut connection = Connection { inbox, outbox, greeting, endpoint: endpoint.clone(), unanswered: 0 };
+        let mut connection = Connection {
+            inbox,
+            outbox,
+            greeting,
+            endpoint: endpoint.clone(),
+            unanswered: 0,
+        };
         connection.execute(newer_limits).await?;
         Ok(connection)
     }
@@ -182,9 +240,11 @@ impl Connector {
         match socket.read_u8().await? {
             b'S' => Ok(true),
             b'N' if self.url.ssl_mode < SslMode::Require => Ok(false),
-            b'N' => Err(Error::fatal("the server does not offer TLS, which the URL's sslmode requires")
-                .remedy("set ssl = on in postgresql.conf, or use sslmode=prefer")
-                .into()),
+            b'N' => Err(Error::fatal(
+                "the server does not offer TLS, which the URL's sslmode requires",
+            )
+            .remedy("set ssl = on in postgresql.conf, or use sslmode=prefer")
+            .into()),
             b'E' => Err(Error::environment("the server cannot start a session now").into()),
             _ => Err(not_postgres().into()),
         }
@@ -194,8 +254,10 @@ impl Connector {
 /// Gives each `sslmode` the meaning that libpq does.
 fn tls_of(url: &Url) -> Result<Tls> {
     if url.ssl_mode == SslMode::VerifyCa && url.ssl_roots.is_none() {
-        return Err(Error::usage("sslmode=verify-ca with the host's trust store would accept any public certificate")
-            .remedy("add sslrootcert=FILE to the URL, or use sslmode=verify-full"));
+        return Err(Error::usage(
+            "sslmode=verify-ca with the host's trust store would accept any public certificate",
+        )
+        .remedy("add sslrootcert=FILE to the URL, or use sslmode=verify-full"));
     }
     Tls::new(TlsSettings {
         checks_name: url.ssl_mode == SslMode::VerifyFull,
@@ -209,10 +271,22 @@ fn tls_of(url: &Url) -> Result<Tls> {
 
 /// In TLS 1.3 the server judges a client's certificate after the handshake, so its alert ends the login.
 fn certificate_refused(fault: Fault) -> Fault {
-    let Some((_, alert)) = fault.error.cause.split_once(" alert ").filter(|_| !fault.is("")) else { return fault };
-    let cause = format!("the server refused the TLS session: {}", alert.split(':').next().unwrap_or(alert));
+    let Some((_, alert)) = fault
+        .error
+        .cause
+        .split_once(" alert ")
+        .filter(|_| !fault.is(""))
+    else {
+        return fault;
+    };
+    let cause = format!(
+        "the server refused the TLS session: {}",
+        alert.split(':').next().unwrap_or(alert)
+    );
     Error::fatal(cause)
-        .remedy("check that sslcert is valid, and signed by an authority in the server's ssl_ca_file")
+        .remedy(
+            "check that sslcert is valid, and signed by an authority in the server's ssl_ca_file",
+        )
         .into()
 }
 

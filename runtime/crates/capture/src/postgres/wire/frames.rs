@@ -59,7 +59,10 @@ impl Inbox {
     #[inline]
     fn frame(&mut self, size: usize) -> Frame<'_> {
         let message = self.0.lend(size);
-        Frame { tag: message[0], body: &message[HEADER..] }
+        Frame {
+            tag: message[0],
+            body: &message[HEADER..],
+        }
     }
 }
 
@@ -78,5 +81,6 @@ impl DerefMut for Inbox {
 }
 
 pub fn not_postgres() -> Error {
-    Error::fatal("the server does not speak PostgreSQL's protocol").remedy("check the host and port in the source URL")
+    Error::fatal("the server does not speak PostgreSQL's protocol")
+        .remedy("check the host and port in the source URL")
 }

@@ -72,7 +72,11 @@ impl Connection {
         let mut rows = Vec::new();
         while let Some((tag, body)) = self.receive().await? {
             if tag == b'D' {
-                rows.push(DataRow::parse(body).and_then(DataRow::texts).map_err(Error::from)?);
+                rows.push(
+                    DataRow::parse(body)
+                        .and_then(DataRow::texts)
+                        .map_err(Error::from)?,
+                );
             }
         }
         Ok(rows)
@@ -80,12 +84,20 @@ impl Connection {
 
     /// The rows of a query, each read into the fields that its columns name.
     pub async fn query<T: DeserializeOwned>(&mut self, sql: &str) -> Result<Vec<T>> {
-        let rows = self.texts(&format!("SELECT to_json(found) FROM ({sql}) found")).await?;
-        rows.iter().flatten().map(|json| serde_json::from_str(json).map_err(unexpected)).collect()
+        let rows = self
+            .texts(&format!("SELECT to_json(found) FROM ({sql}) found"))
+            .await?;
+        rows.iter()
+            .flatten()
+            .map(|json| serde_json::from_str(json).map_err(unexpected))
+            .collect()
     }
 
     pub async fn query_one<T: DeserializeOwned>(&mut self, sql: &str) -> Result<T> {
-        self.query(sql).await?.pop().ok_or_else(|| unexpected("no row"))
+        self.query(sql)
+            .await?
+            .pop()
+            .ok_or_else(|| unexpected("no row"))
     }
 
     /// Ends the session and waits for the server to do the same, so that what was sent has been
@@ -106,5 +118,7 @@ impl Connection {
 }
 
 pub fn unexpected(what: impl std::fmt::Display) -> Error {
-    Error::fatal(format!("PostgreSQL gave an unexpected answer about its catalog or state: {what}"))
+    Error::fatal(format!(
+        "PostgreSQL gave an unexpected answer about its catalog or state: {what}"
+    ))
 }

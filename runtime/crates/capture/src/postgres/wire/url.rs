@@ -50,8 +50,11 @@ const ROLES: [(&str, Role); 5] = [
     ("read-only", Role::Standby),
 ];
 
-const BINDINGS: [(&str, Binding); 3] =
-    [("disable", Binding::Disable), ("prefer", Binding::Prefer), ("require", Binding::Require)];
+const BINDINGS: [(&str, Binding); 3] = [
+    ("disable", Binding::Disable),
+    ("prefer", Binding::Prefer),
+    ("require", Binding::Require),
+];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Host {
@@ -123,25 +126,48 @@ pub struct Url {
 
 impl Url {
     /// Relative paths start from `base`. No error quotes a value, which may be a piece of a password.
-    pub fn parse(text: &str, base: &Path, environment: impl Fn(&str) -> Option<String>) -> Result<Self> {
+    pub fn parse(
+        text: &str,
+        base: &Path,
+        environment: impl Fn(&str) -> Option<String>,
+    ) -> Result<Self> {
         let mut given = Parameters::split(text)?;
         for (name, variable) in PARAMETERS {
-            if let Some(value) = variable.and_then(&environment).filter(|value| !value.is_empty()) {
+            if let Some(value) = variable
+                .and_then(&environment)
+                .filter(|value| !value.is_empty())
+            {
                 given.0.entry(name).or_insert(value);
             }
         }
         let hosts = given.hosts()?;
-        let user = given.text("user").or_else(|| environment("USER")).ok_or_else(|| wrong("names no user"))?;
+        let user = given
+            .text("user")
+            .or_else(|| environment("USER"))
+            .ok_or_else(|| wrong("names no user"))?;
         let path = |name| given.text(name).map(|path| base.join(path));
-        let system_roots = given.text("sslrootcert").is_some_and(|roots| roots == "system");
-        let usual_mode = if system_roots { SslMode::VerifyFull } else { SslMode::Prefer };
-        let keepalive = (given.seconds("keepalives_idle", 30)?, given.seconds("keepalives_interval", 10)?);
+        let system_roots = given
+            .text("sslrootcert")
+            .is_some_and(|roots| roots == "system");
+        let usual_mode = if system_roots {
+            SslMode::VerifyFull
+        } else {
+            SslMode::Prefer
+        };
+        let keepalive = (
+            given.seconds("keepalives_idle", 30)?,
+            given.seconds("keepalives_interval", 10)?,
+        );
         given.choice("gssencmode", &[("disable", ()), ("prefer", ())], ())?;
         Ok(Self {
             role: given.choice(
                 "target_session_attrs",
                 &ROLES,
-                if hosts.len() > 1 { Role::Primary } else { Role::Any },
+                if hosts.len() > 1 {
+                    Role::Primary
+                } else {
+                    Role::Any
+                },
             )?,
             hosts,
             password: given.text("password").map(Secret::new),
@@ -150,7 +176,9 @@ impl Url {
             options: given.text("options"),
             application: given.text("application_name"),
             connect_timeout: given.seconds("connect_timeout", 10)?,
-            keepalive: given.choice("keepalives", &[("0", false), ("1", true)], true)?.then_some(keepalive),
+            keepalive: given
+                .choice("keepalives", &[("0", false), ("1", true)], true)?
+                .then_some(keepalive),
             binding: given.choice("channel_binding", &BINDINGS, Binding::Prefer)?,
             ssl_mode: given.choice("sslmode", &SSL_MODES, usual_mode)?,
             ssl_roots: path("sslrootcert").filter(|_| !system_roots),
@@ -179,7 +207,9 @@ impl Parameters {
         given.set("host", &hosts.join(","))?;
         given.set("port", &ports.join(","))?;
         for pair in query.split('&').filter(|pair| !pair.is_empty()) {
-            let (name, value) = pair.split_once('=').ok_or_else(|| wrong("has a parameter without a value"))?;
+            let (name, value) = pair
+                .split_once('=')
+                .ok_or_else(|| wrong("has a parameter without a value"))?;
             let mut known = PARAMETERS.iter().map(|(known, _)| *known);
             let nearest = suggestion(name, known.clone());
             match (known.find(|known| *known == name), nearest) {
@@ -197,7 +227,10 @@ impl Parameters {
     }
 
     fn set(&mut self, name: &'static str, encoded: &str) -> Result<()> {
-        let value = percent_decode_str(encoded).decode_utf8().ok().filter(|value| !value.contains('\0'));
+        let value = percent_decode_str(encoded)
+            .decode_utf8()
+            .ok()
+            .filter(|value| !value.contains('\0'));
         let value = value.ok_or_else(|| wrong(&format!("has a {name} that is not text")))?;
         if !value.is_empty() {
             self.0.insert(name, value.into_owned());
@@ -210,45 +243,74 @@ impl Parameters {
     }
 
     fn choice<T: Copy>(&self, name: &str, choices: &[(&str, T)], usual: T) -> Result<T> {
-        let Some(value) = self.0.get(name) else { return Ok(usual) };
-        choices.iter().find(|(word, _)| word == value).map(|(_, choice)| *choice).ok_or_else(|| {
-            let words: Vec<_> = choices.iter().map(|(word, _)| *word).collect();
-            wrong(&format!("has an unknown {name}")).remedy(format!("use one of {}", words.join(", ")))
-        })
+        let Some(value) = self.0.get(name) else {
+            return Ok(usual);
+        };
+        choices
+            .iter()
+            .find(|(word, _)| word == value)
+            .map(|(_, choice)| *choice)
+            .ok_or_else(|| {
+                let words: Vec<_> = choices.iter().map(|(word, _)| *word).collect();
+                wrong(&format!("has an unknown {name}"))
+                    .remedy(format!("use one of {}", words.join(", ")))
+            })
     }
 
     /// Zero leaves the usual value.
     fn seconds(&self, name: &str, usual: u32) -> Result<Duration> {
         let seconds = self.0.get(name).map_or(Ok(0), |value| value.parse::<u32>());
-        let seconds = seconds.map_err(|_| wrong(&format!("has a {name} that is not a number of seconds")))?;
-        Ok(Duration::from_secs(if seconds == 0 { usual } else { seconds }.into()))
+        let seconds =
+            seconds.map_err(|_| wrong(&format!("has a {name} that is not a number of seconds")))?;
+        Ok(Duration::from_secs(
+            if seconds == 0 { usual } else { seconds }.into(),
+        ))
     }
 
     fn hosts(&self) -> Result<Vec<Host>> {
-        let list = |name| self.0.get(name).map_or(Vec::new(), |list| list.split(',').collect::<Vec<_>>());
+        let list = |name| {
+            self.0
+                .get(name)
+                .map_or(Vec::new(), |list| list.split(',').collect::<Vec<_>>())
+        };
         let (names, addresses, ports) = (list("host"), list("hostaddr"), list("port"));
         let count = names.len().max(addresses.len()).max(1);
         if ports.len() > 1 && ports.len() != count {
             return Err(wrong("has more or fewer ports than hosts"));
         }
         let host = |index: usize| {
-            let [name, address, port] = [names.get(index), addresses.get(index), ports.get(index).or(ports.first())]
-                .map(|item| item.copied().filter(|item| !item.is_empty()));
-            let port = port.map_or(Ok(5432), str::parse).map_err(|_| wrong("has a port that is not a port number"))?;
+            let [name, address, port] = [
+                names.get(index),
+                addresses.get(index),
+                ports.get(index).or(ports.first()),
+            ]
+            .map(|item| item.copied().filter(|item| !item.is_empty()));
+            let port = port
+                .map_or(Ok(5432), str::parse)
+                .map_err(|_| wrong("has a port that is not a port number"))?;
             let name = name.or(address).unwrap_or("localhost");
             if name.starts_with('/') {
                 return Ok(Host::Unix(Path::new(name).join(format!(".s.PGSQL.{port}"))));
             }
-            let address =
-                address.map(str::parse).transpose().map_err(|_| wrong("has a hostaddr that is no address"))?;
-            Ok(Host::Tcp { name: name.to_owned(), port, address })
+            let address = address
+                .map(str::parse)
+                .transpose()
+                .map_err(|_| wrong("has a hostaddr that is no address"))?;
+            Ok(Host::Tcp {
+                name: name.to_owned(),
+                port,
+                address,
+            })
         };
         (0..count).map(host).collect()
     }
 }
 
 fn split_server(server: &str) -> (&str, &str) {
-    match server.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
+    match server
+        .strip_prefix('[')
+        .and_then(|rest| rest.split_once(']'))
+    {
         Some((address, rest)) => (address, rest.strip_prefix(':').unwrap_or(rest)),
         None => server.split_once(':').unwrap_or((server, "")),
     }
@@ -264,19 +326,35 @@ mod tests {
     use super::*;
 
     fn parse(text: &str) -> Result<Url> {
-        Url::parse(text, Path::new("/etc/weir"), |name| (name == "PGPASSWORD").then(|| "from-env".to_owned()))
+        Url::parse(text, Path::new("/etc/weir"), |name| {
+            (name == "PGPASSWORD").then(|| "from-env".to_owned())
+        })
     }
 
     fn hosts(text: &str) -> Vec<String> {
-        parse(text).unwrap().hosts.iter().map(Host::to_string).collect()
+        parse(text)
+            .unwrap()
+            .hosts
+            .iter()
+            .map(Host::to_string)
+            .collect()
     }
 
     #[test]
     fn hosts_may_be_several_or_sockets() {
-        assert_eq!(hosts("postgres://u@a:1,[::1]:2,c/db"), ["a:1", "[::1]:2", "c:5432"]);
+        assert_eq!(
+            hosts("postgres://u@a:1,[::1]:2,c/db"),
+            ["a:1", "[::1]:2", "c:5432"]
+        );
         assert_eq!(hosts("postgres://u@/db?host=a,b&port=7"), ["a:7", "b:7"]);
-        assert_eq!(hosts("postgres://u@%2Frun%2Fpg:7/db"), ["/run/pg/.s.PGSQL.7"]);
-        assert_eq!(hosts("postgres://u@/db?host=/run/pg"), ["/run/pg/.s.PGSQL.5432"]);
+        assert_eq!(
+            hosts("postgres://u@%2Frun%2Fpg:7/db"),
+            ["/run/pg/.s.PGSQL.7"]
+        );
+        assert_eq!(
+            hosts("postgres://u@/db?host=/run/pg"),
+            ["/run/pg/.s.PGSQL.5432"]
+        );
         assert_eq!(parse("postgres://u@a,b/db").unwrap().role, Role::Primary);
     }
 
@@ -290,16 +368,28 @@ mod tests {
     #[test]
     fn files_are_found_from_the_base_folder() {
         let url = parse("postgres://u@h?sslmode=verify-ca&sslrootcert=ca.pem").unwrap();
-        assert_eq!((url.ssl_mode, url.ssl_roots), (SslMode::VerifyCa, Some("/etc/weir/ca.pem".into())));
+        assert_eq!(
+            (url.ssl_mode, url.ssl_roots),
+            (SslMode::VerifyCa, Some("/etc/weir/ca.pem".into()))
+        );
         assert_eq!(url.database, "u");
     }
 
     #[test]
     fn an_error_never_quotes_a_password() {
-        for text in ["postgres://u:secret?x@h/db", "postgres://u:1?secret=x@h/db", "postgres://u:secret/db?user=u"] {
+        for text in [
+            "postgres://u:secret?x@h/db",
+            "postgres://u:1?secret=x@h/db",
+            "postgres://u:secret/db?user=u",
+        ] {
             let error = parse(text).unwrap_err().to_string();
             assert!(!error.contains("secret"), "{error}");
         }
-        assert!(parse("postgres://u@h?sslmod=require").unwrap_err().to_string().contains("`sslmode`?"));
+        assert!(
+            parse("postgres://u@h?sslmod=require")
+                .unwrap_err()
+                .to_string()
+                .contains("`sslmode`?")
+        );
     }
 }
