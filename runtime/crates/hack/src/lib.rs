@@ -1,0 +1,1 @@
+//! Keeps the dependencies' features the same for `cargo check -p`, while crates are being moved.
