@@ -8,7 +8,7 @@ use bytesize::ByteSize;
 use serde_json::Value;
 use weir_bundle::{Artifact, Ceilings, Digest, Manifest, PublicKey, Reference, Registry, Trust};
 use weir_model::Result;
-use weir_sandbox::{Description, INTERFACE, Limits, Sandbox, printable};
+use weir_sandbox::{INTERFACE, Limits, Sandbox, TransformDescription, printable};
 
 /// Reads a file, or pulls an `oci://` reference. No step limits its size here.
 pub fn open(place: &str) -> Result<Artifact> {
@@ -85,7 +85,7 @@ pub fn inspect(artifact: &Artifact, keys: Vec<PublicKey>, sandbox: &Sandbox) -> 
             list(&offer.grant),
             list(&offer.allow)
         );
-        let transform = Description {
+        let transform = TransformDescription {
             name: offer.name,
             description: offer.description,
             settings: offer.settings,
@@ -110,7 +110,7 @@ pub fn roomy() -> Limits {
 }
 
 /// A transform's name and what it does, and a line for each setting.
-pub fn describe(transform: &Description) -> String {
+pub fn describe(transform: &TransformDescription) -> String {
     let schema = &transform.settings;
     let mut text = format!(
         "{}\n  {}\n",

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use weir_bundle::{Artifact, CaseFile, Manifest, Offer};
 use weir_model::{Error, Result};
 use weir_pipeline::Host;
-use weir_sandbox::{Description, Guest, check_schema};
+use weir_sandbox::{Guest, TransformDescription, check_schema};
 
 use crate::{Project, Suite};
 
@@ -58,7 +58,7 @@ impl Project {
         ))
     }
 
-    fn offer(&self, transform: &Description) -> Result<Offer> {
+    fn offer(&self, transform: &TransformDescription) -> Result<Offer> {
         check_schema(&transform.settings).map_err(|error| error.within(&transform.name))?;
         let own = self
             .own_asks

@@ -15,5 +15,8 @@ pub use artifact::{Artifact, signature_path, write_whole};
 pub use digest::Digest;
 pub use keys::{PrivateKey, PublicKey, Signature};
 pub use manifest::{CaseFile, Ceilings, Manifest, Offer};
-pub use oci::{Pulled, Reference, Registry, Shelf};
-pub use trust::{Trust, Voucher};
+pub use oci::{BundleCache, PulledBundle, Reference, Registry};
+pub use trust::{Trust, TrustReason};
+
+// For `weir-pipeline`, until the chain has a crate of its own.
+pub use {BundleCache as Shelf, PulledBundle as Pulled};

@@ -96,7 +96,7 @@ impl Manifest {
 
     /// The named transform, or the only one.
     pub fn offer(&self, name: Option<&str>) -> Result<&Offer> {
-        weir_sandbox::pick(&self.transforms, |offer| &offer.name, name)
+        weir_sandbox::pick_transform(&self.transforms, |offer| &offer.name, name)
     }
 }
 

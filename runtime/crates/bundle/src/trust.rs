@@ -13,12 +13,12 @@ pub struct Trust {
 }
 
 /// Why an artifact is trusted.
-pub enum Voucher<'a> {
+pub enum TrustReason<'a> {
     Digest,
     Key(&'a PublicKey),
 }
 
-impl fmt::Display for Voucher<'_> {
+impl fmt::Display for TrustReason<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Digest => f.write_str("trusted by its digest"),
@@ -29,10 +29,10 @@ impl fmt::Display for Voucher<'_> {
 
 impl Trust {
     /// Parses nothing in the artifact, so an untrusted one reaches no parser or compiler.
-    pub fn admit(&self, artifact: &Artifact) -> Result<Voucher<'_>> {
+    pub fn admit(&self, artifact: &Artifact) -> Result<TrustReason<'_>> {
         let digest = Digest::of(&artifact.bytes);
         if self.digests.contains(&digest) {
-            return Ok(Voucher::Digest);
+            return Ok(TrustReason::Digest);
         }
         let vetted =
             format!("if you have vetted this very file, add {digest} to `digests` in [trust]");
@@ -49,7 +49,7 @@ impl Trust {
             .keys
             .iter()
             .find(|key| key.verifies(&artifact.bytes, &signature));
-        signer.map(Voucher::Key).ok_or_else(|| {
+        signer.map(TrustReason::Key).ok_or_else(|| {
             let keys: Vec<_> = self.keys.iter().map(ToString::to_string).collect();
             Error::usage(format!("its signature does not match: tried {}", keys.join(", "))).remedy(
                 "the file has changed since it was signed, or another key signed it; get it from its author again",

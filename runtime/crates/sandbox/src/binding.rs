@@ -15,7 +15,7 @@ pub(crate) const USE_HASH: &str =
 const MAX_NAME_BYTES: usize = 1024;
 
 #[derive(Clone, Debug)]
-pub struct Write {
+pub struct ColumnWrite {
     pub field: Arc<Field>,
     /// False if the column was there before.
     pub adds: bool,
@@ -29,7 +29,7 @@ pub struct Effect {
     /// The columns whose values the guest is given.
     pub reads: Vec<Arc<Field>>,
     /// `None` if it may write any granted or new column.
-    pub writes: Option<Vec<Write>>,
+    pub writes: Option<Vec<ColumnWrite>>,
     pub removes: Vec<Arc<Field>>,
     /// From and to. The slots differ only where the step runs for some events.
     pub renames: Vec<(Arc<Field>, Arc<Field>)>,
@@ -56,7 +56,7 @@ impl Effect {
 }
 
 /// A step bound to one table.
-pub struct Bound {
+pub struct BoundStep {
     pub effect: Effect,
     /// The table as the step leaves it. It grows when the step adds a column that it did not declare.
     pub output: Shape,
@@ -104,7 +104,7 @@ pub(crate) fn view(shape: &Shape, grant: &Grant) -> abi::Table {
     }
 }
 
-impl Bound {
+impl BoundStep {
     pub(crate) fn new(input: &Shape, grant: &Grant, plan: Plan, conditional: bool) -> Result<Self> {
         check_allowed(&plan, grant)?;
         let granted = input
@@ -337,7 +337,7 @@ impl Binder<'_> {
                 field
             };
             self.usable.insert(field.name().to_owned(), field.clone());
-            writes.push(Write {
+            writes.push(ColumnWrite {
                 field,
                 adds,
                 hides: write.hides,

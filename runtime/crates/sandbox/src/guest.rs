@@ -11,7 +11,7 @@ use crate::instance::{Host, Instance};
 use crate::output::printable;
 
 #[derive(Clone, Debug, Deserialize)]
-pub struct Description {
+pub struct TransformDescription {
     pub name: String,
     #[serde(default)]
     pub description: String,
@@ -26,7 +26,7 @@ pub struct Guest {
     /// Whether it imports files or sockets, which it will find closed.
     pub(crate) asks_for_io: bool,
     imports: Vec<String>,
-    transforms: Vec<Description>,
+    transforms: Vec<TransformDescription>,
 }
 
 impl Guest {
@@ -75,7 +75,7 @@ impl Guest {
 
         #[derive(Deserialize)]
         struct Described {
-            transforms: Vec<Description>,
+            transforms: Vec<TransformDescription>,
         }
         let text = Instance::new(&guest, limits)
             .and_then(|mut instance| instance.describe())
@@ -96,7 +96,7 @@ impl Guest {
         Ok(guest)
     }
 
-    pub fn transforms(&self) -> &[Description] {
+    pub fn transforms(&self) -> &[TransformDescription] {
         &self.transforms
     }
 
@@ -106,13 +106,13 @@ impl Guest {
     }
 
     /// The named transform, or the only one.
-    pub fn transform(&self, name: Option<&str>) -> Result<&Description> {
-        pick(&self.transforms, |transform| &transform.name, name)
+    pub fn transform(&self, name: Option<&str>) -> Result<&TransformDescription> {
+        pick_transform(&self.transforms, |transform| &transform.name, name)
     }
 }
 
 /// Of a component's transforms, the named one or the only one.
-pub fn pick<'a, T>(
+pub fn pick_transform<'a, T>(
     transforms: &'a [T],
     name_of: impl Fn(&T) -> &String,
     name: Option<&str>,

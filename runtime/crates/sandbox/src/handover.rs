@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use weir_model::{Event, Operation, Payload, RowId, Rows, write_object};
 
-use crate::Bound;
+use crate::BoundStep;
 use crate::abi::{self, LentEvent, Parts};
 
 /// Keeps its buffers between calls.
@@ -17,7 +17,7 @@ pub struct Handover {
 impl Handover {
     pub fn lend<'a>(
         &'a mut self,
-        bound: &'a Bound,
+        bound: &'a BoundStep,
         rows: &Rows,
         events: impl Iterator<Item = &'a Event> + Clone,
     ) -> Vec<LentEvent<'a>> {
@@ -76,7 +76,7 @@ impl Handover {
     }
 }
 
-fn key(bound: &Bound, rows: &Rows, event: &Event) -> Option<abi::Payload> {
+fn key(bound: &BoundStep, rows: &Rows, event: &Event) -> Option<abi::Payload> {
     if let Some(own) = event.parts.as_ref().and_then(|parts| parts.key.as_ref()) {
         return Some(payload(own));
     }

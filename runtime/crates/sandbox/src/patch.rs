@@ -5,14 +5,14 @@
 
 use weir_model::{Event, Header, Operation, Payload, RowId, Rows, Span, json, topic};
 
-use crate::Bound;
+use crate::BoundStep;
 use crate::abi::{self, Parts, Patch};
 use crate::binding::USE_HASH;
 
 /// Each header adds bytes of framing that the size limit does not count.
 const MAX_HEADERS: usize = 1000;
 
-impl Bound {
+impl BoundStep {
     pub(crate) fn patch(
         &mut self,
         rows: &mut Rows,
@@ -69,7 +69,7 @@ impl Bound {
         }
     }
 
-    /// Whether [`Bound::finish`] can have anything to do.
+    /// Whether [`BoundStep::finish`] can have anything to do.
     pub(crate) fn needs_finish(&self) -> bool {
         self.conditional
             || self.effect.rekeys

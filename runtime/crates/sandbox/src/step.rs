@@ -12,7 +12,7 @@ use crate::binding::view;
 use crate::handover::Handover;
 use crate::instance::{Fault, Instance};
 use crate::output::printable;
-use crate::{Bound, Grant, Guest, Limits};
+use crate::{BoundStep, Grant, Guest, Limits};
 
 /// How many events one call gets, at first and at most. A slow or hungry guest gets fewer.
 const FIRST_CALL_EVENTS: usize = 32;
@@ -34,7 +34,7 @@ pub struct StepSettings {
 
 /// How to run one batch.
 #[derive(Clone, Copy)]
-pub struct Run<'a> {
+pub struct ApplyOptions<'a> {
     /// The indexes of the events that the step applies to, in order.
     pub selected: &'a [usize],
     /// Whether to give up the events after the first one that fails.
@@ -44,7 +44,7 @@ pub struct Run<'a> {
 }
 
 #[derive(Debug)]
-pub struct Failed {
+pub struct FailedEvent {
     pub event: Event,
     /// Completes a sentence about the step.
     pub cause: String,
@@ -74,11 +74,11 @@ impl Step {
     }
 
     /// `conditional` says that the step will be applied to some of the table's events only.
-    pub fn bind(&mut self, input: &Shape, conditional: bool) -> Result<Bound> {
+    pub fn bind(&mut self, input: &Shape, conditional: bool) -> Result<BoundStep> {
         let (handle, plan) = self.ask_for_plan(input)?;
-        let bound = Bound::new(input, &self.settings.grant, plan, conditional);
+        let bound = BoundStep::new(input, &self.settings.grant, plan, conditional);
         match bound {
-            Ok(bound) if bound.plan.per_event => Ok(Bound {
+            Ok(bound) if bound.plan.per_event => Ok(BoundStep {
                 handle: Some((self.generation, handle)),
                 ..bound
             }),
@@ -90,7 +90,7 @@ impl Step {
     }
 
     /// Frees what the guest holds for a table.
-    pub fn release(&mut self, bound: Bound) {
+    pub fn release(&mut self, bound: BoundStep) {
         if let Some((_, handle)) = bound
             .handle
             .filter(|&(generation, _)| generation == self.generation)
@@ -102,10 +102,10 @@ impl Step {
     /// Transforms events in place. Those that fail are taken out and returned.
     pub fn apply(
         &mut self,
-        bound: &mut Bound,
+        bound: &mut BoundStep,
         changes: &mut Changes,
-        run: Run<'_>,
-    ) -> Result<Vec<Failed>> {
+        run: ApplyOptions<'_>,
+    ) -> Result<Vec<FailedEvent>> {
         let Changes { rows, events, .. } = changes;
         rows.widen(bound.output.width);
         if !bound.plan.per_event && !bound.plan.append_only {
@@ -150,7 +150,7 @@ impl Step {
                         Ok(Some(others)) => replaced.push((index, others)),
                         Err(cause) => {
                             replaced.push((index, Vec::new()));
-                            failed.push(Failed {
+                            failed.push(FailedEvent {
                                 event: event.clone(),
                                 cause,
                             });
@@ -176,7 +176,7 @@ impl Step {
 
     fn outcomes(
         &mut self,
-        bound: &mut Bound,
+        bound: &mut BoundStep,
         rows: &Rows,
         events: &[Event],
         part: &[usize],
@@ -196,7 +196,7 @@ impl Step {
     #[inline]
     fn settle(
         &self,
-        bound: &mut Bound,
+        bound: &mut BoundStep,
         rows: &mut Rows,
         event: &mut Event,
         outcome: Outcome,
@@ -235,7 +235,7 @@ impl Step {
 
     fn split(
         &self,
-        bound: &mut Bound,
+        bound: &mut BoundStep,
         rows: &mut Rows,
         event: &Event,
         patches: Vec<Patch>,
@@ -269,7 +269,7 @@ impl Step {
     }
 
     /// The guest's resource for a table, bound again if its instance has been replaced.
-    fn handle(&mut self, bound: &mut Bound) -> Result<ResourceAny> {
+    fn handle(&mut self, bound: &mut BoundStep) -> Result<ResourceAny> {
         if let Some((_, handle)) = bound
             .handle
             .filter(|&(generation, _)| generation == self.generation)

@@ -1,18 +1,18 @@
 //! Bundles in OCI registries, in the layout of the CNCF's Wasm OCI artifact: one `application/wasm`
 //! layer. The signature travels as an annotation of the registry's manifest.
 
+mod cache;
 mod reference;
 mod session;
-mod shelf;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 use weir_model::{Error, Result};
 use weir_sandbox::Limits;
 
+pub use self::cache::BundleCache;
 pub use self::reference::Reference;
 use self::session::Session;
-pub use self::shelf::Shelf;
 use crate::{Artifact, Digest, Manifest, Signature};
 
 const IMAGE_MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
@@ -21,7 +21,7 @@ const LAYER: &str = "application/wasm";
 const SIGNATURE: &str = "weir.signature";
 const MAX_MANIFEST_BYTES: u64 = 4 << 20;
 
-pub struct Pulled {
+pub struct PulledBundle {
     pub artifact: Artifact,
     /// Of the registry's manifest, as a reference pins it.
     pub digest: Digest,
@@ -116,7 +116,7 @@ impl<'a> Registry<'a> {
         Ok(json!({"mediaType": media_type, "digest": digest, "size": bytes.len()}))
     }
 
-    pub fn pull(&mut self, limits: &Limits) -> Result<Pulled> {
+    pub fn pull(&mut self, limits: &Limits) -> Result<PulledBundle> {
         let Reference {
             tag,
             digest: pinned,
@@ -150,7 +150,7 @@ impl<'a> Registry<'a> {
         }
         limits.admit_component(layer.size)?;
         let signature = image.annotations[SIGNATURE].as_str().map(Into::into);
-        Ok(Pulled {
+        Ok(PulledBundle {
             artifact: Artifact {
                 bytes: self.blob(layer.digest, limits)?,
                 signature,

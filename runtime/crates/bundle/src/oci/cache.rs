@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use weir_model::{Error, Result};
 use weir_sandbox::Limits;
 
-use super::{Pulled, Reference, Registry};
+use super::{PulledBundle, Reference, Registry};
 use crate::artifact::{read_up_to, unwritable};
 use crate::{Artifact, Digest, write_whole};
 
@@ -30,11 +30,11 @@ struct Record {
 }
 
 #[derive(Clone, Debug)]
-pub struct Shelf {
+pub struct BundleCache {
     folder: PathBuf,
 }
 
-impl Shelf {
+impl BundleCache {
     pub fn new(state_dir: &Path, pipeline: &str) -> Self {
         Self {
             folder: state_dir.join(format!("{pipeline}.bundles")),
@@ -42,7 +42,7 @@ impl Shelf {
     }
 
     /// What the reference has resolved to before, or else what it names now. Writes nothing.
-    pub fn fetch(&self, reference: &Reference, limits: &Limits) -> Result<Pulled> {
+    pub fn fetch(&self, reference: &Reference, limits: &Limits) -> Result<PulledBundle> {
         let Some(Record {
             digest,
             file,
@@ -56,14 +56,14 @@ impl Shelf {
             Some(bytes) => bytes,
             None => Registry::connect(reference)?.blob(file, limits)?,
         };
-        Ok(Pulled {
+        Ok(PulledBundle {
             artifact: Artifact { bytes, signature },
             digest,
         })
     }
 
     /// The record comes last, so that it never names a file that is not there.
-    pub fn keep(&self, reference: &Reference, pulled: &Pulled) -> Result<()> {
+    pub fn keep(&self, reference: &Reference, pulled: &PulledBundle) -> Result<()> {
         let Artifact { bytes, signature } = &pulled.artifact;
         let (file, folder) = (Digest::of(bytes), &self.folder);
         DirBuilder::new()
