@@ -2,7 +2,9 @@
 
 use std::sync::Mutex;
 
-use weir_tests::{Database, Finished, Kafka, Postgres, Process, Runtime, unique_name, wat_guest};
+use weir_tests::{
+    Database, Finished, Kafka, Postgres, Process, Runtime, http_get, unique_name, wat_guest,
+};
 
 /// In every protected value. No digest can hold it.
 const MARKER: &str = "MARKER";
@@ -151,12 +153,7 @@ fn no_operation_policy_or_database_error_lets_a_marker_out() {
         .split_whitespace()
         .find(|word| word.starts_with("http://"))
         .unwrap();
-    let metrics = ureq::get(metrics)
-        .call()
-        .unwrap()
-        .into_body()
-        .read_to_string()
-        .unwrap();
+    let metrics = http_get(metrics).unwrap();
     assert!(metrics.contains("weir_failures_total"), "{metrics}");
     *rig.exits.lock().unwrap() += &metrics;
     rig.ended(process.terminate()).expect_success();

@@ -6,6 +6,7 @@
 mod certificate;
 mod connect;
 pub mod faults;
+mod http;
 mod installed;
 mod java;
 mod kafka;
@@ -27,6 +28,7 @@ mod worker;
 
 pub use crate::certificate::Certificate;
 pub use crate::connect::connect_worker;
+pub use crate::http::{http_client, http_get};
 pub use crate::installed::{checkout, guest, installed};
 pub use crate::java::{Jvm, java};
 pub use crate::kafka::{Kafka, KafkaBuilder, Record, SecureKafka, TopicReader};

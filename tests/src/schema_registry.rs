@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use serde_json::Value;
 
-use crate::{Port, Process, Workdir, checkout, installed};
+use crate::{Port, Process, Workdir, checkout, http_client, http_get, installed};
 
 pub struct SchemaRegistry {
     pub url: String,
@@ -45,7 +45,7 @@ impl SchemaRegistry {
         let mut process = folder.spawn("the schema registry", &mut command);
         let url = format!("http://{port}/apis/ccompat/v6");
         process.wait_until("the registry to answer", || {
-            ureq::get(format!("{url}/subjects")).call().is_ok()
+            http_get(&format!("{url}/subjects")).is_ok()
         });
         Self {
             url,
@@ -58,17 +58,17 @@ impl SchemaRegistry {
     /// A POST if there is a body.
     pub fn call(&self, path: &str, body: Option<Value>) -> Value {
         let url = format!("{}/{path}", self.url);
-        let answer = match body {
-            Some(body) => ureq::post(url)
-                .content_type("application/json")
-                .send(body.to_string()),
-            None => ureq::get(url).call(),
+        let request = match body {
+            Some(body) => http_client()
+                .post(url)
+                .header("content-type", "application/json")
+                .body(body.to_string()),
+            None => http_client().get(url),
         };
-        answer
-            .and_then(|mut answer| answer.body_mut().read_to_string())
-            .expect("ask the registry")
-            .parse()
-            .expect("JSON")
+        let response = request.send().expect("ask the registry");
+        let response = response.error_for_status().expect("the registry agrees");
+        let text = response.text().expect("read the registry's answer");
+        text.parse().expect("JSON")
     }
 }
 

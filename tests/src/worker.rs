@@ -1,9 +1,9 @@
 //! `runtime serve`, and its API.
 
+use reqwest::Method;
 use serde_json::Value;
-use ureq::http::Request;
 
-use crate::{Kafka, PATIENCE, Process, Runtime, wait_until};
+use crate::{Kafka, Process, Runtime, http_client, wait_until};
 
 pub struct Worker {
     pub process: Process,
@@ -35,23 +35,17 @@ impl Worker {
     /// Sends just these headers. `line` is a method and a path.
     pub fn send(&self, line: &str, headers: &[(&str, &str)], body: &str) -> (u16, String) {
         let (method, path) = line.split_once(' ').expect("a method and a path");
-        let request = Request::builder()
-            .method(method)
-            .uri(format!("{}{path}", self.url));
-        let request = headers.iter().fold(request, |request, (name, value)| {
-            request.header(*name, *value)
-        });
-        let agent = ureq::Agent::config_builder()
-            .http_status_as_error(false)
-            .proxy(None);
-        let agent = agent.timeout_global(Some(PATIENCE)).build().new_agent();
-        let mut answer = agent
-            .run(request.body(body).expect("a request"))
+        let method: Method = method.parse().expect("an HTTP method");
+        let mut request = http_client().request(method, format!("{}{path}", self.url));
+        for &(name, value) in headers {
+            request = request.header(name, value);
+        }
+        let response = request
+            .body(body.to_owned())
+            .send()
             .expect("ask the worker");
-        (
-            answer.status().as_u16(),
-            answer.body_mut().read_to_string().expect("read the answer"),
-        )
+        let status = response.status().as_u16();
+        (status, response.text().expect("read the answer"))
     }
 
     /// Fails unless the answer has this status. A null stands for no body.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use weir_tests::{Process, wait_for};
+use weir_tests::{Process, http_client, wait_for};
 
 type Labels = BTreeMap<String, String>;
 
@@ -22,21 +22,14 @@ impl Endpoint {
 
     /// The status, the content type and the body.
     pub fn get(&self, path: &str) -> (u16, String, String) {
-        let request = ureq::get(format!("{}{path}", self.0))
-            .config()
-            .http_status_as_error(false)
-            .proxy(None)
-            .build();
-        let mut response = request.call().unwrap();
-        let kind = response
-            .headers()
-            .get("content-type")
-            .map(|kind| kind.to_str().unwrap().to_owned());
-        (
-            response.status().as_u16(),
-            kind.unwrap_or_default(),
-            response.body_mut().read_to_string().unwrap(),
-        )
+        let url = format!("{}{path}", self.0);
+        let response = http_client().get(url).send().unwrap();
+        let status = response.status().as_u16();
+        let content_type = match response.headers().get("content-type") {
+            Some(value) => value.to_str().unwrap().to_owned(),
+            None => String::new(),
+        };
+        (status, content_type, response.text().unwrap())
     }
 
     /// Waits for this status of `/health` with `text` in its body.

@@ -4,8 +4,8 @@ use std::process::Command;
 
 use serde_json::json;
 use weir_tests::{
-    Jvm, Kafka, Port, Postgres, Runtime, Workdir, Worker, checkout, connect_worker, installed,
-    python, unique_name,
+    Jvm, Kafka, Port, Postgres, Runtime, Workdir, Worker, checkout, connect_worker, http_get,
+    installed, python, unique_name,
 };
 
 use super::counters::Counters;
@@ -30,7 +30,7 @@ fn a_connect_client_gets_the_codes_and_shapes_that_connect_gives() {
     );
     let worker = Worker::start(&runtime, "worker.toml");
     connect.wait_until("Connect to be ready", || {
-        ureq::get(format!("http://{rest}/health")).call().is_ok()
+        http_get(&format!("http://{rest}/health")).is_ok()
     });
     let [theirs, ours] = [format!("http://{rest}"), worker.url.clone()].map(|url| {
         let (database, name) = (

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use wasmtime::{Config, Engine, Instance, Module, Store};
-use weir_tests::{Runtime, guest, wait_for};
+use weir_tests::{Runtime, guest, http_get, wait_for};
 
 use super::orders::sample;
 use super::report::{Limit, Table};
@@ -126,12 +126,7 @@ fn step_micros(runtime: &Runtime, step: &str, input: &str, events: u64) -> f64 {
     let mut weir = runtime.start(arguments(input, step).into_iter().chain(more));
     let (line, mut micros) = (weir.wait_for_log("metrics are at "), None);
     let scrape = || {
-        let text = ureq::get(line.rsplit(' ').next()?)
-            .call()
-            .ok()?
-            .body_mut()
-            .read_to_string()
-            .ok()?;
+        let text = http_get(line.rsplit(' ').next()?).ok()?;
         let value = |name| {
             text.lines()
                 .find(|line| line.starts_with(name))?

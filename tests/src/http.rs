@@ -1,0 +1,29 @@
+//! The HTTP client with which tests reach the servers that they started.
+
+use std::sync::LazyLock;
+
+use reqwest::blocking::Client;
+
+use crate::PATIENCE;
+
+/// Returns a client that ignores the environment's proxy, since every server is on loopback.
+///
+/// Each request has a connection of its own, so that none is left over from a server that a test
+/// has since restarted.
+pub fn http_client() -> &'static Client {
+    static CLIENT: LazyLock<Client> = LazyLock::new(|| {
+        Client::builder()
+            .no_proxy()
+            .pool_max_idle_per_host(0)
+            .referer(false)
+            .timeout(PATIENCE)
+            .build()
+            .expect("create an HTTP client")
+    });
+    &CLIENT
+}
+
+/// Returns the body at `url`. A status of 400 or more is an error.
+pub fn http_get(url: &str) -> reqwest::Result<String> {
+    http_client().get(url).send()?.error_for_status()?.text()
+}
