@@ -5,9 +5,10 @@ use base64::engine::general_purpose::STANDARD;
 use weir_sdk::{Result, Value};
 
 pub fn decode(value: Value) -> Result<Vec<u8>> {
-    Ok(STANDARD
-        .decode(value.text()?.as_bytes())
-        .map_err(|_| "the value is not base64")?)
+    let text = value.text()?;
+    STANDARD
+        .decode(text.as_bytes())
+        .map_err(|_| "the value is not base64".into())
 }
 
 pub fn encode(bytes: &[u8]) -> String {

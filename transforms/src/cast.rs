@@ -1,3 +1,5 @@
+//! The `cast` transform: converts values to another type, exactly or not at all.
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 use weir_sdk::{
@@ -5,9 +7,12 @@ use weir_sdk::{
 };
 
 use crate::decimal::{Decimal, Fraction};
-use crate::settings::require_columns;
+use crate::settings::{is_whole, require_columns};
 
 const NOT_A_NUMBER: &str = "the value is not a number";
+const NOT_A_BOOLEAN: &str = "the value is neither true, false nor a number";
+const HAS_FRACTION: &str =
+    r#"the value has a fraction; set fraction = "truncate" or "round" to lose it"#;
 const OVERFLOW: &str = "the value is out of the new type's range";
 
 #[derive(Deserialize, JsonSchema)]
@@ -58,23 +63,27 @@ impl Transform for Cast {
     const DESCRIPTION: &str = "Converts values to another type; one that does not fit fails";
     type Settings = Settings;
 
-    fn bind(
-        Settings {
+    fn bind(settings: Settings, plan: &mut Plan) -> Result<Self> {
+        let Settings {
             columns,
             to,
             fraction,
-        }: Settings,
-        plan: &mut Plan,
-    ) -> Result<Self> {
+        } = settings;
         require_columns(&columns)?;
         if fraction != OnFraction::Fail && !to.is_integer() {
             return Err("the setting `fraction` needs an integer type in `to`".into());
         }
-        let whole = columns.iter().all(|name| name.path().is_empty());
-        let columns = plan.change_each(&columns, |column| match Effect::new().kind(to.kind()) {
-            effect if to == Type::Json => effect.nullable(),
-            effect if whole && to.keeps_distinct(&column.kind, fraction) => effect.keeps_distinct(),
-            effect => effect,
+        let all_whole = columns.iter().all(is_whole);
+        let columns = plan.change_each(&columns, |column| {
+            let effect = Effect::new().kind(to.kind());
+            if to == Type::Json {
+                // The text `null` becomes JSON's null.
+                effect.nullable()
+            } else if all_whole && to.keeps_distinct(&column.kind, fraction) {
+                effect.keeps_distinct()
+            } else {
+                effect
+            }
         });
         if columns.is_empty() {
             plan.skip_apply();
@@ -109,7 +118,9 @@ impl Type {
         }
     }
 
-    /// Text never does as a number, for `"1"` and `"01"`; nor does JSON as text, for `1` and `"1"`.
+    /// Returns whether different values of the kind `from` stay different, as a key's must.
+    ///
+    /// Text as a number does not (`"1"` and `"01"`), nor does JSON as text (`1` and `"1"`).
     fn keeps_distinct(self, from: &str, fraction: OnFraction) -> bool {
         match (from, self) {
             ("any" | "json", _) => false,
@@ -125,22 +136,17 @@ impl Type {
 impl Cast {
     fn convert(&self, value: Value, out: Output) -> Result<Done> {
         let text = value.text()?;
-        let number = value
-            .as_bool()
-            .map_or(&*text, |truth| if truth { "1" } else { "0" });
+        let number = match value.as_bool() {
+            Some(true) => "1",
+            Some(false) => "0",
+            None => &*text,
+        };
         match self.to {
             Type::Text => out.set(&*text),
             _ if value.kind() == "bytes" => Err("bytes can be cast only to text".into()),
-            Type::Json
-                if value.shape() == Shape::String
-                    && matches!(value.kind(), "text" | "any" | "json") =>
-            {
-                out.set(Value::parse(&text)?)
-            }
+            Type::Json if may_hold_json_text(value) => out.set(Value::parse(&text)?),
             Type::Json => out.keep(),
-            Type::Boolean => {
-                out.set(boolean(&text).ok_or("the value is neither true, false nor a number")?)
-            }
+            Type::Boolean => out.set(boolean(&text).ok_or(NOT_A_BOOLEAN)?),
             Type::Int8 => out.set(self.integer(number, 8)?),
             Type::Int16 => out.set(self.integer(number, 16)?),
             Type::Int32 => out.set(self.integer(number, 32)?),
@@ -151,20 +157,14 @@ impl Cast {
     }
 
     fn integer(&self, text: &str, bits: u32) -> Result<i64> {
-        let Decimal {
-            whole,
-            fraction,
-            negative,
-        } = Decimal::parse(text, 0).ok_or(NOT_A_NUMBER)?;
-        let whole = match (self.fraction, fraction) {
+        let number = Decimal::parse(text).ok_or(NOT_A_NUMBER)?;
+        let whole = match (self.fraction, number.fraction) {
             (OnFraction::Fail, Fraction::BelowHalf | Fraction::HalfOrMore) => {
-                return Err(
-                    r#"the value has a fraction; set fraction = "truncate" or "round" to lose it"#
-                        .into(),
-                );
+                return Err(HAS_FRACTION.into());
             }
-            (OnFraction::Round, Fraction::HalfOrMore) => whole + if negative { -1 } else { 1 },
-            _ => whole,
+            (OnFraction::Round, Fraction::HalfOrMore) if number.negative => number.whole - 1,
+            (OnFraction::Round, Fraction::HalfOrMore) => number.whole + 1,
+            _ => number.whole,
         };
         let limit = 1i128 << (bits - 1);
         if (-limit..limit).contains(&whole) {
@@ -175,23 +175,30 @@ impl Cast {
     }
 }
 
-fn boolean(text: &str) -> Option<bool> {
-    let word = [("true", true), ("false", false)]
-        .into_iter()
-        .find(|(word, _)| text.eq_ignore_ascii_case(word));
-    let number = || {
-        Decimal::parse(text, 0).map(|number| number.whole != 0 || number.fraction != Fraction::Zero)
-    };
-    word.map(|(_, truth)| truth).or_else(number)
+/// Returns whether a value is a string to be read as JSON, which a date or a UUID is not.
+fn may_hold_json_text(value: Value) -> bool {
+    value.shape() == Shape::String && matches!(value.kind(), "text" | "any" | "json")
 }
 
+fn boolean(text: &str) -> Option<bool> {
+    if text.eq_ignore_ascii_case("true") {
+        return Some(true);
+    }
+    if text.eq_ignore_ascii_case("false") {
+        return Some(false);
+    }
+    let number = Decimal::parse(text)?;
+    Some(number.whole != 0 || number.fraction != Fraction::Zero)
+}
+
+/// Reads a float, and fails if a finite one becomes infinite in the type that `narrow` gives.
 fn float<T: Into<f64> + Copy>(text: &str, narrow: fn(f64) -> T) -> Result<T> {
     let is_special = matches!(text, "NaN" | "Infinity" | "-Infinity");
-    let wide = text
-        .parse()
-        .ok()
-        .filter(|_| is_special || Decimal::parse(text, 0).is_some());
-    let number = narrow(wide.ok_or(NOT_A_NUMBER)?);
+    // Rust's own parser also takes other spellings, such as `inf`.
+    if !is_special && Decimal::parse(text).is_none() {
+        return Err(NOT_A_NUMBER.into());
+    }
+    let number = narrow(text.parse().map_err(|_| NOT_A_NUMBER)?);
     if is_special || number.into().is_finite() {
         Ok(number)
     } else {

@@ -1,12 +1,14 @@
+//! The `changed` transform: compares an update's row with its before image.
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 use weir_sdk::{
-    Column, ColumnName, Effect, Event, Image, Json, Operation, Parts, Plan, Result, Selection,
+    Column, ColumnName, Effect, Event, Image, Json, Operation, Parts, Plan, Result, Row, Selection,
     Transform,
 };
 
 use crate::header;
-use crate::settings::{require_columns, require_free};
+use crate::settings::{require_columns, require_unused_name};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Settings {
@@ -38,11 +40,14 @@ impl Transform for Changed {
             return Err("give `name`, `header` or `discard_unchanged`".into());
         }
         let columns = match &settings.columns {
-            Some(columns) => require_columns(columns).map(|()| plan.read(columns))?,
+            Some(columns) => {
+                require_columns(columns)?;
+                plan.read(columns)
+            }
             None => plan.read_where(|_| true),
         };
         if let Some(name) = &settings.name {
-            require_free(plan.table(), name)?;
+            require_unused_name(plan.table(), name)?;
             plan.write(Column::new(name, "array<text>").required(), Effect::new());
         }
         if let Some(name) = &settings.header {
@@ -51,7 +56,9 @@ impl Transform for Changed {
             plan.write_parts(Parts::HEADERS);
         }
         // A table with none of the columns would lose every update.
-        settings.discard_unchanged &= !columns.is_empty();
+        if columns.is_empty() {
+            settings.discard_unchanged = false;
+        }
         if settings.discard_unchanged {
             plan.may_discard();
         }
@@ -61,7 +68,7 @@ impl Transform for Changed {
     fn apply(&self, event: &mut Event) -> Result<()> {
         let operation = event.operation();
         let changed = if operation == Operation::Update {
-            self.changed(event)?
+            self.changed_columns(event)?
         } else {
             Vec::new()
         };
@@ -83,23 +90,30 @@ impl Transform for Changed {
 }
 
 impl Changed {
+    /// Returns the names of the columns that an update may have changed.
+    ///
     /// A column that only `data` lacks was left out because it stayed the same. One that only the
     /// before image lacks may have changed.
-    fn changed(&self, event: &Event) -> Result<Vec<&str>> {
-        let [new, old] =
-            [event.data(), event.old_data()].map(|row| row.map(|row| self.columns.values(row)));
-        let (new, old) = (
-            new.transpose()?.unwrap_or_default(),
-            old.transpose()?.unwrap_or_default(),
-        );
-        let stayed = |column: &Column, values| {
-            old.iter()
-                .any(|(was, old)| std::ptr::eq(*was, column) && old == values)
-        };
-        Ok(new
-            .iter()
-            .filter(|(column, values)| !stayed(column, values))
-            .map(|(column, _)| &*column.name)
-            .collect())
+    fn changed_columns(&self, event: &Event) -> Result<Vec<&str>> {
+        let after = self.values_in(event.data())?;
+        let before = self.values_in(event.old_data())?;
+        let mut changed = Vec::new();
+        for (column, values) in &after {
+            // Both lists borrow the selection's columns, so addresses can stand in for names.
+            let stayed = before.iter().any(|(old_column, old_values)| {
+                std::ptr::eq(*old_column, *column) && old_values == values
+            });
+            if !stayed {
+                changed.push(column.name.as_str());
+            }
+        }
+        Ok(changed)
+    }
+
+    fn values_in(&self, row: Option<Row>) -> Result<Vec<(&Column, Vec<Json>)>> {
+        match row {
+            Some(row) => self.columns.values(row),
+            None => Ok(Vec::new()),
+        }
     }
 }

@@ -1,6 +1,10 @@
+//! The `drop` transform: removes columns, or places inside them.
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 use weir_sdk::{ColumnName, Event, Plan, Result, Selection, Transform};
+
+use crate::settings::require_columns;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Settings {
@@ -10,6 +14,7 @@ pub struct Settings {
 
 /// The `drop` transform. The host removes whole columns itself, without handing them over.
 pub struct DropColumns {
+    /// The places inside columns, which `apply` removes.
     inside: Selection,
 }
 
@@ -19,7 +24,7 @@ impl Transform for DropColumns {
     type Settings = Settings;
 
     fn bind(settings: Settings, plan: &mut Plan) -> Result<Self> {
-        crate::settings::require_columns(&settings.columns)?;
+        require_columns(&settings.columns)?;
         let inside = plan.remove(&settings.columns);
         if inside.is_empty() {
             plan.skip_apply();

@@ -1,3 +1,5 @@
+//! The `filter` transform: discards events.
+
 use weir_sdk::{Event, NoSettings, Plan, Result, Transform};
 
 /// The `filter` transform. The host evaluates the step's `when`, so this sees no value.

@@ -1,3 +1,5 @@
+//! The `hash` transform: replaces values with a keyed hash.
+
 use hmac::{Hmac, KeyInit, Mac};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -5,6 +7,9 @@ use sha2::Sha256;
 use weir_sdk::{ColumnName, Effect, Event, Plan, Result, Selection, Transform};
 
 use crate::settings::require_columns;
+
+const EMPTY_KEY: &str =
+    "setting `key`: it is empty, so anyone could test guesses; give a random secret";
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Settings {
@@ -17,6 +22,7 @@ pub struct Settings {
 /// The `hash` transform.
 pub struct Hash {
     columns: Selection,
+    /// The hash with the key taken in, which is cloned for each value.
     keyed: Hmac<Sha256>,
 }
 
@@ -26,18 +32,15 @@ impl Transform for Hash {
         "Replaces values with their HMAC-SHA-256, so that keys and joins still work";
     type Settings = Settings;
 
-    fn bind(Settings { columns, key }: Settings, plan: &mut Plan) -> Result<Self> {
+    fn bind(settings: Settings, plan: &mut Plan) -> Result<Self> {
+        let Settings { columns, key } = settings;
         require_columns(&columns)?;
-        let keyed = Hmac::new_from_slice(key.as_bytes())
-            .ok()
-            .filter(|_| !key.trim_ascii().is_empty());
-        let keyed = keyed.ok_or(
-            "setting `key`: it is empty, so anyone could test guesses; give a random secret",
-        )?;
-        let columns = plan.change(
-            &columns,
-            Effect::new().hides().keeps_distinct().kind("text"),
-        );
+        if key.trim_ascii().is_empty() {
+            return Err(EMPTY_KEY.into());
+        }
+        let keyed = Hmac::new_from_slice(key.as_bytes()).map_err(|_| EMPTY_KEY)?;
+        let effect = Effect::new().hides().keeps_distinct().kind("text");
+        let columns = plan.change(&columns, effect);
         if columns.is_empty() {
             plan.skip_apply();
         }
@@ -46,17 +49,20 @@ impl Transform for Hash {
 
     fn apply(&self, event: &mut Event) -> Result<()> {
         event.change(&self.columns, |value, out| {
-            let digest = self
-                .keyed
-                .clone()
-                .chain_update(value.text()?.as_bytes())
-                .finalize()
-                .into_bytes();
-            let mut hex = String::with_capacity(64);
-            for nibble in digest.iter().flat_map(|byte| [byte >> 4, byte & 15]) {
-                hex.push(b"0123456789abcdef"[usize::from(nibble)].into());
-            }
-            out.set(hex.as_str())
+            let mut hmac = self.keyed.clone();
+            hmac.update(value.text()?.as_bytes());
+            let digest = hmac.finalize().into_bytes();
+            out.set(to_hex(&digest).as_str())
         })
     }
+}
+
+fn to_hex(bytes: &[u8]) -> String {
+    const DIGITS: &[u8; 16] = b"0123456789abcdef";
+    let mut hex = String::with_capacity(2 * bytes.len());
+    for byte in bytes {
+        hex.push(DIGITS[usize::from(byte >> 4)].into());
+        hex.push(DIGITS[usize::from(byte & 0x0f)].into());
+    }
+    hex
 }

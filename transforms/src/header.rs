@@ -1,9 +1,12 @@
+//! The `header` transform: drops and sets a message's headers.
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 use weir_sdk::{Effect, Event, Glob, Header, Parts, Plan, Result, Selection, Transform};
 
+use crate::pairs::Pairs;
 use crate::place::{Place, text_bytes};
-use crate::settings::Pairs;
+use crate::settings::is_whole;
 
 /// The host adds these after the last step, unless a step has set them.
 const ALWAYS_SENT: [&str; 3] = ["cdc-table", "cdc-operation", "content-type"];
@@ -26,7 +29,7 @@ pub struct Settings {
 /// The `header` transform.
 pub struct Headers {
     dropped: Vec<Glob>,
-    constants: Vec<(String, Option<Vec<u8>>)>,
+    constants: Vec<Header>,
     copies: Copies,
     /// The moved values that are not whole columns.
     inside: Selection,
@@ -37,48 +40,43 @@ impl Transform for Headers {
     const DESCRIPTION: &str = "Drops headers, and sets them from constants or columns";
     type Settings = Settings;
 
-    fn bind(
-        Settings {
+    fn bind(settings: Settings, plan: &mut Plan) -> Result<Self> {
+        let Settings {
             drop,
             insert,
             mut copy,
             take,
-        }: Settings,
-        plan: &mut Plan,
-    ) -> Result<Self> {
+        } = settings;
         let drop = drop.unwrap_or_default();
-        if drop.is_empty()
-            && [&insert, &copy, &take]
-                .iter()
-                .all(|pairs| pairs.0.is_empty())
-        {
+        if drop.is_empty() && insert.is_empty() && copy.is_empty() && take.is_empty() {
             return Err("give `drop`, `insert`, `copy` or `move`".into());
         }
-        if let Some(name) = drop
-            .iter()
-            .find(|name| ALWAYS_SENT.contains(&name.as_str()))
-        {
-            return Err(format!(
-                "header `{name}` is always sent; `insert` can give it another value"
-            )
-            .into());
+        for name in &drop {
+            if ALWAYS_SENT.contains(&name.as_str()) {
+                let remedy = "`insert` can give it another value";
+                return Err(format!("header `{name}` is always sent; {remedy}").into());
+            }
         }
-        insert.0.iter().try_for_each(|(name, _)| check_name(name))?;
+        let mut constants = Vec::new();
+        for (name, constant) in insert.0 {
+            check_name(&name)?;
+            let value = text_bytes(constant.json.value())?;
+            constants.push(Header { name, value });
+        }
+
+        // A move is a copy and a removal. The host removes whole columns, and `apply` the rest.
         let moved = take.named_columns()?.into_iter().map(|(column, _)| column);
-        let (whole, inside): (Vec<_>, Vec<_>) = moved.partition(|column| column.path().is_empty());
-        plan.find(&whole)
-            .columns()
-            .for_each(|column| plan.remove_column(&column.name));
+        let (whole, inside): (Vec<_>, Vec<_>) = moved.partition(is_whole);
+        for column in plan.find(&whole).columns() {
+            plan.remove_column(&column.name);
+        }
         copy.0.extend(take.0);
+
         plan.read_parts(Parts::HEADERS);
         plan.write_parts(Parts::HEADERS);
-        let constants = insert
-            .0
-            .into_iter()
-            .map(|(name, value)| Ok((name, text_bytes(value.json.value())?)));
         Ok(Self {
             dropped: drop.iter().map(|name| Glob::new(name)).collect(),
-            constants: constants.collect::<Result<_>>()?,
+            constants,
             copies: Copies::new(&copy, plan)?,
             inside: plan.change(&inside, Effect::new()),
         })
@@ -90,15 +88,15 @@ impl Transform for Headers {
         if event.headers().iter().any(is_dropped) {
             event.headers_mut().retain(|header| !is_dropped(header));
         }
-        self.constants
-            .iter()
-            .for_each(|(name, value)| set(event, name, value.clone()));
+        for header in &self.constants {
+            set(event, &header.name, header.value.clone());
+        }
         self.copies.apply(event)?;
         event.remove_selected(&self.inside)
     }
 }
 
-/// Headers that are copied from a row.
+/// Headers that are copied from a row: where each value is, and the header's name.
 pub struct Copies(Vec<(Place, String)>);
 
 impl Copies {

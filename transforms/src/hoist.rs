@@ -1,8 +1,10 @@
+//! The `hoist` transform: gathers columns into one JSON object.
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 use weir_sdk::{Column, ColumnName, Effect, Event, Json, Plan, Result, Transform};
 
-use crate::settings::{read_movable, require_free};
+use crate::settings::{read_movable, require_unused_name};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Settings {
@@ -22,27 +24,26 @@ impl Transform for Hoist {
     const DESCRIPTION: &str = "Moves columns into one new column, as a JSON object";
     type Settings = Settings;
 
-    fn bind(Settings { name, columns }: Settings, plan: &mut Plan) -> Result<Self> {
+    fn bind(settings: Settings, plan: &mut Plan) -> Result<Self> {
+        let Settings { name, columns } = settings;
         let moved = read_movable(columns, plan, |_| true)?;
         if moved.is_empty() {
             plan.skip_apply();
         } else {
-            require_free(plan.table(), &name)?;
+            require_unused_name(plan.table(), &name)?;
             plan.write(Column::new(&name, "json").required(), Effect::new());
-            moved
-                .columns()
-                .for_each(|column| plan.remove_column(&column.name));
+            for column in moved.columns() {
+                plan.remove_column(&column.name);
+            }
         }
         Ok(Self { name })
     }
 
     fn apply(&self, event: &mut Event) -> Result<()> {
         for (image, row) in event.images() {
-            event.set_in(
-                image,
-                &self.name,
-                Json::object(row.columns().map(|(column, value)| (&column.name, value))),
-            );
+            // The row holds only the columns that the plan reads, which are the ones to move.
+            let members = row.columns().map(|(column, value)| (&column.name, value));
+            event.set_in(image, &self.name, Json::object(members));
         }
         Ok(())
     }

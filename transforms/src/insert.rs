@@ -1,9 +1,14 @@
+//! The `insert` transform: adds columns of constants, or of facts about the event.
+
 use schemars::JsonSchema;
 use serde::Deserialize;
-use weir_sdk::{Column, Effect, Event, Json, Operation, Parts, Plan, Result, Transform};
+use weir_sdk::{
+    Column, Effect, Event, Json, Operation, Parts, Plan, Result, Table, Transform, Value,
+};
 
 use crate::calendar;
-use crate::settings::{Pairs, require_free};
+use crate::pairs::Pairs;
+use crate::settings::require_unused_name;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Settings {
@@ -23,7 +28,15 @@ pub struct Settings {
 }
 
 /// The `insert` transform.
-pub struct Insert(Vec<(String, Content)>);
+pub struct Insert {
+    columns: Vec<NewColumn>,
+}
+
+struct NewColumn {
+    name: String,
+    kind: &'static str,
+    content: Content,
+}
 
 enum Content {
     Constant(Json),
@@ -31,6 +44,43 @@ enum Content {
     Operation,
     Timestamp,
     Position,
+}
+
+impl Settings {
+    /// Returns the columns to add, in the order in which the row gets them.
+    fn into_columns(self, table: &Table) -> Vec<NewColumn> {
+        let mut columns = Vec::new();
+        let mut add = |name, kind, content| {
+            columns.push(NewColumn {
+                name,
+                kind,
+                content,
+            })
+        };
+        for (name, constant) in self.values.0 {
+            add(name, constant.kind, Content::Constant(constant.json));
+        }
+        if let Some(name) = self.topic {
+            let content = match &table.topic {
+                Some(topic) => Content::Constant(Json::new(topic)),
+                None => Content::Topic,
+            };
+            add(name, "text", content);
+        }
+        if let Some(name) = self.table {
+            add(name, "text", Content::Constant(Json::new(&table.name)));
+        }
+        if let Some(name) = self.operation {
+            add(name, "text", Content::Operation);
+        }
+        if let Some(name) = self.timestamp {
+            add(name, "timestamptz(6)", Content::Timestamp);
+        }
+        if let Some(name) = self.position {
+            add(name, "text", Content::Position);
+        }
+        columns
+    }
 }
 
 impl Transform for Insert {
@@ -41,52 +91,28 @@ impl Transform for Insert {
 
     fn bind(settings: Settings, plan: &mut Plan) -> Result<Self> {
         let table = plan.table();
-        let constants = settings.values.0.into_iter();
-        let constants =
-            constants.map(|(name, value)| (Some(name), value.kind, Content::Constant(value.json)));
-        let topic = table
-            .topic
-            .as_ref()
-            .map_or(Content::Topic, |topic| Content::Constant(Json::new(topic)));
-        let facts = [
-            (settings.topic, "text", topic),
-            (
-                settings.table,
-                "text",
-                Content::Constant(Json::new(&table.name)),
-            ),
-            (settings.operation, "text", Content::Operation),
-            (settings.timestamp, "timestamptz(6)", Content::Timestamp),
-            (settings.position, "text", Content::Position),
-        ];
-        let mut columns: Vec<(String, Content)> = Vec::new();
-        for (name, kind, content) in constants.chain(facts) {
-            let Some(name) = name else { continue };
-            require_free(table, &name)?;
-            if columns.iter().any(|(earlier, _)| *earlier == name) {
+        let columns = settings.into_columns(table);
+        for (index, new) in columns.iter().enumerate() {
+            let name = &new.name;
+            require_unused_name(table, name)?;
+            if columns[..index].iter().any(|earlier| earlier.name == *name) {
                 return Err(format!("column `{name}` is named twice").into());
             }
-            match content {
+            match new.content {
                 Content::Topic => plan.read_parts(Parts::TOPIC),
                 Content::Position => plan.read_parts(Parts::METADATA),
                 _ => {}
             }
-            let nullable = matches!(content, Content::Position);
-            plan.write(
-                Column {
-                    nullable,
-                    ..Column::new(&name, kind)
-                },
-                Effect::new(),
-            );
-            columns.push((name, content));
+            let mut column = Column::new(name, new.kind);
+            column.nullable = matches!(new.content, Content::Position);
+            plan.write(column, Effect::new());
         }
         if columns.is_empty() {
             return Err(
                 "give `values`, `topic`, `table`, `operation`, `timestamp` or `position`".into(),
             );
         }
-        Ok(Self(columns))
+        Ok(Self { columns })
     }
 
     fn apply(&self, event: &mut Event) -> Result<()> {
@@ -97,28 +123,29 @@ impl Transform for Insert {
             Operation::Read => "READ",
             Operation::Truncate => return Ok(()),
         };
-        for (name, content) in &self.0 {
+        for NewColumn { name, content, .. } in &self.columns {
             match content {
                 Content::Constant(value) => event.set(name, value),
                 Content::Topic => event.set(name, event.topic().ok_or("the event has no topic")?),
                 Content::Operation => event.set(name, operation),
                 Content::Timestamp => {
                     let mut text = String::new();
-                    calendar::write(calendar::INSTANT, calendar::time_of(event)?, &mut text)?;
+                    calendar::write(calendar::INSTANT, calendar::time_of(event)?, &mut text);
                     event.set(name, text.as_str());
                 }
-                Content::Position => {
-                    let mut members = event
-                        .metadata()
-                        .and_then(|metadata| metadata.members().ok())
-                        .into_iter()
-                        .flatten();
-                    let position = members
-                        .find(|(member, _)| member.text().is_ok_and(|text| text == "position"));
-                    event.set(name, position.map(|(_, value)| value));
-                }
+                Content::Position => event.set(name, position_of(event)),
             }
         }
         Ok(())
     }
+}
+
+/// Returns the source position from the event's metadata. A snapshot's row has none.
+fn position_of<'a>(event: &Event<'a>) -> Option<Value<'a>> {
+    for (name, value) in event.metadata()?.members().ok()? {
+        if name.text().is_ok_and(|name| name == "position") {
+            return Some(value);
+        }
+    }
+    None
 }

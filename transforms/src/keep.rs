@@ -1,10 +1,12 @@
+//! The `keep` transform: removes all that is not named.
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 use weir_sdk::{
     ColumnName, Effect, Event, Glob, Json, Plan, Result, Selection, Shape, Transform, Value,
 };
 
-use crate::settings::require_columns;
+use crate::settings::{is_whole, require_columns};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Settings {
@@ -14,8 +16,14 @@ pub struct Settings {
 
 /// The `keep` transform. The host removes whole columns itself, without handing them over.
 pub struct Keep {
-    /// Each column that is kept in part, with the names that lead into it.
-    partial: Vec<(Selection, Vec<ColumnName>)>,
+    partial: Vec<PartlyKept>,
+}
+
+/// A column of which only some places are kept.
+struct PartlyKept {
+    column: Selection,
+    /// The names that lead into it.
+    names: Vec<ColumnName>,
 }
 
 impl Transform for Keep {
@@ -23,16 +31,18 @@ impl Transform for Keep {
     const DESCRIPTION: &str = "Removes all but the named columns, or members and items inside them";
     type Settings = Settings;
 
-    fn bind(Settings { columns }: Settings, plan: &mut Plan) -> Result<Self> {
+    fn bind(settings: Settings, plan: &mut Plan) -> Result<Self> {
+        let Settings { columns } = settings;
         require_columns(&columns)?;
-        let (table, kept) = (plan.table(), plan.find(&columns));
-        if let Some(key) = table
-            .key
-            .iter()
-            .find(|&key| kept.columns().all(|column| column.name != *key))
-        {
-            let remedy = "add it, or limit the step to other tables with `when`";
-            return Err(format!("key column `{key}` is not among the `columns`; {remedy}").into());
+        let table = plan.table();
+        let kept = plan.find(&columns);
+        for key in &table.key {
+            if !kept.columns().any(|column| column.name == *key) {
+                let remedy = "add it, or limit the step to other tables with `when`";
+                return Err(
+                    format!("key column `{key}` is not among the `columns`; {remedy}").into(),
+                );
+            }
         }
         plan.keep_only(kept.columns().map(|column| column.name.as_str()));
         let mut partial = Vec::new();
@@ -42,11 +52,10 @@ impl Transform for Keep {
                 .filter(|name| name.matches(&table.name, &column.name))
                 .cloned()
                 .collect();
-            if names.iter().all(|name| !name.path().is_empty()) {
-                partial.push((
-                    plan.change_where(|other| other == column, Effect::new().hides().nullable()),
-                    names,
-                ));
+            if !names.iter().any(is_whole) {
+                let effect = Effect::new().hides().nullable();
+                let column = plan.change_where(|other| other == column, effect);
+                partial.push(PartlyKept { column, names });
             }
         }
         if partial.is_empty() {
@@ -56,12 +65,14 @@ impl Transform for Keep {
     }
 
     fn apply(&self, event: &mut Event) -> Result<()> {
-        for (column, names) in &self.partial {
+        for PartlyKept { column, names } in &self.partial {
             let paths: Vec<_> = names.iter().map(|name| name.path()).collect();
             event.change(column, |value, out| match value.shape() {
+                // JSON that is stored as text stays text.
                 Shape::String => {
                     let text = value.text()?;
-                    out.set(prune(Value::parse(&text)?, &paths)?.map(Json::into_string))
+                    let pruned = prune(Value::parse(&text)?, &paths)?;
+                    out.set(pruned.map(Json::into_string))
                 }
                 _ => out.set(prune(value, &paths)?),
             })?;
@@ -70,46 +81,67 @@ impl Transform for Keep {
     }
 }
 
-/// What the paths reach in a value, with the objects and arrays around it.
+/// Returns what the paths reach in a value, with the objects and arrays around it.
 fn prune(value: Value, paths: &[&[Glob]]) -> Result<Option<Json>> {
-    Ok(match value.shape() {
-        _ if paths.is_empty() => None,
-        _ if paths.iter().any(|path| path.is_empty()) => Some(Json::new(value)),
-        Shape::Object => {
-            let mut members = Vec::new();
-            for (name, member) in value.members()? {
-                let name = name.text()?;
-                let below: Vec<_> = paths
-                    .iter()
-                    .filter(|path| path[0].matches(&name))
-                    .map(|path| &path[1..])
-                    .collect();
-                members.extend(prune(member, &below)?.map(|member| (name, member)));
-            }
-            Some(Json::object(members))
+    if paths.is_empty() {
+        return Ok(None);
+    }
+    let a_path_ends_here = paths.iter().any(|path| path.is_empty());
+    if a_path_ends_here {
+        return Ok(Some(Json::new(value)));
+    }
+    match value.shape() {
+        Shape::Object => prune_object(value, paths).map(Some),
+        Shape::Array => prune_array(value, paths).map(Some),
+        Shape::Null => Ok(Some(Json::new(value))),
+        Shape::Boolean | Shape::Number | Shape::String => Ok(None),
+    }
+}
+
+fn prune_object(object: Value, paths: &[&[Glob]]) -> Result<Json> {
+    let mut members = Vec::new();
+    for (name, member) in object.members()? {
+        let name = name.text()?;
+        if let Some(pruned) = prune(member, &paths_below(paths, &name))? {
+            members.push((name, pruned));
         }
-        Shape::Array => {
-            let is_index = |glob: &Glob| {
-                glob.to_string()
-                    .bytes()
-                    .all(|byte| byte == b'*' || byte.is_ascii_digit())
-            };
-            let (indexed, named): (Vec<&[Glob]>, Vec<_>) =
-                paths.iter().partition(|path| is_index(&path[0]));
-            let mut items = Vec::new();
-            for (index, item) in value.items()?.enumerate() {
-                let entered = indexed
-                    .iter()
-                    .filter(|path| path[0].matches(&index.to_string()))
-                    .map(|path| &path[1..]);
-                items.extend(prune(
-                    item,
-                    &entered.chain(named.iter().copied()).collect::<Vec<_>>(),
-                )?);
-            }
-            Some(Json::new(items.as_slice()))
+    }
+    Ok(Json::object(members))
+}
+
+/// A path that starts with an index enters that item. One that starts with a name applies to all.
+fn prune_array(array: Value, paths: &[&[Glob]]) -> Result<Json> {
+    let (by_index, by_name): (Vec<&[Glob]>, Vec<_>) =
+        paths.iter().partition(|path| is_index(&path[0]));
+    let mut items = Vec::new();
+    for (index, item) in array.items()?.enumerate() {
+        let mut below = Vec::new();
+        if !by_index.is_empty() {
+            below = paths_below(&by_index, &index.to_string());
         }
-        Shape::Null => Some(Json::new(value)),
-        Shape::Boolean | Shape::Number | Shape::String => None,
-    })
+        below.extend_from_slice(&by_name);
+        if let Some(pruned) = prune(item, &below)? {
+            items.push(pruned);
+        }
+    }
+    Ok(Json::new(items.as_slice()))
+}
+
+/// Returns the rest of each path whose first part matches `name`.
+fn paths_below<'a>(paths: &[&'a [Glob]], name: &str) -> Vec<&'a [Glob]> {
+    let mut below = Vec::new();
+    for path in paths {
+        if let Some((first, rest)) = path.split_first()
+            && first.matches(name)
+        {
+            below.push(rest);
+        }
+    }
+    below
+}
+
+fn is_index(part: &Glob) -> bool {
+    part.to_string()
+        .bytes()
+        .all(|byte| byte == b'*' || byte.is_ascii_digit())
 }

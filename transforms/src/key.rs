@@ -1,9 +1,11 @@
+//! The `key` transform: chooses the columns of the message's key.
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 use weir_sdk::{ColumnName, Event, Operation, Plan, Result, Transform};
 
 use crate::place::not_carried;
-use crate::settings::{is_in, is_meant, require_columns, require_whole};
+use crate::settings::{has_column, require_columns, require_whole, step_applies_to};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Settings {
@@ -16,8 +18,9 @@ pub struct Settings {
 
 /// The `key` transform. The host makes the key itself, without handing a value over.
 pub struct Key {
-    /// A column that a source without a schema has not shown yet.
-    lacking: Option<ColumnName>,
+    /// A column of the key that a source without a schema has not shown yet. Events fail until it
+    /// has.
+    missing: Option<ColumnName>,
 }
 
 impl Transform for Key {
@@ -25,41 +28,42 @@ impl Transform for Key {
     const DESCRIPTION: &str = "Makes the message's key from other columns";
     type Settings = Settings;
 
-    fn bind(
-        Settings {
+    fn bind(settings: Settings, plan: &mut Plan) -> Result<Self> {
+        let Settings {
             columns,
             table_in_key,
-        }: Settings,
-        plan: &mut Plan,
-    ) -> Result<Self> {
+        } = settings;
         require_columns(&columns)?;
         require_whole(&columns)?;
-        let (table, mut key) = (plan.table(), Vec::new());
-        for name in columns.chunks(1) {
-            for column in plan.find(name).columns() {
+        let table = plan.table();
+        // Each name is looked up alone, since a selection has the table's order and not the user's.
+        let mut key = Vec::new();
+        for name in &columns {
+            for column in plan.find(std::slice::from_ref(name)).columns() {
                 if !key.contains(&column.name) {
                     key.push(column.name.clone());
                 }
             }
         }
-        let meant = is_meant(table, &columns)?;
-        let lacking = columns
-            .into_iter()
-            .find(|name| meant && name.applies_to(&table.name) && !is_in(table, name));
-        if lacking.is_none() {
+        if !step_applies_to(table, &columns)? {
             plan.skip_apply();
+            return Ok(Self { missing: None });
         }
-        if meant && lacking.is_none() {
+        let missing = columns
+            .into_iter()
+            .find(|name| name.applies_to(&table.name) && !has_column(table, name));
+        if missing.is_none() {
+            plan.skip_apply();
             plan.set_key(key);
         }
-        if meant && table_in_key {
+        if table_in_key {
             plan.table_in_key();
         }
-        Ok(Self { lacking })
+        Ok(Self { missing })
     }
 
     fn apply(&self, event: &mut Event) -> Result<()> {
-        match &self.lacking {
+        match &self.missing {
             Some(name) if event.operation() != Operation::Truncate => Err(not_carried(name)),
             _ => Ok(()),
         }

@@ -1,13 +1,20 @@
 //! Weir's standard transforms. They use only what the SDK offers every author.
 //!
+//! Each transform is one module. Its `bind` runs once for each table: it checks the settings, and
+//! tells the host what the step reads and writes. Its `apply` runs for each event. The doc comments
+//! on a `Settings` struct's fields become its JSON schema, which users see.
+//!
 //! The host always shows their error text, so none of it may hold a value from a row.
 
+// What the transforms share.
 mod binary;
 mod calendar;
 mod decimal;
+mod pairs;
 mod place;
 mod settings;
 
+// The transforms.
 mod cast;
 mod changed;
 mod drop;

@@ -1,9 +1,13 @@
+//! The `mask` transform: hides values, or all but their end.
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 use weir_sdk::{
     ColumnName, Done, Effect, Event, Json, Null, Output, Plan, Result, Selection, Shape, Transform,
     Value,
 };
+
+use crate::settings::require_columns;
 
 pub const DEFAULT_TEXT: &str = "***";
 const DEFAULT_KEEP: usize = 4;
@@ -44,7 +48,7 @@ pub struct Mask {
     with: With,
     text: String,
     /// `text`, encoded once.
-    whole: Json,
+    text_json: Json,
     keep: usize,
 }
 
@@ -54,16 +58,14 @@ impl Transform for Mask {
         "Hides values behind fixed text, zero or null, or all but their end or e-mail domain";
     type Settings = Settings;
 
-    fn bind(
-        Settings {
+    fn bind(settings: Settings, plan: &mut Plan) -> Result<Self> {
+        let Settings {
             columns,
             with,
             text,
             keep,
-        }: Settings,
-        plan: &mut Plan,
-    ) -> Result<Self> {
-        crate::settings::require_columns(&columns)?;
+        } = settings;
+        require_columns(&columns)?;
         if keep.is_some() && with != With::Last {
             return Err(r#"the setting `keep` needs with = "last""#.into());
         }
@@ -83,7 +85,7 @@ impl Transform for Mask {
         Ok(Self {
             columns,
             with,
-            whole: Json::new(&text),
+            text_json: Json::new(&text),
             text,
             keep: keep.unwrap_or(DEFAULT_KEEP),
         })
@@ -91,7 +93,7 @@ impl Transform for Mask {
 
     fn apply(&self, event: &mut Event) -> Result<()> {
         event.change(&self.columns, |value, out| match self.with {
-            With::Text => out.set(&self.whole),
+            With::Text => out.set(&self.text_json),
             With::Zero => zero(value, out),
             With::Null => out.set(Null),
             With::Last => self.all_but(value, out, |text| last(text, self.keep)),
@@ -108,52 +110,70 @@ impl Mask {
         out: Output,
         ending: impl Fn(&str) -> Option<&str>,
     ) -> Result<Done> {
-        let text = matches!(value.shape(), Shape::String | Shape::Number)
-            .then(|| value.text().ok())
-            .flatten();
+        let text = match value.shape() {
+            Shape::String | Shape::Number => value.text().ok(),
+            _ => None,
+        };
         match text.as_deref().and_then(ending) {
             Some(ending) => out.concat(&[&self.text, ending]),
-            None => out.set(&self.whole),
+            None => out.set(&self.text_json),
         }
     }
 }
 
-/// The last `keep` characters, if there are more than that.
+/// Returns the last `keep` characters, if there are more than that.
 fn last(text: &str, keep: usize) -> Option<&str> {
     let (at, hidden) = text.char_indices().nth_back(keep)?;
     Some(&text[at + hidden.len_utf8()..])
 }
 
-/// The `@domain` of one bare address. The test is strict, since whatever passes it is published.
+/// Returns the `@domain` of one bare address. The test is strict, since what passes is published.
 fn at_domain(text: &str) -> Option<&str> {
-    let at = text
+    let is_blank = |byte: u8| byte <= b' ';
+    let local_length = text
         .bytes()
-        .position(|byte| byte == b'@' || byte <= b' ')
-        .filter(|&at| at > 0)?;
-    // The first character of the label being read, and whether a label came before it.
-    let (mut first, mut dotted) = (None, false);
-    for c in text[at..].strip_prefix('@')?.chars() {
-        match c {
-            '.' if first.is_some() => (first, dotted) = (None, true),
-            _ if c == '-' || c.is_alphanumeric() => first = first.or(Some(c)),
-            _ => return None,
-        }
+        .position(|byte| byte == b'@' || is_blank(byte))?;
+    let ending = &text[local_length..];
+    if local_length > 0 && is_domain(ending.strip_prefix('@')?) {
+        Some(ending)
+    } else {
+        None
     }
-    (dotted && first?.is_alphabetic()).then(|| &text[at..])
 }
 
+/// Returns whether `text` is two or more labels, of which the last starts with a letter.
+fn is_domain(text: &str) -> bool {
+    let mut has_dot = false;
+    let mut label_start = None;
+    for c in text.chars() {
+        if c == '.' && label_start.is_some() {
+            has_dot = true;
+            label_start = None;
+        } else if c == '-' || c.is_alphanumeric() {
+            label_start.get_or_insert(c);
+        } else {
+            return false;
+        }
+    }
+    has_dot && label_start.is_some_and(char::is_alphabetic)
+}
+
+/// Returns the scale from the end of a decimal's kind, such as `12,2)`.
+fn decimal_scale(parameters: &str) -> Option<usize> {
+    let (_precision, scale) = parameters.trim_end_matches(')').split_once(',')?;
+    scale.trim().parse().ok()
+}
+
+/// Writes the zero of the value's kind, so that the column keeps its kind.
 fn zero(value: Value, out: Output) -> Result<Done> {
     let (name, parameters) = value.kind().split_once('(').unwrap_or((value.kind(), ""));
     match name {
         "boolean" => out.set(false),
         "int16" | "int32" | "int64" | "uint64" | "float32" | "float64" => out.set(0),
-        "decimal" => match parameters
-            .trim_end_matches(')')
-            .split_once(',')
-            .map(|(_, scale)| scale.trim().parse())
-        {
-            Some(Ok(scale @ 1..=MAX_SCALE)) => {
-                out.set(Json::parse(&["0.", &"0".repeat(scale)].concat())?)
+        "decimal" => match decimal_scale(parameters) {
+            Some(scale @ 1..=MAX_SCALE) => {
+                let zero = ["0.", &"0".repeat(scale)].concat();
+                out.set(Json::parse(&zero)?)
             }
             _ => out.set(0),
         },

@@ -1,3 +1,5 @@
+//! The `outbox` transform: publishes the messages that an application writes to an outbox table.
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 use weir_sdk::{
@@ -6,9 +8,9 @@ use weir_sdk::{
 
 use crate::binary;
 use crate::header::{self, Copies};
+use crate::pairs::Pairs;
 use crate::place::{Place, text_bytes};
 use crate::route::template::Template;
-use crate::settings::Pairs;
 
 const DEFAULT_TOPIC: &str = "outbox.event.{aggregatetype}";
 
@@ -55,24 +57,9 @@ impl Transform for Outbox {
     type Settings = Settings;
 
     fn bind(settings: Settings, plan: &mut Plan) -> Result<Self> {
-        let mut place = |name: Option<ColumnName>, setting: &str, default: &str| -> Result<Place> {
-            let place = Place::new(name.map_or_else(|| default.parse(), Ok)?, plan)?;
-            if plan.table().complete && place.column().is_none() {
-                let remedy =
-                    format!("set `{setting}`, or limit the step to the outbox table with `when`");
-                return Err(format!(
-                    "the table has no column `{}`; {remedy}",
-                    place.name.as_str()
-                )
-                .into());
-            }
-            Ok(place)
-        };
-        let (id, key) = (
-            place(settings.id, "id", "id")?,
-            place(settings.key, "key", "aggregateid")?,
-        );
-        let payload = place(settings.payload, "payload", "payload")?;
+        let id = required_place(plan, "id", settings.id, "id")?;
+        let key = required_place(plan, "key", settings.key, "aggregateid")?;
+        let payload = required_place(plan, "payload", settings.payload, "payload")?;
         let topic = Template::new(settings.topic.as_deref().unwrap_or(DEFAULT_TOPIC), plan)?;
         match topic.constant() {
             Some(topic) => plan.set_topic(topic),
@@ -82,46 +69,37 @@ impl Transform for Outbox {
         plan.write_parts(Parts::KEY | Parts::HEADERS | Parts::BODY);
         plan.may_discard();
         plan.append_only();
-        let Settings {
-            headers,
-            tombstone_on_empty,
-            discard_updates,
-            ..
-        } = settings;
         Ok(Self {
             id,
             key,
             payload,
             topic,
-            headers: Copies::new(&headers, plan)?,
-            tombstone_on_empty,
-            discard_updates,
+            headers: Copies::new(&settings.headers, plan)?,
+            tombstone_on_empty: settings.tombstone_on_empty,
+            discard_updates: settings.discard_updates,
         })
     }
 
     fn apply(&self, event: &mut Event) -> Result<()> {
-        match event.operation() {
-            Operation::Insert | Operation::Read if event.body() != Some(&Payload::Null) => {}
-            Operation::Update if !self.discard_updates => {
-                return Err(
-                    "an outbox row was updated; set discard_updates = true if that is expected"
-                        .into(),
-                );
-            }
-            _ => {
-                event.discard();
-                return Ok(());
-            }
+        let operation = event.operation();
+        if operation == Operation::Update && !self.discard_updates {
+            return Err(
+                "an outbox row was updated; set discard_updates = true if that is expected".into(),
+            );
+        }
+        let is_new_row = matches!(operation, Operation::Insert | Operation::Read)
+            && event.body() != Some(&Payload::Null);
+        if !is_new_row {
+            event.discard();
+            return Ok(());
         }
         if self.topic.constant().is_none() {
             event.set_topic(self.topic.render(event)?);
         }
-        event.set_key(
-            self.key
-                .require(event, text_bytes)?
-                .map_or(Payload::Null, Payload::Bytes),
-        );
-        event.set_body(self.payload.require(event, |value| self.body(value))?);
+        let key = self.key.require(event, text_bytes)?;
+        event.set_key(key.map_or(Payload::Null, Payload::Bytes));
+        let body = self.payload.require(event, |value| self.body(value))?;
+        event.set_body(body);
         let id = self.id.require(event, text_bytes)?;
         header::set(event, "id", id);
         self.headers.apply(event)
@@ -129,22 +107,47 @@ impl Transform for Outbox {
 }
 
 impl Outbox {
-    /// Text and bytes are a message that the application has already encoded.
+    /// Returns the message's value. Text and bytes are one that the application has encoded.
     fn body(&self, value: Value) -> Result<Payload> {
-        Ok(match (value.shape(), value.kind()) {
-            _ if self.tombstone_on_empty && matches!(value.json(), "null" | "\"\"") => {
-                Payload::Null
-            }
+        if self.tombstone_on_empty && matches!(value.json(), "null" | "\"\"") {
+            return Ok(Payload::Null);
+        }
+        let body = match (value.shape(), value.kind()) {
             (Shape::String, "bytes") => Payload::Bytes(binary::decode(value)?),
-            (Shape::String, "text" | "any") => match value.text()?.into_owned() {
-                text if text.trim_ascii_start().starts_with(['{', '['])
-                    && Value::parse(&text).is_ok() =>
-                {
+            (Shape::String, "text" | "any") => {
+                let text = value.text()?.into_owned();
+                if is_json_document(&text) {
                     Payload::Json(text)
+                } else {
+                    Payload::Bytes(text.into_bytes())
                 }
-                text => Payload::Bytes(text.into_bytes()),
-            },
+            }
             _ => Payload::Json(Json::new(value).into_string()),
-        })
+        };
+        Ok(body)
     }
+}
+
+/// Asks for the column that `setting` names, or else for `default`. The table must have it.
+fn required_place(
+    plan: &mut Plan,
+    setting: &str,
+    given: Option<ColumnName>,
+    default: &str,
+) -> Result<Place> {
+    let name = match given {
+        Some(name) => name,
+        None => default.parse()?,
+    };
+    let place = Place::new(name, plan)?;
+    if plan.table().complete && place.column().is_none() {
+        let name = place.name.as_str();
+        let remedy = format!("set `{setting}`, or limit the step to the outbox table with `when`");
+        return Err(format!("the table has no column `{name}`; {remedy}").into());
+    }
+    Ok(place)
+}
+
+fn is_json_document(text: &str) -> bool {
+    text.trim_ascii_start().starts_with(['{', '[']) && Value::parse(text).is_ok()
 }

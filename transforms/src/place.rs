@@ -2,6 +2,9 @@
 
 use weir_sdk::{Column, ColumnName, Error, Event, Plan, Result, Row, Selection, Value};
 
+use crate::settings::has_wildcard;
+
+/// A column, or a path inside one, that has no wildcard.
 pub struct Place {
     pub name: ColumnName,
     selection: Selection,
@@ -10,17 +13,9 @@ pub struct Place {
 impl Place {
     /// Asks `plan` for the column.
     pub fn new(name: ColumnName, plan: &mut Plan) -> Result<Self> {
-        if name
-            .path()
-            .iter()
-            .chain([name.column()])
-            .any(|part| part.literal().is_none())
-        {
-            return Err(format!(
-                "`{}` must name one value, so it cannot hold a `*`",
-                name.as_str()
-            )
-            .into());
+        if has_wildcard(&name) {
+            let name = name.as_str();
+            return Err(format!("`{name}` must name one value, so it cannot hold a `*`").into());
         }
         Ok(Self {
             selection: plan.read(std::slice::from_ref(&name)),
@@ -28,7 +23,7 @@ impl Place {
         })
     }
 
-    /// The column, if the table has it.
+    /// Returns the column, if the table has it.
     pub fn column(&self) -> Option<&Column> {
         self.selection.columns().next()
     }
@@ -41,7 +36,8 @@ impl Place {
     ) -> Result<Option<T>> {
         let mut found = None;
         self.visit(row, &mut |value| {
-            read(value).map(|value| found = Some(value))
+            found = Some(read(value)?);
+            Ok(())
         })?;
         Ok(found)
     }
@@ -52,16 +48,19 @@ impl Place {
             .ok_or_else(|| not_carried(&self.name))
     }
 
+    /// Does the work of [`Self::read`]. It is not generic, so that the component holds it once.
     fn visit(&self, row: Option<Row>, visit: &mut dyn FnMut(Value) -> Result<()>) -> Result<()> {
         let Some((row, column)) = row.zip(self.column()) else {
             return Ok(());
         };
         let mut found = false;
-        self.selection
-            .visit(row, |value| match std::mem::replace(&mut found, true) {
-                true => Err("the path reaches several values".into()),
-                false => visit(value),
-            })?;
+        self.selection.visit(row, |value| {
+            if found {
+                return Err("the path reaches several values".into());
+            }
+            found = true;
+            visit(value)
+        })?;
         if !found && row.get(&column.name).is_some() {
             visit(Value::NULL).map_err(|error| error.in_column(&column.name))?;
         }
@@ -69,15 +68,15 @@ impl Place {
     }
 }
 
+/// Returns the error for an event that lacks a column which the step needs.
 pub fn not_carried(name: &ColumnName) -> Error {
     Error::new("the event does not carry it").in_column(name.as_str())
 }
 
-/// A value's unquoted text as a header or a key holds it, unless it is null.
+/// Returns a value's unquoted text as a header or a key holds it, unless it is null.
 pub fn text_bytes(value: Value) -> Result<Option<Vec<u8>>> {
-    Ok(if value.is_null() {
-        None
-    } else {
-        Some(value.text()?.into_owned().into_bytes())
-    })
+    if value.is_null() {
+        return Ok(None);
+    }
+    Ok(Some(value.text()?.into_owned().into_bytes()))
 }

@@ -1,3 +1,5 @@
+//! The `redact` transform: finds personal data inside text and JSON, and hides it.
+
 mod presets;
 
 use regex_lite::Regex;
@@ -12,7 +14,8 @@ use crate::mask::DEFAULT_TEXT;
 use crate::settings::require_columns;
 use presets::Preset;
 
-/// One search can read to the end of the text, so only a bound on their number keeps the time linear.
+/// How often a pattern is searched for in one text; beyond that, the rest of the text is hidden.
+/// One search can read to the text's end, so only a bound on their number keeps the time linear.
 const MAX_MATCHES: usize = 1000;
 
 #[derive(Deserialize, JsonSchema)]
@@ -43,28 +46,15 @@ impl Transform for Redact {
         "Hides e-mail addresses, card and phone numbers and other patterns inside text and JSON";
     type Settings = Settings;
 
-    fn bind(
-        Settings {
+    fn bind(settings: Settings, plan: &mut Plan) -> Result<Self> {
+        let Settings {
             columns,
             presets,
             patterns,
             text,
-        }: Settings,
-        plan: &mut Plan,
-    ) -> Result<Self> {
+        } = settings;
         require_columns(&columns)?;
-        let compile = |(index, pattern): (usize, &String)| match Regex::new(pattern) {
-            Ok(regex) if regex.is_match("") => Err(format!(
-                "setting `patterns[{index}]`: it matches empty text"
-            )),
-            compiled => compiled.map_err(|error| format!("setting `patterns[{index}]`: {error}")),
-        };
-        let patterns: Vec<_> = patterns
-            .iter()
-            .flatten()
-            .enumerate()
-            .map(compile)
-            .collect::<Result<_, _>>()?;
+        let patterns = compile(&patterns.unwrap_or_default())?;
         if presets.is_empty() && patterns.is_empty() {
             return Err("give `presets` or `patterns`".into());
         }
@@ -88,7 +78,7 @@ impl Transform for Redact {
 
     fn apply(&self, event: &mut Event) -> Result<()> {
         event.change(&self.columns, |value, out| {
-            match self.in_value(value, 0)? {
+            match self.redact_value(value, 0)? {
                 Some(redacted) => out.set(redacted),
                 None => out.keep(),
             }
@@ -96,93 +86,111 @@ impl Transform for Redact {
     }
 }
 
-/// Each of these gives `None` if it finds nothing.
+/// Each of these methods returns `None` if it finds nothing to hide.
 impl Redact {
-    fn in_value(&self, value: Value, depth: usize) -> Result<Option<Json>> {
+    fn redact_value(&self, value: Value, depth: usize) -> Result<Option<Json>> {
         if depth > MAX_DEPTH {
             return Err(format!("the value nests more than {MAX_DEPTH} levels deep").into());
         }
+        match value.shape() {
+            Shape::Null => Ok(None),
+            Shape::Object => self.redact_object(value, depth),
+            Shape::Array => self.redact_array(value, depth),
+            _ if value.kind() == "bytes" => self.redact_bytes(value, depth),
+            _ => Ok(self.redact_string(&value.text()?, depth)?.map(Json::new)),
+        }
+    }
+
+    /// Searches the members' names as well as their values.
+    fn redact_object(&self, object: Value, depth: usize) -> Result<Option<Json>> {
         let mut found = false;
-        let redacted = match value.shape() {
-            Shape::Null => return Ok(None),
-            Shape::Object => {
-                let mut members = Vec::new();
-                for (name, member) in value.members()? {
-                    let name = name.text()?;
-                    let (new_name, new) = (self.in_text(&name), self.in_value(member, depth + 1)?);
-                    found |= new_name.is_some() || new.is_some();
-                    members.push((
-                        new_name.map_or(name, Into::into),
-                        new.unwrap_or_else(|| Json::new(member)),
-                    ));
-                }
-                Json::object(members)
-            }
-            Shape::Array => {
-                let mut items = Vec::new();
-                for item in value.items()? {
-                    let new = self.in_value(item, depth + 1)?;
-                    found |= new.is_some();
-                    items.push(new.unwrap_or_else(|| Json::new(item)));
-                }
-                Json::new(items.as_slice())
-            }
-            _ if value.kind() == "bytes" => {
-                let text = String::from_utf8(binary::decode(value)?)
-                    .map_err(|_| "the bytes are not UTF-8 text")?;
-                return Ok(self
-                    .in_string(&text, depth)?
-                    .map(|text| Json::new(binary::encode(text.as_bytes()))));
-            }
-            _ => return Ok(self.in_string(&value.text()?, depth)?.map(Json::new)),
-        };
-        Ok(found.then_some(redacted))
+        let mut members = Vec::new();
+        for (name, member) in object.members()? {
+            let name = name.text()?;
+            let new_name = self.redact_text(&name);
+            let new_member = self.redact_value(member, depth + 1)?;
+            found |= new_name.is_some() || new_member.is_some();
+            let name = new_name.map_or(name, Into::into);
+            let member = new_member.unwrap_or_else(|| Json::new(member));
+            members.push((name, member));
+        }
+        Ok(found.then(|| Json::object(members)))
     }
 
-    /// JSON that is stored as text is opened first, since its escapes could hide a find.
-    fn in_string(&self, text: &str, depth: usize) -> Result<Option<String>> {
-        let document = text
-            .trim_ascii_start()
-            .starts_with(['{', '[', '"'])
-            .then(|| Value::parse(text).ok())
-            .flatten();
-        let opened = match document {
-            Some(document) => self.in_value(document, depth + 1)?.map(Json::into_string),
-            None => None,
-        };
-        Ok(self.in_text(opened.as_deref().unwrap_or(text)).or(opened))
+    fn redact_array(&self, array: Value, depth: usize) -> Result<Option<Json>> {
+        let mut found = false;
+        let mut items = Vec::new();
+        for item in array.items()? {
+            let new_item = self.redact_value(item, depth + 1)?;
+            found |= new_item.is_some();
+            items.push(new_item.unwrap_or_else(|| Json::new(item)));
+        }
+        Ok(found.then(|| Json::new(items.as_slice())))
     }
 
-    fn in_text(&self, text: &str) -> Option<String> {
+    fn redact_bytes(&self, value: Value, depth: usize) -> Result<Option<Json>> {
+        let bytes = binary::decode(value)?;
+        let text = String::from_utf8(bytes).map_err(|_| "the bytes are not UTF-8 text")?;
+        let redacted = self.redact_string(&text, depth)?;
+        Ok(redacted.map(|text| Json::new(binary::encode(text.as_bytes()))))
+    }
+
+    /// Opens JSON that is stored as text before it searches, since escapes could hide a find.
+    fn redact_string(&self, text: &str, depth: usize) -> Result<Option<String>> {
+        if text.trim_ascii_start().starts_with(['{', '[', '"'])
+            && let Ok(document) = Value::parse(text)
+            && let Some(redacted) = self.redact_value(document, depth + 1)?
+        {
+            let redacted = redacted.into_string();
+            return Ok(Some(self.redact_text(&redacted).unwrap_or(redacted)));
+        }
+        Ok(self.redact_text(text))
+    }
+
+    fn redact_text(&self, text: &str) -> Option<String> {
         let mut finds = Vec::new();
-        self.presets
-            .iter()
-            .for_each(|preset| preset.find(text, &mut finds));
+        for preset in &self.presets {
+            preset.find(text, &mut finds);
+        }
         for pattern in &self.patterns {
-            let mut matches = pattern.find_iter(text);
-            finds.extend(
-                matches
-                    .by_ref()
-                    .take(MAX_MATCHES)
-                    .map(|found| found.range()),
-            );
-            finds.extend(matches.next().map(|found| found.start()..text.len()));
+            for (index, found) in pattern.find_iter(text).enumerate() {
+                if index == MAX_MATCHES {
+                    finds.push(found.start()..text.len());
+                    break;
+                }
+                finds.push(found.range());
+            }
         }
         finds.retain(|found| !found.is_empty());
         if finds.is_empty() {
             return None;
         }
+
         finds.sort_unstable_by_key(|found| found.start);
-        let (mut redacted, mut end) = (String::with_capacity(text.len()), 0);
+        let mut redacted = String::with_capacity(text.len());
+        let mut hidden_until = 0;
         for found in finds {
             // Finds that overlap become one.
-            if found.start >= end {
-                redacted.push_str(&text[end..found.start]);
+            if found.start >= hidden_until {
+                redacted.push_str(&text[hidden_until..found.start]);
                 redacted.push_str(&self.text);
             }
-            end = end.max(found.end);
+            hidden_until = hidden_until.max(found.end);
         }
-        redacted.push_str(&text[end..]);
+        redacted.push_str(&text[hidden_until..]);
         Some(redacted)
     }
+}
+
+fn compile(patterns: &[String]) -> Result<Vec<Regex>> {
+    let mut compiled = Vec::new();
+    for (index, pattern) in patterns.iter().enumerate() {
+        let regex =
+            Regex::new(pattern).map_err(|error| format!("setting `patterns[{index}]`: {error}"))?;
+        if regex.is_match("") {
+            return Err(format!("setting `patterns[{index}]`: it matches empty text").into());
+        }
+        compiled.push(regex);
+    }
+    Ok(compiled)
 }

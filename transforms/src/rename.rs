@@ -1,8 +1,11 @@
+//! The `rename` transform: gives columns new names.
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 use weir_sdk::{ColumnName, Event, Glob, Plan, Result, Transform};
 
-use crate::settings::{Pairs, require_columns, require_whole};
+use crate::pairs::Pairs;
+use crate::settings::{require_columns, require_whole};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Settings {
@@ -25,11 +28,11 @@ impl Transform for Rename {
         require_whole(&columns)?;
         let table = plan.table();
         for column in plan.find(&columns).columns() {
-            let first = columns
+            let first_match = columns
                 .iter()
                 .zip(&names)
                 .find(|(from, _)| from.matches(&table.name, &column.name));
-            if let Some((from, to)) = first {
+            if let Some((from, to)) = first_match {
                 plan.rename(&column.name, &new_name(&column.name, from, to)?);
             }
         }
@@ -46,16 +49,26 @@ fn new_name(column: &str, from: &ColumnName, to: &str) -> Result<String> {
     if from.column().literal().is_some() {
         return Ok(to.to_owned());
     }
-    let glob = from.column().to_string();
-    let length = |piece: &str| Glob::new(piece).literal().map(str::len);
-    let starred = glob.split_once('*').and_then(|(before, after)| {
-        column
-            .get(length(before)?..column.len().checked_sub(length(after)?)?)
-            .filter(|_| !before.ends_with('\\'))
-    });
-    match starred.map(|starred| to.replace('*', starred)) {
-        Some(name) if !name.is_empty() => Ok(name),
-        Some(_) => Err(format!("column `{column}` would get an empty name").into()),
-        None => Err(format!("`{}` can hold only one `*`", from.as_str()).into()),
+    let Some(matched) = matched_by_star(column, from.column()) else {
+        return Err(format!("`{}` can hold only one `*`", from.as_str()).into());
+    };
+    let name = to.replace('*', matched);
+    if name.is_empty() {
+        return Err(format!("column `{column}` would get an empty name").into());
     }
+    Ok(name)
+}
+
+/// Returns the part of `column` that the glob's `*` stands for, or `None` if it has several.
+fn matched_by_star<'a>(column: &'a str, glob: &Glob) -> Option<&'a str> {
+    let glob = glob.to_string();
+    let (before, after) = glob.split_once('*')?;
+    let is_escaped = before.ends_with('\\');
+    if is_escaped {
+        return None;
+    }
+    let start = Glob::new(before).literal()?.len();
+    let suffix_length = Glob::new(after).literal()?.len();
+    let end = column.len().checked_sub(suffix_length)?;
+    column.get(start..end)
 }

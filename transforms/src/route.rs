@@ -1,3 +1,5 @@
+//! The `route` transform: chooses the topic.
+
 mod pattern;
 pub mod template;
 
@@ -6,7 +8,7 @@ use serde::Deserialize;
 use weir_sdk::{Event, Parts, Plan, Result, Transform};
 
 use pattern::Pattern;
-use template::Template;
+use template::{Template, current_topic};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Settings {
@@ -42,7 +44,7 @@ impl Transform for Route {
             (Some(pattern), Some(replacement), None) => {
                 let pattern = Pattern::new(&pattern, &replacement)?;
                 match &plan.table().topic {
-                    Some(topic) => settle(plan, pattern.rename(topic)),
+                    Some(topic) => route_whole_table(plan, pattern.rename(topic)),
                     None => {
                         plan.read_parts(Parts::TOPIC);
                         plan.write_parts(Parts::TOPIC);
@@ -53,7 +55,7 @@ impl Transform for Route {
             (None, None, Some(topic)) => {
                 let template = Template::new(&topic, plan)?;
                 match template.constant() {
-                    Some(topic) => settle(plan, Some(topic.to_owned())),
+                    Some(topic) => route_whole_table(plan, Some(topic.to_owned())),
                     None => plan.write_parts(Parts::TOPIC),
                 }
                 Rule::Template(template)
@@ -76,15 +78,9 @@ impl Transform for Route {
 }
 
 /// Leaves the work to the host, since all events of the table go the same way.
-fn settle(plan: &mut Plan, topic: Option<String>) {
+fn route_whole_table(plan: &mut Plan, topic: Option<String>) {
     plan.skip_apply();
     if let Some(topic) = topic {
         plan.set_topic(topic);
     }
-}
-
-fn current_topic<'a>(event: &Event<'a>) -> Result<&'a str> {
-    Ok(event
-        .topic()
-        .ok_or("the event has no topic to route from")?)
 }

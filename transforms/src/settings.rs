@@ -1,34 +1,40 @@
-//! The forms of setting that several transforms take, and the checks on them.
+//! The checks that several transforms make on their settings, when they are bound to a table.
 
-use std::borrow::Cow;
-use std::fmt;
+use weir_sdk::{Column, ColumnName, Plan, Result, Selection, Table};
 
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
-use weir_sdk::{Column, ColumnName, Json, Plan, Result, Selection, Table, ToJson};
-
-/// A step with no columns would let everything through while it seemed to protect.
+/// Refuses an empty list: such a step would let everything through while it seemed to protect.
 pub fn require_columns(columns: &[ColumnName]) -> Result<()> {
     if columns.is_empty() {
-        Err("setting `columns`: name at least one column".into())
-    } else {
-        Ok(())
+        return Err("setting `columns`: name at least one column".into());
     }
+    Ok(())
 }
 
+/// Refuses a name that leads inside a column.
 pub fn require_whole(columns: &[ColumnName]) -> Result<()> {
-    match columns.iter().find(|name| !name.path().is_empty()) {
-        Some(name) => Err(format!(
-            "`{}` is inside a column; `extract` it to a column first",
-            name.as_str()
-        )
-        .into()),
-        None => Ok(()),
+    for name in columns {
+        if !is_whole(name) {
+            let name = name.as_str();
+            return Err(
+                format!("`{name}` is inside a column; `extract` it to a column first").into(),
+            );
+        }
     }
+    Ok(())
 }
 
-/// Asks for the named columns that pass a test, or for all that do. The key's are left out, since
-/// they cannot leave the row.
+/// Returns whether a name stands for whole columns, and not for places inside them.
+pub fn is_whole(name: &ColumnName) -> bool {
+    name.path().is_empty()
+}
+
+/// Returns whether a name has a `*` in its column or its path.
+pub fn has_wildcard(name: &ColumnName) -> bool {
+    name.column().literal().is_none() || name.path().iter().any(|part| part.literal().is_none())
+}
+
+/// Asks for the columns that pass `test`: among those named or, without names, among all. The
+/// key's columns are left out, since they cannot leave the row.
 pub fn read_movable(
     names: Option<Vec<ColumnName>>,
     plan: &mut Plan,
@@ -38,155 +44,51 @@ pub fn read_movable(
         require_columns(names)?;
         require_whole(names)?;
     }
-    let (table, named) = (plan.table(), names.map(|names| plan.find(&names)));
+    let table = plan.table();
+    let named = names.map(|names| plan.find(&names));
     Ok(plan.read_where(|column| {
-        let is_named = named
-            .as_ref()
-            .is_none_or(|named| named.columns().any(|named| named == column));
+        let is_named = match &named {
+            Some(named) => named.columns().any(|named| named == column),
+            None => true,
+        };
         is_named && test(column) && !table.key.contains(&column.name)
     }))
 }
 
-/// Overwriting a column by accident would lose its values.
-pub fn require_free(table: &Table, name: &str) -> Result<()> {
-    match table.column(name) {
-        _ if name.is_empty() => Err("a new column's name is empty".into()),
-        Some(_) => Err(format!(
-            "the table already has a column `{name}`; choose another name, or drop it first"
-        )
-        .into()),
-        None => Ok(()),
+/// Refuses a new column's name if it is taken: overwriting a column would lose its values.
+pub fn require_unused_name(table: &Table, name: &str) -> Result<()> {
+    if name.is_empty() {
+        return Err("a new column's name is empty".into());
     }
+    if table.column(name).is_some() {
+        let remedy = "choose another name, or drop it first";
+        return Err(format!("the table already has a column `{name}`; {remedy}").into());
+    }
+    Ok(())
 }
 
-/// Whether a table is one that these columns are meant for. One that has only some of them is
-/// refused, since the rest would be left out unnoticed. Without a schema, the next row may have them.
-pub fn is_meant(table: &Table, columns: &[ColumnName]) -> Result<bool> {
-    let mut meant = columns.iter().filter(|name| name.applies_to(&table.name));
+/// Returns whether a step that needs all of `columns` applies to this table.
+///
+/// A table with only some of them is refused, since the rest would be left out unnoticed.
+pub fn step_applies_to(table: &Table, columns: &[ColumnName]) -> Result<bool> {
+    let mut wanted = columns.iter().filter(|name| name.applies_to(&table.name));
     if !table.complete {
-        return Ok(meant.next().is_some());
+        // The source has no schema, so the next row may have them.
+        return Ok(wanted.next().is_some());
     }
-    match (
-        meant.clone().any(|name| is_in(table, name)),
-        meant.find(|name| !is_in(table, name)),
-    ) {
-        (true, Some(lacking)) => Err(format!(
-            "the table has some of the `columns` but not `{}`",
-            lacking.as_str()
-        )
-        .into()),
-        (any, _) => Ok(any),
+    if !wanted.clone().any(|name| has_column(table, name)) {
+        return Ok(false);
     }
+    if let Some(missing) = wanted.find(|name| !has_column(table, name)) {
+        let missing = missing.as_str();
+        return Err(format!("the table has some of the `columns` but not `{missing}`").into());
+    }
+    Ok(true)
 }
 
-pub fn is_in(table: &Table, name: &ColumnName) -> bool {
+pub fn has_column(table: &Table, name: &ColumnName) -> bool {
     table
         .columns
         .iter()
         .any(|column| name.matches(&table.name, &column.name))
-}
-
-/// A table of names and values, in the order written.
-#[derive(Default)]
-pub struct Pairs(pub Vec<(String, Constant)>);
-
-impl Pairs {
-    /// Reads it as `COLUMN = "name"`.
-    pub fn named_columns(&self) -> Result<Vec<(ColumnName, String)>> {
-        let read = |(column, name): &(String, Constant)| match name.json.value().text()? {
-            text if name.kind == "text" && !text.is_empty() => {
-                Ok((column.parse()?, text.into_owned()))
-            }
-            _ => Err(format!("expected a name for `{column}`").into()),
-        };
-        self.0.iter().map(read).collect()
-    }
-}
-
-pub struct Constant {
-    pub json: Json,
-    pub kind: &'static str,
-}
-
-impl Constant {
-    pub fn new(value: impl ToJson, kind: &'static str) -> Self {
-        Self {
-            json: Json::new(value),
-            kind,
-        }
-    }
-}
-
-impl JsonSchema for Pairs {
-    fn schema_name() -> Cow<'static, str> {
-        "Pairs".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"type": "object", "additionalProperties": {"type": ["string", "number", "boolean"]}})
-    }
-}
-
-impl<'de> Deserialize<'de> for Pairs {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Self::default())
-    }
-}
-
-impl<'de> Visitor<'de> for Pairs {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(r#"a table, as in { name = "value" }"#)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some(pair) = map.next_entry()? {
-            self.0.push(pair);
-        }
-        Ok(self)
-    }
-}
-
-impl<'de> Deserialize<'de> for Constant {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(ConstantVisitor)
-    }
-}
-
-struct ConstantVisitor;
-
-impl Visitor<'_> for ConstantVisitor {
-    type Value = Constant;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("text, a number or a boolean")
-    }
-
-    fn visit_bool<E>(self, value: bool) -> Result<Constant, E> {
-        Ok(Constant::new(value, "boolean"))
-    }
-
-    fn visit_i64<E>(self, value: i64) -> Result<Constant, E> {
-        Ok(Constant::new(value, "int64"))
-    }
-
-    fn visit_u64<E>(self, value: u64) -> Result<Constant, E> {
-        Ok(Constant::new(
-            value,
-            if i64::try_from(value).is_ok() {
-                "int64"
-            } else {
-                "uint64"
-            },
-        ))
-    }
-
-    fn visit_f64<E>(self, value: f64) -> Result<Constant, E> {
-        Ok(Constant::new(value, "float64"))
-    }
-
-    fn visit_str<E>(self, value: &str) -> Result<Constant, E> {
-        Ok(Constant::new(value, "text"))
-    }
 }

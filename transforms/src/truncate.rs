@@ -1,9 +1,11 @@
+//! The `truncate` transform: shortens text and bytes.
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 use weir_sdk::{ColumnName, Effect, Event, Plan, Result, Selection, Transform};
 
 use crate::binary;
-use crate::settings::require_columns;
+use crate::settings::{is_whole, require_columns};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Settings {
@@ -37,27 +39,25 @@ impl Transform for Truncate {
     const DESCRIPTION: &str = "Keeps only the start of values, and never cuts inside a character";
     type Settings = Settings;
 
-    fn bind(
-        Settings {
+    fn bind(settings: Settings, plan: &mut Plan) -> Result<Self> {
+        let Settings {
             columns,
             length,
             unit,
-        }: Settings,
-        plan: &mut Plan,
-    ) -> Result<Self> {
+        } = settings;
         require_columns(&columns)?;
         let table = &plan.table().name;
         let columns = plan.change_each(&columns, |column| {
-            let is_whole = || {
-                columns
-                    .iter()
-                    .any(|name| name.matches(table, &column.name) && name.path().is_empty())
+            let is_named_whole = columns
+                .iter()
+                .any(|name| name.matches(table, &column.name) && is_whole(name));
+            // An array that is cut as a whole becomes text, whatever its items are.
+            let kind = match column.kind.as_str() {
+                "bytes" => "bytes",
+                "array<bytes>" if !is_named_whole => "bytes",
+                _ => "text",
             };
-            let stays_bytes =
-                column.kind == "bytes" || (column.kind == "array<bytes>" && !is_whole());
-            Effect::new()
-                .hides()
-                .kind(if stays_bytes { "bytes" } else { "text" })
+            Effect::new().hides().kind(kind)
         });
         if columns.is_empty() {
             plan.skip_apply();
@@ -73,8 +73,8 @@ impl Transform for Truncate {
         event.change(&self.columns, |value, out| {
             if value.kind() == "bytes" {
                 let bytes = binary::decode(value)?;
-                return out
-                    .set(binary::encode(bytes.get(..self.length).unwrap_or(&bytes)).as_str());
+                let kept = bytes.get(..self.length).unwrap_or(&bytes);
+                return out.set(binary::encode(kept).as_str());
             }
             let text = value.text()?;
             let end = match self.unit {

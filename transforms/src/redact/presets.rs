@@ -6,7 +6,23 @@ use std::ops::Range;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::calendar;
+
+/// The byte ranges of a text that are to be hidden.
 type Finds = Vec<Range<usize>>;
+
+/// What an e-mail address may hold before its `@`, besides letters and digits.
+const LOCAL_PART_SIGNS: &str = "._%+-'&=#$!~^";
+/// What a domain may hold besides letters and digits, though not at its end.
+const DOMAIN_SIGNS: [char; 3] = ['.', '-', '_'];
+
+const MIN_CARD_DIGITS: usize = 13;
+const MAX_CARD_DIGITS: usize = 19;
+
+const MIN_PHONE_DIGITS: usize = 9;
+const MIN_PHONE_DIGITS_AFTER_PLUS: usize = 7;
+/// A longer run of digits with nothing between them is no phone number.
+const MAX_UNBROKEN_PHONE_DIGITS: usize = 15;
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -28,17 +44,23 @@ impl Preset {
 
 fn emails(text: &str, finds: &mut Finds) {
     for (at, _) in text.match_indices('@') {
-        let start = text[..at]
-            .trim_end_matches(|c: char| is_letter_or_digit(c) || "._%+-'&=#$!~^".contains(c))
-            .len();
+        let before = &text[..at];
+        let start = before.trim_end_matches(is_in_local_part).len();
         let after = &text[at + 1..];
-        let rest = after
-            .trim_start_matches(|c: char| is_letter_or_digit(c) || matches!(c, '.' | '-' | '_'));
-        let domain = after[..after.len() - rest.len()].trim_end_matches(['.', '-', '_']);
+        let domain_length = after.len() - after.trim_start_matches(is_in_domain).len();
+        let domain = after[..domain_length].trim_end_matches(DOMAIN_SIGNS);
         if start < at && domain.contains('.') {
             finds.push(start..at + 1 + domain.len());
         }
     }
+}
+
+fn is_in_local_part(c: char) -> bool {
+    is_letter_or_digit(c) || LOCAL_PART_SIGNS.contains(c)
+}
+
+fn is_in_domain(c: char) -> bool {
+    is_letter_or_digit(c) || DOMAIN_SIGNS.contains(&c)
 }
 
 /// Combining accents count, or an address would be cut in two at one.
@@ -46,14 +68,13 @@ fn is_letter_or_digit(c: char) -> bool {
     c.is_alphanumeric() || ('\u{300}'..='\u{36f}').contains(&c)
 }
 
-/// The runs of digits in a text.
-fn groups(text: &str) -> Vec<Range<usize>> {
+/// Returns where the text has unbroken digits.
+fn digit_groups(text: &str) -> Vec<Range<usize>> {
     let mut groups: Vec<Range<usize>> = Vec::new();
-    for (at, _) in text
-        .bytes()
-        .enumerate()
-        .filter(|(_, byte)| byte.is_ascii_digit())
-    {
+    for (at, byte) in text.bytes().enumerate() {
+        if !byte.is_ascii_digit() {
+            continue;
+        }
         match groups.last_mut() {
             Some(group) if group.end == at => group.end += 1,
             _ => groups.push(at..at + 1),
@@ -62,80 +83,96 @@ fn groups(text: &str) -> Vec<Range<usize>> {
     groups
 }
 
-/// Any neighbouring groups with 13 to 19 digits that pass Luhn's check, so that an expiry date or
-/// a second card beside a card does not hide it.
+/// Finds any neighbouring groups that have a card's length and pass Luhn's check, so that a card is
+/// found even with an expiry date or a second card beside it.
 fn cards(text: &str, finds: &mut Finds) {
-    let groups = groups(text);
+    let groups = digit_groups(text);
     for (index, first) in groups.iter().enumerate() {
-        let (mut digits, mut end) = (0, first.start);
+        let mut digits = 0;
+        let mut end = first.start;
         for group in &groups[index..] {
             digits += group.len();
-            if digits > 19
-                || !matches!(
-                    &text[end..group.start],
-                    "" | " " | "-" | "." | "  " | " - " | "\u{a0}"
-                )
-            {
+            if digits > MAX_CARD_DIGITS || !is_card_separator(&text[end..group.start]) {
                 break;
             }
             end = group.end;
-            if digits >= 13 && passes_luhn(&text[first.start..end]) {
+            if digits >= MIN_CARD_DIGITS && passes_luhn(&text[first.start..end]) {
                 finds.push(first.start..end);
             }
         }
     }
 }
 
+fn is_card_separator(gap: &str) -> bool {
+    matches!(gap, "" | " " | "-" | "." | "  " | " - " | "\u{a0}")
+}
+
 fn passes_luhn(text: &str) -> bool {
-    let digits = text
-        .bytes()
-        .rev()
-        .filter(u8::is_ascii_digit)
-        .map(|byte| u32::from(byte - b'0'));
-    let terms = digits.enumerate().map(|(index, digit)| {
-        if index % 2 == 0 {
-            digit
-        } else {
-            digit * 2 % 10 + digit / 5
-        }
-    });
-    terms.sum::<u32>().is_multiple_of(10)
+    let from_the_right = text.bytes().rev().filter(u8::is_ascii_digit);
+    let mut sum = 0u32;
+    for (index, byte) in from_the_right.enumerate() {
+        let digit = u32::from(byte - b'0');
+        // Every second digit is doubled, and the digits of the result are added.
+        let term = if index % 2 == 0 { digit } else { digit * 2 };
+        sum += if term > 9 { term - 9 } else { term };
+    }
+    sum.is_multiple_of(10)
 }
 
 fn phones(text: &str, finds: &mut Finds) {
-    let groups = groups(text);
-    let is_gap = |gap: &str| gap.len() <= 3 && gap.chars().all(|c| " -.()\u{a0}".contains(c));
-    for mut run in groups.chunk_by(|left, right| is_gap(&text[left.end..right.start])) {
+    let groups = digit_groups(text);
+    let runs = groups.chunk_by(|left, right| is_phone_separator(&text[left.end..right.start]));
+    for mut run in runs {
         while let Some(rest) = after_date(text, run) {
             run = rest;
         }
-        let (Some(first), Some(last)) = (run.first(), run.last()) else {
-            continue;
-        };
-        let before = &text[..first.start];
-        let lead = ["+(", "(+", "+", "("]
-            .into_iter()
-            .find(|lead| before.ends_with(lead))
-            .unwrap_or_default();
-        let digits: usize = run.iter().map(Range::len).sum();
-        let is_phone = match run {
-            [_] if digits > 15 => false,
-            [exchange, line] if (exchange.len(), line.len()) == (3, 4) => true,
-            _ => digits >= if lead.contains('+') { 7 } else { 9 },
-        };
-        if is_phone {
-            // An opening bracket belongs to the number only if it closes inside it.
-            let owns_lead = lead != "(" || text[first.start..last.end].contains(')');
-            finds.push(first.start - if owns_lead { lead.len() } else { 0 }..last.end);
+        if let Some(found) = as_phone(text, run) {
+            finds.push(found);
         }
     }
 }
 
-/// The groups after a leading `YYYY-MM-DD` of the 20th or 21st century.
+fn is_phone_separator(gap: &str) -> bool {
+    gap.len() <= 3 && gap.chars().all(|c| " -.()\u{a0}".contains(c))
+}
+
+/// Returns where the phone number is, with its `+` or `(`, if a run of digit groups makes one.
+fn as_phone(text: &str, run: &[Range<usize>]) -> Option<Range<usize>> {
+    let start = run.first()?.start;
+    let end = run.last()?.end;
+    let prefix = phone_prefix(&text[..start]);
+    let digits: usize = run.iter().map(Range::len).sum();
+    let is_phone = match run {
+        [_] if digits > MAX_UNBROKEN_PHONE_DIGITS => false,
+        // A local number in North America, such as 555-0100.
+        [exchange, line] if exchange.len() == 3 && line.len() == 4 => true,
+        _ if prefix.contains('+') => digits >= MIN_PHONE_DIGITS_AFTER_PLUS,
+        _ => digits >= MIN_PHONE_DIGITS,
+    };
+    if !is_phone {
+        return None;
+    }
+    // An opening bracket belongs to the number only if it closes inside it.
+    if prefix == "(" && !text[start..end].contains(')') {
+        return Some(start..end);
+    }
+    Some(start - prefix.len()..end)
+}
+
+fn phone_prefix(before: &str) -> &'static str {
+    for prefix in ["+(", "(+", "+", "("] {
+        if before.ends_with(prefix) {
+            return prefix;
+        }
+    }
+    ""
+}
+
+/// Returns the groups after a leading `YYYY-MM-DD` of the 20th or 21st century.
 fn after_date<'a>(text: &str, run: &'a [Range<usize>]) -> Option<&'a [Range<usize>]> {
-    let ([year, _, day], rest) = run.split_first_chunk()?;
+    let ([year, _month, day], rest) = run.split_first_chunk()?;
     let date = &text[year.start..day.end];
-    let is_date = (date.starts_with("19") || date.starts_with("20"))
-        && crate::calendar::parse(crate::calendar::DATE, date).is_some();
+    let is_recent = date.starts_with("19") || date.starts_with("20");
+    let is_date = is_recent && calendar::parse(calendar::DATE, date).is_some();
     is_date.then_some(rest)
 }

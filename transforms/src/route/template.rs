@@ -1,14 +1,16 @@
 //! Makes a topic from a template such as `orders.{tenant_id}.{date:%Y%m}`.
 
-use weir_sdk::{ColumnName, Error, Event, Parts, Plan, Result, Selection, Shape};
+use weir_sdk::{ColumnName, Error, Event, Parts, Plan, Result, Selection, Shape, Value};
 
 use crate::calendar;
+use crate::settings::has_wildcard;
 
 const DEFAULT_DATE: &str = "%Y%m%d";
 const DATE_FORM: &str =
     "write a date as in {date:%Y%m%d}, with %Y, %y, %m, %d, %F, %j, %G, %V, %H, %M or %S";
 const LEGAL: &str = "a topic can hold only ASCII letters, digits, `.`, `_` and `-`";
 
+/// A template that is bound to a table. Neighbouring texts are joined into one piece.
 pub struct Template(Vec<Piece>);
 
 enum Piece {
@@ -19,7 +21,7 @@ enum Piece {
 }
 
 impl Template {
-    /// Fills in all that the table settles, and asks `plan` for the rest.
+    /// Fills in all that is the same for the whole table, and asks `plan` for the rest.
     pub fn new(text: &str, plan: &mut Plan) -> Result<Self> {
         Self::parse(text, plan).map_err(|why| Error::new(format!("setting `topic`: {why}")))
     }
@@ -37,10 +39,8 @@ impl Template {
             } else {
                 let (literal, rest) = text.split_at(text.find('{').unwrap_or(text.len()));
                 if !is_legal(literal) {
-                    return Err(format!(
-                        "{LEGAL}; write a placeholder in plain braces, as in {{table}}"
-                    )
-                    .into());
+                    let remedy = "write a placeholder in plain braces, as in {table}";
+                    return Err(format!("{LEGAL}; {remedy}").into());
                 }
                 text = rest;
                 Piece::Text(literal.to_owned())
@@ -53,7 +53,7 @@ impl Template {
         Ok(Self(pieces))
     }
 
-    /// The topic, if it is the same for every event.
+    /// Returns the topic, if it is the same for every event.
     pub fn constant(&self) -> Option<&str> {
         match self.0.as_slice() {
             [Piece::Text(topic)] => Some(topic),
@@ -66,9 +66,9 @@ impl Template {
         for piece in &self.0 {
             match piece {
                 Piece::Text(text) => topic.push_str(text),
-                Piece::Topic => topic.push_str(super::current_topic(event)?),
+                Piece::Topic => topic.push_str(current_topic(event)?),
                 Piece::Date(format) => {
-                    calendar::write(format, calendar::time_of(event)?, &mut topic)?
+                    calendar::write(format, calendar::time_of(event)?, &mut topic);
                 }
                 Piece::Column(name, selection) => write_column(name, selection, event, &mut topic)?,
             }
@@ -80,49 +80,56 @@ impl Template {
 impl Piece {
     fn new(placeholder: &str, plan: &mut Plan) -> Result<Self> {
         let table = plan.table();
-        let (schema, name) = table.name.split_once('.').unzip();
-        let text = |text: &str| Ok(Self::Text(text.to_owned()));
-        match placeholder
-            .split_once(':')
-            .map_or((placeholder, None), |(word, rest)| (word, Some(rest)))
-        {
-            ("table", None) => text(&table.name),
-            ("schema", None) => text(
-                schema.ok_or_else(|| format!("the table `{}` has no {{schema}}", table.name))?,
-            ),
-            ("name", None) => text(name.unwrap_or(&table.name)),
-            ("topic", None) => table.topic.as_deref().map(text).unwrap_or_else(|| {
-                plan.read_parts(Parts::TOPIC);
-                Ok(Self::Topic)
-            }),
-            ("date", format) => {
-                let (format, mut sample) = (format.unwrap_or(DEFAULT_DATE), String::new());
-                let written = calendar::write(format, jiff::Timestamp::UNIX_EPOCH, &mut sample);
-                written
-                    .ok()
-                    .filter(|()| format.contains('%'))
-                    .ok_or(DATE_FORM)?;
-                if !is_legal(&sample) {
-                    return Err(format!("a date format does not fit: {LEGAL}").into());
+        let (word, argument) = match placeholder.split_once(':') {
+            Some((word, argument)) => (word, Some(argument)),
+            None => (placeholder, None),
+        };
+        match (word, argument) {
+            ("table", None) => Ok(Self::Text(table.name.clone())),
+            ("schema", None) => match table.name.split_once('.') {
+                Some((schema, _)) => Ok(Self::Text(schema.to_owned())),
+                None => Err(format!("the table `{}` has no {{schema}}", table.name).into()),
+            },
+            ("name", None) => match table.name.split_once('.') {
+                Some((_, name)) => Ok(Self::Text(name.to_owned())),
+                None => Ok(Self::Text(table.name.clone())),
+            },
+            ("topic", None) => match &table.topic {
+                Some(topic) => Ok(Self::Text(topic.clone())),
+                None => {
+                    plan.read_parts(Parts::TOPIC);
+                    Ok(Self::Topic)
                 }
-                Ok(Self::Date(format.to_owned()))
-            }
-            ("column", Some(column)) | (column, None) => {
-                let name: ColumnName = column.parse()?;
-                if name
-                    .path()
-                    .iter()
-                    .chain([name.column()])
-                    .any(|part| part.literal().is_none())
-                {
-                    return Err("a placeholder names one value, so it cannot hold a `*`".into());
-                }
-                let selection = plan.read(std::slice::from_ref(&name));
-                Ok(Self::Column(name, selection))
-            }
+            },
+            ("date", format) => Self::date(format.unwrap_or(DEFAULT_DATE)),
+            ("column", Some(column)) | (column, None) => Self::column(column, plan),
             _ => Err("only {date:FORMAT} and {column:NAME} take a colon".into()),
         }
     }
+
+    fn date(format: &str) -> Result<Self> {
+        let sample = calendar::check_for_writing(format).map_err(|_| DATE_FORM)?;
+        if !is_legal(&sample) {
+            return Err(format!("a date format does not fit: {LEGAL}").into());
+        }
+        Ok(Self::Date(format.to_owned()))
+    }
+
+    fn column(name: &str, plan: &mut Plan) -> Result<Self> {
+        let name: ColumnName = name.parse()?;
+        if has_wildcard(&name) {
+            return Err("a placeholder names one value, so it cannot hold a `*`".into());
+        }
+        let selection = plan.read(std::slice::from_ref(&name));
+        Ok(Self::Column(name, selection))
+    }
+}
+
+/// Returns the topic as earlier steps left it.
+pub fn current_topic<'a>(event: &Event<'a>) -> Result<&'a str> {
+    event
+        .topic()
+        .ok_or_else(|| "the event has no topic to route from".into())
 }
 
 fn write_column(
@@ -135,30 +142,34 @@ fn write_column(
     if let Some(row) = event.row() {
         selection.visit(row, |value| {
             let text = value.text()?;
-            let unfit = match value.shape() {
-                _ if found => "the path reaches several values",
-                Shape::Null => "the value is null",
-                Shape::Object | Shape::Array => "the value is an object or an array",
-                _ if text.is_empty() => "the value is empty",
-                _ if !is_legal(&text) => LEGAL,
-                _ => {
-                    found = true;
-                    topic.push_str(&text);
-                    return Ok(());
-                }
-            };
-            Err(format!("cannot make the topic: {unfit}").into())
+            if found {
+                return Err(cannot_make_topic("the path reaches several values"));
+            }
+            check_value(value, &text).map_err(cannot_make_topic)?;
+            found = true;
+            topic.push_str(&text);
+            Ok(())
         })?;
     }
-    if found {
-        Ok(())
-    } else {
-        Err(format!(
-            "column `{name}`: cannot make the topic: the event does not carry it",
-            name = name.as_str()
-        )
-        .into())
+    if !found {
+        return Err(cannot_make_topic("the event does not carry it").in_column(name.as_str()));
     }
+    Ok(())
+}
+
+/// Checks that a value, whose text is `text`, can be a part of a topic's name.
+fn check_value(value: Value, text: &str) -> Result<(), &'static str> {
+    match value.shape() {
+        Shape::Null => Err("the value is null"),
+        Shape::Object | Shape::Array => Err("the value is an object or an array"),
+        _ if text.is_empty() => Err("the value is empty"),
+        _ if !is_legal(text) => Err(LEGAL),
+        _ => Ok(()),
+    }
+}
+
+fn cannot_make_topic(why: &str) -> Error {
+    Error::new(format!("cannot make the topic: {why}"))
 }
 
 fn is_legal(text: &str) -> bool {

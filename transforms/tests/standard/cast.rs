@@ -6,7 +6,8 @@ use crate::{assert_converts, assert_refused, convert};
 
 #[test]
 fn an_integer_is_exact_or_fails() {
-    let (int8, int64) = (r#""to":"int8""#, r#""to":"int64""#);
+    let int8 = r#""to":"int8""#;
+    let int64 = r#""to":"int64""#;
     assert_converts::<Cast>(&[
         (int8, "int32", "-128", Ok("-128")),
         (int8, "int32", "128", Err("out of the new type's range")),
@@ -71,8 +72,11 @@ fn rounding_agrees_with_floats_where_they_are_exact() {
 
 #[test]
 fn floats_booleans_text_and_json_take_only_what_they_can_hold() {
-    let [float, boolean, text, json] =
-        ["float32", "boolean", "text", "json"].map(|to| format!(r#""to":"{to}""#));
+    let to = |kind: &str| format!(r#""to":"{kind}""#);
+    let float = to("float32");
+    let boolean = to("boolean");
+    let text = to("text");
+    let json = to("json");
     assert_converts::<Cast>(&[
         (&float, "text", r#""0.1""#, Ok("0.1")),
         (&float, "float64", "1e39", Err("range")),

@@ -194,17 +194,16 @@ fn a_bare_value_needs_its_column_unless_the_row_is_gone() {
     let step = bind::<Extract>(r#"{"column":"v","to":"value"}"#);
     let [read, gone @ ..] = forms(KEY_ONLY);
     crate::assert_fails(&step, read, "does not carry it");
-    gone.into_iter()
-        .for_each(|record| assert_eq!(crate::one(&step, record).body, Some(Payload::Null)));
+    for record in gone {
+        assert_eq!(crate::one(&step, record).body, Some(Payload::Null));
+    }
     assert_eq!(step.apply(truncate()), Ok(vec![truncate()]));
 }
 
 #[test]
 fn outbox_publishes_only_new_rows_and_filter_discards_all_that_it_is_given() {
-    let (outbox, filter) = (
-        bind::<Outbox>(r#"{"key":"v","payload":"v","topic":"out"}"#),
-        bind::<Filter>("{}"),
-    );
+    let outbox = bind::<Outbox>(r#"{"key":"v","payload":"v","topic":"out"}"#);
+    let filter = bind::<Filter>("{}");
     for record in forms(&row("null")).into_iter().chain([truncate()]) {
         let keys: Vec<_> = outbox
             .apply(record.clone())

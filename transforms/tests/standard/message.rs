@@ -92,7 +92,8 @@ fn partition_agrees_with_javas_producer() {
 #[test]
 fn partition_reads_a_deleted_row_from_its_before_image_and_tells_columns_apart() {
     let step = bind::<Partition>(r#"{"columns":["id","email"],"partitions":1000000}"#);
-    let (row, other) = (r#"{"id":1,"email":"23"}"#, r#"{"id":12,"email":"3"}"#);
+    let row = r#"{"id":1,"email":"23"}"#;
+    let other = r#"{"id":12,"email":"3"}"#;
     let partition = |record| one(&step, record).partition.unwrap();
     assert_eq!(
         partition(Record::new(Operation::Delete, Some(other), Some(row))),

@@ -94,7 +94,8 @@ fn a_template_takes_the_topic_the_date_and_values_from_the_event() {
 #[test]
 fn a_deleted_row_is_read_from_its_before_image_if_it_has_one() {
     let step = template("{id}", orders()).unwrap();
-    let (data, old) = (Some(r#"{"id":1}"#), Some(r#"{"id":2}"#));
+    let data = Some(r#"{"id":1}"#);
+    let old = Some(r#"{"id":2}"#);
     assert_eq!(
         topic(&step, Record::new(Operation::Delete, data, old)).unwrap(),
         "2"

@@ -28,11 +28,9 @@ fn flatten_opens_objects_and_keeps_arrays_nulls_and_empty_objects() {
 
 #[test]
 fn flatten_leaves_no_object_unopened_when_the_images_differ_in_shape() {
-    let (step, object, null) = (
-        bind::<Flatten>("{}"),
-        with_profile(r#"{"a":1}"#),
-        with_profile("null"),
-    );
+    let step = bind::<Flatten>("{}");
+    let object = with_profile(r#"{"a":1}"#);
+    let null = with_profile("null");
     assert_eq!(
         one(&step, Record::update(&object, &null)),
         Record::update(r#"{"id":1,"profile.a":1}"#, r#"{"id":1}"#)
@@ -69,10 +67,8 @@ fn flatten_fails_on_a_collision_or_too_many_members() {
 
 #[test]
 fn key_columns_stay_where_they_are() {
-    let (table, row) = (
-        || Table::new("t").with_key("k", "json"),
-        Record::insert(r#"{"k":{"a":1}}"#),
-    );
+    let table = || Table::new("t").with_key("k", "json");
+    let row = Record::insert(r#"{"k":{"a":1}}"#);
     for step in [
         Step::bind::<Flatten>("{}", table()),
         Step::bind::<Hoist>(r#"{"name":"row"}"#, table()),

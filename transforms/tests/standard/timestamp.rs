@@ -4,7 +4,8 @@ use crate::{assert_converts, assert_refused, convert};
 
 #[test]
 fn every_form_that_a_source_gives_is_read() {
-    let (millis, not_a_time) = (r#""to":"millis""#, Err("not a time"));
+    let millis = r#""to":"millis""#;
+    let not_a_time = Err("not a time");
     assert_converts::<Timestamp>(&[
         (
             millis,
