@@ -1,4 +1,5 @@
-//! Masks the given `columns` or, with no settings, those whose names say that they hold personal data.
+//! Masks the given `columns` or, with no settings, those whose names say that they hold personal
+//! data.
 
 mod personal;
 
@@ -10,7 +11,9 @@ struct Settings {
     columns: Option<Vec<ColumnName>>,
 }
 
-struct Mask(Selection);
+struct Mask {
+    columns: Selection,
+}
 
 impl Transform for Mask {
     const NAME: &str = "mask";
@@ -19,20 +22,20 @@ impl Transform for Mask {
 
     fn bind(settings: Settings, plan: &mut Plan) -> Result<Self> {
         let effect = Effect::new().hides().kind("text");
-        match settings.columns.as_deref() {
-            None => Ok(Self(plan.change_where(
-                |column| personal::is_personal(&column.name),
-                effect,
-            ))),
+        let columns = match settings.columns.as_deref() {
+            None => plan.change_where(|column| personal::is_personal(&column.name), effect),
             Some([]) => {
-                Err("setting `columns`: name at least one column, or leave the setting out".into())
+                return Err(
+                    "setting `columns`: name at least one column, or leave the setting out".into(),
+                );
             }
-            Some(names) => Ok(Self(plan.change(names, effect))),
-        }
+            Some(names) => plan.change(names, effect),
+        };
+        Ok(Self { columns })
     }
 
     fn apply(&self, event: &mut Event) -> Result<()> {
-        event.change(&self.0, |_value, out| out.set("***"))
+        event.change(&self.columns, |_value, out| out.set("***"))
     }
 }
 
@@ -51,13 +54,10 @@ mod tests {
     fn bind(settings: &str) -> weir_sdk::Result<Step> {
         let table = Table::new("public.users")
             .with_key("id", "int64")
-            .with_column("workEmail", "text");
-        Step::bind::<Mask>(
-            settings,
-            table
-                .with_column("phone", "int64")
-                .with_column("name", "text"),
-        )
+            .with_column("workEmail", "text")
+            .with_column("phone", "int64")
+            .with_column("name", "text");
+        Step::bind::<Mask>(settings, table)
     }
 
     #[test]
