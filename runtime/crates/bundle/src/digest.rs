@@ -1,4 +1,4 @@
-//! `sha256:` and 64 hexadecimal digits, as registries write it.
+//! SHA-256 digests, written as registries do: `sha256:` and 64 hexadecimal digits.
 
 use std::fmt;
 use std::str::FromStr;
@@ -28,10 +28,12 @@ impl fmt::Display for Digest {
 impl FromStr for Digest {
     type Err = &'static str;
 
-    /// Also takes the bare digits, as `sha256sum` prints them.
+    /// Parses a digest. It also takes the bare digits, as `sha256sum` prints them.
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let (text, mut bytes) = (text.trim().to_ascii_lowercase(), [0; 32]);
-        hex::decode_to_slice(text.strip_prefix("sha256:").unwrap_or(&text), &mut bytes)
+        let text = text.trim().to_ascii_lowercase();
+        let digits = text.strip_prefix("sha256:").unwrap_or(&text);
+        let mut bytes = [0; 32];
+        hex::decode_to_slice(digits, &mut bytes)
             .map_err(|_| "a digest is sha256: and 64 hexadecimal digits")?;
         Ok(Self(bytes))
     }

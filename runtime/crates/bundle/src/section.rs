@@ -1,58 +1,91 @@
 //! The custom section that holds a bundle's manifest. With it, a component is still a component.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use wasm_encoder::{ComponentSection, CustomSection};
+use wasmparser::{BinaryReader, CustomSectionReader};
 use weir_model::{Error, Result};
 
-const NAME: &str = "weir-bundle";
+const SECTION_NAME: &str = "weir-bundle";
+const CUSTOM_SECTION_ID: u8 = 0;
+/// The magic number and the version, which come before the first section.
 const PREAMBLE_BYTES: usize = 8;
 
+/// Returns the component with the manifest as its last section.
 pub fn attach(component: &[u8], manifest: &[u8]) -> Vec<u8> {
-    let mut bytes = component.to_vec();
-    CustomSection {
-        name: NAME.into(),
+    let section = CustomSection {
+        name: SECTION_NAME.into(),
         data: manifest.into(),
-    }
-    .append_to_component(&mut bytes);
+    };
+    let mut bytes = component.to_vec();
+    section.append_to_component(&mut bytes);
     bytes
 }
 
-/// The file without its manifest, so that new cases need no new compilation, and the manifest.
-type Detached<'a> = (Cow<'a, [u8]>, Option<&'a [u8]>);
+/// A file, taken apart.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Detached<'a> {
+    /// The file without its manifest, so that new cases need no new compilation.
+    pub code: Cow<'a, [u8]>,
+    pub manifest: Option<&'a [u8]>,
+}
 
-/// Only the outermost sections are looked at. What is not WebAssembly is left to the compiler to refuse.
+/// Takes the manifest out of a file, if it has one.
 pub fn detach(file: &[u8]) -> Result<Detached<'_>> {
-    let (mut rest, mut found) = (file.get(PREAMBLE_BYTES..).unwrap_or_default(), None);
-    while let Some((&id, (contents, after))) = rest
-        .split_first()
-        .and_then(|(id, rest)| Some((id, sized(rest)?)))
-    {
-        if let Some((_, manifest)) =
-            sized(contents).filter(|(name, _)| id == 0 && *name == NAME.as_bytes())
-            && found
-                .replace((&file[..file.len() - rest.len()], manifest, after))
-                .is_some()
-        {
-            return Err(Error::usage("this bundle has two manifests").remedy("pack it again"));
-        }
-        rest = after;
-    }
-    Ok(match found {
-        None => (file.into(), None),
-        Some((before, manifest, [])) => (before.into(), Some(manifest)),
-        Some((before, manifest, after)) => ([before, after].concat().into(), Some(manifest)),
+    let Some(section) = find_manifest(file)? else {
+        return Ok(Detached {
+            code: Cow::Borrowed(file),
+            manifest: None,
+        });
+    };
+    let before = &file[..section.range.start];
+    let after = &file[section.range.end..];
+    let code = if after.is_empty() {
+        Cow::Borrowed(before)
+    } else {
+        Cow::Owned([before, after].concat())
+    };
+    Ok(Detached {
+        code,
+        manifest: Some(section.manifest),
     })
 }
 
-/// Splits off as many bytes as the LEB128 number before them says.
-fn sized(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
-    let (digits, rest) =
-        bytes.split_at(1 + bytes.iter().take(5).position(|byte| byte & 0x80 == 0)?);
-    let length = digits
-        .iter()
-        .rfold(0u64, |length, digit| length << 7 | u64::from(digit & 0x7f));
-    rest.split_at_checked(usize::try_from(length).ok()?)
+struct ManifestSection<'a> {
+    /// Where the whole section lies in the file, its id and size included.
+    range: Range<usize>,
+    manifest: &'a [u8],
+}
+
+/// Looks at the outermost sections only, and stops at one that is malformed. What is not
+/// WebAssembly is left to the compiler to refuse.
+fn find_manifest(file: &[u8]) -> Result<Option<ManifestSection<'_>>> {
+    let mut reader = BinaryReader::new(file, 0);
+    if reader.read_bytes(PREAMBLE_BYTES).is_err() {
+        return Ok(None);
+    }
+    let mut found = None;
+    loop {
+        let start = reader.current_position();
+        let Ok(id) = reader.read_u8() else { break };
+        let Ok(contents) = reader.read_reader() else {
+            break;
+        };
+        if id == CUSTOM_SECTION_ID
+            && let Ok(section) = CustomSectionReader::new(contents)
+            && section.name() == SECTION_NAME
+        {
+            if found.is_some() {
+                return Err(Error::usage("this bundle has two manifests").remedy("pack it again"));
+            }
+            found = Some(ManifestSection {
+                range: start..reader.current_position(),
+                manifest: section.data(),
+            });
+        }
+    }
+    Ok(found)
 }
 
 #[cfg(test)]
@@ -70,11 +103,14 @@ mod tests {
             let mut file = [&attach(EMPTY, &manifest), other].concat();
             assert_eq!(
                 detach(&file).unwrap(),
-                ([EMPTY, other].concat().into(), Some(&manifest[..]))
+                Detached {
+                    code: [EMPTY, other].concat().into(),
+                    manifest: Some(&manifest[..])
+                }
             );
             file[random.usize(8..20)] = random.u8(..);
             file.truncate(random.usize(..file.len()));
-            assert!(detach(&file).unwrap().0.len() <= file.len());
+            assert!(detach(&file).unwrap().code.len() <= file.len());
         }
     }
 

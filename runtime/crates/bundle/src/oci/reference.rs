@@ -1,14 +1,19 @@
-//! `oci://HOST[:PORT]/NAME[:TAG][@sha256:DIGEST]`.
+//! The address of a bundle in a registry: `oci://HOST[:PORT]/NAME[:TAG][@sha256:DIGEST]`.
 
 use std::fmt;
 use std::str::FromStr;
 
 use weir_model::{Error, Result};
 
-use crate::Digest;
+use crate::digest::Digest;
+
+const SCHEME: &str = "oci://";
+/// The longest tag, and the longest part of a repository's name.
+const MAX_WORD_BYTES: usize = 128;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Reference {
+    /// The registry's host, with its port if it has one.
     pub(super) host: String,
     pub(super) repository: String,
     pub(super) tag: Option<String>,
@@ -16,11 +21,12 @@ pub struct Reference {
 }
 
 impl Reference {
+    /// Returns whether the text is meant as a reference, and not as a path. It may be malformed.
     pub fn is_meant_by(text: &str) -> bool {
-        text.get(..6)
-            .is_some_and(|scheme| scheme.eq_ignore_ascii_case("oci://"))
+        without_scheme(text).is_some()
     }
 
+    /// Returns this reference, pinned to a digest.
     #[must_use]
     pub fn pinned(&self, digest: Digest) -> Self {
         Self {
@@ -33,48 +39,26 @@ impl Reference {
 impl FromStr for Reference {
     type Err = Error;
 
-    /// The text is never quoted, since someone may have put a password in it.
+    /// Parses a reference. No error quotes the text, since someone may have put a password in it.
     fn from_str(text: &str) -> Result<Self> {
-        let wrong = |why: &str| {
-            Error::usage(format!("the registry reference is wrong: {why}")).remedy(
-                "write oci://HOST/NAME:TAG, with @sha256:DIGEST to pin it; credentials come from `docker login`",
-            )
+        let text = without_scheme(text).unwrap_or(text);
+        let Some((host, path)) = text.split_once('/') else {
+            return Err(malformed("it needs a host and a name"));
         };
-        let rest = if Self::is_meant_by(text) {
-            &text[6..]
-        } else {
-            text
-        };
-        let (host, rest) = rest
-            .split_once('/')
-            .ok_or_else(|| wrong("it needs a host and a name"))?;
-        let (rest, digest) = rest
-            .split_once('@')
-            .map_or((rest, None), |(rest, digest)| (rest, Some(digest)));
-        let (repository, tag) = rest
-            .split_once(':')
-            .map_or((rest, None), |(name, tag)| (name, Some(tag)));
-        let has_only = |text: &str, more: &str| {
-            !text.is_empty()
-                && text
-                    .chars()
-                    .all(|c| c.is_ascii_alphanumeric() || more.contains(c))
-        };
-        let is_word = |word: &str| {
-            has_only(word, "._-") && !word.starts_with(['.', '-']) && word.len() <= 128
-        };
-        if !has_only(host, ".-_:[]") || url::Url::parse(&format!("https://{host}")).is_err() {
-            return Err(wrong("its host is not a host name with an optional port"));
+        let (name_and_tag, digest) = split_suffix(path, '@');
+        let (repository, tag) = split_suffix(name_and_tag, ':');
+        if !is_host(host) {
+            return Err(malformed(
+                "its host is not a host name with an optional port",
+            ));
         }
-        if !repository.split('/').all(is_word)
-            || repository.contains(|c: char| c.is_ascii_uppercase())
-        {
-            return Err(wrong(
+        if !is_repository(repository) {
+            return Err(malformed(
                 "a name has lower-case letters, digits, `.`, `_`, `-` and `/`",
             ));
         }
         if !tag.is_none_or(is_word) {
-            return Err(wrong(
+            return Err(malformed(
                 "a tag has up to 128 letters, digits, `.`, `_` and `-`",
             ));
         }
@@ -82,19 +66,59 @@ impl FromStr for Reference {
             host: host.to_ascii_lowercase(),
             repository: repository.into(),
             tag: tag.map(Into::into),
-            digest: digest.map(str::parse).transpose().map_err(wrong)?,
+            digest: digest.map(str::parse).transpose().map_err(malformed)?,
         })
     }
 }
 
 impl fmt::Display for Reference {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "oci://{}/{}", self.host, self.repository)?;
-        self.tag.iter().try_for_each(|tag| write!(f, ":{tag}"))?;
-        self.digest
-            .iter()
-            .try_for_each(|digest| write!(f, "@{digest}"))
+        write!(f, "{SCHEME}{}/{}", self.host, self.repository)?;
+        if let Some(tag) = &self.tag {
+            write!(f, ":{tag}")?;
+        }
+        if let Some(digest) = &self.digest {
+            write!(f, "@{digest}")?;
+        }
+        Ok(())
     }
+}
+
+fn without_scheme(text: &str) -> Option<&str> {
+    let (scheme, rest) = text.split_at_checked(SCHEME.len())?;
+    scheme.eq_ignore_ascii_case(SCHEME).then_some(rest)
+}
+
+/// Returns the text before the separator and, if there is a separator, the text after it.
+fn split_suffix(text: &str, separator: char) -> (&str, Option<&str>) {
+    match text.split_once(separator) {
+        Some((before, after)) => (before, Some(after)),
+        None => (text, None),
+    }
+}
+
+fn is_host(host: &str) -> bool {
+    is_alphanumeric_or(host, ".-_:[]") && url::Url::parse(&format!("https://{host}")).is_ok()
+}
+
+fn is_repository(name: &str) -> bool {
+    name.split('/').all(is_word) && !name.contains(|c: char| c.is_ascii_uppercase())
+}
+
+fn is_word(word: &str) -> bool {
+    is_alphanumeric_or(word, "._-") && !word.starts_with(['.', '-']) && word.len() <= MAX_WORD_BYTES
+}
+
+fn is_alphanumeric_or(text: &str, punctuation: &str) -> bool {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || punctuation.contains(c);
+    !text.is_empty() && text.chars().all(is_allowed)
+}
+
+fn malformed(why: &str) -> Error {
+    Error::usage(format!("the registry reference is wrong: {why}")).remedy(
+        "write oci://HOST/NAME:TAG, with @sha256:DIGEST to pin it; \
+         credentials come from `docker login`",
+    )
 }
 
 #[cfg(test)]
