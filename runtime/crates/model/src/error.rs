@@ -2,6 +2,9 @@
 
 use std::fmt;
 
+/// How alike two names must be, from 0 to 1, for one to be offered as the mending of the other.
+const LEAST_SIMILARITY: f64 = 0.8;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What to do about an error.
@@ -15,54 +18,81 @@ pub enum Class {
     Fatal,
 }
 
+/// What has happened, for the few errors that code tells apart. Code never looks at the words.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ErrorKind {
+    #[default]
+    Other,
+    /// Something that was named, such as a topic, does not exist.
+    NotFound,
+    /// A worker of a cluster has taken over the pipeline's checkpoint.
+    TakenOverByWorker,
+    /// A process outside any cluster has taken over the pipeline's checkpoint.
+    TakenOverByProcess,
+}
+
 /// What happened and where, and what to do about it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error {
     pub class: Class,
+    pub kind: ErrorKind,
     pub cause: String,
     pub remedy: Option<String>,
+    /// The flag, or the key of a connector's configuration, that the error is about.
+    pub key: Option<Box<str>>,
 }
 
 impl Error {
-    pub fn usage(cause: impl Into<String>) -> Self {
+    pub fn new(class: Class, cause: impl Into<String>) -> Self {
         Self {
-            class: Class::Usage,
+            class,
+            kind: ErrorKind::Other,
             cause: cause.into(),
             remedy: None,
+            key: None,
         }
+    }
+
+    pub fn usage(cause: impl Into<String>) -> Self {
+        Self::new(Class::Usage, cause)
     }
 
     pub fn environment(cause: impl Into<String>) -> Self {
-        Self {
-            class: Class::Environment,
-            cause: cause.into(),
-            remedy: None,
-        }
+        Self::new(Class::Environment, cause)
     }
 
     pub fn fatal(cause: impl Into<String>) -> Self {
-        Self {
-            class: Class::Fatal,
-            cause: cause.into(),
-            remedy: None,
-        }
+        Self::new(Class::Fatal, cause)
+    }
+
+    /// Returns the error for a thread or task of Weir that has panicked.
+    pub fn crashed() -> Self {
+        Self::fatal("a part of Weir crashed, which is a bug; nothing is lost")
+            .remedy("please report it, with the message above")
     }
 
     #[must_use]
-    pub fn remedy(self, remedy: impl Into<String>) -> Self {
-        Self {
-            remedy: Some(remedy.into()),
-            ..self
-        }
+    pub fn remedy(mut self, remedy: impl Into<String>) -> Self {
+        self.remedy = Some(remedy.into());
+        self
     }
 
-    /// Says where the error happened, ahead of its cause.
     #[must_use]
-    pub fn within(self, place: impl fmt::Display) -> Self {
-        Self {
-            cause: format!("{place}: {}", self.cause),
-            ..self
-        }
+    pub fn with_kind(mut self, kind: ErrorKind) -> Self {
+        self.kind = kind;
+        self
+    }
+
+    /// Puts the place where the error happened ahead of its cause.
+    #[must_use]
+    pub fn within(mut self, place: impl fmt::Display) -> Self {
+        self.cause = format!("{place}: {}", self.cause);
+        self
+    }
+
+    /// Returns whether the failure may pass by itself.
+    pub fn is_retryable(&self) -> bool {
+        self.class == Class::Environment
     }
 }
 
@@ -82,66 +112,66 @@ impl std::error::Error for Error {}
 #[derive(Debug, Default)]
 pub struct Findings {
     pub passed: Vec<String>,
+    /// Each has a cause and perhaps a remedy. Its class means nothing.
     pub warnings: Vec<Error>,
     pub problems: Vec<Error>,
 }
 
 impl Findings {
-    /// Notes the error, if there is one.
+    /// Returns the result's value, or records its error as a problem.
     pub fn note<T>(&mut self, result: Result<T>) -> Option<T> {
-        result.map_err(|problem| self.problems.push(problem)).ok()
-    }
-
-    /// All problems as one error, which is worth retrying only if each of them is.
-    pub fn verdict(&self) -> Result<()> {
-        match self.problems.as_slice() {
-            [] => Ok(()),
-            [only] => Err(only.clone()),
-            all => {
-                let is_all = |class| all.iter().all(|problem| problem.class == class);
-                let class = [Class::Usage, Class::Environment]
-                    .into_iter()
-                    .find(|&class| is_all(class));
-                let list: String = all.iter().map(|problem| format!("\n- {problem}")).collect();
-                let cause = format!("{} problems:{list}", all.len());
-                Err(Error {
-                    class: class.unwrap_or(Class::Fatal),
-                    cause,
-                    remedy: None,
-                })
+        match result {
+            Ok(value) => Some(value),
+            Err(problem) => {
+                self.problems.push(problem);
+                None
             }
         }
     }
-}
 
-/// Text that is never printed.
-#[derive(Clone, Default, PartialEq, Eq)]
-pub struct Secret(String);
-
-impl Secret {
-    pub fn new(text: impl Into<String>) -> Self {
-        Self(text.into())
+    /// Records a warning.
+    pub fn warn(&mut self, cause: impl Into<String>) {
+        self.warnings.push(Error::usage(cause));
     }
 
-    pub fn expose(&self) -> &str {
-        &self.0
+    /// Records a warning, with what to do about it.
+    pub fn warn_with_remedy(&mut self, cause: impl Into<String>, remedy: impl Into<String>) {
+        self.warnings.push(Error::usage(cause).remedy(remedy));
+    }
+
+    /// Returns all problems as one error, which is worth retrying only if each of them is.
+    pub fn verdict(&self) -> Result<()> {
+        let problems = match self.problems.as_slice() {
+            [] => return Ok(()),
+            [only] => return Err(only.clone()),
+            several => several,
+        };
+        let first_class = problems[0].class;
+        let is_uniform = problems.iter().all(|problem| problem.class == first_class);
+        let class = if is_uniform {
+            first_class
+        } else {
+            Class::Fatal
+        };
+        let mut cause = format!("{} problems:", problems.len());
+        for problem in problems {
+            cause += &format!("\n- {problem}");
+        }
+        Err(Error::new(class, cause))
     }
 }
 
-impl fmt::Debug for Secret {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("***")
-    }
-}
-
-/// The known name that `given` is most likely a slip for.
+/// Returns the known name that `given` is most likely a slip for.
 pub fn suggestion<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let given = given.to_lowercase();
-    let scored = known
-        .into_iter()
-        .map(|name| (strsim::jaro_winkler(&given, &name.to_lowercase()), name));
-    scored
-        .filter(|(score, _)| *score > 0.8)
-        .max_by(|a, b| a.0.total_cmp(&b.0))
-        .map(|(_, name)| name)
+    let mut best = None;
+    let mut best_similarity = LEAST_SIMILARITY;
+    for name in known {
+        let similarity = strsim::jaro_winkler(&given, &name.to_lowercase());
+        if similarity > LEAST_SIMILARITY && similarity >= best_similarity {
+            best = Some(name);
+            best_similarity = similarity;
+        }
+    }
+    best
 }

@@ -1,4 +1,6 @@
-//! JSON as text. Nothing here builds a tree or recurses, so every digit is kept and depth is no risk.
+//! JSON as text.
+//!
+//! Nothing here builds a tree or recurses, so every digit is kept and depth is no risk.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -51,14 +53,14 @@ fn write_escape(out: &mut String, byte: u8) {
     }
 }
 
-/// `text` as a JSON string.
+/// Returns `text` as a JSON string.
 pub fn quoted(text: &str) -> String {
     let mut out = String::new();
     write_string(&mut out, text);
     out
 }
 
-/// The text of a JSON string; any other value is returned as it is.
+/// Returns the text of a JSON string; any other value is returned as it is.
 pub fn unquoted(json: &str) -> Cow<'_, str> {
     match json
         .strip_prefix('"')
@@ -78,7 +80,9 @@ pub fn write_compact(out: &mut String, json: &str) {
     if !json.starts_with(['{', '[']) {
         return out.push_str(json);
     }
-    let (mut done, mut in_string, mut escaped) = (0, false, false);
+    let mut done = 0;
+    let mut in_string = false;
+    let mut escaped = false;
     for (index, byte) in json.bytes().enumerate() {
         match byte {
             _ if escaped => escaped = false,
@@ -156,7 +160,7 @@ pub fn members<'a>(
     Ok(reader.end()?)
 }
 
-/// The elements of a JSON array, or `None` for anything else.
+/// Returns the elements of a JSON array, or `None` for anything else.
 pub fn elements(text: &str) -> Option<impl Iterator<Item = &str>> {
     Some(
         serde_json::from_str::<Vec<&RawValue>>(text)

@@ -1,24 +1,34 @@
-//! What flows through Weir: tables, events in batches, positions, records and errors.
+//! What flows through Weir: tables, events in batches, progress and errors.
 //!
-//! Nothing here does I/O.
+//! Nothing here does I/O, and nothing names a kind of source or target.
 
 mod batch;
+mod dialect;
 mod error;
 mod event;
+mod history;
 pub mod json;
+mod kind;
+mod opaque;
+mod origin;
 mod progress;
-mod record;
+mod rows;
+mod secret;
 mod shape;
 mod table;
 pub mod time;
 pub mod topic;
 
-pub use batch::{Batch, Changes, RowId, Rows, Span};
-pub use error::{Class, Error, Findings, Result, Secret, suggestion};
-pub use event::{BinlogTransaction, Event, Header, Operation, Origin, Parts, Payload};
-pub use progress::{
-    BinlogPlace, BinlogPosition, KeyRange, Lsn, Mark, Position, Progress, Snapshot, TableProgress,
-};
-pub use record::{Encoded, Record, RecordSpans, Records};
+pub use batch::{Batch, Changes, Images};
+pub use dialect::{Dialect, Family, OriginField, OriginFieldType};
+pub use error::{Class, Error, ErrorKind, Findings, Result, suggestion};
+pub use event::{Event, Header, Operation, Parts, Payload};
+pub use history::{History, MaskScope, TableHistory};
+pub use kind::{DecimalDigits, Kind};
+pub use opaque::{Opaque, Position};
+pub use origin::{Location, LogSegment, Origin, OriginValue};
+pub use progress::{KeyRange, Mark, PartialSnapshot, Partition, Progress, Snapshot, TableProgress};
+pub use rows::{RowId, Rows, Span};
+pub use secret::Secret;
 pub use shape::{Field, Shape, write_object};
 pub use table::{Column, MAX_COLUMNS, Native, Table};

@@ -1,27 +1,27 @@
 //! A table as the steps so far have left it.
 //!
-//! Values never move between steps: a shape says which slots of a row are visible, and under which
+//! Values never move between steps: a shape says which cells of a row are visible, and under which
 //! names. Dropping or renaming a column therefore costs nothing for each event.
 
 use std::sync::Arc;
 
 use crate::{Column, Event, RowId, Rows, Table, json};
 
-/// A visible column and the slot that holds its values.
+/// A visible column and the cell that holds its values.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Field {
     pub column: Column,
-    pub slot: usize,
-    /// `"name":`
+    pub cell: usize,
+    /// The name as it starts a member of a JSON object: `"name":`.
     label: String,
 }
 
 impl Field {
-    pub fn new(column: Column, slot: usize) -> Arc<Self> {
+    pub fn new(column: Column, cell: usize) -> Arc<Self> {
         Arc::new(Self {
             label: json::quoted(&column.name) + ":",
             column,
-            slot,
+            cell,
         })
     }
 
@@ -32,19 +32,20 @@ impl Field {
 
 #[derive(Clone, Debug)]
 pub struct Shape {
-    /// As the source gave it. Its columns have the first slots.
+    /// The table as the source gave it. Its columns have the first cells.
     pub table: Arc<Table>,
     pub fields: Vec<Arc<Field>>,
     pub key: Vec<Arc<Field>>,
     /// Whether the key starts with `__table`.
     pub table_in_key: bool,
-    /// For events that have no topic of their own.
+    /// Where events go that have no topic of their own. A target that has no topics reads this as
+    /// the name of whatever it writes to.
     pub topic: Arc<str>,
     /// Whether some events may have a topic of their own.
     pub topic_varies: bool,
     /// Whether `fields` has every column that can turn up.
     pub complete: bool,
-    /// The number of slots in use.
+    /// The number of cells in use.
     pub width: usize,
 }
 
@@ -54,7 +55,7 @@ impl Shape {
             .columns
             .iter()
             .zip(0..)
-            .map(|(column, slot)| Field::new(column.clone(), slot))
+            .map(|(column, cell)| Field::new(column.clone(), cell))
             .collect();
         let key = table
             .key
@@ -77,11 +78,11 @@ impl Shape {
         self.fields.iter().find(|field| field.name() == name)
     }
 
-    pub fn is_key(&self, slot: usize) -> bool {
-        self.key.iter().any(|field| field.slot == slot)
+    pub fn is_key(&self, cell: usize) -> bool {
+        self.key.iter().any(|field| field.cell == cell)
     }
 
-    /// A field in a slot of its own, not yet visible.
+    /// Returns a field in a new cell. It is not visible until it is added to `fields`.
     pub fn allot(&mut self, column: Column) -> Arc<Field> {
         self.width += 1;
         Field::new(column, self.width - 1)
@@ -109,7 +110,7 @@ impl Shape {
             }
             out.push_str(&field.label);
             out.push_str(
-                rows.first(event.identifying_rows(), field.slot)
+                rows.first(event.identifying_rows(), field.cell)
                     .ok_or(&**field)?,
             );
         }
@@ -118,13 +119,13 @@ impl Shape {
     }
 }
 
-/// Appends an object of those of `fields` that the row has, and says whether there were any.
+/// Appends an object of those of `fields` that the row has, and returns whether there were any.
 #[inline]
 pub fn write_object(out: &mut String, fields: &[Arc<Field>], rows: &Rows, row: RowId) -> bool {
     let mut any = false;
     out.push('{');
     for field in fields {
-        if let Some(value) = rows.get(row, field.slot) {
+        if let Some(value) = rows.get(row, field.cell) {
             if any {
                 out.push(',');
             }

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use crate::Kind;
+
 /// The most columns that a table may have, counting those that steps add.
 pub const MAX_COLUMNS: usize = 8192;
 
@@ -21,7 +23,7 @@ pub enum Native {
 }
 
 impl Native {
-    /// What still holds once a step has written other values of the same kind.
+    /// Returns what still holds once a step has written other values of the same kind.
     #[must_use]
     pub fn rewritten(self) -> Self {
         if matches!(self, Self::Bits(_) | Self::Point | Self::Geometry) {
@@ -35,8 +37,7 @@ impl Native {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Column {
     pub name: String,
-    /// A kind as transforms know it, such as `int64`, `decimal(12,2)` or `array<text>`.
-    pub kind: String,
+    pub kind: Kind,
     pub native: Native,
     pub nullable: bool,
     /// Whether the source logs the column's old value when a row is updated or deleted.
@@ -44,11 +45,11 @@ pub struct Column {
 }
 
 impl Column {
-    /// A column about which nothing is known but its name.
+    /// Returns a column about which nothing is known but its name.
     pub fn untyped(name: impl Into<String>) -> Self {
         Self {
             name: name.into(),
-            kind: "any".into(),
+            kind: Kind::Any,
             native: Native::Plain,
             nullable: true,
             in_before_image: true,
@@ -56,15 +57,15 @@ impl Column {
     }
 }
 
-/// Shared by all events that have this schema. A source makes a new one when the schema changes.
+/// All events with this schema share one `Table`. A source makes a new one when the schema changes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Table {
-    /// As selected: `schema.table` for PostgreSQL.
+    /// The name by which the table is selected, such as `public.orders`.
     pub name: String,
     pub columns: Vec<Column>,
     /// Indexes into `columns`, in key order.
     pub key: Vec<usize>,
-    /// False where the source has no schema, so that other events may have other columns.
+    /// Whether these are all of the table's columns. They may not be if the source has no schema.
     pub complete: bool,
     /// The topic that it was read from, after which its output is named.
     pub topic: Option<Arc<str>>,
