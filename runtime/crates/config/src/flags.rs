@@ -1,0 +1,292 @@
+//! Lays the command line, or a connector's flat configuration, over a pipeline file.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use weir_model::{Error, Result};
+
+use crate::file::{parse, parse_flag_value, read_text};
+use crate::keys::Keys;
+use crate::node::{Node, Value, same_name};
+use crate::place::Place;
+
+/// How many parts of a dotted key name tables. The rest is one key.
+const MAX_KEY_DEPTH: usize = 16;
+/// The highest number that a key such as `transform.3.use` can make an item for.
+const MAX_NUMBERED_ITEM: usize = 256;
+/// The tables whose keys are the user's own, and may have dots.
+const OPEN_TABLES: [&str; 4] = ["client", "columns", "config", "connect"];
+/// The lists of tables, whose items a dotted key can name by number.
+const LISTS: [&str; 2] = ["transform", "table"];
+/// The keys by whose value a dotted key can name an item of a list, as in `transform.mask.config`.
+const ITEM_NAMES: [&str; 3] = ["name", "use", "match"];
+
+/// What the command line says about a pipeline.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Flags {
+    /// What its paths are relative to; empty for the current folder.
+    pub folder: PathBuf,
+    pub file: Option<PathBuf>,
+    pub name: Option<String>,
+    pub source: Option<String>,
+    pub tables: Vec<String>,
+    pub key: Vec<String>,
+    /// Each `--transform`, with the `KEY=VALUE` of each `--set` that follows it.
+    pub transforms: Vec<(String, Vec<String>)>,
+    pub kafka: Option<String>,
+    pub opts: Vec<String>,
+    pub state_dir: Option<String>,
+}
+
+/// What is needed to place a key that names no section, as in `--opt security.protocol=ssl`.
+#[derive(Clone, Debug, Default)]
+pub struct Shorthands {
+    /// The keys at the top of a pipeline file.
+    pub top: Keys,
+    /// The keys of `[kafka]`, where such a key goes.
+    pub kafka: Keys,
+}
+
+impl Flags {
+    /// Returns the same flags for a process that has another current folder.
+    pub fn anchored(self) -> std::io::Result<Self> {
+        let folder = std::env::current_dir()?.join(&self.folder);
+        Ok(Self { folder, ..self })
+    }
+
+    /// Returns the path of the pipeline file, if there is one.
+    pub fn path(&self) -> Option<PathBuf> {
+        self.file.as_ref().map(|file| self.folder.join(file))
+    }
+
+    /// Reads the pipeline file, if there is one, and lays the flags over it.
+    pub fn document(&self, shorthands: &Shorthands) -> Result<Node> {
+        let mut root = match self.path() {
+            Some(path) => read_pipeline_file(&path)?,
+            None => Node::empty_table("", self.place("the command line")),
+        };
+        self.set_text(&mut root, "--name", &["name"], &self.name)?;
+        self.set_text(&mut root, "--state-dir", &["state_dir"], &self.state_dir)?;
+        self.set_text(&mut root, "--source", &["source", "url"], &self.source)?;
+        self.set_list(&mut root, "--table", &["source", "tables"], &self.tables)?;
+        self.set_list(&mut root, "--key", &["source", "key"], &self.key)?;
+        self.set_text(&mut root, "--kafka", &["kafka", "bootstrap"], &self.kafka)?;
+        for (reference, settings) in &self.transforms {
+            self.add_step(&mut root, reference, settings)?;
+        }
+        for opt in &self.opts {
+            let Assignment { key, text, place } = self.assignment("--opt", opt)?;
+            let value = parse_flag_value(key, text, &place);
+            set(&mut root, &shorthands.path_of(key), &place, value)?;
+        }
+        Ok(root)
+    }
+
+    fn place(&self, flag: &str) -> Place {
+        Place::Flag {
+            name: flag.into(),
+            folder: self.folder.as_path().into(),
+        }
+    }
+
+    fn set_text(
+        &self,
+        root: &mut Node,
+        flag: &str,
+        path: &[&str],
+        text: &Option<String>,
+    ) -> Result<()> {
+        match text {
+            Some(text) => set(root, path, &self.place(flag), Value::Text(text.clone())),
+            None => Ok(()),
+        }
+    }
+
+    /// Sets a list from a flag that may be repeated, and whose values may have commas.
+    fn set_list(&self, root: &mut Node, flag: &str, path: &[&str], texts: &[String]) -> Result<()> {
+        if texts.is_empty() {
+            return Ok(());
+        }
+        let place = self.place(flag);
+        let mut items = Vec::new();
+        for text in texts {
+            items.extend(Node::new(flag, place.clone(), Value::Text(text.clone())).items());
+        }
+        set(root, path, &place, Value::List(items))
+    }
+
+    /// Adds a step after the file's. Its settings stay text until the transform's schema is known.
+    fn add_step(&self, root: &mut Node, reference: &str, settings: &[String]) -> Result<()> {
+        let step_place = self.place(&format!("--transform {reference}"));
+        let mut step = Node::empty_table("transform", step_place.clone());
+        set(
+            &mut step,
+            &["use"],
+            &step_place,
+            Value::Text(reference.into()),
+        )?;
+        for setting in settings {
+            let Assignment { key, text, place } = self.assignment("--set", setting)?;
+            set(
+                &mut step,
+                &["config", key],
+                &place,
+                Value::Text(text.into()),
+            )?;
+        }
+        let mut steps = root.get("transform").map(Node::items).unwrap_or_default();
+        steps.push(step);
+        set(root, &["transform"], &step_place, Value::List(steps))
+    }
+
+    fn assignment<'a>(&self, flag: &str, argument: &'a str) -> Result<Assignment<'a>> {
+        match argument.split_once('=') {
+            Some((key, text)) if !key.trim().is_empty() => Ok(Assignment {
+                key: key.trim(),
+                text,
+                place: self.place(&format!("{flag} {}", key.trim())),
+            }),
+            _ => Err(Error::usage(format!("{flag} takes KEY=VALUE"))),
+        }
+    }
+}
+
+/// A flag's `KEY=VALUE`. The place names the key alone, since the value may be a secret.
+struct Assignment<'a> {
+    key: &'a str,
+    text: &'a str,
+    place: Place,
+}
+
+impl Shorthands {
+    /// Builds a document from keys as `--opt` has them. A key such as `transform.1.use` makes its
+    /// list and item.
+    pub fn document<'a>(
+        &self,
+        entries: impl IntoIterator<Item = (&'a str, &'a str)>,
+    ) -> Result<Node> {
+        let mut root = Node::empty_table("", Place::flag("the configuration"));
+        for (key, text) in entries {
+            let path = self.path_of(key);
+            let place = Place::flag(key);
+            make_numbered_item(&mut root, &path, &place)?;
+            set(
+                &mut root,
+                &path,
+                &place,
+                parse_flag_value(key, text, &place),
+            )?;
+        }
+        Ok(root)
+    }
+
+    /// Returns the keys that lead from the top of the document to the setting that `key` means.
+    fn path_of<'a>(&self, key: &'a str) -> Vec<&'a str> {
+        let mut path = split_key(key);
+        if same_name(key, "snapshot_mode") {
+            return vec!["source", "snapshot_mode"];
+        }
+        if self.top.contains(path[0]) {
+            return path;
+        }
+        if path.len() == 1 || same_name(path[0], "client") {
+            path.insert(0, "kafka");
+            return path;
+        }
+        // Kafka's own clients spell its keys with dots, as in `security.protocol`.
+        if self.kafka.contains(key) {
+            return vec!["kafka", key];
+        }
+        path
+    }
+}
+
+/// A file that a failed copy left empty must not run as a pipeline with no masks.
+fn read_pipeline_file(path: &Path) -> Result<Node> {
+    let root = parse(path, &read_text(path, "the pipeline file")?)?;
+    if root.entries()?.is_empty() {
+        return Err(Error::usage(format!("{} has no settings", path.display()))
+            .remedy("restore the pipeline file, or leave it out to run from flags alone"));
+    }
+    Ok(root)
+}
+
+/// Splits a key at its dots, up to the first table whose keys may have dots themselves.
+fn split_key(key: &str) -> Vec<&str> {
+    let mut path = Vec::new();
+    let mut rest = key;
+    while let Some((first, more)) = rest.split_once('.') {
+        path.push(first);
+        rest = more;
+        if path.len() == MAX_KEY_DEPTH || is_among(first, &OPEN_TABLES) {
+            break;
+        }
+    }
+    path.push(rest);
+    path
+}
+
+fn is_among(key: &str, names: &[&str]) -> bool {
+    names.iter().any(|name| same_name(name, key))
+}
+
+/// If `path` starts like `transform.3`, grows that list to hold the item.
+fn make_numbered_item(root: &mut Node, path: &[&str], place: &Place) -> Result<()> {
+    let [list, number, ..] = *path else {
+        return Ok(());
+    };
+    let length = match number.parse::<usize>() {
+        Ok(length) if length <= MAX_NUMBERED_ITEM && is_among(list, &LISTS) => length,
+        _ => return Ok(()),
+    };
+    let mut items = root.get(list).map(Node::items).unwrap_or_default();
+    if items.len() < length {
+        let item = Node::empty_table(list, Place::flag(&format!("{list}.{number}")));
+        items.resize(length, item);
+    }
+    set(root, &[list], place, Value::List(items))
+}
+
+/// Sets the value at a path of keys, and makes the tables on the way.
+fn set(node: &mut Node, path: &[&str], place: &Place, value: Value) -> Result<()> {
+    let Some((&key, rest)) = path.split_first() else {
+        node.value = value;
+        node.place = place.clone();
+        return Ok(());
+    };
+    let has_own_keys = is_among(&node.key, &OPEN_TABLES);
+    let child = match &mut node.value {
+        Value::Table(entries) => {
+            let is_meant = |entry: &Node| {
+                if has_own_keys {
+                    entry.key == key
+                } else {
+                    same_name(&entry.key, key)
+                }
+            };
+            match entries.iter().position(is_meant) {
+                Some(index) => Some(&mut entries[index]),
+                None => Some(entries.push_mut(Node::empty_table(key, place.clone()))),
+            }
+        }
+        Value::List(items) => find_item(items, key),
+        _ => None,
+    };
+    match child {
+        Some(child) => set(child, rest, place, value),
+        None => Err(place.locate(Error::usage(format!("`{}` has no `{key}`", node.key)))),
+    }
+}
+
+/// Finds an item of a list by its number, counted from 1, or by its name.
+fn find_item<'a>(items: &'a mut [Node], key: &str) -> Option<&'a mut Node> {
+    if let Ok(number @ 1..) = key.parse::<usize>() {
+        return items.get_mut(number - 1);
+    }
+    let is_its_name = |entry: &Node| {
+        is_among(&entry.key, &ITEM_NAMES) && entry.text().is_ok_and(|name| name == key)
+    };
+    items
+        .iter_mut()
+        .find(|item| item.entries().unwrap_or_default().iter().any(is_its_name))
+}
