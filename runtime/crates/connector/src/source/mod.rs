@@ -1,0 +1,105 @@
+//! The contract of a source.
+//!
+//! A source decodes straight into batches and hands them to its [`Feed`]. It learns what is safely
+//! published only from the saved checkpoint, and never lets its server discard anything beyond
+//! that. So the server can always send again whatever a crash has cut off.
+
+mod admission;
+mod feed;
+mod selection;
+mod status;
+
+use std::any::Any;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use weir_model::{Batch, Dialect, Findings, Position, Progress, Result, Table};
+use weir_names::Glob;
+
+pub use self::admission::{Admission, Admitted, ColumnList, OnUnlisted};
+pub use self::feed::{CheckpointRequests, Feed, Intake, QueuedBatch, Saved};
+pub use self::selection::{Selection, SnapshotMode, TableRules};
+pub use self::status::{SnapshotStatus, SourceState, SourceStatus};
+use crate::system::SystemId;
+
+#[async_trait]
+pub trait Source: Any + Send + Sync {
+    /// Finds every reason why a run from `progress` could not start. It changes nothing.
+    async fn inspect(
+        &self,
+        progress: &Progress,
+        start: &Start,
+        findings: &mut Findings,
+    ) -> Inspection;
+
+    /// Reads up to `rows` rows of each table, without touching a slot or a checkpoint.
+    async fn sample(&self, rows: usize) -> Result<Vec<Batch>>;
+
+    /// Feeds changes from the saved checkpoint on, until it is asked to stop or, if `start` says
+    /// so, has caught up. It retries environment failures itself.
+    async fn run(&self, feed: Feed, start: &Start) -> Result<()>;
+
+    /// Drops what the pipeline made on the server, and returns a line about each thing.
+    async fn remove(&self, _progress: &Progress) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
+    /// Returns a position as a person would name it, if it is one of this source's.
+    fn describe(&self, _position: &Position) -> Option<String> {
+        None
+    }
+
+    fn dialect(&self) -> Dialect {
+        Dialect::default()
+    }
+
+    /// Returns whether a later run can go on where one has ended. From a pipe it cannot.
+    fn can_resume(&self) -> bool {
+        true
+    }
+
+    /// Returns whether several tasks of one pipeline can share the work.
+    fn can_be_shared(&self) -> bool {
+        false
+    }
+
+    /// Returns whether its events are messages that are to go out byte for byte.
+    fn is_verbatim(&self) -> bool {
+        false
+    }
+}
+
+/// How one run of a source is to go.
+#[derive(Clone, Debug, Default)]
+pub struct Start {
+    /// Nothing will be saved, so nothing may be left behind or disturbed on the server.
+    pub is_trial: bool,
+    /// End once all that existed at the start is acknowledged.
+    pub until_caught_up: bool,
+    /// The tables to publish again.
+    pub resnapshot: Vec<Glob>,
+    /// Whoever ran this pipeline before can no longer save its checkpoint, and may be put off the
+    /// server.
+    pub has_fenced: bool,
+    /// The target commits the checkpoint with its data.
+    pub commits_with_data: bool,
+}
+
+/// What a source has found out about itself.
+#[derive(Default)]
+pub struct Inspection {
+    /// The tables as they are now, where the source has a schema.
+    pub tables: Vec<Arc<Table>>,
+    /// What it reads, where a target could write to the same place.
+    pub inputs: Option<Inputs>,
+}
+
+/// The topics or tables that a source reads. A pipeline that wrote to them would feed on itself.
+#[derive(Clone)]
+pub struct Inputs {
+    pub system: SystemId,
+    /// The names of those that exist now.
+    pub names: Vec<Arc<str>>,
+    /// Returns whether the source would read one of this name, were it to exist.
+    pub selects: Arc<dyn Fn(&str) -> bool + Send + Sync>,
+}

@@ -1,0 +1,47 @@
+//! What a source tells operators about itself, through logs, metrics and the health route.
+
+use std::collections::BTreeMap;
+
+use parking_lot::{Mutex, MutexGuard};
+use weir_model::Error;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct SnapshotStatus {
+    /// How many rows this run has read.
+    pub rows: u64,
+    /// The server's estimate of how many this run has to read.
+    pub expected_rows: u64,
+    pub done: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct SourceState {
+    /// How far the saved checkpoint is behind the end of the server's log.
+    pub lag_bytes: u64,
+    /// How much log the server keeps for this pipeline.
+    pub retained_bytes: u64,
+    pub snapshots: BTreeMap<String, SnapshotStatus>,
+    /// Why the source cannot go on, while that is so.
+    pub trouble: Option<String>,
+    pub retries: u64,
+}
+
+#[derive(Debug, Default)]
+pub struct SourceStatus(Mutex<SourceState>);
+
+impl SourceStatus {
+    pub fn lock(&self) -> MutexGuard<'_, SourceState> {
+        self.0.lock()
+    }
+
+    /// Notes an environment failure, which lasts until [`SourceStatus::recovered`].
+    pub fn failed(&self, error: &Error) {
+        let mut state = self.lock();
+        state.trouble = Some(error.cause.clone());
+        state.retries += 1;
+    }
+
+    pub fn recovered(&self) {
+        self.lock().trouble = None;
+    }
+}
