@@ -21,6 +21,3 @@ pub use keys::{PrivateKey, PublicKey, Signature};
 pub use manifest::{CaseFile, Ceilings, Manifest, Offer};
 pub use oci::{BundleCache, PulledBundle, Reference, Registry};
 pub use trust::{Trust, TrustReason};
-
-// For `weir-pipeline`, until the chain has a crate of its own.
-pub use {BundleCache as Shelf, PulledBundle as Pulled};

@@ -1,4 +1,4 @@
-//! The guest interface's types.
+//! The types of the guest interface, generated from `wit/transform.wit`, which documents them.
 
 use wasmtime::component::{ComponentType, Lower};
 
@@ -10,8 +10,11 @@ wasmtime::component::bindgen!({
 
 pub use self::weir::transform::types::*;
 
+/// The interface that every transform exports.
 pub const INTERFACE: &str = "weir:transform/step@1.0.0";
+/// The interface's definition.
 pub const WIT: &str = include_str!("../wit/transform.wit");
+/// The remedy for a file that does not match the interface.
 pub const BUILD_AGAIN: &str =
     "build it with a Weir SDK, or against the `transformer` world of Weir's WIT";
 

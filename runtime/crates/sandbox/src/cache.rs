@@ -1,4 +1,4 @@
-//! Compiled code on disk, keyed by content and engine.
+//! Keeps compiled code on disk, keyed by content and engine.
 //!
 //! What is read from here runs as native code, so the cache is used only if no one but its owner
 //! can write to it. Any trouble with it costs a compilation and nothing more.
@@ -15,6 +15,9 @@ use wasmtime::component::Component;
 use weir_model::Result;
 
 const KEEP_UNUSED: Duration = Duration::from_secs(30 * 24 * 3600);
+const EXTENSION: &str = "cwasm";
+const OWNER_ONLY: u32 = 0o700;
+const WRITABLE_BY_GROUP_OR_OTHERS: u32 = 0o022;
 
 pub struct CodeCache {
     folder: PathBuf,
@@ -24,7 +27,7 @@ impl CodeCache {
     pub fn open(folder: &Path) -> io::Result<Self> {
         DirBuilder::new()
             .recursive(true)
-            .mode(0o700)
+            .mode(OWNER_ONLY)
             .create(folder)?;
         if !is_ours_alone(&fs::metadata(folder)?) {
             return Err(io::Error::other(
@@ -36,29 +39,19 @@ impl CodeCache {
         })
     }
 
-    /// `digest` is that of the file which `compile` compiles.
-    pub fn get_or(
+    /// Returns the code for the file that has this digest, which `compile` makes if there is none.
+    pub fn get_or_compile(
         &self,
         engine: &Engine,
         digest: &str,
         compile: impl FnOnce() -> Result<Component>,
     ) -> Result<Component> {
-        let mut engine_hash = DefaultHasher::new();
-        engine
-            .precompile_compatibility_hash()
-            .hash(&mut engine_hash);
-        let path = self
-            .folder
-            .join(format!("{digest}-{:016x}.cwasm", engine_hash.finish()));
+        let path = self.path(engine, digest);
         if let Some(component) = load(engine, &path) {
             return Ok(component);
         }
         let component = compile()?;
-        if let Err(error) = component
-            .serialize()
-            .map_err(io::Error::other)
-            .and_then(|code| self.store(&path, &code))
-        {
+        if let Err(error) = self.store(&path, &component) {
             tracing::warn!(
                 "cannot save compiled code in {}: {error}",
                 self.folder.display()
@@ -67,37 +60,54 @@ impl CodeCache {
         Ok(component)
     }
 
-    fn store(&self, path: &Path, code: &[u8]) -> io::Result<()> {
+    fn path(&self, engine: &Engine, digest: &str) -> PathBuf {
+        let mut hasher = DefaultHasher::new();
+        engine.precompile_compatibility_hash().hash(&mut hasher);
+        let engine_hash = hasher.finish();
+        self.folder
+            .join(format!("{digest}-{engine_hash:016x}.{EXTENSION}"))
+    }
+
+    fn store(&self, path: &Path, component: &Component) -> io::Result<()> {
+        let code = component.serialize().map_err(io::Error::other)?;
         let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
-        file.write_all(code)?;
+        file.write_all(&code)?;
         file.as_file().sync_all()?;
         file.persist(path)?;
+        self.remove_unused()
+    }
+
+    fn remove_unused(&self) -> io::Result<()> {
         for entry in fs::read_dir(&self.folder)?.flatten() {
-            let unused = entry
-                .metadata()
-                .and_then(|file| file.modified())
-                .ok()
-                .and_then(|time| time.elapsed().ok());
-            if entry.path().extension().is_some_and(|kind| kind == "cwasm")
-                && unused > Some(KEEP_UNUSED)
-            {
-                let _ = fs::remove_file(entry.path());
+            let path = entry.path();
+            let is_code = path.extension().is_some_and(|ending| ending == EXTENSION);
+            if is_code && time_since_use(&entry).is_some_and(|time| time > KEEP_UNUSED) {
+                // Another process may have removed it first.
+                fs::remove_file(path).ok();
             }
         }
         Ok(())
     }
 }
 
+fn time_since_use(entry: &fs::DirEntry) -> Option<Duration> {
+    let last_used = entry.metadata().ok()?.modified().ok()?;
+    last_used.elapsed().ok()
+}
+
 fn load(engine: &Engine, path: &Path) -> Option<Component> {
-    let file = File::open(path)
-        .ok()
-        .filter(|file| file.metadata().is_ok_and(|file| is_ours_alone(&file)))?;
-    let _ = file.set_modified(SystemTime::now());
+    let file = File::open(path).ok()?;
+    if !is_ours_alone(&file.metadata().ok()?) {
+        return None;
+    }
+    // The time of modification stands for the time of last use.
+    file.set_modified(SystemTime::now()).ok();
     // SAFETY: only this user can write the file and its folder, and Weir puts nothing there but the
     // output of `Component::serialize`, whole, by a rename. It never changes a file in place.
     unsafe { Component::deserialize_file(engine, path) }.ok()
 }
 
 fn is_ours_alone(file: &Metadata) -> bool {
-    file.uid() == rustix::process::geteuid().as_raw() && file.mode() & 0o022 == 0
+    let is_ours = file.uid() == rustix::process::geteuid().as_raw();
+    is_ours && file.mode() & WRITABLE_BY_GROUP_OR_OTHERS == 0
 }

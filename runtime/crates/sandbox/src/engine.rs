@@ -1,90 +1,83 @@
-//! Engines, and loading guests into them.
+//! Compiles guests, and owns the Wasmtime engines that they run in.
 
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::{Arc, Weak};
-use std::time::Duration;
 
 use bytesize::ByteSize;
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use tokio::runtime::Handle;
 use wasmtime::component::{Component, Linker};
-use wasmtime::{Config, Engine};
+use wasmtime::{Config, Engine, EngineWeak};
 use weir_model::{Error, Result};
 
 use crate::cache::CodeCache;
-use crate::limits::bytes;
-use crate::wrap::{componentize, is_core_module};
-use crate::{Guest, Limits};
+use crate::guest::Guest;
+use crate::limits::{CLOCK_TICK, Limits, size_in_bytes};
+use crate::wrap::{WasmKind, componentize};
 
-/// How often a running guest's time is checked.
-pub(crate) const TICK: Duration = Duration::from_millis(10);
-/// Stack for host functions, beyond the guest's own.
-const HOST_STACK: usize = 1 << 20;
+/// The stack for host functions, beyond the guest's own.
+const HOST_STACK_BYTES: usize = 1 << 20;
 
+/// Loads guests. One serves a whole process.
 pub struct Sandbox {
     reactor: Handle,
     cache: Option<CodeCache>,
-    /// The stack limit is a setting of the engine, so there is one engine for each.
+    /// The stack limit is a setting of the engine, so there is one engine for each limit.
     engines: Mutex<HashMap<ByteSize, Engine>>,
-    /// By the digest of their file, and their engine.
-    guests: Mutex<HashMap<(String, ByteSize), Weak<Guest>>>,
+    guests: Mutex<HashMap<GuestKey, Weak<Guest>>>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct GuestKey {
+    /// The SHA-256 of the guest's file, in hexadecimal.
+    digest: String,
+    /// The stack limit, which selects its engine.
+    stack: ByteSize,
 }
 
 impl Sandbox {
-    /// `reactor` keeps time for sleeping guests. Guests run on the calling thread, which must not
-    /// be one of the reactor's.
+    /// Makes a sandbox. `reactor` keeps time for sleeping guests. Guests run on the calling thread,
+    /// which must not be one of the reactor's.
     pub fn new(reactor: Handle, cache_folder: Option<&Path>) -> Self {
-        let cache = cache_folder.and_then(|folder| {
-            let warn = |error: &_| {
-                tracing::warn!("not using the code cache {}: {error}", folder.display())
-            };
-            CodeCache::open(folder).inspect_err(warn).ok()
-        });
         Self {
             reactor,
-            cache,
+            cache: cache_folder.and_then(open_cache),
             engines: Mutex::default(),
             guests: Mutex::default(),
         }
     }
 
-    /// Takes a component or a core module. While a guest is in use, loading it again costs only a digest.
+    /// Loads a component or a core module. While a guest is in use, loading it again costs only a
+    /// digest.
     pub fn load(&self, wasm: &[u8], limits: &Limits) -> Result<Arc<Guest>> {
         limits.check()?;
         limits.admit_component(wasm.len() as u64)?;
-        let is_core = is_core_module(wasm)?;
-        let which = (hex::encode(Sha256::digest(wasm)), limits.stack);
-        if let Some(guest) = self.guests.lock().get(&which).and_then(Weak::upgrade) {
+        let kind = WasmKind::of(wasm)?;
+        let key = GuestKey {
+            digest: hex::encode(Sha256::digest(wasm)),
+            stack: limits.stack,
+        };
+        if let Some(guest) = self.guests.lock().get(&key).and_then(Weak::upgrade) {
             return Ok(guest);
         }
+
         let engine = self.engine(limits.stack)?;
-        let compile = || {
-            let wrapped = is_core.then(|| componentize(wasm)).transpose()?;
-            Component::new(&engine, wrapped.as_deref().unwrap_or(wasm)).map_err(|error| {
-                Error::usage(format!(
-                    "this is not a valid WebAssembly component: {}",
-                    error.root_cause()
-                ))
-                .remedy("build it again")
-            })
-        };
         let component = match &self.cache {
-            Some(cache) => cache.get_or(&engine, &which.0, compile)?,
-            None => compile()?,
+            Some(cache) => {
+                cache.get_or_compile(&engine, &key.digest, || compile(&engine, wasm, kind))?
+            }
+            None => compile(&engine, wasm, kind)?,
         };
         let mut linker = Linker::new(&engine);
-        wasmtime_wasi::p2::add_to_linker_async(&mut linker).map_err(unavailable)?;
-        let guest = Arc::new(Guest::new(
-            &linker,
-            &component,
-            self.reactor.clone(),
-            limits,
-        )?);
+        wasmtime_wasi::p2::add_to_linker_async(&mut linker).map_err(cannot_start)?;
+        let guest = Guest::new(&linker, &component, self.reactor.clone(), limits)?;
+        let guest = Arc::new(guest);
+
         let mut guests = self.guests.lock();
         guests.retain(|_, guest| guest.strong_count() > 0);
-        guests.insert(which, Arc::downgrade(&guest));
+        guests.insert(key, Arc::downgrade(&guest));
         Ok(guest)
     }
 
@@ -93,33 +86,60 @@ impl Sandbox {
         if let Some(engine) = engines.get(&stack) {
             return Ok(engine.clone());
         }
-        let mut config = Config::new();
-        config
-            .epoch_interruption(true)
-            .wasm_backtrace_max_frames(None);
-        config
-            .max_wasm_stack(bytes(stack))
-            .async_stack_size(bytes(stack) + HOST_STACK);
-        let engine = Engine::new(&config).map_err(unavailable)?;
-        let weak = engine.weak();
-        // A thread of its own, so that time limits hold however busy the reactor is.
-        let tick = move || {
-            while weak
-                .upgrade()
-                .map(|engine| engine.increment_epoch())
-                .is_some()
-            {
-                std::thread::sleep(TICK);
-            }
-        };
-        std::thread::Builder::new()
-            .name("guest-clock".into())
-            .spawn(tick)
-            .map_err(unavailable)?;
-        Ok(engines.entry(stack).or_insert(engine).clone())
+        let engine = start_engine(size_in_bytes(stack))?;
+        engines.insert(stack, engine.clone());
+        Ok(engine)
     }
 }
 
-fn unavailable(error: impl std::fmt::Display) -> Error {
+fn open_cache(folder: &Path) -> Option<CodeCache> {
+    match CodeCache::open(folder) {
+        Ok(cache) => Some(cache),
+        Err(error) => {
+            tracing::warn!("not using the code cache {}: {error}", folder.display());
+            None
+        }
+    }
+}
+
+fn compile(engine: &Engine, wasm: &[u8], kind: WasmKind) -> Result<Component> {
+    let compiled = match kind {
+        WasmKind::Component => Component::new(engine, wasm),
+        WasmKind::CoreModule => Component::new(engine, componentize(wasm)?),
+    };
+    compiled.map_err(|error| {
+        let why = error.root_cause();
+        Error::usage(format!("this is not a valid WebAssembly component: {why}"))
+            .remedy("build it again")
+    })
+}
+
+fn start_engine(stack_bytes: usize) -> Result<Engine> {
+    let mut config = Config::new();
+    config
+        .epoch_interruption(true)
+        .wasm_backtrace_max_frames(None)
+        .max_wasm_stack(stack_bytes)
+        .async_stack_size(stack_bytes + HOST_STACK_BYTES);
+    let engine = Engine::new(&config).map_err(cannot_start)?;
+    // The clock has a thread of its own, so that time limits hold however busy the reactor is.
+    let weak = engine.weak();
+    std::thread::Builder::new()
+        .name("guest-clock".into())
+        .spawn(move || run_clock(&weak))
+        .map_err(cannot_start)?;
+    Ok(engine)
+}
+
+/// Advances an engine's epoch until the engine is dropped.
+fn run_clock(engine: &EngineWeak) {
+    while let Some(engine) = engine.upgrade() {
+        engine.increment_epoch();
+        drop(engine);
+        std::thread::sleep(CLOCK_TICK);
+    }
+}
+
+fn cannot_start(error: impl std::fmt::Display) -> Error {
     Error::fatal(format!("cannot start the WebAssembly engine: {error}"))
 }

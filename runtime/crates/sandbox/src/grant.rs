@@ -27,6 +27,7 @@ impl Allow {
         Self::Split,
     ];
 
+    /// Returns its name in a step's `allow`.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Key => "key",
@@ -41,26 +42,28 @@ impl Allow {
     }
 }
 
+/// A step's `grant` and `allow`.
 #[derive(Clone, Debug, Default)]
 pub enum Grant {
+    /// The step has no `grant`, and may see and do everything.
     #[default]
     WholeEvent,
     Only {
         columns: Vec<ColumnName>,
         allow: Vec<Allow>,
-        /// The most that a bundle asks for. A column must be in both lists.
+        /// The columns that a bundle asks for at most. A column must be in both lists.
         asked: Option<Vec<ColumnName>>,
     },
 }
 
 impl Grant {
+    /// Returns whether the step may see and change a column.
     pub fn covers(&self, table: &str, column: &str) -> bool {
-        match self {
-            Self::WholeEvent => true,
-            Self::Only { columns, asked, .. } => std::iter::once(columns)
-                .chain(asked)
-                .all(|names| names.iter().any(|name| name.matches(table, column))),
-        }
+        let Self::Only { columns, asked, .. } = self else {
+            return true;
+        };
+        let is_in = |names: &[ColumnName]| names.iter().any(|name| name.matches(table, column));
+        is_in(columns) && asked.as_deref().is_none_or(is_in)
     }
 
     pub fn allows(&self, what: Allow) -> bool {

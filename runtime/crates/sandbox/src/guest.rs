@@ -2,27 +2,29 @@
 
 use serde::Deserialize;
 use tokio::runtime::Handle;
-use wasmtime::component::{Component, InstancePre, Linker};
+use wasmtime::component::{Component, Linker};
 use weir_model::{Error, Result, suggestion};
 
-use crate::Limits;
 use crate::abi::{BUILD_AGAIN, INTERFACE};
-use crate::instance::{Host, Instance};
-use crate::output::printable;
+use crate::host::HostState;
+use crate::instance::{Instance, LinkedComponent};
+use crate::limits::Limits;
+use crate::printable::printable;
 
+/// What a guest says about one of its transforms.
 #[derive(Clone, Debug, Deserialize)]
 pub struct TransformDescription {
     pub name: String,
     #[serde(default)]
     pub description: String,
-    /// A JSON Schema.
+    /// The JSON Schema of its settings, or null.
     #[serde(default)]
     pub settings: serde_json::Value,
 }
 
+/// A component that has been compiled, linked and started once, and so is known to be a transform.
 pub struct Guest {
-    pub(crate) linked: InstancePre<Host>,
-    pub(crate) reactor: Handle,
+    pub(crate) linked: LinkedComponent,
     /// Whether it imports files or sockets, which it will find closed.
     pub(crate) asks_for_io: bool,
     imports: Vec<String>,
@@ -31,115 +33,120 @@ pub struct Guest {
 
 impl Guest {
     pub(crate) fn new(
-        linker: &Linker<Host>,
+        linker: &Linker<HostState>,
         component: &Component,
         reactor: Handle,
         limits: &Limits,
     ) -> Result<Self> {
-        let kind = component.component_type();
-        if component.get_export_index(None, INTERFACE).is_none() {
-            let exports: Vec<_> = kind
-                .exports(linker.engine())
-                .map(|(name, _)| name)
-                .collect();
-            let found = if exports.is_empty() {
-                "nothing".into()
-            } else {
-                printable(&exports.join(", "))
-            };
-            let cause = format!(
-                "this component is not a Weir transform: it exports {found}, not {INTERFACE}"
-            );
-            return Err(Error::usage(cause).remedy(BUILD_AGAIN));
-        }
-        let linked = linker.instantiate_pre(component).map_err(|error| {
+        check_exports(component)?;
+        let instance_pre = linker.instantiate_pre(component).map_err(|error| {
             Error::usage(format!(
                 "this component needs something that the sandbox does not give: {error}"
             ))
             .remedy("build it without that import; only WASI 0.2 without HTTP is linked")
         })?;
-        let imports: Vec<String> = kind
-            .imports(linker.engine())
-            .map(|(name, _)| name.into())
-            .collect();
-        let asks_for_io = imports
-            .iter()
-            .any(|name| name.starts_with("wasi:filesystem/") || name.starts_with("wasi:sockets/"));
-        let mut guest = Self {
-            linked,
+        let linked = LinkedComponent {
+            component: instance_pre,
             reactor,
-            asks_for_io,
-            imports,
-            transforms: Vec::new(),
         };
-
-        #[derive(Deserialize)]
-        struct Described {
-            transforms: Vec<TransformDescription>,
+        let mut imports = Vec::new();
+        for (name, _) in component.component_type().imports(component.engine()) {
+            imports.push(name.to_owned());
         }
-        let text = Instance::new(&guest, limits)
-            .and_then(|mut instance| instance.describe())
-            .map_err(|fault| {
-                Error::usage(format!(
-                    "this component cannot start: it {}",
-                    fault.explain(limits)
-                ))
-            })?;
-        let described: Described = serde_json::from_str(&text).map_err(|error| {
-            Error::usage(format!(
-                "this component's description is malformed: {}",
-                printable(&error.to_string())
-            ))
-            .remedy(BUILD_AGAIN)
-        })?;
-        guest.transforms = described.transforms;
-        Ok(guest)
+        Ok(Self {
+            transforms: describe(&linked, limits)?,
+            asks_for_io: imports.iter().any(|name| is_io_interface(name)),
+            imports,
+            linked,
+        })
     }
 
     pub fn transforms(&self) -> &[TransformDescription] {
         &self.transforms
     }
 
-    /// The interfaces that it imports, with their versions.
+    /// Returns the interfaces that the guest imports, with their versions.
     pub fn imports(&self) -> &[String] {
         &self.imports
     }
 
-    /// The named transform, or the only one.
+    /// Returns the named transform, or the only one.
     pub fn transform(&self, name: Option<&str>) -> Result<&TransformDescription> {
         pick_transform(&self.transforms, |transform| &transform.name, name)
     }
 }
 
-/// Of a component's transforms, the named one or the only one.
+fn is_io_interface(name: &str) -> bool {
+    name.starts_with("wasi:filesystem/") || name.starts_with("wasi:sockets/")
+}
+
+fn check_exports(component: &Component) -> Result<()> {
+    if component.get_export_index(None, INTERFACE).is_some() {
+        return Ok(());
+    }
+    let component_type = component.component_type();
+    let exports = component_type.exports(component.engine());
+    let names: Vec<_> = exports.map(|(name, _)| name).collect();
+    let found = if names.is_empty() {
+        "nothing".to_owned()
+    } else {
+        printable(&names.join(", "))
+    };
+    let cause =
+        format!("this component is not a Weir transform: it exports {found}, not {INTERFACE}");
+    Err(Error::usage(cause).remedy(BUILD_AGAIN))
+}
+
+/// Starts an instance, and asks it which transforms it has.
+fn describe(linked: &LinkedComponent, limits: &Limits) -> Result<Vec<TransformDescription>> {
+    #[derive(Deserialize)]
+    struct Described {
+        transforms: Vec<TransformDescription>,
+    }
+
+    let json = Instance::new(linked, limits)
+        .and_then(|mut instance| instance.describe())
+        .map_err(|fault| {
+            let what = fault.explain(limits);
+            Error::usage(format!("this component cannot start: it {what}"))
+        })?;
+    let described: Described = serde_json::from_str(&json).map_err(|error| {
+        let why = printable(&error.to_string());
+        Error::usage(format!("this component's description is malformed: {why}"))
+            .remedy(BUILD_AGAIN)
+    })?;
+    Ok(described.transforms)
+}
+
+/// Returns the named one of a component's transforms, or the only one.
 pub fn pick_transform<'a, T>(
     transforms: &'a [T],
     name_of: impl Fn(&T) -> &String,
-    name: Option<&str>,
+    wanted: Option<&str>,
 ) -> Result<&'a T> {
-    let names = || {
-        transforms
-            .iter()
-            .map(|transform| name_of(transform).as_str())
-    };
-    let list = || printable(&names().collect::<Vec<_>>().join(", "));
-    match (name, transforms) {
-        (_, []) => Err(Error::usage("this component describes no transform").remedy(BUILD_AGAIN)),
-        (None, [only]) => Ok(only),
-        (None, _) => Err(Error::usage(format!(
-            "this component has several transforms: {}",
-            list()
-        ))
-        .remedy("pick one with FILE#NAME")),
-        (Some(name), all) => all
-            .iter()
-            .find(|transform| name_of(transform).eq_ignore_ascii_case(name))
-            .ok_or_else(|| {
-                let near = suggestion(name, names())
-                    .map(|near| format!("did you mean `{near}`? "))
-                    .unwrap_or_default();
-                Error::usage(format!("there is no transform named `{name}`"))
-                    .remedy(format!("{near}There are: {}", list()))
-            }),
+    if transforms.is_empty() {
+        return Err(Error::usage("this component describes no transform").remedy(BUILD_AGAIN));
     }
+    let names: Vec<&str> = transforms
+        .iter()
+        .map(|transform| name_of(transform).as_str())
+        .collect();
+    let listed = printable(&names.join(", "));
+    let Some(wanted) = wanted else {
+        if let [only] = transforms {
+            return Ok(only);
+        }
+        let cause = format!("this component has several transforms: {listed}");
+        return Err(Error::usage(cause).remedy("pick one with FILE#NAME"));
+    };
+    for transform in transforms {
+        if name_of(transform).eq_ignore_ascii_case(wanted) {
+            return Ok(transform);
+        }
+    }
+    let remedy = match suggestion(wanted, names) {
+        Some(near) => format!("did you mean `{near}`? There are: {listed}"),
+        None => format!("There are: {listed}"),
+    };
+    Err(Error::usage(format!("there is no transform named `{wanted}`")).remedy(remedy))
 }

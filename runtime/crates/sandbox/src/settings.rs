@@ -1,148 +1,165 @@
-//! Holds a step's settings against the JSON Schema of its transform.
+//! Checks a step's settings against the JSON Schema of its transform.
 //!
-//! A guest wrote the schema, so it can fetch nothing and has little time. A setting may be a secret,
-//! so no message quotes a value.
+//! A guest wrote the schema, so it can fetch nothing and has little time. A setting may be a
+//! secret, so no message quotes a value.
 
 use std::sync::mpsc;
 use std::time::Duration;
 
-use boon::{Compiler, ErrorKind, Schemas, SchemeUrlLoader, ValidationError};
+use boon::{
+    CompileError, Compiler, ErrorKind, SchemaIndex, Schemas, SchemeUrlLoader, ValidationError,
+};
 use serde_json::Value;
 use weir_model::{Error, Result, suggestion};
 
-use crate::printable;
+use crate::printable::printable;
 
 const MAX_SCHEMA_BYTES: usize = 256 << 10;
-const TIME: Duration = Duration::from_secs(10);
+const TIME_LIMIT: Duration = Duration::from_secs(10);
 const STACK_BYTES: usize = 64 << 20;
-const LOCATION: &str = "urn:weir:settings";
+/// The address by which the validator knows the schema.
+const SCHEMA_URL: &str = "urn:weir:settings";
 
-/// A transform with no schema takes any settings.
+/// Checks settings against a schema. A transform with no schema takes any settings.
 pub fn check_settings(schema: &Value, settings: &Value) -> Result<()> {
     if schema.is_null() {
         return Ok(());
     }
     if schema.to_string().len() > MAX_SCHEMA_BYTES {
-        return Err(unusable(format_args!(
-            "it is larger than {} KiB",
-            MAX_SCHEMA_BYTES >> 10
-        )));
+        let limit = MAX_SCHEMA_BYTES >> 10;
+        return Err(unusable(&format!("it is larger than {limit} KiB")));
     }
+    // A thread of its own gives the validator a deep stack, and can be left behind if it is slow.
     let (sender, verdict) = mpsc::sync_channel(1);
-    let (schema, settings) = (schema.clone(), settings.clone());
-    let thread = std::thread::Builder::new()
+    let schema = schema.clone();
+    let settings = settings.clone();
+    std::thread::Builder::new()
         .name("settings".into())
-        .stack_size(STACK_BYTES);
-    thread
+        .stack_size(STACK_BYTES)
         .spawn(move || sender.send(validate(&schema, &settings)))
         .map_err(|error| Error::fatal(format!("cannot start a thread: {error}")))?;
-    verdict
-        .recv_timeout(TIME)
-        .unwrap_or_else(|_| Err(unusable(format_args!("it gave no verdict within {TIME:?}"))))
-}
-
-/// Whether a schema could check any settings.
-pub fn check_schema(schema: &Value) -> Result<()> {
-    if schema.is_null() {
-        Ok(())
-    } else {
-        compile(schema).map(drop)
+    match verdict.recv_timeout(TIME_LIMIT) {
+        Ok(verdict) => verdict,
+        Err(_) => Err(unusable(&format!(
+            "it gave no verdict within {TIME_LIMIT:?}"
+        ))),
     }
 }
 
-fn compile(schema: &Value) -> Result<(Schemas, boon::SchemaIndex)> {
-    let (mut compiler, mut schemas) = (Compiler::new(), Schemas::new());
+/// Checks that a schema is one that settings can be checked against.
+pub fn check_schema(schema: &Value) -> Result<()> {
+    if !schema.is_null() {
+        compile(schema, &mut Schemas::new())?;
+    }
+    Ok(())
+}
+
+fn compile(schema: &Value, schemas: &mut Schemas) -> Result<SchemaIndex> {
+    let explain = |error: CompileError| {
+        let one_line = format!("{error:#}").replace('\n', " ");
+        unusable(&printable(&one_line))
+    };
+    let mut compiler = Compiler::new();
+    // This loader knows no scheme, whereas the default one reads files.
     compiler.use_loader(Box::new(SchemeUrlLoader::new()));
-    let explain =
-        |error: boon::CompileError| unusable(printable(&format!("{error:#}").replace('\n', " ")));
     compiler
-        .add_resource(LOCATION, schema.clone())
+        .add_resource(SCHEMA_URL, schema.clone())
         .map_err(explain)?;
-    let index = compiler.compile(LOCATION, &mut schemas).map_err(explain)?;
-    Ok((schemas, index))
+    compiler.compile(SCHEMA_URL, schemas).map_err(explain)
 }
 
 fn validate(schema: &Value, settings: &Value) -> Result<()> {
-    let (schemas, index) = compile(schema)?;
+    let mut schemas = Schemas::new();
+    let index = compile(schema, &mut schemas)?;
     let Err(error) = schemas.validate(settings, index) else {
         return Ok(());
     };
-    let mut faults = Vec::new();
-    leaves(&error, &mut faults);
-    // A mistyped name also shows as a missing one, and is the more useful to hear of.
-    let fault = faults
-        .into_iter()
-        .min_by_key(|fault| !matches!(fault.kind, ErrorKind::AdditionalProperties { .. }));
-    let fault = fault.unwrap_or(&error);
-    let known = || {
-        schema["properties"]
-            .as_object()
-            .into_iter()
-            .flatten()
-            .map(|(name, _)| name.as_str())
-    };
-    let path = fault.instance_location.to_string();
-    let inside = |name: &str| format!("{path}/{name}")[1..].to_owned();
-    let (cause, near) = match &fault.kind {
-        ErrorKind::AdditionalProperties { got } if !got.is_empty() => (
-            format!("unknown setting `{}`", inside(&got[0])),
-            suggestion(&got[0], known()).filter(|_| path.is_empty()),
-        ),
-        ErrorKind::Required { want } if !want.is_empty() => (
-            format!("the setting `{}` is missing", inside(want[0])),
-            None,
-        ),
-        kind if path.is_empty() => (format!("the settings {}", demand(kind)), None),
-        kind => (
-            format!("the setting `{}` {}", &path[1..], demand(kind)),
-            None,
-        ),
-    };
-    let remedy = match (near, known().next()) {
-        (Some(near), _) => format!("did you mean `{near}`?"),
-        (None, Some(_)) => format!(
-            "its settings are: {}",
-            known().collect::<Vec<_>>().join(", ")
-        ),
-        (None, None) => "`runtime transform inspect` shows what it takes".into(),
-    };
-    Err(Error::usage(printable(&cause)).remedy(printable(&remedy)))
+    let fault = most_useful(&error);
+    let cause = printable(&describe_fault(fault));
+    Err(Error::usage(cause).remedy(printable(&remedy_for(fault, schema))))
 }
 
-fn leaves<'e, 's, 'v>(
+/// Picks the one fault to report.
+fn most_useful<'e, 's, 'v>(error: &'e ValidationError<'s, 'v>) -> &'e ValidationError<'s, 'v> {
+    let mut faults = Vec::new();
+    collect_faults(error, &mut faults);
+    // A mistyped name also shows as a missing one, and is the more useful to hear of.
+    let unknown_name = faults
+        .iter()
+        .find(|fault| matches!(fault.kind, ErrorKind::AdditionalProperties { .. }));
+    unknown_name.or(faults.first()).copied().unwrap_or(error)
+}
+
+/// Collects the errors that say something, from within those that only group others.
+fn collect_faults<'e, 's, 'v>(
     error: &'e ValidationError<'s, 'v>,
-    found: &mut Vec<&'e ValidationError<'s, 'v>>,
+    faults: &mut Vec<&'e ValidationError<'s, 'v>>,
 ) {
     match error.kind {
         ErrorKind::Group
         | ErrorKind::Schema { .. }
         | ErrorKind::Reference { .. }
         | ErrorKind::AllOf => {
-            error.causes.iter().for_each(|cause| leaves(cause, found));
+            for cause in &error.causes {
+                collect_faults(cause, faults);
+            }
         }
-        _ => found.push(error),
+        _ => faults.push(error),
     }
 }
 
-fn demand(kind: &ErrorKind<'_, '_>) -> String {
+fn describe_fault(fault: &ValidationError<'_, '_>) -> String {
+    // The location is a JSON pointer, which is empty for the settings as a whole.
+    let pointer = fault.instance_location.to_string();
+    let path = pointer.strip_prefix('/');
+    let path_of = |name: &str| match path {
+        Some(path) => format!("{path}/{name}"),
+        None => name.to_owned(),
+    };
+    match &fault.kind {
+        ErrorKind::AdditionalProperties { got } if !got.is_empty() => {
+            format!("unknown setting `{}`", path_of(&got[0]))
+        }
+        ErrorKind::Required { want } if !want.is_empty() => {
+            format!("the setting `{}` is missing", path_of(want[0]))
+        }
+        kind => match path {
+            Some(path) => format!("the setting `{path}` {}", requirement(kind)),
+            None => format!("the settings {}", requirement(kind)),
+        },
+    }
+}
+
+fn remedy_for(fault: &ValidationError<'_, '_>, schema: &Value) -> String {
+    let known: Vec<&str> = match schema["properties"].as_object() {
+        Some(properties) => properties.keys().map(String::as_str).collect(),
+        None => Vec::new(),
+    };
+    let is_at_top = fault.instance_location.tokens.is_empty();
+    if is_at_top
+        && let ErrorKind::AdditionalProperties { got } = &fault.kind
+        && let Some(unknown) = got.first()
+        && let Some(near) = suggestion(unknown, known.iter().copied())
+    {
+        return format!("did you mean `{near}`?");
+    }
+    if known.is_empty() {
+        "`runtime transform inspect` shows what it takes".into()
+    } else {
+        format!("its settings are: {}", known.join(", "))
+    }
+}
+
+/// Completes a sentence about a setting, from the schema alone.
+fn requirement(kind: &ErrorKind<'_, '_>) -> String {
     match kind {
         ErrorKind::Type { want, .. } => {
-            format!(
-                "must be of type {}",
-                want.iter()
-                    .map(|kind| kind.to_string())
-                    .collect::<Vec<_>>()
-                    .join(" or ")
-            )
+            let types: Vec<_> = want.iter().map(|name| name.to_string()).collect();
+            format!("must be of type {}", types.join(" or "))
         }
         ErrorKind::Enum { want } => {
-            format!(
-                "must be one of: {}",
-                want.iter()
-                    .map(Value::to_string)
-                    .collect::<Vec<_>>()
-                    .join(", ")
-            )
+            let values: Vec<_> = want.iter().map(Value::to_string).collect();
+            format!("must be one of: {}", values.join(", "))
         }
         ErrorKind::Const { want } => format!("must be {want}"),
         ErrorKind::Pattern { want, .. } => format!("must match {want}"),
@@ -159,7 +176,7 @@ fn demand(kind: &ErrorKind<'_, '_>) -> String {
     }
 }
 
-fn unusable(why: impl std::fmt::Display) -> Error {
+fn unusable(why: &str) -> Error {
     Error::usage(format!(
         "the transform's schema for its settings is unusable: {why}"
     ))

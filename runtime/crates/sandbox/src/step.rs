@@ -4,45 +4,29 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
-use wasmtime::component::ResourceAny;
-use weir_model::{Changes, Error, Event, Operation, Result, Rows, Secret, Shape};
+use weir_model::{Changes, Error, Event, Result, Rows, Shape};
 
-use crate::abi::{Outcome, Patch, Plan};
-use crate::binding::view;
-use crate::handover::Handover;
-use crate::instance::{Fault, Instance};
-use crate::output::printable;
-use crate::{BoundStep, Grant, Guest, Limits};
+use crate::abi::{Outcome, Plan};
+use crate::bound::BoundStep;
+use crate::call_size::CallSize;
+use crate::effect::Applies;
+use crate::fault::Fault;
+use crate::handover::{Handover, visible_table};
+use crate::outcome::{Fate, apply_outcome};
+use crate::runner::{Runner, StepSettings, TableHandle};
 
-/// How many events one call gets, at first and at most. A slow or hungry guest gets fewer.
-const FIRST_CALL_EVENTS: usize = 32;
-const MOST_CALL_EVENTS: usize = 512;
-
-pub struct StepSettings {
-    /// For logs and metrics.
-    pub name: String,
-    pub guest: Arc<Guest>,
-    /// Which of the guest's transforms.
-    pub transform: String,
-    /// JSON.
-    pub config: Secret,
-    pub grant: Grant,
-    pub limits: Limits,
-    /// Whether the guest's output and its reasons for failing events may be shown.
-    pub show_output: bool,
-}
-
-/// How to run one batch.
+/// How to apply a step to one batch.
 #[derive(Clone, Copy)]
 pub struct ApplyOptions<'a> {
     /// The indexes of the events that the step applies to, in order.
     pub selected: &'a [usize],
     /// Whether to give up the events after the first one that fails.
     pub stop_at_failure: bool,
-    /// Set to cut short a search for a failing event.
+    /// Setting this cuts short a search for a failing event.
     pub cancel: &'a AtomicBool,
 }
 
+/// An event that a step has failed on, and taken out of its batch.
 #[derive(Debug)]
 pub struct FailedEvent {
     pub event: Event,
@@ -50,52 +34,46 @@ pub struct FailedEvent {
     pub cause: String,
 }
 
+/// One of a guest's transforms, running on one thread.
 pub struct Step {
     settings: Arc<StepSettings>,
-    instance: Option<Instance>,
-    /// Counts instances, so that a handle into a replaced one is never used.
-    generation: u64,
-    call_events: usize,
+    runner: Runner,
+    call_size: CallSize,
     handover: Handover,
-    told_of_output: bool,
 }
 
 impl Step {
     pub fn new(settings: Arc<StepSettings>) -> Self {
-        let handover = Handover::default();
         Self {
+            runner: Runner::new(Arc::clone(&settings)),
             settings,
-            instance: None,
-            generation: 0,
-            call_events: FIRST_CALL_EVENTS,
-            handover,
-            told_of_output: false,
+            call_size: CallSize::new(),
+            handover: Handover::default(),
         }
     }
 
-    /// `conditional` says that the step will be applied to some of the table's events only.
-    pub fn bind(&mut self, input: &Shape, conditional: bool) -> Result<BoundStep> {
+    /// Asks the guest what it will do to a table, and checks that against the step's grant.
+    pub fn bind(&mut self, input: &Shape, applies: Applies) -> Result<BoundStep> {
         let (handle, plan) = self.ask_for_plan(input)?;
-        let bound = BoundStep::new(input, &self.settings.grant, plan, conditional);
-        match bound {
-            Ok(bound) if bound.plan.per_event => Ok(BoundStep {
-                handle: Some((self.generation, handle)),
-                ..bound
-            }),
-            _ => {
-                let _ = self.call(|instance| instance.release(handle));
-                bound.map_err(|error| self.at(input, error))
+        let mut bound = match BoundStep::new(input, &self.settings.grant, plan, applies) {
+            Ok(bound) => bound,
+            Err(error) => {
+                self.runner.release(handle);
+                return Err(self.name_step_and_table(error, input));
             }
+        };
+        if bound.plan.per_event {
+            bound.handle = Some(handle);
+        } else {
+            self.runner.release(handle);
         }
+        Ok(bound)
     }
 
     /// Frees what the guest holds for a table.
     pub fn release(&mut self, bound: BoundStep) {
-        if let Some((_, handle)) = bound
-            .handle
-            .filter(|&(generation, _)| generation == self.generation)
-        {
-            let _ = self.call(|instance| instance.release(handle));
+        if let Some(handle) = bound.handle {
+            self.runner.release(handle);
         }
     }
 
@@ -104,175 +82,119 @@ impl Step {
         &mut self,
         bound: &mut BoundStep,
         changes: &mut Changes,
-        run: ApplyOptions<'_>,
+        options: ApplyOptions<'_>,
     ) -> Result<Vec<FailedEvent>> {
         let Changes { rows, events, .. } = changes;
         rows.widen(bound.output.width);
         if !bound.plan.per_event && !bound.plan.append_only {
+            // The plan says all, so the guest is not called and no event can fail.
             if bound.needs_finish() {
-                run.selected
-                    .iter()
-                    .for_each(|&index| bound.finish(rows, &mut events[index]));
+                for &index in options.selected {
+                    bound.finish(rows, &mut events[index]);
+                }
             }
             return Ok(Vec::new());
         }
 
-        let (mut failed, mut replaced) = (Vec::new(), Vec::new());
-        let (mut next, mut suspect_until, mut timed_out_alone) = (0, 0, false);
-        while next < run.selected.len() && (failed.is_empty() || !run.stop_at_failure) {
-            let part = &run.selected[next..run.selected.len().min(next + self.call_events)];
+        let departures = self.apply_in_calls(bound, rows, events, options)?;
+        replace_events(events, departures.replacements);
+        if options.stop_at_failure
+            && let Some(first) = departures.failed.first()
+        {
+            events.retain(|event| event.ordinal < first.event.ordinal);
+        }
+        Ok(departures.failed)
+    }
+
+    /// Passes the selected events to the guest, some at a time. A call that faults is made again
+    /// with fewer events, until the event that causes the fault is alone in it.
+    fn apply_in_calls(
+        &mut self,
+        bound: &mut BoundStep,
+        rows: &mut Rows,
+        events: &mut [Event],
+        options: ApplyOptions<'_>,
+    ) -> Result<Departures> {
+        let selected = options.selected;
+        let mut departures = Departures::default();
+        // These two are positions in `selected`. Calls do not grow again until they have passed
+        // the events of the last one that faulted.
+        let mut next = 0;
+        let mut suspects_end = 0;
+        let mut has_retried_timeout = false;
+        while next < selected.len() {
+            let end = selected.len().min(next + self.call_size.events());
+            let indexes = &selected[next..end];
             let started = Instant::now();
-            let results: Result<_, String> = match self.outcomes(bound, rows, events, part)? {
-                Ok(outcomes) => Ok(outcomes),
-                Err(_) if run.cancel.load(Ordering::Relaxed) => {
+            let answer = self.call_guest(bound, rows, events, indexes)?;
+            if let Err(fault) = &answer {
+                if options.cancel.load(Ordering::Relaxed) {
                     return Err(Error::fatal("stopped during a failing step"));
                 }
-                Err(_) if part.len() > 1 => {
-                    (self.call_events, suspect_until) = (part.len() / 2, next + part.len());
+                if indexes.len() > 1 {
+                    self.call_size.shrink(indexes.len());
+                    suspects_end = end;
                     continue;
                 }
                 // The machine may only have been busy.
-                Err(Fault::Time) if !std::mem::replace(&mut timed_out_alone, true) => continue,
-                Err(fault) => Err(self.explain(&fault)),
-            };
-            (next, timed_out_alone) = (next + part.len(), false);
-            if next >= suspect_until
-                && part.len() == self.call_events
-                && started.elapsed() < self.settings.limits.time / 4
-            {
-                self.call_events = MOST_CALL_EVENTS.min(self.call_events * 2);
-            }
-
-            let mut note =
-                |index: usize, event: &Event, result: Result<Option<Vec<Event>>, String>| {
-                    match result {
-                        Ok(None) => {}
-                        Ok(Some(others)) => replaced.push((index, others)),
-                        Err(cause) => {
-                            replaced.push((index, Vec::new()));
-                            failed.push(FailedEvent {
-                                event: event.clone(),
-                                cause,
-                            });
-                        }
-                    }
-                };
-            match results {
-                Err(cause) => note(part[0], &events[part[0]], Err(cause)),
-                Ok(outcomes) => {
-                    for (&index, outcome) in part.iter().zip(outcomes) {
-                        let result = self.settle(bound, rows, &mut events[index], outcome);
-                        note(index, &events[index], result);
-                    }
+                if *fault == Fault::Time && !has_retried_timeout {
+                    has_retried_timeout = true;
+                    continue;
                 }
             }
+            next = end;
+            has_retried_timeout = false;
+            if next >= suspects_end {
+                let time_limit = self.settings.limits.time;
+                self.call_size
+                    .grow(indexes.len(), started.elapsed(), time_limit);
+            }
+
+            match answer {
+                Ok(outcomes) => {
+                    for (&index, outcome) in indexes.iter().zip(outcomes) {
+                        let event = &mut events[index];
+                        match apply_outcome(&self.settings, bound, rows, event, outcome) {
+                            Ok(Fate::Stays) => {}
+                            Ok(Fate::ReplacedBy(others)) => departures.replace(index, others),
+                            Err(cause) => departures.fail(index, event, cause),
+                        }
+                    }
+                }
+                Err(fault) => {
+                    let only_index = indexes[0];
+                    departures.fail(only_index, &events[only_index], self.runner.explain(&fault));
+                }
+            }
+            if options.stop_at_failure && !departures.failed.is_empty() {
+                break;
+            }
         }
-        replace(events, replaced);
-        if let (Some(first), true) = (failed.first(), run.stop_at_failure) {
-            events.retain(|event| event.ordinal < first.event.ordinal);
-        }
-        Ok(failed)
+        Ok(departures)
     }
 
-    fn outcomes(
+    /// Returns the guest's outcomes for the events at these indexes, or the fault that ended the
+    /// call. The outer error stops the pipeline, and a fault does not.
+    fn call_guest(
         &mut self,
         bound: &mut BoundStep,
         rows: &Rows,
         events: &[Event],
-        part: &[usize],
+        indexes: &[usize],
     ) -> Result<Result<Vec<Outcome>, Fault>> {
         if !bound.plan.per_event {
-            return Ok(Ok(part.iter().map(|_| Outcome::Keep).collect()));
+            // The events are here only to be held to an append-only plan.
+            return Ok(Ok(indexes.iter().map(|_| Outcome::Keep).collect()));
         }
-        let handle = self.handle(bound)?;
-        let mut handover = std::mem::take(&mut self.handover);
-        let lent = handover.lend(bound, rows, part.iter().map(|&index| &events[index]));
-        let outcomes = self.call(|instance| instance.apply(handle, &lent));
-        self.handover = handover;
-        Ok(outcomes)
+        let handle = self.valid_handle(bound)?;
+        let lent = self.handover.lend(bound, rows, events, indexes);
+        Ok(self.runner.apply(handle, &lent))
     }
 
-    /// Carries out one outcome. `Some` gives the events that take this one's place.
-    #[inline]
-    fn settle(
-        &self,
-        bound: &mut BoundStep,
-        rows: &mut Rows,
-        event: &mut Event,
-        outcome: Outcome,
-    ) -> Result<Option<Vec<Event>>, String> {
-        let passes = !matches!(outcome, Outcome::Discard | Outcome::Fail(_));
-        if passes
-            && bound.plan.append_only
-            && !matches!(event.operation, Operation::Insert | Operation::Read)
-        {
-            return Err(format!(
-                "let {} through, although its plan is append-only",
-                event.operation.as_str()
-            ));
-        }
-        match outcome {
-            Outcome::Keep => {}
-            Outcome::Edit(patch) => bound.patch(rows, event, patch)?,
-            Outcome::Discard if bound.plan.discards => return Ok(Some(Vec::new())),
-            Outcome::Discard => {
-                return Err("discarded the event, which its plan does not declare".into());
-            }
-            Outcome::Split(patches) => return self.split(bound, rows, event, patches).map(Some),
-            Outcome::Fail(reason) if self.settings.show_output => {
-                return Err(format!("failed the event: {}", printable(&reason)));
-            }
-            Outcome::Fail(_) => {
-                return Err(
-                    "failed the event (its reason may hold row values; --guest-output shows it)"
-                        .into(),
-                );
-            }
-        }
-        bound.finish(rows, event);
-        Ok(None)
-    }
-
-    fn split(
-        &self,
-        bound: &mut BoundStep,
-        rows: &mut Rows,
-        event: &Event,
-        patches: Vec<Patch>,
-    ) -> Result<Vec<Event>, String> {
-        if !bound.plan.splits || (patches.is_empty() && !bound.plan.discards) {
-            let did = if bound.plan.splits {
-                "discarded"
-            } else {
-                "split"
-            };
-            return Err(format!("{did} the event, which its plan does not declare"));
-        }
-        if patches.len() > self.settings.limits.events {
-            return Err(format!(
-                "split the event into more than {} (limits.events)",
-                self.settings.limits.events
-            ));
-        }
-        let copy = |patch| {
-            let [data, old] = [event.data, event.old].map(|row| row.map(|row| rows.duplicate(row)));
-            let mut copy = Event {
-                data,
-                old,
-                ..event.clone()
-            };
-            bound.patch(rows, &mut copy, patch)?;
-            bound.finish(rows, &mut copy);
-            Ok(copy)
-        };
-        patches.into_iter().map(copy).collect()
-    }
-
-    /// The guest's resource for a table, bound again if its instance has been replaced.
-    fn handle(&mut self, bound: &mut BoundStep) -> Result<ResourceAny> {
-        if let Some((_, handle)) = bound
-            .handle
-            .filter(|&(generation, _)| generation == self.generation)
+    /// Returns the guest's handle for a table, binding again if its instance has been replaced.
+    fn valid_handle(&mut self, bound: &mut BoundStep) -> Result<TableHandle> {
+        if let Some(handle) = bound.handle
+            && self.runner.is_valid(handle)
         {
             return Ok(handle);
         }
@@ -280,72 +202,19 @@ impl Step {
         if plan != bound.plan {
             let error = Error::fatal("it gave another plan for the same table")
                 .remedy("make `bind` depend on its arguments alone");
-            return Err(self.at(&bound.input, error));
+            return Err(self.name_step_and_table(error, &bound.input));
         }
-        bound.handle = Some((self.generation, handle));
+        bound.handle = Some(handle);
         Ok(handle)
     }
 
-    fn ask_for_plan(&mut self, input: &Shape) -> Result<(ResourceAny, Plan)> {
-        let (settings, table) = (self.settings.clone(), view(input, &self.settings.grant));
-        let mut ask = || {
-            self.call(|instance| {
-                instance.bind(&settings.transform, settings.config.expose(), &table)
-            })
-        };
-        let answer = match ask() {
-            // A used instance may be short of memory or time for reasons that a fresh one has not.
-            Err(_) => ask(),
-            answer => answer,
-        };
-        match answer {
-            Ok(Ok(bound)) => Ok(bound),
-            Ok(Err(refusal)) => Err(self.at(input, Error::usage(printable(&refusal)))),
-            Err(fault) => Err(self.at(
-                input,
-                Error::fatal(format!("while binding, it {}", self.explain(&fault))),
-            )),
-        }
+    fn ask_for_plan(&mut self, input: &Shape) -> Result<(TableHandle, Plan)> {
+        let table = visible_table(input, &self.settings.grant);
+        let answer = self.runner.bind(&table);
+        answer.map_err(|error| self.name_step_and_table(error, input))
     }
 
-    /// Calls into the instance, which is made if there is none and given up after a fault.
-    fn call<T>(
-        &mut self,
-        call: impl FnOnce(&mut Instance) -> Result<T, Fault>,
-    ) -> Result<T, Fault> {
-        let instance = match &mut self.instance {
-            Some(instance) => instance,
-            none => none.insert(Instance::new(&self.settings.guest, &self.settings.limits)?),
-        };
-        let result = call(instance);
-        let (output, name) = (instance.take_output(), &self.settings.name);
-        if self.settings.show_output {
-            String::from_utf8_lossy(&output)
-                .lines()
-                .for_each(|line| tracing::info!("step {name} says: {}", printable(line)));
-        } else if !output.is_empty() && !std::mem::replace(&mut self.told_of_output, true) {
-            tracing::info!(
-                "step {name} prints output, which may hold row values; --guest-output shows it"
-            );
-        }
-        if result.is_err() {
-            (self.instance, self.generation) = (None, self.generation + 1);
-        }
-        result
-    }
-
-    fn explain(&self, fault: &Fault) -> String {
-        let denied =
-            self.settings.guest.asks_for_io && matches!(fault, Fault::Trap(_) | Fault::Exit);
-        fault.explain(&self.settings.limits)
-            + if denied {
-                "; note that the sandbox denies it all files and sockets"
-            } else {
-                ""
-            }
-    }
-
-    fn at(&self, input: &Shape, error: Error) -> Error {
+    fn name_step_and_table(&self, error: Error, input: &Shape) -> Error {
         error.within(format_args!(
             "step {} on {}",
             self.settings.name, input.table.name
@@ -353,15 +222,42 @@ impl Step {
     }
 }
 
-/// Puts other events, or none, in the place of those at the given ascending indexes.
-fn replace(events: &mut Vec<Event>, replaced: Vec<(usize, Vec<Event>)>) {
-    if replaced.is_empty() {
+/// The events that leave a batch. They are taken out at the end, so that indexes hold until then.
+#[derive(Default)]
+struct Departures {
+    /// These are in ascending order of index.
+    replacements: Vec<Replacement>,
+    failed: Vec<FailedEvent>,
+}
+
+/// The events, if any, that take the place of the one at an index.
+struct Replacement {
+    index: usize,
+    events: Vec<Event>,
+}
+
+impl Departures {
+    fn replace(&mut self, index: usize, events: Vec<Event>) {
+        self.replacements.push(Replacement { index, events });
+    }
+
+    fn fail(&mut self, index: usize, event: &Event, cause: String) {
+        self.replace(index, Vec::new());
+        self.failed.push(FailedEvent {
+            event: event.clone(),
+            cause,
+        });
+    }
+}
+
+fn replace_events(events: &mut Vec<Event>, replacements: Vec<Replacement>) {
+    if replacements.is_empty() {
         return;
     }
-    let mut replaced = replaced.into_iter().peekable();
+    let mut replacements = replacements.into_iter().peekable();
     for (index, event) in std::mem::take(events).into_iter().enumerate() {
-        match replaced.next_if(|(at, _)| *at == index) {
-            Some((_, others)) => events.extend(others),
+        match replacements.next_if(|replacement| replacement.index == index) {
+            Some(replacement) => events.extend(replacement.events),
             None => events.push(event),
         }
     }

@@ -9,39 +9,48 @@ use wit_component::{ComponentEncoder, StringEncoding};
 use wit_parser::Resolve;
 
 use crate::abi::{BUILD_AGAIN, WIT};
-use crate::printable;
+use crate::printable::printable;
 
-/// A component comes back as it is. The same module always gives the same bytes.
-pub fn componentize(wasm: &[u8]) -> Result<Vec<u8>> {
-    if !is_core_module(wasm)? {
-        return Ok(wasm.to_vec());
-    }
-    wrap(wasm).map_err(|error| {
-        Error::usage(format!(
-            "this core module is not a Weir transform: {}",
-            printable(&error.root_cause().to_string())
-        ))
-        .remedy(BUILD_AGAIN)
-    })
+/// The two kinds of WebAssembly file.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum WasmKind {
+    Component,
+    CoreModule,
 }
 
-pub(crate) fn is_core_module(wasm: &[u8]) -> Result<bool> {
-    match wasm {
-        [0, b'a', b's', b'm', _, _, 1, 0, ..] => Ok(false),
-        [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => Ok(true),
-        _ => {
-            Err(Error::usage("this is not a WebAssembly file")
-                .remedy("give the built .wasm component"))
+impl WasmKind {
+    /// Reads the preamble: the magic number, two bytes of version, and two of layer.
+    pub fn of(wasm: &[u8]) -> Result<Self> {
+        match wasm.strip_prefix(b"\0asm") {
+            // A component of any version is taken, so that the compiler can say what is wrong.
+            Some([_, _, 1, 0, ..]) => Ok(Self::Component),
+            Some([1, 0, 0, 0, ..]) => Ok(Self::CoreModule),
+            _ => Err(Error::usage("this is not a WebAssembly file")
+                .remedy("give the built .wasm component")),
         }
     }
 }
 
+/// Returns a core module as a component, and a component as it is. The same module always gives
+/// the same bytes.
+pub fn componentize(wasm: &[u8]) -> Result<Vec<u8>> {
+    if WasmKind::of(wasm)? == WasmKind::Component {
+        return Ok(wasm.to_vec());
+    }
+    wrap(wasm).map_err(|error| {
+        let why = printable(&error.root_cause().to_string());
+        Error::usage(format!("this core module is not a Weir transform: {why}")).remedy(BUILD_AGAIN)
+    })
+}
+
+/// Embeds Weir's WIT unless the module carries its own, and adapts WASI preview 1 if it uses that.
 fn wrap(module: &[u8]) -> anyhow::Result<Vec<u8>> {
-    let (mut carries_wit, mut uses_preview1) = (false, false);
+    let mut carries_wit = false;
+    let mut uses_preview1 = false;
     for payload in Parser::new(0).parse_all(module) {
         match payload? {
             Payload::CustomSection(section) => {
-                carries_wit |= section.name().starts_with("component-type")
+                carries_wit |= section.name().starts_with("component-type");
             }
             Payload::ImportSection(imports) => {
                 for import in imports.into_imports() {

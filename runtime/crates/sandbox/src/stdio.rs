@@ -1,4 +1,6 @@
-//! A guest's standard output and error. They can hold anything, so they are kept apart and bounded.
+//! Captures a guest's standard output and error.
+//!
+//! They can hold anything, row values included, so they are bounded and kept apart from Weir's log.
 
 use std::io;
 use std::pin::Pin;
@@ -11,22 +13,24 @@ use tokio::io::AsyncWrite;
 use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
 use wasmtime_wasi::p2::{OutputStream, Pollable, StreamError, StreamResult};
 
-use crate::instance::Fault;
+use crate::fault::Fault;
 
-const MAX_SHOWN_CHARS: usize = 2000;
+/// How much a guest is told that it may write at once.
+const WRITE_PERMIT_BYTES: usize = 64 << 10;
 
+/// A buffer that both streams write to. Clones share it.
 #[derive(Clone, Default)]
-pub struct Output(Arc<Mutex<Kept>>);
+pub struct CapturedOutput(Arc<Mutex<Buffer>>);
 
 #[derive(Default)]
-struct Kept {
+struct Buffer {
     bytes: Vec<u8>,
     limit: usize,
 }
 
-impl Output {
-    /// Sets how much may be held until it is taken.
-    pub fn allow(&self, limit: usize) {
+impl CapturedOutput {
+    /// Sets how many bytes may be held until they are taken.
+    pub fn set_limit(&self, limit: usize) {
         self.0.lock().limit = limit;
     }
 
@@ -34,36 +38,23 @@ impl Output {
         std::mem::take(&mut self.0.lock().bytes)
     }
 
-    fn keep(&self, bytes: &[u8]) -> Result<(), Fault> {
-        let mut kept = self.0.lock();
-        if kept.bytes.len() + bytes.len() > kept.limit {
+    fn append(&self, bytes: &[u8]) -> Result<(), Fault> {
+        let mut buffer = self.0.lock();
+        if buffer.bytes.len() + bytes.len() > buffer.limit {
             return Err(Fault::Log);
         }
-        kept.bytes.extend_from_slice(bytes);
+        buffer.bytes.extend_from_slice(bytes);
         Ok(())
     }
 }
 
-/// A guest's text, made safe for one line of a log or a terminal.
-pub fn printable(text: &str) -> String {
-    let mut out = String::new();
-    for (index, c) in text.trim().chars().enumerate() {
-        match c {
-            _ if index == MAX_SHOWN_CHARS => return out + "...",
-            _ if c.is_control() => out.extend(c.escape_default()),
-            _ => out.push(c),
-        }
-    }
-    out
-}
-
-impl IsTerminal for Output {
+impl IsTerminal for CapturedOutput {
     fn is_terminal(&self) -> bool {
         false
     }
 }
 
-impl StdoutStream for Output {
+impl StdoutStream for CapturedOutput {
     fn async_stream(&self) -> Box<dyn AsyncWrite + Send + Sync> {
         Box::new(self.clone())
     }
@@ -74,13 +65,13 @@ impl StdoutStream for Output {
 }
 
 #[wasmtime_wasi::async_trait]
-impl Pollable for Output {
+impl Pollable for CapturedOutput {
     async fn ready(&mut self) {}
 }
 
-impl OutputStream for Output {
+impl OutputStream for CapturedOutput {
     fn write(&mut self, bytes: Bytes) -> StreamResult<()> {
-        self.keep(&bytes)
+        self.append(&bytes)
             .map_err(|fault| StreamError::Trap(fault.into()))
     }
 
@@ -89,21 +80,20 @@ impl OutputStream for Output {
     }
 
     fn check_write(&mut self) -> StreamResult<usize> {
-        Ok(64 << 10)
+        Ok(WRITE_PERMIT_BYTES)
     }
 }
 
-impl AsyncWrite for Output {
+impl AsyncWrite for CapturedOutput {
     fn poll_write(
         self: Pin<&mut Self>,
         _: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        Poll::Ready(
-            self.keep(bytes)
-                .map(|()| bytes.len())
-                .map_err(io::Error::other),
-        )
+        match self.append(bytes) {
+            Ok(()) => Poll::Ready(Ok(bytes.len())),
+            Err(fault) => Poll::Ready(Err(io::Error::other(fault))),
+        }
     }
 
     fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
