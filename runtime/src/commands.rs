@@ -10,7 +10,7 @@ use weir_pipeline::{Config, Host, Pipeline, Reloader, Secrets, request_reload};
 
 use crate::args::{CheckArgs, PipelineArgs, ServeArgs};
 use crate::logs::Log;
-use crate::{endpoint, progress, signals};
+use crate::{progress, signals};
 
 pub struct Context {
     pub reactor: Handle,
@@ -38,7 +38,7 @@ impl Context {
             );
         }
         self.reactor.block_on(async {
-            endpoint::start(
+            weir_server::serve_metrics(
                 &pipeline.config.metrics,
                 pipeline.monitor.clone(),
                 self.secrets.clone(),

@@ -1,9 +1,9 @@
-//! `runtime import`.
+//! `runtime import`: prints the pipeline file that does what a Debezium connector does.
 
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use weir_import::Properties;
+use weir_connect::{Properties, Start};
 use weir_model::Result;
 use weir_pipeline::document::read_text;
 
@@ -23,22 +23,28 @@ pub struct ImportArgs {
 }
 
 pub fn run(context: &Context, args: &ImportArgs) -> Result<()> {
-    let worker = args
-        .worker
-        .as_deref()
-        .map(read)
-        .transpose()?
-        .unwrap_or_default();
-    let imported = weir_import::import(read(&args.connector)?, worker, args.take_over);
-    context.print(&imported.map_err(|refusals| weir_import::explain(&refusals))?)
+    let worker = match &args.worker {
+        Some(path) => read_properties(path)?,
+        None => Properties::new(),
+    };
+    let connector = read_properties(&args.connector)?;
+    let start = if args.take_over {
+        Start::TakeOver
+    } else {
+        Start::Afresh
+    };
+    match weir_connect::import(connector, worker, start) {
+        Ok(document) => context.print(&document.to_toml()),
+        Err(refusals) => Err(weir_connect::explain_refusals(&refusals)),
+    }
 }
 
-fn read(path: &Path) -> Result<Properties> {
+fn read_properties(path: &Path) -> Result<Properties> {
     let path = if path == "-" {
         Path::new("/dev/stdin")
     } else {
         path
     };
-    weir_import::parse(&read_text(path, "the configuration")?)
-        .map_err(|error| error.within(path.display()))
+    let text = read_text(path, "the configuration")?;
+    weir_connect::parse_properties(&text).map_err(|error| error.within(path.display()))
 }

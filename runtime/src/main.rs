@@ -4,7 +4,6 @@ mod args;
 mod bundle;
 mod commands;
 mod demo;
-mod endpoint;
 mod import;
 mod logs;
 mod manual;

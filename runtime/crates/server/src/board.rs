@@ -1,26 +1,29 @@
-//! What the workers have reported about their tasks. No report holds a value from a row.
+//! What the workers have reported about their tasks.
+//!
+//! A report holds counts, errors, and the names of tables, columns and topics. It holds no row,
+//! though a step can make a topic's name from a row's value.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::ops::Range;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use weir_model::time;
 use weir_pipeline::Figures;
 
-use crate::connector::Task;
+use crate::record::TaskId;
 
-pub const REPORT_EVERY: Duration = Duration::from_secs(2);
-/// A worker that has been silent for this long no longer counts as running anything.
-const STALE_MICROS: i64 = 10_000_000;
-/// Ten minutes.
+pub const REPORT_INTERVAL: Duration = Duration::from_secs(2);
+/// A worker that has been silent for this long does not count as running anything.
+const STALE_AFTER_MICROS: i64 = 10_000_000;
+/// These cover ten minutes.
 const MAX_SAMPLES: usize = 300;
-
-/// A connector's name, and the task's number.
-pub type TaskId = (String, u32);
+/// Two reports that are closer together or further apart than this give no useful rate.
+const SAMPLE_SECONDS: Range<f64> = 1.0..60.0;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
-pub enum State {
+pub enum TaskState {
     #[default]
     Unassigned,
     Restarting,
@@ -30,103 +33,128 @@ pub enum State {
     Failed,
 }
 
-/// A stored format, in a cluster.
+/// In a cluster this is a stored format.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Report {
+pub struct TaskReport {
     pub version: u32,
-    pub state: State,
+    pub state: TaskState,
     pub worker_id: String,
+    /// The epoch that the task started with.
     pub epoch: u32,
-    /// In microseconds since 1970.
+    /// When the report was made, in microseconds since 1970.
     pub at: i64,
+    /// The error with which the task failed.
     pub trace: Option<String>,
     pub figures: Figures,
-    /// Left out while it is as last reported.
-    pub detail: Option<Detail>,
+    /// It is left out while it is as last reported.
+    pub detail: Option<TaskDetail>,
 }
 
+/// The part of a report that is large and seldom changes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Detail {
+pub struct TaskDetail {
     pub topics_epoch: u32,
+    /// The topics that the task has written to in that epoch.
     pub topics: BTreeSet<String>,
     /// What `runtime check` shows for each table.
     pub tables: Vec<String>,
 }
 
+/// A point on the page's charts.
 #[derive(Clone, Copy, Serialize)]
 pub struct Sample {
+    /// In milliseconds since 1970.
     at: i64,
+    /// In records a second.
     rate: f64,
+    /// In seconds.
     lag: f64,
 }
 
+/// How a report reached this worker.
+#[derive(Clone, Copy)]
+pub enum Arrival {
+    /// It has just been made.
+    Live,
+    /// It was made before this worker started, and so may be old.
+    Replayed,
+}
+
 #[derive(Default)]
-struct Entry {
-    report: Report,
-    /// By this worker's clock.
-    heard: i64,
+struct TaskHistory {
+    latest: TaskReport,
+    /// When the latest report came, by this worker's clock, since the workers' clocks may differ.
+    heard_at: i64,
     samples: VecDeque<Sample>,
 }
 
 #[derive(Default)]
-pub struct Board(BTreeMap<TaskId, Entry>);
+pub struct Board {
+    tasks: BTreeMap<TaskId, TaskHistory>,
+}
 
 impl Board {
-    /// A report that is not `live` was made before this worker started.
-    pub fn post(&mut self, id: TaskId, report: Option<Report>, is_live: bool) {
-        let Some(mut report) = report else {
-            self.0.remove(&id);
-            return;
-        };
-        let entry = self.0.entry(id).or_default();
-        let (seconds, before) = (
-            report.at.saturating_sub(entry.report.at) as f64 / 1e6,
-            entry.report.figures.records,
-        );
-        if (1.0..60.0).contains(&seconds) {
-            let rate = report.figures.records.saturating_sub(before) as f64 / seconds;
-            entry.samples.push_back(Sample {
-                at: report.at / 1000,
-                rate,
-                lag: report.figures.lag_seconds,
-            });
-            entry
-                .samples
-                .drain(..entry.samples.len().saturating_sub(MAX_SAMPLES));
+    pub fn post(&mut self, id: TaskId, mut report: TaskReport, arrival: Arrival) {
+        let history = self.tasks.entry(id).or_default();
+        if let Some(sample) = sample_between(&history.latest, &report) {
+            history.samples.push_back(sample);
         }
-        report.detail = report.detail.or_else(|| entry.report.detail.take());
-        (entry.heard, entry.report) = (if is_live { time::now() } else { report.at }, report);
+        if history.samples.len() > MAX_SAMPLES {
+            history.samples.pop_front();
+        }
+        if report.detail.is_none() {
+            report.detail = history.latest.detail.take();
+        }
+        history.heard_at = match arrival {
+            Arrival::Live => time::now(),
+            Arrival::Replayed => report.at,
+        };
+        history.latest = report;
     }
 
-    /// With the state that holds now.
-    pub fn report(&self, id: &TaskId, task: Task) -> Report {
-        let Some(Entry { report, heard, .. }) = self.0.get(id) else {
-            return Report::default();
+    pub fn forget(&mut self, id: &TaskId) {
+        self.tasks.remove(id);
+    }
+
+    /// Returns a task's latest report, with the state that holds at present. `epoch` is the one
+    /// in the connector's record.
+    pub fn report(&self, id: &TaskId, epoch: u32) -> TaskReport {
+        let Some(history) = self.tasks.get(id) else {
+            return TaskReport::default();
         };
-        match (
-            time::now().saturating_sub(*heard) > STALE_MICROS,
-            report.epoch == task.epoch,
-        ) {
-            (true, _) => Report {
-                state: State::Unassigned,
-                trace: None,
-                ..report.clone()
-            },
-            (_, false) => Report {
-                state: State::Restarting,
-                trace: None,
-                ..report.clone()
-            },
-            _ => report.clone(),
+        let mut report = history.latest.clone();
+        if time::now().saturating_sub(history.heard_at) > STALE_AFTER_MICROS {
+            report.state = TaskState::Unassigned;
+            report.trace = None;
+        } else if report.epoch != epoch {
+            report.state = TaskState::Restarting;
+            report.trace = None;
         }
+        report
     }
 
     pub fn samples(&self, id: &TaskId) -> Vec<Sample> {
-        self.0
-            .get(id)
-            .map(|entry| entry.samples.iter().copied().collect())
-            .unwrap_or_default()
+        match self.tasks.get(id) {
+            Some(history) => history.samples.iter().copied().collect(),
+            None => Vec::new(),
+        }
     }
+}
+
+fn sample_between(earlier: &TaskReport, later: &TaskReport) -> Option<Sample> {
+    let seconds = later.at.saturating_sub(earlier.at) as f64 / 1e6;
+    if !SAMPLE_SECONDS.contains(&seconds) {
+        return None;
+    }
+    let records = later
+        .figures
+        .records
+        .saturating_sub(earlier.figures.records);
+    Some(Sample {
+        at: later.at / 1000,
+        rate: records as f64 / seconds,
+        lag: later.figures.lag_seconds,
+    })
 }

@@ -1,9 +1,12 @@
 //! A configuration as the API shows it: a secret comes back as its reference, or not at all.
 
-use weir_import::Properties;
+use serde_json::Value;
+use weir_connect::Properties;
+use weir_pipeline::document;
 
 const MASK: &str = "********";
-const TELLING: [&str; 10] = [
+/// A key names a secret if it has one of these in it, whatever its case and separators.
+const SECRET_WORDS: [&str; 10] = [
     "password",
     "passwd",
     "secret",
@@ -16,102 +19,7 @@ const TELLING: [&str; 10] = [
     "credential",
 ];
 
-fn letters(text: &str) -> String {
-    text.chars()
-        .filter(char::is_ascii_alphanumeric)
-        .collect::<String>()
-        .to_ascii_lowercase()
-}
-
-fn is_reference(text: &str) -> bool {
-    let inside = text
-        .trim()
-        .strip_prefix("${")
-        .and_then(|rest| rest.strip_suffix('}'));
-    inside.is_some_and(|inside| inside.contains(':') && !inside.contains('}'))
-}
-
-fn names_secret(key: &str) -> bool {
-    let name = letters(key);
-    // In a transform's settings, a `key` is one for hashing or encrypting.
-    TELLING.iter().any(|word| name.contains(word))
-        || (name.ends_with("key") && name.contains("transform"))
-}
-
-fn mask(key: &str, value: &str) -> String {
-    let holds_secret = || {
-        let Ok(root) = weir_pipeline::document::from_entries([(key, value)]) else {
-            return true;
-        };
-        has_secret("", &root.to_json())
-    };
-    match value {
-        _ if value.is_empty() || is_reference(value) => value.into(),
-        _ if names_secret(key) || (value.starts_with(['[', '{']) && holds_secret()) => MASK.into(),
-        _ => mask_url(value),
-    }
-}
-
-fn has_secret(path: &str, value: &serde_json::Value) -> bool {
-    match value {
-        serde_json::Value::Object(members) => members
-            .iter()
-            .any(|(name, value)| has_secret(&format!("{path}.{name}"), value)),
-        serde_json::Value::Array(items) => items.iter().any(|item| has_secret(path, item)),
-        serde_json::Value::String(text) => {
-            !is_reference(text) && (names_secret(path) || mask_url(text) != *text)
-        }
-        _ => names_secret(path),
-    }
-}
-
-fn mask_url(text: &str) -> String {
-    let Some((scheme, rest)) = text.split_once("://") else {
-        return text.into();
-    };
-    let hidden = |secret: &str| {
-        if is_reference(secret) {
-            secret.to_owned()
-        } else {
-            MASK.into()
-        }
-    };
-    let (login, place) = rest
-        .rsplit_once('@')
-        .map_or((String::new(), rest), |(login, place)| {
-            // The colon inside a user's reference is not the one before the password.
-            let start = if login.starts_with("${") {
-                login.find('}').unwrap_or(0)
-            } else {
-                0
-            };
-            let masked = login[start..]
-                .split_once(':')
-                .map(|(user, secret)| format!("{}{user}:{}@", &login[..start], hidden(secret)));
-            (masked.unwrap_or_else(|| format!("{login}@")), place)
-        });
-    let parameter = |part: &str| match part
-        .trim_end_matches('&')
-        .split_once('=')
-        .filter(|(name, _)| names_secret(name))
-    {
-        Some((name, secret)) => format!(
-            "{name}={}{}",
-            hidden(secret),
-            if part.ends_with('&') { "&" } else { "" }
-        ),
-        None => part.into(),
-    };
-    let (place, query) = place.split_at(place.find('?').map_or(place.len(), |at| at + 1));
-    format!(
-        "{scheme}://{login}{place}{}",
-        query
-            .split_inclusive('&')
-            .map(parameter)
-            .collect::<String>()
-    )
-}
-
+/// Returns the configuration with a mask in place of each secret that is given as plain text.
 pub fn masked(config: &Properties) -> Properties {
     config
         .iter()
@@ -119,20 +27,117 @@ pub fn masked(config: &Properties) -> Properties {
         .collect()
 }
 
-/// Tools read a configuration, change it and send it back. What comes back as it was shown keeps its secret.
+/// Tools read a configuration, change it and send it back. This restores the stored secret of
+/// each value that comes back as it was shown, and refuses any other that holds a mask.
 pub fn unmask(config: &mut Properties, stored: Option<&Properties>) -> Result<(), String> {
-    for (key, value) in config.iter_mut() {
-        match stored.and_then(|stored| stored.get(key)) {
-            Some(kept) if mask(key, kept) == *value => value.clone_from(kept),
-            _ if value.contains(MASK) && (names_secret(key) || value.contains("://")) => {
-                return Err(format!(
-                    "{key} holds the mask that stands for its secret; give the secret, or a reference"
-                ));
-            }
-            _ => {}
+    for (key, value) in config {
+        if let Some(stored_value) = stored.and_then(|stored| stored.get(key))
+            && mask(key, stored_value) == *value
+        {
+            value.clone_from(stored_value);
+        } else if value.contains(MASK) && (names_secret(key) || value.contains("://")) {
+            return Err(format!(
+                "{key} holds the mask that stands for its secret; give the secret, or a reference"
+            ));
         }
     }
     Ok(())
+}
+
+fn mask(key: &str, value: &str) -> String {
+    if value.is_empty() || is_reference(value) {
+        return value.into();
+    }
+    let is_list_or_table = value.starts_with(['[', '{']);
+    if names_secret(key) || (is_list_or_table && toml_holds_secret(key, value)) {
+        return MASK.into();
+    }
+    mask_url(value)
+}
+
+/// Says whether the text is one reference, such as `${env:NAME}`, and nothing else.
+fn is_reference(text: &str) -> bool {
+    let Some(opened) = text.trim().strip_prefix("${") else {
+        return false;
+    };
+    match opened.strip_suffix('}') {
+        Some(inside) => inside.contains(':') && !inside.contains('}'),
+        None => false,
+    }
+}
+
+fn names_secret(key: &str) -> bool {
+    let letters = key.replace(|c: char| !c.is_ascii_alphanumeric(), "");
+    let letters = letters.to_ascii_lowercase();
+    // In a transform's settings, a `key` is one for hashing or encrypting.
+    let is_transform_key = letters.contains("transform") && letters.ends_with("key");
+    is_transform_key || SECRET_WORDS.iter().any(|word| letters.contains(word))
+}
+
+/// A value that cannot be read is taken to hold a secret.
+fn toml_holds_secret(key: &str, value: &str) -> bool {
+    match document::from_entries([(key, value)]) {
+        Ok(root) => holds_secret("", &root.to_json()),
+        Err(_) => true,
+    }
+}
+
+/// `path` has the keys that lead to the value.
+fn holds_secret(path: &str, value: &Value) -> bool {
+    match value {
+        Value::Object(members) => members
+            .iter()
+            .any(|(key, value)| holds_secret(&format!("{path}.{key}"), value)),
+        Value::Array(items) => items.iter().any(|item| holds_secret(path, item)),
+        Value::String(text) if is_reference(text) => false,
+        Value::String(text) => names_secret(path) || mask_url(text) != *text,
+        _ => names_secret(path),
+    }
+}
+
+/// Masks the password of a URL, and the secrets in its query. Other text is returned as it is.
+/// No URL parser is used, since references can make it invalid as a URL.
+fn mask_url(text: &str) -> String {
+    let Some((scheme, mut rest)) = text.split_once("://") else {
+        return text.into();
+    };
+    let mut masked = format!("{scheme}://");
+    if let Some((login, after_login)) = rest.rsplit_once('@') {
+        masked += &format!("{}@", mask_login(login));
+        rest = after_login;
+    }
+    match rest.split_once('?') {
+        Some((address, query)) => {
+            let parameters: Vec<_> = query.split('&').map(mask_parameter).collect();
+            masked += &format!("{address}?{}", parameters.join("&"));
+        }
+        None => masked += rest,
+    }
+    masked
+}
+
+fn mask_login(login: &str) -> String {
+    // The colon inside a user's reference is not the one before the password.
+    let mut reference_end = 0;
+    if login.starts_with("${") {
+        reference_end = login.find('}').unwrap_or(0);
+    }
+    let (reference, rest) = login.split_at(reference_end);
+    match rest.split_once(':') {
+        Some((user, password)) => format!("{reference}{user}:{}", mask_secret(password)),
+        None => login.into(),
+    }
+}
+
+fn mask_parameter(parameter: &str) -> String {
+    match parameter.split_once('=') {
+        Some((name, value)) if names_secret(name) => format!("{name}={}", mask_secret(value)),
+        _ => parameter.into(),
+    }
+}
+
+fn mask_secret(secret: &str) -> &str {
+    if is_reference(secret) { secret } else { MASK }
 }
 
 #[cfg(test)]
@@ -156,10 +161,8 @@ mod tests {
             ),
             ("source", "{ url = 'mysql://u:hunter2@h' }"),
         ] {
-            let (shown, stored) = (
-                mask(key, value),
-                Properties::from([(key.into(), value.into())]),
-            );
+            let shown = mask(key, value);
+            let stored = Properties::from([(key.into(), value.into())]);
             assert!(!shown.contains("ter2"), "{shown}");
             let mut returned = Properties::from([(key.into(), shown)]);
             unmask(&mut returned, Some(&stored)).unwrap();

@@ -8,7 +8,7 @@ use openssl::pkey::PKey;
 use openssl::ssl::{SslAcceptor, SslMethod};
 use openssl::x509::X509;
 use weir_capture::Access;
-use weir_import::Properties;
+use weir_connect::Properties;
 use weir_model::{Error, Result, Secret, topic};
 use weir_names::Glob;
 use weir_pipeline::node::{Node, Section, Value};
@@ -116,7 +116,7 @@ impl Settings {
         })
     }
 
-    pub fn listens_at(&mut self, address: SocketAddr) {
+    pub fn set_bound_address(&mut self, address: SocketAddr) {
         self.listen = address;
         if self.id.is_empty() {
             let machine = std::fs::read_to_string("/proc/sys/kernel/hostname")

@@ -1,232 +1,187 @@
-//! Requests that change a connector's record. Each checks all that it can before it writes.
+//! Changes to a connector's record. Each checks all that it can before it writes, and blocks.
 
 use std::collections::BTreeSet;
 
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use serde_json::Value;
-use weir_import::{Properties, Refusals, pipeline_name};
-use weir_pipeline::Pipeline;
+use axum::http::StatusCode;
+use weir_connect::{Properties, pipeline_name};
 
-use super::{Outcome, find, views};
-use crate::connector::{self, Connector, Target, Task, VERSION};
-use crate::http::Answer;
-use crate::{Server, masking};
+use super::extract::find_connector;
+use super::views;
+use crate::http::{ApiError, ApiResult};
+use crate::record::{Connector, FORMAT_VERSION, TargetState, Task, new_epoch};
+use crate::server::Server;
+use crate::state::Records;
+use crate::store::StatusUpdate;
+use crate::{loading, masking};
 
 const MAX_NAME_BYTES: usize = 250;
 const MAX_CONNECTORS: usize = 1_000;
 
-/// A null stands for a key that is not there.
-pub fn properties(json: &Value) -> Result<Properties, Answer> {
-    let members = json
-        .as_object()
-        .ok_or_else(|| Answer::error(400, "A connector's configuration must be a JSON object"))?;
-    let text = |(key, value): (&String, &Value)| match value {
-        Value::String(text) => Ok((key.clone(), text.clone())),
-        Value::Array(_) | Value::Object(_) => Err(Answer::error(
-            400,
-            format!("The value of {key} must be a string"),
-        )),
-        other => Ok((key.clone(), other.to_string())),
-    };
-    members
-        .iter()
-        .filter(|(_, value)| !value.is_null())
-        .map(text)
-        .collect()
+#[derive(Clone, Copy)]
+pub enum SaveMode {
+    /// The connector must be new, and starts in this state.
+    Create(TargetState),
+    /// A connector that exists keeps its state, and a new one runs.
+    CreateOrReplace,
 }
 
-pub fn create(server: &Server, body: &Value) -> Outcome {
-    let target = match body["initial_state"].as_str().map(str::to_uppercase) {
-        Some(state) => serde_json::from_value(state.into())
-            .map_err(|_| Answer::error(400, "initial_state must be RUNNING, PAUSED or STOPPED"))?,
-        None => Target::Running,
-    };
-    save(
-        server,
-        body["name"].as_str().unwrap_or_default().trim(),
-        properties(&body["config"])?,
-        Some(target),
-    )
+pub enum Saved {
+    Created(Connector),
+    Updated(Connector),
 }
 
-pub fn replace(server: &Server, name: &str, body: &Value) -> Outcome {
-    save(server, name, properties(body)?, None)
-}
-
-pub fn patch(server: &Server, connector: &Connector, body: &Value) -> Outcome {
-    let (mut config, changes) = (connector.config.clone(), properties(body)?);
-    config.retain(|key, _| body.get(key).is_none());
-    config.extend(changes);
-    save(server, &connector.name, config, None)
-}
-
-/// Loads the pipeline without reaching its servers. Returns the number of its tasks.
-pub fn try_out(
-    server: &Server,
-    name: &str,
-    config: &Properties,
-) -> Result<(std::sync::Arc<Pipeline>, u32), Refusals> {
-    let pipeline = connector::configure(&server.settings, name, config, 0)?;
-    let count = connector::task_count(config, &pipeline)?;
-    Ok((
-        Pipeline::new(pipeline, &server.host)
-            .map_err(|error| vec![(String::new(), error.to_string())])?,
-        count,
-    ))
-}
-
-/// With `must_be_new`, the state that it starts in.
-fn save(
+/// Stores a connector's configuration, if its pipeline loads.
+pub fn save(
     server: &Server,
     name: &str,
     mut config: Properties,
-    must_be_new: Option<Target>,
-) -> Outcome {
-    if name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
-        return Err(Answer::error(
-            400,
-            format!(
-                "A connector needs a name of up to {MAX_NAME_BYTES} bytes, with no control characters"
-            ),
-        ));
-    }
-    if config.entry("name".into()).or_insert_with(|| name.into()) != name {
-        return Err(Answer::error(
-            400,
+    mode: SaveMode,
+) -> ApiResult<Saved> {
+    check_name(name)?;
+    let name_in_config = config.entry("name".into()).or_insert_with(|| name.into());
+    if name_in_config != name {
+        return Err(ApiError::bad_request(
             "The name in the configuration does not match the connector's",
         ));
     }
-    let stored = find(server, name).ok();
-    let exists = || Answer::error(409, format!("Connector {name} already exists"));
-    if stored.is_some() && must_be_new.is_some() {
-        return Err(exists());
-    }
-    masking::unmask(&mut config, stored.as_ref().map(|stored| &stored.config))
-        .map_err(|why| Answer::error(400, why))?;
-    let (_, count) = try_out(server, name, &config).map_err(|refusals| invalid(&refusals))?;
+    let stored = server.shared.connector(name);
+    check_is_new_if_required(stored.as_deref(), mode)?;
+    let stored_config = stored.as_ref().map(|stored| &stored.config);
+    masking::unmask(&mut config, stored_config).map_err(ApiError::bad_request)?;
+    // Loading compiles the transforms, which is too slow to do under the lock.
+    let task_count = match loading::try_out(server, name, &config) {
+        Ok(trial) => trial.task_count,
+        Err(problems) => return Err(views::invalid_config(&problems)),
+    };
 
     let _editing = server.editing.lock();
     server.store.sync()?;
-    let all = server.shared.connectors.lock().clone();
-    let stored = all.get(name);
-    let is_twin = |other: &String| other != name && pipeline_name(other) == pipeline_name(name);
-    if (stored.is_some() && must_be_new.is_some()) || all.keys().any(is_twin) {
-        return Err(exists());
-    }
-    if stored.is_none() && all.len() >= MAX_CONNECTORS {
-        return Err(Answer::error(
-            400,
-            format!("There can be at most {MAX_CONNECTORS} connectors"),
-        ));
-    }
-    let taken: BTreeSet<_> = all
-        .values()
-        .flat_map(|other| &other.tasks)
-        .map(|task| task.slot)
-        .collect();
-    let own = stored
-        .iter()
-        .flat_map(|stored| &stored.tasks)
-        .map(|task| task.slot);
-    let slots = own
-        .chain((0..).filter(|slot| !taken.contains(slot)))
-        .take(count as usize);
-    let unchanged = stored
-        .as_ref()
-        .filter(|stored| stored.config == config)
-        .map(|stored| stored.tasks.clone());
+    let all = server.shared.connectors();
+    let stored = all.get(name).map(|stored| &**stored);
+    check_is_new_if_required(stored, mode)?;
+    check_there_is_room(&all, name)?;
+
+    let target_state = match (mode, stored) {
+        (SaveMode::Create(initial_state), _) => initial_state,
+        (SaveMode::CreateOrReplace, Some(stored)) => stored.target_state,
+        (SaveMode::CreateOrReplace, None) => TargetState::Running,
+    };
+    let tasks = match stored {
+        // The tasks keep their epochs, so they are not restarted.
+        Some(stored) if stored.config == config => stored.tasks.clone(),
+        _ => new_tasks(&all, stored, task_count),
+    };
     let connector = Connector {
-        version: VERSION,
+        version: FORMAT_VERSION,
         name: name.into(),
-        target: must_be_new
-            .or(stored.as_ref().map(|stored| stored.target))
-            .unwrap_or(Target::Running),
-        tasks: unchanged.unwrap_or_else(|| {
-            slots
-                .map(|slot| Task {
-                    slot,
-                    epoch: fastrand::u32(..),
-                })
-                .collect()
-        }),
-        topics_epoch: stored
-            .as_ref()
-            .map_or_else(|| fastrand::u32(..), |stored| stored.topics_epoch),
         config,
+        target_state,
+        tasks,
+        topics_epoch: stored.map_or_else(new_epoch, |stored| stored.topics_epoch),
     };
-    let info = views::info(&connector);
-    server.store.put(name, Some(connector))?;
-    tracing::info!(
-        "connector {name} is {}",
-        if stored.is_some() {
-            "updated"
-        } else {
-            "created"
-        }
-    );
-    Ok(match stored {
-        Some(_) => Answer::json(200, &info),
-        None => Answer::json(201, &info).with(
-            "location",
-            format!(
-                "/connectors/{}",
-                utf8_percent_encode(name, NON_ALPHANUMERIC)
-            ),
-        ),
-    })
+    server.store.put(connector.clone())?;
+    if stored.is_some() {
+        tracing::info!("connector {name} is updated");
+        Ok(Saved::Updated(connector))
+    } else {
+        tracing::info!("connector {name} is created");
+        Ok(Saved::Created(connector))
+    }
 }
 
-pub fn invalid(refusals: &Refusals) -> Answer {
-    let line = |(key, why): &(String, String)| {
-        if why.starts_with(key) {
-            format!("\n{why}")
-        } else {
-            format!("\n{key}: {why}")
-        }
-    };
-    let list: String = refusals.iter().map(line).collect();
-    Answer::error(
-        400,
-        format!(
-            "Connector configuration is invalid and contains the following {} error(s):{list}",
-            refusals.len()
-        ),
-    )
+fn check_name(name: &str) -> ApiResult<()> {
+    if name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
+        return Err(ApiError::bad_request(format!(
+            "A connector needs a name of up to {MAX_NAME_BYTES} bytes, with no control characters"
+        )));
+    }
+    Ok(())
 }
 
-pub fn change(
+fn check_is_new_if_required(stored: Option<&Connector>, mode: SaveMode) -> ApiResult<()> {
+    match (mode, stored) {
+        (SaveMode::Create(_), Some(stored)) => Err(already_exists(&stored.name)),
+        _ => Ok(()),
+    }
+}
+
+fn check_there_is_room(all: &Records, name: &str) -> ApiResult<()> {
+    // Two connectors with one pipeline name would share a checkpoint.
+    let pipeline = pipeline_name(name);
+    for other in all.keys() {
+        if other != name && pipeline_name(other) == pipeline {
+            return Err(already_exists(name));
+        }
+    }
+    if !all.contains_key(name) && all.len() >= MAX_CONNECTORS {
+        return Err(ApiError::bad_request(format!(
+            "There can be at most {MAX_CONNECTORS} connectors"
+        )));
+    }
+    Ok(())
+}
+
+fn already_exists(name: &str) -> ApiError {
+    let message = format!("Connector {name} already exists");
+    ApiError::new(StatusCode::CONFLICT, message)
+}
+
+/// Returns tasks that start afresh. They take the assignments that the connector has, so that
+/// they stay on their workers, and then the lowest free ones.
+fn new_tasks(all: &Records, stored: Option<&Connector>, count: u32) -> Vec<Task> {
+    let taken: BTreeSet<u32> = all.values().flat_map(|other| other.assignments()).collect();
+    let own = stored.into_iter().flat_map(Connector::assignments);
+    let free = (0..).filter(|assignment| !taken.contains(assignment));
+
+    let mut tasks = Vec::new();
+    for assignment in own.chain(free).take(count as usize) {
+        tasks.push(Task {
+            assignment,
+            epoch: new_epoch(),
+        });
+    }
+    tasks
+}
+
+/// Changes a connector's record, and returns it as it then is.
+pub fn update(
     server: &Server,
     name: &str,
-    edit: impl FnOnce(&mut Connector),
-) -> Result<Connector, Answer> {
+    change: impl FnOnce(&mut Connector),
+) -> ApiResult<Connector> {
     let _editing = server.editing.lock();
-    let mut connector = Connector::clone(&*find(server, name)?);
-    edit(&mut connector);
-    server.store.put(name, Some(connector.clone()))?;
+    let stored = find_connector(server, name)?;
+    let mut connector = Connector::clone(&stored);
+    change(&mut connector);
+    server.store.put(connector.clone())?;
     Ok(connector)
 }
 
-pub fn restart(server: &Server, name: &str, numbers: &[u32]) -> Result<Connector, Answer> {
-    change(server, name, |connector| {
-        let chosen = (0..)
-            .zip(&mut connector.tasks)
-            .filter(|(number, _)| numbers.contains(number));
-        chosen.for_each(|(_, task)| task.epoch = fastrand::u32(..));
+pub fn restart_tasks(server: &Server, name: &str, numbers: &[u32]) -> ApiResult<Connector> {
+    update(server, name, |connector| {
+        for &number in numbers {
+            if let Some(task) = connector.tasks.get_mut(number as usize) {
+                task.epoch = new_epoch();
+            }
+        }
     })
 }
 
-/// As in Connect, the position stays, and with it a PostgreSQL slot.
-pub fn delete(server: &Server, connector: &Connector) -> Outcome {
-    let (_editing, name) = (server.editing.lock(), &connector.name);
-    find(server, name)?;
-    server.store.put(name, None)?;
-    server.store.report(
-        (0..connector.tasks.len() as u32)
-            .map(|number| ((name.clone(), number), None))
-            .collect(),
-    )?;
+/// Deletes a connector. As in Connect, its position stays, and with it a PostgreSQL slot.
+pub fn delete(server: &Server, connector: &Connector) -> ApiResult<()> {
+    let name = &connector.name;
+    let _editing = server.editing.lock();
+    // Another request may have deleted it while this one waited for the lock.
+    find_connector(server, name)?;
+    server.store.delete(name)?;
+
+    let removals = connector.task_numbers().map(|number| StatusUpdate {
+        task: connector.task_id(number),
+        report: None,
+    });
+    server.store.report(removals.collect())?;
     tracing::info!(
         "connector {name} is deleted; its position stays, and so does a replication slot"
     );
-    Ok(Answer::empty(204))
+    Ok(())
 }

@@ -1,141 +1,138 @@
-//! Kafka Connect's routes, with its shapes and status codes.
+//! The routes of a worker: Kafka Connect's, with its shapes and status codes, and Weir's page and
+//! metrics.
 
+mod connectors;
 mod editing;
+mod extract;
+mod lifecycle;
 mod offsets;
 mod page;
 mod plugins;
+mod root;
+mod validation;
 mod views;
 
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::handler::Handler;
+use axum::middleware::map_request_with_state;
+use axum::routing::{MethodRouter, any};
 
-use crate::Server;
-use crate::connector::{Connector, Target};
-use crate::http::{Answer, Request};
+use self::extract::ExistingConnector;
+use crate::http::{ApiError, ApiResult, blocking};
+use crate::server::Server;
 
-/// The release of Kafka whose API this is. Tools choose their features by it.
-const KAFKA_VERSION: &str = "4.3.0";
-const OWN_VERSION: &str = env!("CARGO_PKG_VERSION");
+type Routes = Router<Arc<Server>>;
 
-type Outcome = Result<Answer, Answer>;
-
-fn ok(body: Value) -> Outcome {
-    Ok(Answer::json(200, &body))
+pub fn router(server: Arc<Server>) -> Router {
+    let catch_up = map_request_with_state(server.clone(), catch_up_with_cluster);
+    Router::new()
+        .merge(worker_routes())
+        .merge(connector_routes().layer(catch_up))
+        .fallback(no_such_route)
+        .with_state(server)
 }
 
-pub fn route(server: &Server, request: &Request) -> Outcome {
-    let path: Vec<_> = request.path.iter().map(String::as_str).collect();
-    if path.first() == Some(&"connectors") {
-        server.store.sync()?;
-    }
-    match (request.method.as_str(), &path[..]) {
-        ("GET", []) => ok(
-            json!({"version": KAFKA_VERSION, "commit": "weir", "kafka_cluster_id": server.cluster_id, "weir_version": OWN_VERSION}),
-        ),
-        ("GET", ["health"]) => {
-            server.store.sync().map_err(|error| {
-                Answer::json(503, &json!({"status": "unhealthy", "message": error.cause}))
-            })?;
-            ok(json!({"status": "healthy", "message": "The worker is ready to handle requests."}))
-        }
-        ("GET", ["metrics"]) => Ok(page::metrics(server)),
-        ("GET", ["ui", rest @ ..]) => page::get(server, rest),
-        ("GET", ["connectors"]) => ok(views::list(server, request)),
-        ("POST", ["connectors"]) => editing::create(server, &request.json()?),
-        ("PUT", ["connectors", name, "config"]) => editing::replace(server, name, &request.json()?),
-        (method, ["connectors", name, rest @ ..]) => {
-            about(server, request, method, &*find(server, name)?, rest)
-        }
-        ("GET", ["connector-plugins"]) => ok(plugins::list()),
-        ("GET", ["connector-plugins", class, "config"]) => ok(plugins::definitions(class)?),
-        ("PUT", ["connector-plugins", class, "config", "validate"]) => {
-            ok(plugins::validate(server, class, &request.json()?)?)
-        }
-        (_, [] | ["connectors" | "connector-plugins" | "health" | "metrics"]) => Err(not_allowed()),
-        _ => Err(not_found()),
-    }
+fn worker_routes() -> Routes {
+    let or_405 = || other_methods(method_not_allowed);
+    let or_404 = || other_methods(no_such_route);
+    Router::new()
+        .route("/", or_405().get(root::version))
+        .route("/health", or_405().get(root::health))
+        .route("/metrics", or_405().get(root::metrics))
+        .route("/ui", or_404().get(page::html))
+        .route("/ui/page.css", or_404().get(page::style))
+        .route("/ui/page.js", or_404().get(page::script))
+        .route("/ui/tasks", or_404().get(page::tasks))
+        .route("/connector-plugins", or_405().get(plugins::list))
+        .route(
+            "/connector-plugins/{class}/config",
+            or_404().get(plugins::describe),
+        )
+        .route(
+            "/connector-plugins/{class}/config/validate",
+            or_404().put(validation::validate),
+        )
 }
 
-fn about(
-    server: &Server,
-    request: &Request,
-    method: &str,
-    connector: &Connector,
-    rest: &[&str],
-) -> Outcome {
-    let name = &connector.name;
-    let aim = |target, status| {
-        editing::change(server, name, |connector| connector.target = target)
-            .map(|_| Answer::empty(status))
-    };
-    let task = |number: &str| {
-        let found = number
-            .parse()
-            .ok()
-            .filter(|number| views::task_numbers(connector).contains(number));
-        found.ok_or_else(|| Answer::error(404, format!("Unknown task: {name}-{number}")))
-    };
-    match (method, rest) {
-        ("GET", []) => ok(views::info(connector)),
-        ("DELETE", []) => editing::delete(server, connector),
-        ("GET", ["config"]) => ok(views::info(connector)["config"].take()),
-        ("PATCH", ["config"]) => editing::patch(server, connector, &request.json()?),
-        ("GET", ["status"]) => ok(views::status(server, connector)),
-        ("GET", ["tasks"]) => ok(views::tasks(connector)),
-        ("GET", ["tasks", number, "status"]) => {
-            ok(views::task_status(server, connector, task(number)?))
-        }
-        ("POST", ["tasks", number, "restart"]) => {
-            editing::restart(server, name, &[task(number)?]).map(|_| Answer::empty(204))
-        }
-        ("POST", ["restart"]) => {
-            let (with_tasks, only_failed) = (
-                request.asks("includeTasks", "true"),
-                request.asks("onlyFailed", "true"),
-            );
-            // A connector is nothing but its tasks here, so restarting it restarts them.
-            let numbers = views::task_numbers(connector)
-                .filter(|number| !only_failed || views::has_failed(server, connector, *number));
-            let restarted = editing::restart(server, name, &numbers.collect::<Vec<_>>())?;
-            Ok(if with_tasks || only_failed {
-                Answer::json(202, &views::status(server, &restarted))
-            } else {
-                Answer::empty(204)
-            })
-        }
-        ("PUT", ["pause"]) => aim(Target::Paused, 202),
-        ("PUT", ["resume"]) => aim(Target::Running, 202),
-        ("PUT", ["stop"]) => aim(Target::Stopped, 204),
-        ("GET", ["topics"]) => ok(views::topics(server, connector)),
-        ("PUT", ["topics", "reset"]) => editing::change(server, name, |connector| {
-            connector.topics_epoch = fastrand::u32(..)
-        })
-        .map(|_| Answer::empty(202)),
-        ("GET", ["offsets"]) => ok(offsets::get(server, connector)?),
-        ("PATCH", ["offsets"]) => ok(offsets::alter(server, connector, &request.json()?)?),
-        ("DELETE", ["offsets"]) => ok(offsets::reset(server, connector)?),
-        (
-            _,
-            []
-            | [
-                "config" | "status" | "tasks" | "restart" | "pause" | "resume" | "stop" | "topics"
-                | "offsets",
-            ],
-        ) => Err(not_allowed()),
-        _ => Err(not_found()),
-    }
+fn connector_routes() -> Routes {
+    // That a connector does not exist is said before anything about the method or the path.
+    let or_405 = || other_methods(|_: ExistingConnector| method_not_allowed());
+    let or_404 = || other_methods(|_: ExistingConnector| no_such_route());
+    Router::new()
+        .route(
+            "/connectors",
+            other_methods(method_not_allowed)
+                .get(connectors::list)
+                .post(connectors::create),
+        )
+        .route(
+            "/connectors/{name}",
+            or_405().get(connectors::info).delete(connectors::delete),
+        )
+        .route(
+            "/connectors/{name}/config",
+            or_405()
+                .get(connectors::config)
+                .put(connectors::put_config)
+                .patch(connectors::patch_config),
+        )
+        .route("/connectors/{name}/status", or_405().get(lifecycle::status))
+        .route("/connectors/{name}/pause", or_405().put(lifecycle::pause))
+        .route("/connectors/{name}/resume", or_405().put(lifecycle::resume))
+        .route("/connectors/{name}/stop", or_405().put(lifecycle::stop))
+        .route(
+            "/connectors/{name}/restart",
+            or_405().post(lifecycle::restart),
+        )
+        .route("/connectors/{name}/tasks", or_405().get(connectors::tasks))
+        .route(
+            "/connectors/{name}/tasks/{task}/status",
+            or_404().get(lifecycle::task_status),
+        )
+        .route(
+            "/connectors/{name}/tasks/{task}/restart",
+            or_404().post(lifecycle::restart_task),
+        )
+        .route(
+            "/connectors/{name}/topics",
+            or_405().get(connectors::topics),
+        )
+        .route(
+            "/connectors/{name}/topics/reset",
+            or_404().put(connectors::reset_topics),
+        )
+        .route(
+            "/connectors/{name}/offsets",
+            or_405()
+                .get(offsets::get)
+                .patch(offsets::alter)
+                .delete(offsets::reset),
+        )
+        .route("/connectors/{name}/{*unknown}", or_404())
 }
 
-fn find(server: &Server, name: &str) -> Result<Arc<Connector>, Answer> {
-    let found = server.shared.connectors.lock().get(name).cloned();
-    found.ok_or_else(|| Answer::error(404, format!("Connector {name} not found")))
+/// Starts a route with its answer to the methods that it does not have. That includes `HEAD`,
+/// which axum would otherwise treat as `GET`.
+fn other_methods<T: 'static>(handler: impl Handler<T, Arc<Server>>) -> MethodRouter<Arc<Server>> {
+    any(handler.clone()).head(handler)
 }
 
-fn not_found() -> Answer {
-    Answer::error(404, "HTTP 404 Not Found")
+async fn no_such_route() -> ApiError {
+    ApiError::no_such_route()
 }
 
-fn not_allowed() -> Answer {
-    Answer::error(405, "HTTP 405 Method Not Allowed")
+async fn method_not_allowed() -> ApiError {
+    ApiError::method_not_allowed()
+}
+
+/// Lets a client read from this worker what it has just written through another.
+async fn catch_up_with_cluster(
+    State(server): State<Arc<Server>>,
+    request: Request,
+) -> ApiResult<Request> {
+    blocking(move || Ok(server.store.sync()?)).await?;
+    Ok(request)
 }

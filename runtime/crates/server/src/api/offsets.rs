@@ -1,113 +1,139 @@
 //! `/offsets`: a database pipeline's checkpoint, or the group's offsets of one that reads topics.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use axum::Json;
+use axum::extract::State;
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
-use weir_kafka::{Admin, Offsets};
+use weir_kafka::{Admin, ConsumerSettings, Offsets};
+use weir_model::topic;
 use weir_pipeline::Config;
 
-use super::{editing, views};
-use crate::Server;
-use crate::board::State;
-use crate::connector::{self, Connector, Target};
-use crate::http::Answer;
+use super::extract::{ExistingConnector, JsonBody};
+use super::views;
+use crate::board::TaskState;
+use crate::http::{ApiError, ApiResult, blocking};
+use crate::loading;
+use crate::record::{Connector, TargetState};
+use crate::server::Server;
 
-/// Longer than a task takes to stop.
-const STOPPING_TIME: Duration = Duration::from_secs(30);
+/// It is longer than a task takes to stop.
+const STOP_TIMEOUT: Duration = Duration::from_secs(30);
+const STOP_POLL_INTERVAL: Duration = Duration::from_millis(50);
 
-fn config(server: &Server, connector: &Connector, task: u32) -> Result<Config, Answer> {
-    connector::configure(&server.settings, &connector.name, &connector.config, task)
-        .map_err(|refusals| editing::invalid(&refusals))
+pub async fn get(
+    State(server): State<Arc<Server>>,
+    ExistingConnector(connector): ExistingConnector,
+) -> ApiResult<Json<Value>> {
+    let offsets = blocking(move || read_offsets(&server, &connector)).await?;
+    Ok(Json(json!({"offsets": offsets})))
 }
 
-pub fn get(server: &Server, connector: &Connector) -> Result<Value, Answer> {
-    let config = config(server, connector, 0)?;
-    let offsets = match &config.source.topics {
-        Some(topics) => {
-            let entry = |((topic, partition), offset): ((std::sync::Arc<str>, i32), i64)| json!({"partition": {"kafka_topic": &*topic, "kafka_partition": partition}, "offset": {"kafka_offset": offset}});
-            Admin::new(&topics.consumer.connection)?
-                .offsets(&topics.group, &topics.consumer)?
-                .into_iter()
-                .map(entry)
-                .collect()
-        }
-        None => Vec::from_iter(
-            config
-                .position()?
-                .map(|offset| json!({"partition": {"pipeline": config.name}, "offset": offset})),
-        ),
+pub async fn alter(
+    State(server): State<Arc<Server>>,
+    ExistingConnector(connector): ExistingConnector,
+    JsonBody(mut body): JsonBody,
+) -> ApiResult<Json<Value>> {
+    let offsets = match body.get_mut("offsets").map(Value::take) {
+        Some(Value::Array(offsets)) if !offsets.is_empty() => offsets,
+        _ => return Err(malformed()),
     };
-    Ok(json!({"offsets": offsets}))
+    blocking(move || write_offsets(&server, &connector, &offsets)).await?;
+    let message = "The offsets for this connector have been altered successfully";
+    Ok(Json(json!({"message": message})))
 }
 
-fn wait_until_stopped(server: &Server, connector: &Connector) -> Result<(), Answer> {
-    let began = Instant::now();
-    while connector.target == Target::Stopped && began.elapsed() < STOPPING_TIME {
-        if views::reports(server, connector)
-            .iter()
-            .all(|report| report.state == State::Stopped)
-        {
+pub async fn reset(
+    State(server): State<Arc<Server>>,
+    ExistingConnector(connector): ExistingConnector,
+) -> ApiResult<Json<Value>> {
+    blocking(move || remove_offsets(&server, &connector)).await?;
+    let message = "The offsets for this connector have been reset successfully";
+    Ok(Json(json!({"message": message})))
+}
+
+fn read_offsets(server: &Server, connector: &Connector) -> ApiResult<Vec<Value>> {
+    let config = task_config(server, connector, 0)?;
+    let mut shown = Vec::new();
+    if let Some(topics) = &config.source.topics {
+        let admin = Admin::new(&topics.consumer.connection)?;
+        for ((topic, partition), offset) in admin.offsets(&topics.group, &topics.consumer)? {
+            shown.push(json!({
+                "partition": {"kafka_topic": &*topic, "kafka_partition": partition},
+                "offset": {"kafka_offset": offset},
+            }));
+        }
+    } else if let Some(checkpoint) = config.position()? {
+        shown.push(json!({"partition": {"pipeline": config.name}, "offset": checkpoint}));
+    }
+    Ok(shown)
+}
+
+fn write_offsets(server: &Server, connector: &Connector, given: &[Value]) -> ApiResult<()> {
+    wait_until_stopped(server, connector)?;
+    let config = task_config(server, connector, 0)?;
+    if let Some(topics) = &config.source.topics {
+        let offsets = group_offsets(given, &topics.consumer).ok_or_else(malformed)?;
+        Admin::new(&topics.consumer.connection)?.set_offsets(&topics.group, &offsets)?;
+    } else if let [only] = given {
+        config.set_position(&only["offset"])?;
+    } else {
+        return Err(malformed());
+    }
+    Ok(())
+}
+
+/// Returns `None` unless each is a valid offset in a topic that the pipeline reads.
+fn group_offsets(given: &[Value], consumer: &ConsumerSettings) -> Option<Offsets> {
+    let mut offsets = Offsets::new();
+    for entry in given {
+        let topic = entry["partition"]["kafka_topic"].as_str()?;
+        let partition = entry["partition"]["kafka_partition"].as_u64()?;
+        let partition = i32::try_from(partition).ok()?;
+        let offset = entry["offset"]["kafka_offset"].as_i64()?;
+        if offset < 0 || !consumer.selection.has(topic) || topic::fault(topic).is_some() {
+            return None;
+        }
+        offsets.insert((topic.into(), partition), offset);
+    }
+    Some(offsets)
+}
+
+/// Does for each task what `runtime remove` does for a pipeline.
+fn remove_offsets(server: &Server, connector: &Connector) -> ApiResult<()> {
+    wait_until_stopped(server, connector)?;
+    if let Some(topics) = &task_config(server, connector, 0)?.source.topics {
+        Admin::new(&topics.consumer.connection)?.delete_group(&topics.group)?;
+    }
+    for number in connector.task_numbers() {
+        let config = task_config(server, connector, number)?;
+        Handle::current().block_on(config.remove())?;
+    }
+    Ok(())
+}
+
+fn task_config(server: &Server, connector: &Connector, number: u32) -> ApiResult<Config> {
+    loading::configure(server, &connector.name, &connector.config, number)
+        .map_err(|problems| views::invalid_config(&problems))
+}
+
+/// A stop is answered before the tasks have ended, and a client goes on to the offsets at once.
+fn wait_until_stopped(server: &Server, connector: &Connector) -> ApiResult<()> {
+    let deadline = Instant::now() + STOP_TIMEOUT;
+    while connector.target_state == TargetState::Stopped && Instant::now() < deadline {
+        let reports = server.shared.reports(connector);
+        if reports.iter().all(|task| task.state == TaskState::Stopped) {
             return Ok(());
         }
-        std::thread::sleep(Duration::from_millis(50));
+        std::thread::sleep(STOP_POLL_INTERVAL);
     }
-    Err(Answer::error(
-        400,
+    Err(ApiError::bad_request(
         "Connectors must be in the STOPPED state before their offsets can be modified",
     ))
 }
 
-pub fn alter(server: &Server, connector: &Connector, body: &Value) -> Result<Value, Answer> {
-    let malformed = || Answer::error(400, "Give `offsets` as GET shows them; DELETE resets them");
-    let entries = body["offsets"]
-        .as_array()
-        .filter(|entries| !entries.is_empty())
-        .ok_or_else(malformed)?;
-    wait_until_stopped(server, connector)?;
-    let config = config(server, connector, 0)?;
-    match (&config.source.topics, &entries[..]) {
-        (Some(topics), _) => {
-            let entry = |entry: &Value| {
-                let (place, offset) = (
-                    &entry["partition"],
-                    entry["offset"]["kafka_offset"]
-                        .as_i64()
-                        .filter(|offset| *offset >= 0)?,
-                );
-                let topic = place["kafka_topic"].as_str().filter(|topic| {
-                    topics.consumer.selection.has(topic)
-                        && weir_model::topic::fault(topic).is_none()
-                })?;
-                Some((
-                    (
-                        topic.into(),
-                        place["kafka_partition"].as_u64()?.try_into().ok()?,
-                    ),
-                    offset,
-                ))
-            };
-            let offsets: Offsets = entries
-                .iter()
-                .map(entry)
-                .collect::<Option<_>>()
-                .ok_or_else(malformed)?;
-            Admin::new(&topics.consumer.connection)?.set_offsets(&topics.group, &offsets)?;
-        }
-        (None, [only]) => config.set_position(&only["offset"])?,
-        (None, _) => return Err(malformed()),
-    }
-    Ok(json!({"message": "The offsets for this connector have been altered successfully"}))
-}
-
-/// As `runtime remove`.
-pub fn reset(server: &Server, connector: &Connector) -> Result<Value, Answer> {
-    wait_until_stopped(server, connector)?;
-    if let Some(topics) = &config(server, connector, 0)?.source.topics {
-        Admin::new(&topics.consumer.connection)?.delete_group(&topics.group)?;
-    }
-    for task in 0..connector.tasks.len() as u32 {
-        Handle::current().block_on(config(server, connector, task)?.remove())?;
-    }
-    Ok(json!({"message": "The offsets for this connector have been reset successfully"}))
+fn malformed() -> ApiError {
+    ApiError::bad_request("Give `offsets` as GET shows them; DELETE resets them")
 }

@@ -1,195 +1,137 @@
-//! `/connector-plugins`.
+//! `/connector-plugins`: the classes that a connector can have, and the main keys of each.
 
+use axum::Json;
+use axum::extract::Path;
 use serde_json::{Value, json};
-use tokio::runtime::Handle;
-use weir_import::{MARIADB, MYSQL, POSTGRES, Properties, Refusals};
-use weir_pipeline::RunOptions;
+use weir_connect::{MARIADB, MYSQL, POSTGRES, short_class_name};
 
-use super::{OWN_VERSION, editing, find};
-use crate::connector::CLASS;
-use crate::http::Answer;
-use crate::{Server, masking};
+use super::views::WEIR_VERSION;
+use crate::http::{ApiError, ApiResult};
+use crate::loading::WEIR_CLASS;
 
-const CLASSES: [&str; 4] = [CLASS, POSTGRES, MYSQL, MARIADB];
-const GROUP: &str = "Common";
+const CLASSES: [&str; 4] = [WEIR_CLASS, POSTGRES, MYSQL, MARIADB];
+/// The one group in which all keys are shown.
+pub const KEY_GROUP: &str = "Common";
 
-/// A key, whether it is required, and what it is for.
-type Definition = (&'static str, bool, &'static str);
-
-const COMMON: [Definition; 3] = [
-    ("name", true, "The connector's name"),
-    (
-        "connector.class",
-        true,
-        "weir, or a Debezium connector's class",
-    ),
-    (
-        "tasks.max",
-        false,
-        "The most tasks that read topics; a database is one task",
-    ),
-];
-const OWN: [Definition; 6] = [
-    (
-        "source.url",
-        true,
-        "A postgres://, mysql:// or kafka:// URL",
-    ),
-    (
-        "source.tables",
-        false,
-        "The tables to capture, with commas between them",
-    ),
-    (
-        "transform",
-        false,
-        "The steps, as a TOML list; or transform.1.use and so on",
-    ),
-    ("kafka.topic_prefix", false, "Text before each table's name"),
-    ("kafka.delivery", false, "at-least-once or exactly-once"),
-    ("output.format", false, "weir, debezium or row"),
-];
-const DEBEZIUM: [Definition; 7] = [
-    ("topic.prefix", true, "Text before each table's name"),
-    ("database.hostname", true, "The server's host"),
-    ("database.port", false, "The server's port"),
-    ("database.user", true, "The user"),
-    (
-        "database.password",
-        false,
-        "The user's password, or a reference to it",
-    ),
-    ("table.include.list", false, "The tables to capture"),
-    ("database.dbname", true, "The database"),
-];
-
-pub fn list() -> Value {
-    CLASSES
-        .map(|class| json!({"class": class, "type": "source", "version": OWN_VERSION}))
-        .into()
+/// What a tool needs to know to ask its user for a key.
+pub struct KeyDefinition {
+    pub name: String,
+    is_required: bool,
+    documentation: String,
 }
 
-/// A class may go by its last part, with or without "Connector".
-fn resolve(given: &str) -> Option<&'static str> {
-    let short = |class: &str| {
-        class
-            .rsplit('.')
-            .next()
-            .unwrap_or_default()
-            .trim_end_matches("Connector")
-            .to_owned()
+impl KeyDefinition {
+    pub fn optional(name: &str, documentation: &str) -> Self {
+        Self {
+            name: name.into(),
+            is_required: false,
+            documentation: documentation.into(),
+        }
+    }
+
+    fn required(name: &str, documentation: &str) -> Self {
+        Self {
+            is_required: true,
+            ..Self::optional(name, documentation)
+        }
+    }
+
+    /// `index` is the key's place in its list.
+    pub fn to_json(&self, index: usize) -> Value {
+        let is_password = self.name.ends_with("password");
+        json!({
+            "name": self.name,
+            "type": if is_password { "PASSWORD" } else { "STRING" },
+            "required": self.is_required,
+            "default_value": null,
+            "importance": if self.is_required { "HIGH" } else { "MEDIUM" },
+            "documentation": self.documentation,
+            "group": KEY_GROUP,
+            "width": "LONG",
+            "display_name": self.name,
+            "dependents": [],
+            "order_in_group": index + 1,
+            // Older releases of Connect have this name for it.
+            "order": index + 1,
+        })
+    }
+}
+
+pub async fn list() -> Json<Value> {
+    let plugin = |class| json!({"class": class, "type": "source", "version": WEIR_VERSION});
+    Json(CLASSES.into_iter().map(plugin).collect())
+}
+
+pub async fn describe(Path(given): Path<String>) -> ApiResult<Json<Vec<Value>>> {
+    let Some(class) = resolve_class(&given) else {
+        return Err(ApiError::not_found(format!("There is no plugin {given}")));
     };
-    CLASSES
-        .into_iter()
-        .find(|class| *class == given || (!given.contains('.') && short(class) == short(given)))
+    let mut shown = Vec::new();
+    for (index, key) in key_definitions(class).iter().enumerate() {
+        shown.push(key.to_json(index));
+    }
+    Ok(Json(shown))
 }
 
-fn known(class: &str) -> Vec<Definition> {
-    let own = match class {
-        CLASS => &OWN[..],
-        POSTGRES => &DEBEZIUM,
-        _ => &DEBEZIUM[..DEBEZIUM.len() - 1],
-    };
-    [&COMMON, own].concat()
-}
-
-fn definition((name, required, about): (&str, bool, &str), order: usize) -> Value {
-    json!({
-        "name": name,
-        "type": if name.ends_with("password") { "PASSWORD" } else { "STRING" },
-        "required": required,
-        "default_value": null,
-        "importance": if required { "HIGH" } else { "MEDIUM" },
-        "documentation": about,
-        "group": GROUP,
-        "width": "LONG",
-        "display_name": name,
-        "dependents": [],
-        "order_in_group": order + 1,
-        // Its name in older releases of Connect.
-        "order": order + 1,
+/// Returns the full name of a class. It may be given by its last part, with or without
+/// "Connector".
+pub fn resolve_class(given: &str) -> Option<&'static str> {
+    CLASSES.into_iter().find(|class| {
+        if given.contains('.') {
+            *class == given
+        } else {
+            short_class_name(class) == short_class_name(given)
+        }
     })
 }
 
-pub fn definitions(given: &str) -> Result<Value, Answer> {
-    let class =
-        resolve(given).ok_or_else(|| Answer::error(404, format!("There is no plugin {given}")))?;
-    Ok(known(class)
-        .into_iter()
-        .enumerate()
-        .map(|(order, known)| definition(known, order))
-        .collect())
-}
-
-/// As `runtime check`, so it reaches the servers.
-pub fn validate(server: &Server, given: &str, body: &Value) -> Result<Value, Answer> {
-    let (class, mut config) = (resolve(given), editing::properties(body)?);
-    let is_same = |class: &&str| {
-        config
-            .get("connector.class")
-            .is_none_or(|named| resolve(named) == Some(class))
-    };
-    let class = class.filter(is_same).ok_or_else(|| {
-        Answer::error(
-            400,
-            format!("{given} is no plugin, or not the configuration's"),
-        )
-    })?;
-    config.insert("connector.class".into(), class.into());
-    let (mut keys, shown) = (
-        Vec::<(&str, bool, &str)>::from_iter(known(class)),
-        masking::masked(&config),
-    );
-    let problems = problems(server, config);
-    let unlisted = shown
-        .keys()
-        .chain(problems.iter().map(|(key, _)| key))
-        .filter(|key| !key.is_empty());
-    unlisted.for_each(|key| {
-        keys.extend(keys.iter().all(|(known, ..)| known != key).then_some((
-            key.as_str(),
-            false,
-            "",
-        )))
-    });
-    let entry = |(order, key): (usize, (&str, bool, &str))| {
-        let own = problems
-            .iter()
-            .filter(|(at, _)| at == key.0 || (at.is_empty() && key.0 == "connector.class"));
-        let errors = Value::from_iter(
-            own.map(|(_, why)| server.settings.hosting.secrets.scrub(why).into_owned()),
-        );
-        let value = json!({"name": key.0, "value": shown.get(key.0), "recommended_values": [], "errors": errors, "visible": true});
-        json!({"definition": definition(key, order), "value": value})
-    };
-    let configs = Value::from_iter(keys.into_iter().enumerate().map(entry));
-    Ok(json!({"name": class, "error_count": problems.len(), "groups": [GROUP], "configs": configs}))
-}
-
-fn problems(server: &Server, mut config: Properties) -> Refusals {
-    let Some(name) = config.get("name").cloned() else {
-        return vec![("name".into(), "a connector needs a name".into())];
-    };
-    if let Err(why) = masking::unmask(
-        &mut config,
-        find(server, &name)
-            .ok()
-            .as_ref()
-            .map(|stored| &stored.config),
-    ) {
-        return vec![(String::new(), why)];
+pub fn key_definitions(class: &str) -> Vec<KeyDefinition> {
+    let mut keys = vec![
+        KeyDefinition::required("name", "The connector's name"),
+        KeyDefinition::required("connector.class", "weir, or a Debezium connector's class"),
+        KeyDefinition::optional(
+            "tasks.max",
+            "The most tasks that read topics; a database is one task",
+        ),
+    ];
+    if class == WEIR_CLASS {
+        keys.extend(weir_keys());
+    } else {
+        keys.extend(debezium_keys());
     }
-    let found = editing::try_out(server, &name, &config).map(|(pipeline, _)| {
-        let report = Handle::current().block_on(pipeline.check(&RunOptions::default(), 0));
-        report.map_or_else(|error| vec![error], |report| report.findings.problems)
-    });
-    found.map_or_else(
-        |refusals| refusals,
-        |found| {
-            found
-                .iter()
-                .map(|problem| (String::new(), problem.to_string()))
-                .collect()
-        },
-    )
+    if class == POSTGRES {
+        keys.push(KeyDefinition::required("database.dbname", "The database"));
+    }
+    keys
+}
+
+fn weir_keys() -> Vec<KeyDefinition> {
+    vec![
+        KeyDefinition::required("source.url", "A postgres://, mysql:// or kafka:// URL"),
+        KeyDefinition::optional(
+            "source.tables",
+            "The tables to capture, with commas between them",
+        ),
+        KeyDefinition::optional(
+            "transform",
+            "The steps, as a TOML list; or transform.1.use and so on",
+        ),
+        KeyDefinition::optional("kafka.topic_prefix", "Text before each table's name"),
+        KeyDefinition::optional("kafka.delivery", "at-least-once or exactly-once"),
+        KeyDefinition::optional("output.format", "weir, debezium or row"),
+    ]
+}
+
+fn debezium_keys() -> Vec<KeyDefinition> {
+    vec![
+        KeyDefinition::required("topic.prefix", "Text before each table's name"),
+        KeyDefinition::required("database.hostname", "The server's host"),
+        KeyDefinition::optional("database.port", "The server's port"),
+        KeyDefinition::required("database.user", "The user"),
+        KeyDefinition::optional(
+            "database.password",
+            "The user's password, or a reference to it",
+        ),
+        KeyDefinition::optional("table.include.list", "The tables to capture"),
+    ]
 }

@@ -1,9 +1,10 @@
-//! Workers that share their connectors and reports through compacted topics, and their slots through a group.
+//! The store of a cluster. Its workers share their connectors and reports through compacted
+//! topics, and their assignments through a consumer group.
 //!
-//! A slot is a partition of a topic that stays empty. Holding one is no proof of being alone, since a frozen worker
-//! believes that it still does; a task is safe only because taking its checkpoint fences whoever had it before.
+//! An assignment is a partition of a topic that stays empty. Holding one is no proof of being
+//! alone, since a frozen worker believes that it still does; a task is safe only because taking
+//! its checkpoint fences whoever had it before.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::thread::{self, JoinHandle};
@@ -11,259 +12,315 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rdkafka::Message;
+use serde::Serialize;
 use weir_kafka::{
     Admin, Change, ConsumerSettings, Member, Place, Polled, ProducerSettings, Reader,
 };
 use weir_model::{Error, Result};
 use weir_publish::{Entry, KafkaTarget, Target};
 
-use super::Store;
-use crate::board::{Report, TaskId};
-use crate::connector::Connector;
+use super::contract::{StatusUpdate, Store};
+use crate::board::Arrival;
+use crate::record::{Connector, TaskId};
 use crate::settings::Settings;
 use crate::state::Shared;
 
-const POLL: Duration = Duration::from_millis(100);
-const SYNC_TIME: Duration = Duration::from_secs(10);
-/// Longer than a task takes to stop.
-const HANDING_TIME: Duration = Duration::from_secs(45);
+/// The topics of records and of reports have one partition, so that all workers see one order.
+const PARTITION: i32 = 0;
+const POLL_TIMEOUT: Duration = Duration::from_millis(100);
+const SYNC_TIMEOUT: Duration = Duration::from_secs(10);
+const LEAVE_TIMEOUT: Duration = Duration::from_secs(10);
+/// It is longer than a task takes to stop.
+const HANDOVER_TIMEOUT: Duration = Duration::from_secs(45);
+const WAIT_INTERVAL: Duration = Duration::from_millis(2);
 
-type Apply = fn(&Shared, &str, Option<&[u8]>, bool) -> Result<()>;
+/// Takes in a record of one of the cluster's topics, given its key and its value.
+type Apply = fn(&Shared, &str, Option<&[u8]>, Arrival) -> Result<()>;
 
-pub struct Cluster {
+pub struct ClusterStore {
     admin: Admin,
-    group: String,
-    producer: ProducerSettings,
-    /// Replaced after a failure.
-    target: Mutex<Option<Arc<KafkaTarget>>>,
+    configs_topic: String,
+    status_topic: String,
+    assignments_topic: String,
+    producer_settings: ProducerSettings,
+    /// It is made when it is needed, and again after a failure.
+    producer: Mutex<Option<Arc<KafkaTarget>>>,
     /// The offset after the last connector's record that is known here.
-    known: Arc<AtomicI64>,
-    is_closed: Arc<AtomicBool>,
-    membership: Mutex<Option<JoinHandle<()>>>,
+    configs_read_to: Arc<AtomicI64>,
+    pollers: Pollers,
+    /// The thread that keeps this worker in the group.
+    membership: JoinHandle<()>,
 }
 
-impl Cluster {
+impl ClusterStore {
     pub fn open(settings: &Settings, group: &str, shared: Arc<Shared>) -> Result<Self> {
-        let producer = settings.hosting.producer()?;
-        if producer.weaker.is_some() {
+        let producer_settings = settings.hosting.producer()?;
+        if producer_settings.weaker.is_some() {
             return Err(Error::usage(
                 "a cluster keeps its state in Kafka, so its workers cannot have acks = 1",
             ));
         }
-        let mut cluster = Self {
-            admin: Admin::new(&producer.connection)?,
-            group: group.into(),
-            producer,
-            target: Mutex::default(),
-            known: Arc::default(),
+        let connection = &producer_settings.connection;
+        let admin = Admin::new(connection)?;
+        let pollers = Pollers {
+            shared: shared.clone(),
             is_closed: Arc::default(),
-            membership: Mutex::default(),
         };
-        shared.slots.lock().held = Some(BTreeSet::new());
-        cluster.known = cluster.follow("configs", &shared, apply_connector)?;
-        cluster.follow("status", &shared, apply_report)?;
-        let slots = cluster.topic("slots");
-        cluster.admin.ensure_compacted(&slots, 1)?;
-        let listening = shared.clone();
-        let listener = move |change| change_slots(&listening, change);
+
+        let configs_topic = format!("{group}-configs");
+        let status_topic = format!("{group}-status");
+        let configs_read_to =
+            pollers.follow(&admin, connection, &configs_topic, apply_connector)?;
+        pollers.follow(&admin, connection, &status_topic, apply_report)?;
+
+        let assignments_topic = format!("{group}-slots");
+        admin.ensure_compacted(&assignments_topic, 1)?;
         let member = Member::join(
-            &cluster.producer.connection,
+            connection,
             group,
-            &slots,
+            &assignments_topic,
             settings.session_timeout,
-            listener,
+            move |change| apply_rebalance(&shared, change),
         )?;
-        cluster.membership = Mutex::new(Some(
-            cluster.keep_polling(shared, move |_| member.poll(POLL))?,
-        ));
-        Ok(cluster)
-    }
+        let membership = pollers.spawn(move || member.poll(POLL_TIMEOUT))?;
 
-    fn topic(&self, part: &str) -> String {
-        format!("{}-{part}", self.group)
-    }
-
-    /// Reads a topic to its end, and goes on in the background. Returns how far that has got.
-    fn follow(&self, part: &str, shared: &Arc<Shared>, apply: Apply) -> Result<Arc<AtomicI64>> {
-        let topic = self.topic(part);
-        self.admin.ensure_compacted(&topic, 1)?;
-        let end = self.admin.replay(&topic, 0, |key, value| {
-            apply(shared, &String::from_utf8_lossy(key), value, false)
-        })?;
-        let mut settings = ConsumerSettings::new(self.producer.connection.clone());
-        (
-            settings.selection.topics,
-            settings.partition,
-            settings.start,
-        ) = (vec![topic], Some(0), Place::Exactly(end));
-        let (mut reader, known) = (
-            Reader::open(&settings, None)?,
-            Arc::new(AtomicI64::new(end)),
-        );
-        let reached = known.clone();
-        self.keep_polling(shared.clone(), move |shared| {
-            let polled = reader.poll(POLL, |_, record| {
-                let applied = apply(
-                    shared,
-                    &String::from_utf8_lossy(record.key().unwrap_or_default()),
-                    record.payload(),
-                    true,
-                );
-                applied.map(|()| reached.store(record.offset() + 1, Ordering::Release))
-            });
-            if let Polled::Record(applied) = polled? {
-                applied
-            } else {
-                Ok(())
-            }
-        })?;
-        Ok(known)
-    }
-
-    fn keep_polling(
-        &self,
-        shared: Arc<Shared>,
-        mut poll: impl FnMut(&Shared) -> Result<()> + Send + 'static,
-    ) -> Result<JoinHandle<()>> {
-        let is_closed = self.is_closed.clone();
-        let life = move || {
-            while !is_closed.load(Ordering::Acquire) {
-                if let Err(error) = poll(&shared) {
-                    return shared.fail(error);
-                }
-            }
-        };
-        thread::Builder::new()
-            .name("cluster".into())
-            .spawn(life)
-            .map_err(|error| Error::fatal(format!("cannot start a thread: {error}")))
-    }
-
-    fn write(&self, part: &str, entries: Vec<(String, Option<Vec<u8>>)>) -> Result<()> {
-        let target = match &mut *self.target.lock() {
-            Some(target) => target.clone(),
-            none => none
-                .insert(KafkaTarget::new(&self.producer)?.into())
-                .clone(),
-        };
-        let (topic, (keys, values)) = (
-            &self.topic(part),
-            entries.into_iter().unzip::<_, _, Vec<_>, Vec<_>>(),
-        );
-        let written = target.put(keys.iter().zip(values).map(|(key, value)| Entry {
-            topic,
-            partition: 0,
-            key,
-            value,
-        }));
-        // What was refused must not arrive later.
-        written.inspect_err(|_| {
-            self.target
-                .lock()
-                .take()
-                .into_iter()
-                .for_each(|target| target.close())
+        Ok(Self {
+            admin,
+            configs_topic,
+            status_topic,
+            assignments_topic,
+            producer_settings,
+            producer: Mutex::default(),
+            configs_read_to,
+            pollers,
+            membership,
         })
     }
-}
 
-fn apply_connector(shared: &Shared, name: &str, value: Option<&[u8]>, _: bool) -> Result<()> {
-    shared.apply(
-        name,
-        value
-            .map(Connector::parse)
-            .transpose()
-            .map_err(|error| error.within(name.escape_debug()))?,
-    );
-    Ok(())
-}
-
-/// Another report follows soon, so one that cannot be read is passed over.
-fn apply_report(shared: &Shared, key: &str, value: Option<&[u8]>, is_live: bool) -> Result<()> {
-    let id = key
-        .rsplit_once('/')
-        .and_then(|(name, task)| Some((name.to_owned(), task.parse().ok()?)));
-    if let (Some(id), Ok(report)) = (id, value.map(serde_json::from_slice).transpose()) {
-        shared.board.lock().post(id, report, is_live);
+    fn producer(&self) -> Result<Arc<KafkaTarget>> {
+        let mut current = self.producer.lock();
+        if let Some(producer) = &*current {
+            return Ok(producer.clone());
+        }
+        let producer = Arc::new(KafkaTarget::new(&self.producer_settings)?);
+        *current = Some(producer.clone());
+        Ok(producer)
     }
-    Ok(())
-}
 
-fn change_slots(shared: &Shared, change: Change) {
-    let losing = match (change, shared.slots.lock().held.get_or_insert_default()) {
-        (Change::Gained(slots), held) => {
-            held.extend(slots);
-            Vec::new()
+    /// Returns once the brokers have acknowledged the records.
+    fn write(&self, topic: &str, records: &[JsonRecord]) -> Result<()> {
+        let entries = records.iter().map(|record| Entry {
+            topic,
+            partition: PARTITION as u32,
+            key: &record.key,
+            value: record.value.clone(),
+        });
+        let written = self.producer()?.put(entries);
+        if written.is_err()
+            && let Some(producer) = self.producer.lock().take()
+        {
+            // What was reported as refused must not arrive later.
+            producer.close();
         }
-        (Change::Losing(slots), held) => {
-            held.retain(|slot| !slots.contains(slot));
-            slots
-        }
-    };
-    shared.changed.notify_one();
-    let began = Instant::now();
-    while losing
-        .iter()
-        .any(|slot| shared.slots.lock().busy.contains(slot))
-        && began.elapsed() < HANDING_TIME
-    {
-        thread::sleep(Duration::from_millis(20));
+        written
     }
 }
 
-impl Store for Cluster {
+impl Store for ClusterStore {
     fn sync(&self) -> Result<()> {
-        let (end, began) = (self.admin.end(&self.topic("configs"), 0)?, Instant::now());
-        while self.known.load(Ordering::Acquire) < end {
-            if began.elapsed() > SYNC_TIME {
-                return Err(Error::environment(
-                    "this worker cannot catch up with the cluster's configuration",
-                ));
-            }
-            thread::sleep(Duration::from_millis(2));
+        let end = self.admin.end(&self.configs_topic, PARTITION)?;
+        let is_caught_up = || self.configs_read_to.load(Ordering::Acquire) >= end;
+        if !wait_until(SYNC_TIMEOUT, is_caught_up) {
+            return Err(Error::environment(
+                "this worker cannot catch up with the cluster's configuration",
+            ));
         }
         Ok(())
     }
 
-    fn put(&self, name: &str, connector: Option<Connector>) -> Result<()> {
-        let highest = connector
-            .iter()
-            .flat_map(|connector| &connector.tasks)
-            .map(|task| task.slot as usize)
-            .max();
-        highest
-            .map(|slot| self.admin.grow(&self.topic("slots"), slot + 1))
-            .transpose()?;
-        self.write(
-            "configs",
-            vec![(
-                name.into(),
-                connector.and_then(|connector| serde_json::to_vec(&connector).ok()),
-            )],
-        )?;
+    fn put(&self, connector: Connector) -> Result<()> {
+        // The partitions come first, so that no record names an assignment that no one can hold.
+        if let Some(highest) = connector.assignments().max() {
+            let partitions = highest as usize + 1;
+            self.admin.grow(&self.assignments_topic, partitions)?;
+        }
+        let record = JsonRecord::new(connector.name.clone(), &connector)?;
+        self.write(&self.configs_topic, &[record])?;
         self.sync()
     }
 
-    fn report(&self, reports: Vec<(TaskId, Option<Report>)>) -> Result<()> {
-        let entry = |((name, task), report): (TaskId, Option<Report>)| {
-            (
-                format!("{name}/{task}"),
-                report.and_then(|report| serde_json::to_vec(&report).ok()),
-            )
-        };
-        self.write("status", reports.into_iter().map(entry).collect())
+    fn delete(&self, name: &str) -> Result<()> {
+        self.write(&self.configs_topic, &[JsonRecord::tombstone(name.into())])?;
+        self.sync()
+    }
+
+    fn report(&self, updates: Vec<StatusUpdate>) -> Result<()> {
+        let mut records = Vec::new();
+        for update in &updates {
+            let key = status_key(&update.task);
+            records.push(match &update.report {
+                Some(report) => JsonRecord::new(key, report)?,
+                None => JsonRecord::tombstone(key),
+            });
+        }
+        self.write(&self.status_topic, &records)
     }
 
     fn close(&self) {
-        self.is_closed.store(true, Ordering::Release);
-        // Leaving tells the others at once, but must not hold up the exit while the brokers are away.
-        let (membership, began) = (self.membership.lock().take(), Instant::now());
-        while membership
-            .as_ref()
-            .is_some_and(|thread| !thread.is_finished())
-            && began.elapsed() < SYNC_TIME
-        {
-            thread::sleep(Duration::from_millis(10));
+        self.pollers.is_closed.store(true, Ordering::Release);
+        // Leaving the group tells the others at once, but must not hold up the exit while the
+        // brokers are away.
+        wait_until(LEAVE_TIMEOUT, || self.membership.is_finished());
+    }
+}
+
+struct JsonRecord {
+    key: String,
+    value: Option<Vec<u8>>,
+}
+
+impl JsonRecord {
+    fn new(key: String, value: &impl Serialize) -> Result<Self> {
+        let json = serde_json::to_vec(value)
+            .map_err(|error| Error::fatal(format!("cannot write a record as JSON: {error}")))?;
+        Ok(Self {
+            key,
+            value: Some(json),
+        })
+    }
+
+    fn tombstone(key: String) -> Self {
+        Self { key, value: None }
+    }
+}
+
+/// Starts the threads that poll Kafka's clients, and ends them together.
+struct Pollers {
+    shared: Arc<Shared>,
+    is_closed: Arc<AtomicBool>,
+}
+
+impl Pollers {
+    /// Reads a topic to its end, and goes on in the background. Returns the offset that the
+    /// reading has reached, which is kept up to date.
+    fn follow(
+        &self,
+        admin: &Admin,
+        connection: &weir_kafka::Connection,
+        topic: &str,
+        apply: Apply,
+    ) -> Result<Arc<AtomicI64>> {
+        let shared = self.shared.clone();
+        admin.ensure_compacted(topic, 1)?;
+        let end = admin.replay(topic, PARTITION, |key, value| {
+            let key = String::from_utf8_lossy(key);
+            apply(&shared, &key, value, Arrival::Replayed)
+        })?;
+
+        let mut settings = ConsumerSettings::new(connection.clone());
+        settings.selection.topics = vec![topic.into()];
+        settings.partition = Some(PARTITION);
+        settings.start = Place::Exactly(end);
+        let mut reader = Reader::open(&settings, None)?;
+        let read_to = Arc::new(AtomicI64::new(end));
+        let progress = read_to.clone();
+        self.spawn(move || {
+            let polled = reader.poll(POLL_TIMEOUT, |_, record| {
+                let key = String::from_utf8_lossy(record.key().unwrap_or_default());
+                apply(&shared, &key, record.payload(), Arrival::Live)?;
+                progress.store(record.offset() + 1, Ordering::Release);
+                Ok(())
+            });
+            match polled? {
+                Polled::Record(applied) => applied,
+                _ => Ok(()),
+            }
+        })?;
+        Ok(read_to)
+    }
+
+    /// Calls `poll` again and again until the store is closed. An error ends the worker.
+    fn spawn(
+        &self,
+        mut poll: impl FnMut() -> Result<()> + Send + 'static,
+    ) -> Result<JoinHandle<()>> {
+        let shared = self.shared.clone();
+        let is_closed = self.is_closed.clone();
+        let thread = thread::Builder::new().name("cluster".into());
+        let started = thread.spawn(move || {
+            while !is_closed.load(Ordering::Acquire) {
+                if let Err(error) = poll() {
+                    shared.fail(error);
+                    return;
+                }
+            }
+        });
+        started.map_err(|error| Error::fatal(format!("cannot start a thread: {error}")))
+    }
+}
+
+fn apply_connector(shared: &Shared, name: &str, value: Option<&[u8]>, _: Arrival) -> Result<()> {
+    let Some(json) = value else {
+        shared.remove_connector(name);
+        return Ok(());
+    };
+    let connector = Connector::parse(json).map_err(|error| error.within(name.escape_debug()))?;
+    shared.insert_connector(name.into(), connector);
+    Ok(())
+}
+
+/// Another report follows soon, so one that cannot be read is passed over.
+fn apply_report(shared: &Shared, key: &str, value: Option<&[u8]>, arrival: Arrival) -> Result<()> {
+    let Some(task) = parse_status_key(key) else {
+        return Ok(());
+    };
+    match value.map(serde_json::from_slice) {
+        Some(Ok(report)) => shared.board.lock().post(task, report, arrival),
+        Some(Err(_)) => {}
+        None => shared.board.lock().forget(&task),
+    }
+    Ok(())
+}
+
+fn status_key(task: &TaskId) -> String {
+    format!("{}/{}", task.connector, task.number)
+}
+
+fn parse_status_key(key: &str) -> Option<TaskId> {
+    let (connector, number) = key.rsplit_once('/')?;
+    Some(TaskId {
+        connector: connector.into(),
+        number: number.parse().ok()?,
+    })
+}
+
+/// The group gives a lost assignment to another worker only when this returns, so it waits for
+/// the task to end here.
+fn apply_rebalance(shared: &Shared, change: Change) {
+    match change {
+        Change::Gained(gained) => {
+            shared.assignments.lock().held.extend(gained);
+            shared.changed.notify_one();
+        }
+        Change::Losing(lost) => {
+            let is_lost = |assignment: &u32| lost.contains(assignment);
+            shared.assignments.lock().held.retain(|held| !is_lost(held));
+            shared.changed.notify_one();
+            wait_until(HANDOVER_TIMEOUT, || {
+                !shared.assignments.lock().busy.iter().any(is_lost)
+            });
         }
     }
+}
+
+/// Blocks until the condition holds or the time is up, and says whether it holds.
+fn wait_until(timeout: Duration, condition: impl Fn() -> bool) -> bool {
+    let deadline = Instant::now() + timeout;
+    while !condition() {
+        if Instant::now() > deadline {
+            return false;
+        }
+        thread::sleep(WAIT_INTERVAL);
+    }
+    true
 }

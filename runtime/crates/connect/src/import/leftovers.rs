@@ -1,9 +1,9 @@
 //! What becomes of the settings that no other part has taken.
 
-use crate::Import;
+use super::settings::Settings;
 
-/// Those that are fine with this one value, which is how Weir behaves.
-const USUAL: [(&str, &str); 18] = [
+/// These settings are fine with this one value, which is how Weir behaves.
+const FIXED_VALUES: [(&str, &str); 18] = [
     ("bigint.unsigned.handling.mode", "long"),
     ("database.connectionTimeZone", "UTC"),
     (
@@ -30,57 +30,69 @@ const USUAL: [(&str, &str); 18] = [
     ("exactly.once.support", "requested"),
 ];
 
-/// By the start of their names: those that leave the data alone, and what to say about them.
-const LEFT_OUT: [(&[&str], &str); 11] = [
-    (&["tasks.max"], "a database is one task"),
-    (
-        &["schema.history.", "database.history."],
-        "Weir needs no schema history",
-    ),
-    (
-        &["heartbeat.", "topic.heartbeat."],
-        "Weir keeps an idle source's position moving without heartbeats, and publishes none",
-    ),
-    (&["topic.creation."], "Weir creates no topic"),
-    (
-        &[
+/// Settings that leave the data alone, and so can be left out with a note.
+struct Harmless {
+    prefixes: &'static [&'static str],
+    reason: &'static str,
+}
+
+const HARMLESS: [Harmless; 11] = [
+    Harmless {
+        prefixes: &["tasks.max"],
+        reason: "a database is one task",
+    },
+    Harmless {
+        prefixes: &["schema.history.", "database.history."],
+        reason: "Weir needs no schema history",
+    },
+    Harmless {
+        prefixes: &["heartbeat.", "topic.heartbeat."],
+        reason: "Weir keeps an idle source's position moving without heartbeats, \
+                 and publishes none",
+    },
+    Harmless {
+        prefixes: &["topic.creation."],
+        reason: "Weir creates no topic",
+    },
+    Harmless {
+        prefixes: &[
             "signal.",
             "incremental.snapshot.",
             "notification.",
             "read.only",
         ],
-        "Weir has --resnapshot in place of signals",
-    ),
-    (
-        &["errors.deadletterqueue."],
-        "Connect ignores it for a source; see dead_letter_topic in [errors]",
-    ),
-    (
-        &[
+        reason: "Weir has --resnapshot in place of signals",
+    },
+    Harmless {
+        prefixes: &["errors.deadletterqueue."],
+        reason: "Connect ignores it for a source; see dead_letter_topic in [errors]",
+    },
+    Harmless {
+        prefixes: &[
             "event.processing.failure.",
             "event.deserialization.failure.",
             "inconsistent.schema.",
         ],
-        "Weir stops at what it cannot read",
-    ),
-    (
-        &["extended.headers.", "openlineage.", "custom.metric."],
-        "Weir has headers and metrics of its own",
-    ),
-    (
-        &[
+        reason: "Weir stops at what it cannot read",
+    },
+    Harmless {
+        prefixes: &["extended.headers.", "openlineage.", "custom.metric."],
+        reason: "Weir has headers and metrics of its own",
+    },
+    Harmless {
+        prefixes: &[
             "schema.name.adjustment.mode",
             "field.name.adjustment.mode",
             "sanitize.field.names",
         ],
-        "names are adjusted only where an encoding needs it",
-    ),
-    (
-        &["replica.identity.autoset."],
-        "Weir alters no table; keep those identities as they are",
-    ),
-    (
-        &[
+        reason: "names are adjusted only where an encoding needs it",
+    },
+    Harmless {
+        prefixes: &["replica.identity.autoset."],
+        reason: "Weir alters no table; keep those identities as they are",
+    },
+    Harmless {
+        prefixes: &[
             "max.batch.",
             "max.queue.",
             "poll.interval.",
@@ -122,28 +134,28 @@ const LEFT_OUT: [(&[&str], &str); 11] = [
             "producer.override.delivery.",
             "producer.override.client.",
         ],
-        "Weir sets its own queues, locks, time-outs and delivery",
-    ),
+        reason: "Weir sets its own queues, locks, time-outs and delivery",
+    },
 ];
 
-impl Import {
-    pub fn rest(&mut self) {
-        for key in self.settings.keys_under("") {
-            let usual = USUAL
-                .iter()
-                .find(|(name, _)| *name == key)
-                .map(|(_, value)| *value);
-            let why = LEFT_OUT
-                .iter()
-                .find(|(starts, _)| starts.iter().any(|start| key.starts_with(start)));
-            match (why, usual) {
-                (Some((_, why)), _) => self.settings.note(&key, format!("left out: {why}")),
-                (None, Some(usual)) => self.settings.only(&key, usual),
-                (None, None) => self.settings.refuse(
-                    &key,
-                    "Weir has nothing like it, and it may change what goes out",
-                ),
-            }
+/// Notes each remaining setting that is known to be harmless, and refuses the others.
+pub fn account_for(settings: &mut Settings) {
+    for key in settings.keys_under("") {
+        if let Some(harmless) = HARMLESS.iter().find(|group| group.covers(&key)) {
+            settings.note(&key, format!("left out: {}", harmless.reason));
+        } else if let Some((_, value)) = FIXED_VALUES.iter().find(|(name, _)| *name == key) {
+            settings.allow_only(&key, value);
+        } else {
+            settings.refuse(
+                &key,
+                "Weir has nothing like it, and it may change what goes out",
+            );
         }
+    }
+}
+
+impl Harmless {
+    fn covers(&self, key: &str) -> bool {
+        self.prefixes.iter().any(|prefix| key.starts_with(prefix))
     }
 }

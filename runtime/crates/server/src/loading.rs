@@ -1,0 +1,169 @@
+//! From a connector's configuration to the pipeline that it describes.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use weir_connect::{Properties, Refusal, Start, pipeline_name};
+use weir_model::Error;
+use weir_pipeline::node::Node;
+use weir_pipeline::{Config, Pipeline, document};
+
+use crate::server::Server;
+
+pub const CLASS_KEY: &str = "connector.class";
+/// The class of a configuration in Weir's own keys.
+pub const WEIR_CLASS: &str = "weir";
+const TASKS_KEY: &str = "tasks.max";
+/// The keys that speak of the connector, and are no part of its pipeline.
+const CONNECTOR_KEYS: [&str; 3] = ["name", CLASS_KEY, TASKS_KEY];
+const MAX_TASKS: u32 = 64;
+
+/// A reason why a connector's configuration is invalid.
+pub enum Problem {
+    /// The importer cannot carry a setting over. The reason does not name the setting.
+    NotImportable(Refusal),
+    /// The reason says by itself where the fault is.
+    Invalid { key: Option<String>, reason: String },
+}
+
+impl Problem {
+    pub fn with_key(key: &str, reason: impl fmt::Display) -> Self {
+        Self::Invalid {
+            key: Some(key.into()),
+            reason: reason.to_string(),
+        }
+    }
+
+    /// Returns a problem for which no one key is to blame.
+    pub fn general(reason: impl fmt::Display) -> Self {
+        Self::Invalid {
+            key: None,
+            reason: reason.to_string(),
+        }
+    }
+
+    /// Returns an error in reading `config`, under the key at fault if that is one of its own.
+    fn from_error(error: &Error, config: &Properties) -> Self {
+        let reason = match &error.remedy {
+            Some(remedy) => format!("{}; {remedy}", error.cause),
+            None => error.cause.clone(),
+        };
+        let key = config
+            .keys()
+            .find(|key| reason.starts_with(&format!("{key}: ")))
+            .cloned();
+        Self::Invalid { key, reason }
+    }
+
+    /// Returns the key of the connector's configuration that is at fault, if it is known.
+    pub fn key(&self) -> Option<&str> {
+        let key = match self {
+            Self::NotImportable(refusal) => &refusal.key,
+            Self::Invalid { key, .. } => key.as_ref()?,
+        };
+        if key.is_empty() { None } else { Some(key) }
+    }
+
+    pub fn reason(&self) -> &str {
+        match self {
+            Self::NotImportable(Refusal { reason, .. }) | Self::Invalid { reason, .. } => reason,
+        }
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let (Self::NotImportable(_), Some(key)) = (self, self.key()) {
+            write!(f, "{key}: ")?;
+        }
+        f.write_str(self.reason())
+    }
+}
+
+/// A connector's pipeline, loaded only to see that it can be.
+pub struct Trial {
+    pub pipeline: Arc<Pipeline>,
+    pub task_count: u32,
+}
+
+/// Loads a connector's pipeline and its transforms, without reaching its servers. It blocks.
+pub fn try_out(server: &Server, name: &str, config: &Properties) -> Result<Trial, Vec<Problem>> {
+    let pipeline_config = configure(server, name, config, 0)?;
+    let max_tasks = max_tasks(config).map_err(|problem| vec![problem])?;
+    // A database is one task.
+    let task_count = if pipeline_config.source.topics.is_some() {
+        max_tasks.min(MAX_TASKS)
+    } else {
+        1
+    };
+    let pipeline = Pipeline::new(pipeline_config, &server.host);
+    Ok(Trial {
+        pipeline: pipeline.map_err(|error| vec![Problem::general(error)])?,
+        task_count,
+    })
+}
+
+fn max_tasks(config: &Properties) -> Result<u32, Problem> {
+    let Some(given) = config.get(TASKS_KEY) else {
+        return Ok(1);
+    };
+    match given.trim().parse() {
+        Ok(count) if count > 0 => Ok(count),
+        _ => Err(Problem::with_key(
+            TASKS_KEY,
+            "tasks.max must be a number from 1",
+        )),
+    }
+}
+
+/// Returns the configuration of one of a connector's tasks, as this worker would run it.
+pub fn configure(
+    server: &Server,
+    name: &str,
+    config: &Properties,
+    task_number: u32,
+) -> Result<Config, Vec<Problem>> {
+    let invalid = |error: Error| vec![Problem::from_error(&error, config)];
+    let root = if has_weir_keys(config) {
+        read_weir_keys(config).map_err(invalid)?
+    } else {
+        import_debezium_keys(server, config)?
+    };
+    let hosting = &server.settings.hosting;
+    hosting
+        .config(&pipeline_name(name), task_number, root)
+        .map_err(invalid)
+}
+
+fn has_weir_keys(config: &Properties) -> bool {
+    match config.get(CLASS_KEY) {
+        Some(class) => class.eq_ignore_ascii_case(WEIR_CLASS),
+        None => true,
+    }
+}
+
+fn read_weir_keys(config: &Properties) -> Result<Node, Error> {
+    let entries = config
+        .iter()
+        .map(|(key, value)| (key.as_str(), value.as_str()))
+        .filter(|(key, _)| !CONNECTOR_KEYS.contains(key));
+    document::from_entries(entries)
+}
+
+fn import_debezium_keys(server: &Server, config: &Properties) -> Result<Node, Vec<Problem>> {
+    let inherited = server.settings.converters.clone();
+    let document = match weir_connect::import(config.clone(), inherited, Start::Afresh) {
+        Ok(document) => document,
+        Err(refusals) => return Err(refusals.into_iter().map(Problem::NotImportable).collect()),
+    };
+    let mut root = document.to_node(Path::new("the imported configuration"));
+    // The worker gives the pipeline its name, and its brokers unless it names others.
+    root.remove("name");
+    if !config.contains_key("producer.override.bootstrap.servers")
+        && let Some(kafka) = root.entry_mut("kafka")
+    {
+        kafka.remove("bootstrap");
+    }
+    Ok(root)
+}

@@ -1,0 +1,257 @@
+//! One task on this worker: its pipeline, how that ended, and what has been reported of it.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::task::{JoinHandle, spawn_blocking};
+use tracing::Instrument;
+use weir_model::{Error, Result, time};
+use weir_pipeline::{Figures, Monitor, Pipeline, REPLACED, RunOptions, Stop};
+
+use crate::board::{REPORT_INTERVAL, TaskDetail, TaskReport, TaskState};
+use crate::loading::{self, Problem};
+use crate::record::{Connector, FORMAT_VERSION, TargetState, Task, TaskId};
+use crate::server::Server;
+
+/// Compaction keeps only a task's last report, so a new worker would never hear a detail that is
+/// not repeated.
+const DETAIL_INTERVAL: Duration = Duration::from_secs(30);
+const MAX_TRACE_CHARS: usize = 10_000;
+
+/// A task as its connector's record has it.
+pub struct WantedTask {
+    pub connector: Arc<Connector>,
+    pub task: Task,
+}
+
+/// A task that this worker answers for. One that is paused, stopped or failed runs no pipeline,
+/// but is still reported on.
+pub struct LocalTask {
+    id: TaskId,
+    connector: Arc<Connector>,
+    task: Task,
+    stop: Stop,
+    pipeline: Option<JoinHandle<Result<()>>>,
+    failure: Option<Failure>,
+    detail: TaskDetail,
+    detail_sent_at: Option<Instant>,
+    last_report: Option<SentReport>,
+}
+
+struct Failure {
+    at: Instant,
+    error: Error,
+}
+
+struct SentReport {
+    at: Instant,
+    state: TaskState,
+}
+
+impl LocalTask {
+    pub fn start(server: &Arc<Server>, id: TaskId, wanted: WantedTask) -> Self {
+        let WantedTask { connector, task } = wanted;
+        let stop = Stop::default();
+        let mut pipeline = None;
+        if connector.target_state == TargetState::Running {
+            let span = tracing::error_span!("task", connector = id.connector, number = id.number);
+            let running = run_pipeline(server.clone(), id.clone(), connector.clone(), stop.clone());
+            pipeline = Some(tokio::spawn(running.instrument(span)));
+        }
+        // The list of topics goes on from where the task's predecessor left it.
+        let predecessor = server.shared.report(&connector, id.number);
+        Self {
+            id,
+            connector,
+            task,
+            stop,
+            pipeline,
+            failure: None,
+            detail: predecessor.detail.unwrap_or_default(),
+            detail_sent_at: None,
+            last_report: None,
+        }
+    }
+
+    pub fn assignment(&self) -> u32 {
+        self.task.assignment
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.pipeline.is_some()
+    }
+
+    pub fn request_stop(&self) {
+        self.stop.request();
+    }
+
+    /// Says whether the task was asked to stop, and has.
+    pub fn has_stopped(&self) -> bool {
+        self.stop.is_requested() && !self.is_running()
+    }
+
+    /// Says whether the task is still what the record asks for. If not, it must make way for one
+    /// that is.
+    pub fn can_go_on_as(&self, wanted: &WantedTask, server: &Server) -> bool {
+        wanted.task == self.task
+            && wanted.connector.target_state == self.connector.target_state
+            && !self.stop.is_requested()
+            && !self.was_wrongly_fenced(server.settings.session_timeout)
+    }
+
+    /// A worker that had lost this assignment without knowing it may have fenced this task. The
+    /// group settles that within a session timeout, so a task that is still wanted here after
+    /// that is the rightful one, and starts again.
+    fn was_wrongly_fenced(&self, session_timeout: Duration) -> bool {
+        self.failure.as_ref().is_some_and(|failure| {
+            failure
+                .error
+                .cause
+                .starts_with(&format!("{REPLACED}worker "))
+                && failure.at.elapsed() > session_timeout
+        })
+    }
+
+    /// Takes up a change to the record that needs no restart.
+    pub fn update(&mut self, wanted: &WantedTask) {
+        self.connector = wanted.connector.clone();
+    }
+
+    /// Notes how the pipeline ended, if it has. It never waits for that.
+    pub async fn collect_result(&mut self, server: &Server) {
+        let Some(ended) = self.pipeline.take_if(|pipeline| pipeline.is_finished()) else {
+            return;
+        };
+        let result = ended.await.unwrap_or_else(|_| {
+            Err(Error::fatal(
+                "the task crashed, which is a bug; nothing is lost",
+            ))
+        });
+        if let Err(error) = result {
+            let TaskId { connector, number } = &self.id;
+            if self.stop.is_requested() {
+                tracing::warn!(
+                    "task {number} of connector {connector} did not stop cleanly: {error}"
+                );
+            } else {
+                tracing::error!("task {number} of connector {connector} has failed: {error}");
+            }
+            self.failure = Some(Failure {
+                at: Instant::now(),
+                error,
+            });
+        }
+        server.shared.changed.notify_one();
+    }
+
+    fn state(&self) -> TaskState {
+        if self.failure.is_some() {
+            return TaskState::Failed;
+        }
+        match self.connector.target_state {
+            TargetState::Running => TaskState::Running,
+            TargetState::Paused => TaskState::Paused,
+            TargetState::Stopped => TaskState::Stopped,
+        }
+    }
+
+    /// Returns a report when the state has changed, and at each interval.
+    pub fn report_if_due(&mut self, server: &Server) -> Option<TaskReport> {
+        // A task that is on its way out leaves the reporting to its successor.
+        if self.stop.is_requested() {
+            return None;
+        }
+        let state = self.state();
+        if let Some(last) = &self.last_report
+            && last.state == state
+            && last.at.elapsed() < REPORT_INTERVAL
+        {
+            return None;
+        }
+        self.last_report = Some(SentReport {
+            at: Instant::now(),
+            state,
+        });
+
+        let monitor = server.shared.monitors.lock().get(&self.id).cloned();
+        Some(TaskReport {
+            version: FORMAT_VERSION,
+            state,
+            worker_id: server.settings.id.clone(),
+            epoch: self.task.epoch,
+            at: time::now(),
+            trace: self.trace(server),
+            figures: self.figures(server, monitor.as_deref()),
+            detail: self.detail_if_due(monitor.as_deref()),
+        })
+    }
+
+    fn trace(&self, server: &Server) -> Option<String> {
+        let error = &self.failure.as_ref()?.error;
+        let scrubbed = server.scrub(&error.to_string());
+        Some(scrubbed.chars().take(MAX_TRACE_CHARS).collect())
+    }
+
+    fn figures(&self, server: &Server, monitor: Option<&Monitor>) -> Figures {
+        let mut figures = monitor.map(Monitor::figures).unwrap_or_default();
+        figures.stall = match &figures.stall {
+            Some(reason) if self.is_running() => Some(server.scrub(reason)),
+            _ => None,
+        };
+        figures
+    }
+
+    /// Brings the detail up to date, and returns it if it has changed or must be repeated.
+    fn detail_if_due(&mut self, monitor: Option<&Monitor>) -> Option<TaskDetail> {
+        let mut detail = self.detail.clone();
+        if detail.topics_epoch != self.connector.topics_epoch {
+            detail.topics_epoch = self.connector.topics_epoch;
+            detail.topics.clear();
+        }
+        if let Some(monitor) = monitor {
+            monitor.hand_over(&mut detail.topics, &mut detail.tables);
+        }
+        if let Some(sent_at) = self.detail_sent_at
+            && sent_at.elapsed() <= DETAIL_INTERVAL
+            && detail == self.detail
+        {
+            return None;
+        }
+        self.detail = detail.clone();
+        self.detail_sent_at = Some(Instant::now());
+        Some(detail)
+    }
+}
+
+async fn run_pipeline(
+    server: Arc<Server>,
+    id: TaskId,
+    connector: Arc<Connector>,
+    stop: Stop,
+) -> Result<()> {
+    let loading = spawn_blocking({
+        let server = server.clone();
+        move || load_pipeline(&server, &connector, id.number)
+    });
+    let Ok(loaded) = loading.await else {
+        return Err(Error::fatal("loading the task crashed, which is a bug"));
+    };
+    let pipeline = loaded?;
+    let monitor = pipeline.monitor.clone();
+    server.shared.monitors.lock().insert(id, monitor);
+
+    let result = pipeline.run(RunOptions::default(), &stop).await;
+    // Closing Kafka's clients can block.
+    spawn_blocking(move || drop(pipeline));
+    result
+}
+
+fn load_pipeline(server: &Server, connector: &Connector, number: u32) -> Result<Arc<Pipeline>> {
+    match loading::configure(server, &connector.name, &connector.config, number) {
+        Ok(config) => Pipeline::new(config, &server.host),
+        Err(problems) => {
+            let reasons: Vec<_> = problems.iter().map(Problem::reason).collect();
+            Err(Error::usage(reasons.join("\n")))
+        }
+    }
+}
