@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use weir_config::read_text;
 use weir_connect::{Properties, Start};
 use weir_model::Result;
-use weir_pipeline::document::read_text;
 
 use crate::commands::Context;
 

@@ -1,196 +1,242 @@
 //! A worker's own file, with the command line laid over it.
 
-use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use bytesize::ByteSize;
 use openssl::pkey::PKey;
 use openssl::ssl::{SslAcceptor, SslMethod};
 use openssl::x509::X509;
-use weir_capture::Access;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use weir_config::{
+    Access, Count, FilePath, Flags, FromNode, ListenAddress, Located, NamePattern, Node, Secrets,
+    Shorthands, Size, TimeSpan, setting,
+};
 use weir_connect::Properties;
-use weir_model::{Error, Result, Secret, topic};
-use weir_names::Glob;
-use weir_pipeline::node::{Node, Section, Value};
-use weir_pipeline::{Flags, Hosting, Secrets, document};
+use weir_model::{Error, Result, Secret};
 
-const KEYS: &[&str] = &[
-    "listen",
-    "id",
-    "token",
-    "ssl_certificate_pem",
-    "ssl_key_pem",
-    "group",
-    "session_timeout",
-    "files",
-    "variables",
-    "overrides",
-    "max_workers",
-    "max_memory",
-];
-const USUAL_OVERRIDES: [&str; 5] = [
+use crate::group::Group;
+use crate::hosting::Hosting;
+
+const DEFAULT_PORT: u16 = 8083;
+const DEFAULT_STATE_DIR: &str = ".weir";
+const DEFAULT_SESSION_TIMEOUT: Duration = Duration::from_secs(10);
+const DEFAULT_OVERRIDES: [&str; 5] = [
     "topic_prefix",
     "topic",
     "max_message_bytes",
     "compression",
     "delivery",
 ];
+const DEFAULT_MAX_WORKERS: usize = 4;
+const DEFAULT_MAX_MEMORY: ByteSize = ByteSize::gib(4);
 const LEAST_TOKEN_CHARS: usize = 16;
 
+#[derive(Deserialize, JsonSchema)]
+struct WorkerFile {
+    /// The folder that holds connectors and checkpoints, unless there is a group.
+    state_dir: Option<FilePath>,
+    serve: Option<Located<ServeSection>>,
+    /// The brokers, and the settings that every pipeline inherits.
+    kafka: Option<Node>,
+    /// The bundles that may load.
+    trust: Option<Node>,
+    /// The converter settings that Debezium connectors inherit.
+    connect: Option<Node>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+struct ServeSection {
+    /// The address of the API. Any but loopback needs a token.
+    listen: Option<ListenAddress<DEFAULT_PORT>>,
+    /// The worker's name in a status.
+    id: Option<String>,
+    /// What clients must send, as a bearer token or as any user's password.
+    token: Option<Token>,
+    /// The certificate for HTTPS, and the chain behind it.
+    ssl_certificate_pem: Option<Located<String>>,
+    /// The certificate's unencrypted key.
+    ssl_key_pem: Option<Secret>,
+    /// The name of the cluster that the worker joins.
+    group: Option<Group>,
+    /// How long the cluster waits for a silent worker before it moves that worker's tasks.
+    session_timeout: Option<TimeSpan>,
+    /// The files and folders that a pipeline may read.
+    files: Vec<FilePath>,
+    /// The environment variables that a pipeline may read.
+    variables: Vec<NamePattern>,
+    /// The keys of `[kafka]` that a pipeline may set, or `*`.
+    overrides: Option<Vec<String>>,
+    /// The most transform threads for one pipeline.
+    max_workers: Option<Count<1, 256>>,
+    /// The most that the memory limits of a pipeline's steps may add up to, on all its threads.
+    max_memory: Option<Size>,
+}
+
+struct Token(Secret);
+
+impl FromNode for Token {
+    fn from_node(node: &Node) -> Result<Self> {
+        let token = node.text()?;
+        if token.len() < LEAST_TOKEN_CHARS {
+            return Err(node.error(format_args!(
+                "must have at least {LEAST_TOKEN_CHARS} characters"
+            )));
+        }
+        Ok(Self(Secret::new(token)))
+    }
+}
+
+setting!(Token, Secret);
+
+/// The worker's settings, checked and with their defaults.
 pub struct Settings {
     pub listen: SocketAddr,
-    /// The `worker_id` in a status.
-    pub id: String,
+    /// The `id`, if the file gives one.
+    id: Option<String>,
     pub token: Option<Secret>,
     pub tls: Option<SslAcceptor>,
-    pub group: Option<String>,
     pub session_timeout: Duration,
     pub hosting: Hosting,
-    /// What a Debezium connector inherits.
+    /// What a Debezium connector inherits, as it would from Connect's worker.
     pub converters: Properties,
 }
 
 impl Settings {
-    pub fn load(flags: &Flags, secrets: &Secrets) -> Result<Self> {
-        let mut root = document::read(flags)?;
+    pub fn load(flags: &Flags, shorthands: &Shorthands, secrets: &Secrets) -> Result<Self> {
+        let mut root = flags.document(shorthands)?;
         secrets.resolve(&mut root)?;
-        let top = root.section(&["state_dir", "serve", "kafka", "trust", "connect"])?;
-        let nothing = Node {
-            key: "serve".into(),
-            place: root.place.clone(),
-            value: Value::Table(Vec::new()),
+        let file: WorkerFile = root.read()?;
+        let (serve, tls) = match file.serve {
+            Some(serve) => {
+                let tls = read_tls(&serve)?;
+                (serve.value, tls)
+            }
+            None => (ServeSection::default(), None),
         };
-        let serve = top.get("serve").unwrap_or(&nothing).section(KEYS)?;
-        let listen = serve.read("listen", |node| {
-            let address = node
-                .text()?
-                .to_socket_addrs()
-                .ok()
-                .and_then(|mut addresses| addresses.next());
-            address.ok_or_else(|| {
-                node.error("must be an address and port, such as \"127.0.0.1:8083\"")
-            })
-        })?;
-        let token = serve.read("token", |node| {
-            let token = Some(node.text()?)
-                .filter(|token| token.len() >= LEAST_TOKEN_CHARS)
-                .map(Secret::new);
-            token.ok_or_else(|| {
-                node.error(format_args!(
-                    "must have at least {LEAST_TOKEN_CHARS} characters"
-                ))
-            })
-        })?;
-        if listen.is_some_and(|listen| !listen.ip().is_loopback()) && token.is_none() {
+
+        let listen = match serve.listen {
+            Some(ListenAddress(address)) => address,
+            None => SocketAddr::from((Ipv4Addr::LOCALHOST, DEFAULT_PORT)),
+        };
+        if !listen.ip().is_loopback() && serve.token.is_none() {
             return Err(Error::usage(
-                "anyone who reaches the API could start pipelines, so only loopback is served without a token",
+                "anyone who reaches the API could start pipelines, so only loopback is served \
+                 without a token",
             )
             .remedy("set `token` in [serve], as in --opt 'serve.token=${env:WEIR_TOKEN}'"));
         }
-        let group = serve.read("group", |node| {
-            let group = node.text()?;
-            topic::fault(&format!("{group}-positions"))
-                .map_or(Ok(group), |fault| Err(node.error(fault)))
-        })?;
-        let inherited = top
-            .read("connect", Node::dotted_entries)?
-            .unwrap_or_default();
+        let converters = read_converters(file.connect.as_ref())?;
+        let Some(kafka) = file.kafka else {
+            return Err(root.needs("kafka").remedy("give --kafka HOST:PORT"));
+        };
+
+        let access = Access::Only {
+            paths: serve.files.into_iter().map(|path| path.0).collect(),
+            variables: NamePattern::globs(&serve.variables),
+        };
+        let hosting = Hosting {
+            state_dir: match file.state_dir {
+                Some(FilePath(path)) => path,
+                None => root.place.path(DEFAULT_STATE_DIR),
+            },
+            group: serve.group,
+            kafka,
+            trust: file.trust,
+            overrides: match serve.overrides {
+                Some(keys) => keys,
+                None => DEFAULT_OVERRIDES.map(String::from).into(),
+            },
+            secrets: secrets.limited_to(access),
+            max_workers: serve.max_workers.map_or(DEFAULT_MAX_WORKERS, |max| max.0),
+            max_memory: serve.max_memory.map_or(DEFAULT_MAX_MEMORY, |max| max.0),
+        };
         Ok(Self {
-            listen: listen.unwrap_or((Ipv4Addr::LOCALHOST, 8083).into()),
-            id: serve.read("id", Node::text)?.unwrap_or_default(),
-            tls: serve
-                .get("ssl_certificate_pem")
-                .or(serve.get("ssl_key_pem"))
-                .map(|_| tls(serve))
-                .transpose()?,
+            listen,
+            id: serve.id,
+            token: serve.token.map(|token| token.0),
+            tls,
             session_timeout: serve
-                .read("session_timeout", Node::duration)?
-                .unwrap_or(Duration::from_secs(10)),
-            converters: inherited
-                .iter()
-                .map(|entry| Ok((entry.key.clone(), entry.text()?)))
-                .collect::<Result<_>>()?,
-            hosting: hosting(top, serve, secrets, group.as_deref())?,
-            token,
-            group,
+                .session_timeout
+                .map_or(DEFAULT_SESSION_TIMEOUT, |timeout| timeout.0),
+            hosting,
+            converters,
         })
     }
 
-    pub fn set_bound_address(&mut self, address: SocketAddr) {
-        self.listen = address;
-        if self.id.is_empty() {
-            let machine = std::fs::read_to_string("/proc/sys/kernel/hostname")
-                .ok()
-                .filter(|_| address.ip().is_unspecified());
-            self.id = machine.map_or_else(
-                || address.to_string(),
-                |name| format!("{}:{}", name.trim(), address.port()),
-            );
+    /// Returns the worker's name in a status. By default it is the address that the worker has
+    /// bound, with the machine's name in place of a wildcard.
+    pub fn worker_id(&self, bound: SocketAddr) -> String {
+        if let Some(id) = &self.id
+            && !id.is_empty()
+        {
+            return id.clone();
         }
-        self.hosting.owner = format!("worker {}", self.id);
+        if bound.ip().is_unspecified()
+            && let Ok(machine) = std::fs::read_to_string("/proc/sys/kernel/hostname")
+        {
+            return format!("{}:{}", machine.trim(), bound.port());
+        }
+        bound.to_string()
     }
 }
 
-fn hosting(
-    top: Section<'_>,
-    serve: Section<'_>,
-    secrets: &Secrets,
-    group: Option<&str>,
-) -> Result<Hosting> {
-    let path = |node: &Node| Ok(node.place.path(&node.text()?));
-    let access = Access::only(
-        serve.list("files", path)?,
-        serve.list("variables", |node| Ok(Glob::new(&node.text()?)))?,
-    );
-    Ok(Hosting {
-        owner: String::new(),
-        state_dir: top
-            .read("state_dir", path)?
-            .unwrap_or_else(|| top.node.place.path(".weir")),
-        kafka: top
-            .require("kafka")
-            .map_err(|error| error.remedy("give --kafka HOST:PORT"))?
-            .clone(),
-        trust: top.get("trust").cloned(),
-        overrides: serve
-            .read("overrides", |node| node.each(Node::text))?
-            .unwrap_or_else(|| USUAL_OVERRIDES.map(Into::into).into()),
-        secrets: secrets.limited_to(access),
-        max_workers: serve
-            .read("max_workers", |node| node.count(1..=256))?
-            .unwrap_or(4),
-        max_memory: serve
-            .read("max_memory", Node::size)?
-            .unwrap_or(ByteSize::gib(4)),
-        positions_topic: group.map(|group| format!("{group}-positions")),
-    })
+fn read_converters(section: Option<&Node>) -> Result<Properties> {
+    let mut converters = Properties::new();
+    if let Some(section) = section {
+        for entry in section.dotted_entries()? {
+            converters.insert(entry.key.clone(), entry.text()?);
+        }
+    }
+    Ok(converters)
 }
 
-fn tls(serve: Section<'_>) -> Result<SslAcceptor> {
-    let (chain, key) = (
-        serve.require("ssl_certificate_pem")?,
-        serve.require("ssl_key_pem")?,
-    );
-    let (chain_pem, key_pem) = (chain.text()?, key.text()?);
-    let build = || {
-        let mut acceptor = SslAcceptor::mozilla_intermediate_v5(SslMethod::tls()).ok()?;
-        let mut chain = X509::stack_from_pem(chain_pem.as_bytes()).ok()?.into_iter();
-        acceptor.set_certificate(chain.next()?.as_ref()).ok()?;
-        chain
-            .try_for_each(|certificate| acceptor.add_extra_chain_cert(certificate))
-            .ok()?;
-        acceptor
-            .set_private_key(
-                PKey::private_key_from_pem_passphrase(key_pem.as_bytes(), b"")
-                    .ok()?
-                    .as_ref(),
-            )
-            .ok()?;
-        acceptor.check_private_key().ok().map(|()| acceptor.build())
+fn read_tls(serve: &Located<ServeSection>) -> Result<Option<SslAcceptor>> {
+    let (chain, key) = match (&serve.ssl_certificate_pem, &serve.ssl_key_pem) {
+        (None, None) => return Ok(None),
+        (None, Some(_)) => return Err(serve.node.needs("ssl_certificate_pem")),
+        (Some(_), None) => return Err(serve.node.needs("ssl_key_pem")),
+        (Some(chain), Some(key)) => (chain, key),
     };
-    build().ok_or_else(|| {
-        chain
+    match build_acceptor(chain, key) {
+        Some(acceptor) => Ok(Some(acceptor)),
+        None => Err(chain
             .error("must be a certificate in PEM, and ssl_key_pem its unencrypted key")
-            .remedy("write ${file:PATH}")
-    })
+            .remedy("write ${file:PATH}")),
+    }
+}
+
+fn build_acceptor(chain_pem: &str, key_pem: &Secret) -> Option<SslAcceptor> {
+    let chain = X509::stack_from_pem(chain_pem.as_bytes()).ok()?;
+    let (certificate, intermediates) = chain.split_first()?;
+    // With no passphrase at all, OpenSSL would ask for one on the terminal.
+    let key = PKey::private_key_from_pem_passphrase(key_pem.expose().as_bytes(), b"").ok()?;
+
+    let mut acceptor = SslAcceptor::mozilla_intermediate_v5(SslMethod::tls()).ok()?;
+    acceptor.set_certificate(certificate).ok()?;
+    for intermediate in intermediates {
+        acceptor.add_extra_chain_cert(intermediate.clone()).ok()?;
+    }
+    acceptor.set_private_key(&key).ok()?;
+    acceptor.check_private_key().ok()?;
+    Some(acceptor.build())
+}
+
+#[cfg(test)]
+mod tests {
+    use weir_config::Keys;
+
+    use super::*;
+
+    #[test]
+    fn the_docs_name_every_key() {
+        let docs = include_str!("../../../../docs/serve.md");
+        let keys = Keys::of::<WorkerFile>().and::<ServeSection>();
+        for name in keys.names() {
+            let is_named = docs.contains(&format!("`{name}`")) || docs.contains(&format!("`[{name}]`"));
+            assert!(is_named, "{name}");
+        }
+    }
 }

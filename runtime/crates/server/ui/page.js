@@ -1,11 +1,15 @@
+// The page of `runtime serve`: a card for each task, refreshed from /ui/tasks.
 // All that comes from the server is set as text, never as markup.
 
 const REFRESH_MS = 2000;
-const ACTIONS = { pause: "PUT", resume: "PUT", restart: "POST" };
+// A chart's size in the units of its viewBox, and the room that stays free above its peak.
+const CHART = { width: 100, height: 30, headroom: 2 };
+const METHODS = { pause: "PUT", resume: "PUT", restart: "POST" };
 const number = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
 const main = document.querySelector("main");
 const trouble = document.querySelector("#trouble");
 const cards = new Map();
+// Why the last button that was pressed had no effect.
 let refusal = "";
 
 async function call(path, method = "GET") {
@@ -22,10 +26,12 @@ function newCard({ connector, task }) {
     const route = action === "restart" ? `tasks/${task}/restart` : action;
     button.addEventListener("click", async () => {
       const path = `/connectors/${encodeURIComponent(connector)}/${route}`;
-      refusal = await call(path, ACTIONS[action]).then(
-        () => "",
-        (error) => `Cannot ${action} ${connector}: ${error.message}`,
-      );
+      try {
+        await call(path, METHODS[action]);
+        refusal = "";
+      } catch (error) {
+        refusal = `Cannot ${action} ${connector}: ${error.message}`;
+      }
       await refresh();
     });
   }
@@ -39,28 +45,45 @@ function setText(element, text) {
 
 function chart(figure, samples, name) {
   const values = samples.map((sample) => sample[name]);
-  const [most, start] = [Math.max(0, ...values), samples[0]?.at];
-  const span = samples.at(-1)?.at - start || 1;
-  const point = (sample) => `${((sample.at - start) / span) * 100},${30 - (sample[name] / (most || 1)) * 28}`;
-  figure.querySelector("polyline").setAttribute("points", samples.map(point).join(" "));
+  const peak = Math.max(0, ...values);
+  const start = samples[0]?.at;
+  const spanMs = samples.at(-1)?.at - start || 1;
+  const points = samples.map((sample) => {
+    const x = ((sample.at - start) / spanMs) * CHART.width;
+    const y = CHART.height - (sample[name] / (peak || 1)) * (CHART.height - CHART.headroom);
+    return `${x},${y}`;
+  });
+  figure.querySelector("polyline").setAttribute("points", points.join(" "));
   setText(figure.querySelector("b"), number.format(values.at(-1) ?? 0));
-  const seconds = Math.round(span / 1000);
-  setText(figure.querySelector("small"), values.length > 1 ? `peak ${number.format(most)} in ${seconds} s` : "");
+  const caption = `peak ${number.format(peak)} in ${Math.round(spanMs / 1000)} s`;
+  setText(figure.querySelector("small"), values.length > 1 ? caption : "");
+}
+
+function textElement(tag, text) {
+  const element = document.createElement(tag);
+  element.textContent = text;
+  return element;
 }
 
 function list(element, rows) {
-  const cell = (tag, textContent) => Object.assign(document.createElement(tag), { textContent });
-  const shown = rows.length > 0 ? rows : [["None", ""]];
-  element.replaceChildren(...shown.flatMap(([term, value]) => [cell("dt", term), cell("dd", value)]));
+  const shown = rows.length > 0 ? rows : [{ term: "None", value: "" }];
+  const children = [];
+  for (const { term, value } of shown) {
+    children.push(textElement("dt", term), textElement("dd", value));
+  }
+  element.replaceChildren(...children);
 }
 
 function stepRow({ name, events, seconds }) {
-  return [name, events > 0 ? `${number.format((seconds * 1e6) / events)} µs an event` : "no events"];
+  if (!events) return { term: name, value: "no events" };
+  return { term: name, value: `${number.format((seconds * 1e6) / events)} µs an event` };
 }
 
 function snapshotRow({ table, rows, expected_rows: expected, done }) {
-  const share = Math.min(99, Math.floor((rows * 100) / (expected || 1)));
-  return [table, `${rows.toLocaleString("en")} rows, ${done ? "done" : `${share}%`}`];
+  // The expected number is an estimate, so only `done` may show that all rows are read.
+  const percent = Math.min(99, Math.floor((rows * 100) / (expected || 1)));
+  const progress = done ? "done" : `${percent}%`;
+  return { term: table, value: `${rows.toLocaleString("en")} rows, ${progress}` };
 }
 
 function fill(card, { connector, task, target, report, samples }, hasSiblings) {
@@ -84,24 +107,36 @@ function fill(card, { connector, task, target, report, samples }, hasSiblings) {
 function show(tasks) {
   const idOf = ({ connector, task }) => `${connector}/${task}`;
   const ids = tasks.map(idOf);
-  for (const id of [...cards.keys()].filter((id) => !ids.includes(id))) {
-    cards.get(id).remove();
+  for (const [id, card] of cards) {
+    if (ids.includes(id)) continue;
+    card.remove();
     cards.delete(id);
   }
-  tasks.forEach((entry, index) => {
+  for (const [index, entry] of tasks.entries()) {
     const id = idOf(entry);
-    if (!cards.has(id)) cards.set(id, main.insertBefore(newCard(entry), main.children[index] ?? null));
-    fill(cards.get(id), entry, entry.task > 0 || ids.includes(idOf({ ...entry, task: 1 })));
-  });
-  const counts = Map.groupBy(cards.values(), (card) => card.dataset.state.toLowerCase());
-  const summary = [...counts].map(([state, all]) => `${all.length} ${state}`).join(", ");
-  setText(document.querySelector("#summary"), summary || "No pipelines yet. POST one to /connectors.");
+    if (!cards.has(id)) {
+      const card = newCard(entry);
+      main.insertBefore(card, main.children[index] ?? null);
+      cards.set(id, card);
+    }
+    const hasSiblings = entry.task > 0 || ids.includes(idOf({ ...entry, task: 1 }));
+    fill(cards.get(id), entry, hasSiblings);
+  }
+  showSummary();
+}
+
+function showSummary() {
+  const byState = Map.groupBy(cards.values(), (card) => card.dataset.state.toLowerCase());
+  const counts = [...byState].map(([state, all]) => `${all.length} ${state}`);
+  const summary = counts.join(", ") || "No pipelines yet. POST one to /connectors.";
+  setText(document.querySelector("#summary"), summary);
 }
 
 async function refresh() {
   let message = refusal;
   try {
-    show(await (await call("/ui/tasks")).json());
+    const response = await call("/ui/tasks");
+    show(await response.json());
   } catch (error) {
     message = `The worker does not answer, so this may be out of date: ${error.message}`;
   }

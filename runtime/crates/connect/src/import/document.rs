@@ -8,7 +8,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::{Map, Value as Json};
-use weir_pipeline::node::{Node, Place, Value};
+use weir_config::{Node, Place, Value};
 
 const HEADLINE: &str = "Imported from a Debezium connector. Run `runtime check` on it first.";
 /// The list that holds the steps.
@@ -151,7 +151,7 @@ impl Document {
             file: file.into(),
             line: 1,
         };
-        let mut root = cursor.node("", Value::Table(Vec::new()));
+        let mut root = cursor.empty_table("");
         let mut table = &mut root;
         for line in self.layout() {
             match line {
@@ -159,12 +159,12 @@ impl Document {
                 Line::SectionHeader(section) => {
                     table = &mut root;
                     for key in section.path() {
-                        table = child(table, cursor.node(key, Value::Table(Vec::new())));
+                        table = child(table, cursor.empty_table(key));
                     }
                 }
                 Line::StepHeader => {
-                    let steps = child(&mut root, cursor.node(STEPS_KEY, Value::List(Vec::new())));
-                    let step = cursor.node(STEPS_KEY, Value::Table(Vec::new()));
+                    let steps = child(&mut root, cursor.empty_list(STEPS_KEY));
+                    let step = cursor.empty_table(STEPS_KEY);
                     table = children(steps).push_mut(step);
                 }
                 Line::Assignment(key, value) => children(table).push(cursor.convert(key, value)),
@@ -209,16 +209,23 @@ struct Cursor {
 }
 
 impl Cursor {
-    fn node(&self, key: &str, value: Value) -> Node {
-        Node {
-            key: key.into(),
-            place: Place::Line(self.file.clone(), self.line),
-            value,
+    fn place(&self) -> Place {
+        Place::Line {
+            file: self.file.clone(),
+            number: self.line,
         }
     }
 
+    fn empty_table(&self, key: &str) -> Node {
+        Node::empty_table(key, self.place())
+    }
+
+    fn empty_list(&self, key: &str) -> Node {
+        Node::new(key, self.place(), Value::List(Vec::new()))
+    }
+
     fn convert(&mut self, key: &str, json: &Json) -> Node {
-        let place = Place::Line(self.file.clone(), self.line);
+        let place = self.place();
         let value = match json {
             Json::Bool(flag) => Value::Bool(*flag),
             Json::Number(number) => Value::Number(number.to_string()),
@@ -237,11 +244,7 @@ impl Cursor {
                 Value::Table(entries.collect())
             }
         };
-        Node {
-            key: key.into(),
-            place,
-            value,
-        }
+        Node::new(key, place, value)
     }
 }
 
@@ -284,7 +287,7 @@ mod tests {
         document.add_step("two", json!({"use": "filter", "when": {"not": {"a": 1}}}));
 
         let file = Path::new("imported");
-        let read = weir_pipeline::document::parse(file, &document.to_toml()).unwrap();
+        let read = weir_config::parse(file, &document.to_toml()).unwrap();
         assert_eq!(
             format!("{:#?}", document.to_node(file)),
             format!("{read:#?}")

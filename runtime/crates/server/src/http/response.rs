@@ -1,13 +1,13 @@
-//! The last things that happen to every response.
+//! What happens to a response after its handler has made it.
 
 use axum::body::{Body, to_bytes};
 use axum::extract::State;
 use axum::http::HeaderValue;
 use axum::http::header::{
-    CACHE_CONTROL, CONTENT_LENGTH, CONTENT_SECURITY_POLICY, X_CONTENT_TYPE_OPTIONS,
+    CACHE_CONTROL, CONTENT_SECURITY_POLICY, X_CONTENT_TYPE_OPTIONS,
 };
 use axum::response::Response;
-use weir_pipeline::Secrets;
+use weir_config::Secrets;
 
 /// The page loads nothing from elsewhere, and no other site may frame it.
 const PAGE_POLICY: &str =
@@ -19,14 +19,10 @@ pub async fn scrub_errors(State(secrets): State<Secrets>, response: Response) ->
     if !status.is_client_error() && !status.is_server_error() {
         return response;
     }
-    let (mut head, body) = response.into_parts();
+    let (head, body) = response.into_parts();
     // Every body is already whole in memory.
     let body = to_bytes(body, usize::MAX).await.unwrap_or_default();
-    let text = String::from_utf8_lossy(&body);
-    let scrubbed = secrets.scrub(&text).into_owned();
-    if scrubbed != text {
-        head.headers.insert(CONTENT_LENGTH, scrubbed.len().into());
-    }
+    let scrubbed = secrets.scrub(&String::from_utf8_lossy(&body)).into_owned();
     Response::from_parts(head, Body::from(scrubbed))
 }
 
