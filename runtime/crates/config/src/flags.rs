@@ -159,6 +159,12 @@ struct Assignment<'a> {
 }
 
 impl Shorthands {
+    /// Returns the shorthands of a pipeline file that has these keys.
+    pub fn new(top: Keys) -> Self {
+        let kafka = top.inner("kafka").cloned().unwrap_or_default();
+        Self { top, kafka }
+    }
+
     /// Builds a document from keys as `--opt` has them. A key such as `transform.1.use` makes its
     /// list and item.
     pub fn document<'a>(

@@ -75,11 +75,23 @@ impl Keys {
         self.iter().map(|key| key.name.as_str()).collect()
     }
 
-    /// Adds to the keys of the table that stands under `name`.
-    pub fn extend_inner(&mut self, name: &str, more: Self) {
-        if let Some(key) = self.listed.iter_mut().find(|key| key.name == name) {
-            key.inner = std::mem::take(&mut key.inner).merge(more);
-        }
+    /// Returns the keys of the table that stands under `name`.
+    pub fn inner(&self, name: &str) -> Option<&Self> {
+        let key = self.iter().find(|key| key.name == name)?;
+        Some(&key.inner)
+    }
+
+    /// Adds to the keys of the table that `path` leads to, and lists that table if it is new.
+    pub fn extend_inner(&mut self, path: &[&str], more: Self) {
+        let Some((name, rest)) = path.split_first() else {
+            *self = std::mem::take(self).merge(more);
+            return;
+        };
+        let key = match self.listed.iter().position(|key| key.name == *name) {
+            Some(index) => &mut self.listed[index],
+            None => self.listed.push_mut(Key::new(name, &Json::Null, false)),
+        };
+        key.inner.extend_inner(rest, more);
     }
 
     fn of_schema(schema: &Json) -> Self {
