@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| weir_capture::mysql_fuzzing::documents(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| weir_mysql::fuzzing::documents(input));

@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| weir_capture::mysql_fuzzing::rows(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| weir_mysql::fuzzing::rows(input));

@@ -1,0 +1,119 @@
+//! Whether a server is set up so that its log shows every change in full.
+
+use weir_model::{Error, Findings, Result};
+
+use super::Server;
+use crate::connection::Connection;
+use crate::flavor::Flavor;
+
+const MIN_MYSQL: &[u32] = &[8, 0, 1];
+const MIN_MARIADB: &[u32] = &[10, 5];
+const SHOW_REPLICA_STATUS_SINCE: &[u32] = &[8, 0, 22];
+const MIN_RETENTION_SECONDS: u64 = 24 * 3600;
+/// This is a week.
+const ADVISED_RETENTION_SECONDS: &str = "604800";
+
+impl Server {
+    /// Records what is wrong or risky about the server's version and variables.
+    pub fn check_settings(&self, findings: &mut Findings) {
+        let version = self.variable("version");
+        let min_version = match self.flavor {
+            Flavor::Mysql => MIN_MYSQL,
+            Flavor::Mariadb => MIN_MARIADB,
+        };
+        if !self.is_at_least(min_version) {
+            findings.problems.push(Error::fatal(format!(
+                "the server is version {version}, and Weir needs MySQL 8.0 or MariaDB 10.5 or later"
+            )));
+            return;
+        }
+        let problems = self.unusable_settings();
+        if problems.is_empty() {
+            findings.passed.push(format!(
+                "{} ({version}) logs rows with their columns' names",
+                self.identity
+            ));
+        }
+        findings.problems.extend(problems);
+        self.warn_of_risky_settings(findings);
+    }
+
+    fn unusable_settings(&self) -> Vec<Error> {
+        let mut problems = Vec::new();
+        if !self.has_log() {
+            let remedy = "put log_bin in the server's option file, and restart it";
+            problems.push(Error::fatal("the binary log is off").remedy(remedy));
+        }
+        let mut require = |name: &str, value: &str, otherwise: &str| {
+            if self.variable(name) != value {
+                let problem = Error::fatal(self.consequence(name, otherwise));
+                problems.push(problem.remedy(self.how_to_set(name, value)));
+            }
+        };
+        require("binlog_format", "ROW", "changes are logged as SQL");
+        require("binlog_row_metadata", "FULL", "the log has no column names");
+        problems
+    }
+
+    fn warn_of_risky_settings(&self, findings: &mut Findings) {
+        let mut advise = |name: &str, value: &str, otherwise: &str| {
+            let cause = self.consequence(name, otherwise);
+            findings.warn_with_remedy(cause, self.how_to_set(name, value));
+        };
+        if !self.logs_whole_rows() {
+            advise(
+                "binlog_row_image",
+                "FULL",
+                "changes and deletes lack columns",
+            );
+        }
+        if self.variable("sync_binlog") != "1" {
+            let risk = "a crash of its machine can take back changes that were published";
+            advise("sync_binlog", "1", risk);
+        }
+        // With 0, the log is kept for ever.
+        let retention = "binlog_expire_logs_seconds";
+        let seconds = self.variable(retention).parse().unwrap_or(0);
+        if seconds > 0 && seconds < MIN_RETENTION_SECONDS {
+            let risk = "a short outage would need a new snapshot";
+            advise(retention, ADVISED_RETENTION_SECONDS, risk);
+        }
+    }
+
+    fn consequence(&self, name: &str, effect: &str) -> String {
+        format!("{name} is {}, so {effect}", self.variable(name))
+    }
+
+    fn how_to_set(&self, name: &str, value: &str) -> String {
+        match self.flavor {
+            Flavor::Mysql => format!("SET PERSIST {name} = {value};"),
+            Flavor::Mariadb => {
+                format!("SET GLOBAL {name} = {value}; and the same in the server's option file")
+            }
+        }
+    }
+
+    /// Refuses a replica that does not log what it applies, which would look idle.
+    pub async fn check_replica(&self, connection: &mut Connection) -> Result<()> {
+        let logs_applied_changes = self.variable("log_replica_updates") == "ON"
+            || self.variable("log_slave_updates") == "ON";
+        if logs_applied_changes || !self.is_replica(connection).await {
+            return Ok(());
+        }
+        let cause = "the server is a replica that does not log the changes it applies";
+        Err(Error::fatal(cause).remedy("put log_slave_updates in its option file, and restart it"))
+    }
+
+    async fn is_replica(&self, connection: &mut Connection) -> bool {
+        let sql = if self.flavor == Flavor::Mysql && self.is_at_least(SHOW_REPLICA_STATUS_SINCE) {
+            "SHOW REPLICA STATUS"
+        } else {
+            "SHOW SLAVE STATUS"
+        };
+        match connection.query(sql).await {
+            Ok(channels) => !channels.is_empty(),
+            // MariaDB wants a further right for the statement, so this guess has to do.
+            Err(_) => self.is_read_only(),
+        }
+    }
+}

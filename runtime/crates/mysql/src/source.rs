@@ -1,0 +1,80 @@
+//! The source as the engine sees it.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use weir_connector::{Feed, Inspection, Source, SourceContext, Start};
+use weir_model::{Batch, Dialect, Findings, Position, Progress, Result};
+
+use crate::catalog::Catalog;
+use crate::position::BinlogPosition;
+use crate::session::MysqlCapture;
+use crate::settings::MysqlConfig;
+use crate::survey::{Phase, Survey};
+use crate::{origin, snapshot};
+
+struct MysqlSource {
+    config: Arc<MysqlConfig>,
+}
+
+pub fn build(context: SourceContext<'_>) -> Result<Arc<dyn Source>> {
+    let config = Arc::new(MysqlConfig::read(&context)?);
+    Ok(Arc::new(MysqlSource { config }))
+}
+
+#[async_trait]
+impl Source for MysqlSource {
+    async fn inspect(
+        &self,
+        progress: &Progress,
+        start: &Start,
+        findings: &mut Findings,
+    ) -> Inspection {
+        let mut inspection = Inspection::default();
+        let Some(mut catalog) = findings.note(Catalog::open(&self.config.connector).await) else {
+            return inspection;
+        };
+        let survey = Survey {
+            config: &self.config,
+            progress,
+            resnapshot: &start.resnapshot,
+            phase: Phase::Starting,
+        };
+        let tables = survey.run(&mut catalog, findings).await;
+        catalog.connection.close().await;
+        for table in findings.note(tables).unwrap_or_default() {
+            inspection.tables.push(table.admitted.table);
+        }
+        inspection
+    }
+
+    async fn sample(&self, rows: usize) -> Result<Vec<Batch>> {
+        let mut catalog = Catalog::open(&self.config.connector).await?;
+        let survey = Survey {
+            config: &self.config,
+            progress: &Progress::default(),
+            resnapshot: &[],
+            phase: Phase::Starting,
+        };
+        // What would stop a run is for `inspect` to report.
+        let mut unreported = Findings::default();
+        let mut batches = Vec::new();
+        for table in survey.select_tables(&mut catalog, &mut unreported).await? {
+            batches.push(snapshot::sample(&mut catalog.connection, &table, rows).await?);
+        }
+        Ok(batches)
+    }
+
+    async fn run(&self, feed: Feed, start: &Start) -> Result<()> {
+        weir_database::drive(MysqlCapture::new(self.config.clone()), feed, start).await
+    }
+
+    fn describe(&self, position: &Position) -> Option<String> {
+        let position = BinlogPosition::read(position).ok()??;
+        Some(position.place.to_string())
+    }
+
+    fn dialect(&self) -> Dialect {
+        origin::dialect()
+    }
+}
