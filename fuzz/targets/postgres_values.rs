@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| weir_capture::postgres_fuzzing::values(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| weir_postgres::fuzzing::values(input));

@@ -1,294 +1,226 @@
-//! The PostgreSQL source: an exact snapshot, then the changes from a logical replication slot.
-//!
-//! `survey` checks, `setup` makes the publication and slot, `snapshot` and `stream` read, and `run`
-//! strings them together and retries. The server is told only of positions that the saved
-//! checkpoint holds, so it can always send again whatever a crash has cut off.
+//! The source's settings, checked, and the names that they give to things on the server.
 
-mod catalog;
-mod decoder;
-#[cfg(feature = "fuzzing")]
-pub mod fuzzing;
-mod layout;
-mod lineage;
-mod message;
-mod monitor;
-mod publication;
-mod query;
-mod relations;
-mod removal;
-mod rules;
-mod run;
-mod selection;
-mod setup;
-mod slot;
-mod snapshot;
-mod stream;
-mod survey;
-mod types;
-mod values;
-mod wire;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use weir_config::{Access, Keys};
+use weir_connector::SourceContext;
+use weir_database::{
+    BareName, CaptureSettings, DatabaseSettings, LetterCase, NameRules, TablePatterns,
+};
+use weir_model::{Error, Result};
+use weir_names::Glob;
 
-use std::sync::Arc;
-use std::time::Duration;
-
-use weir_model::{Batch, Error, Findings, Progress, Result, Table};
-
-use self::catalog::Described;
-use self::layout::Layouts;
-use self::run::Run;
-use self::selection::Selector;
-use self::wire::{Connector, Host, Url};
-use crate::{Feed, SourceSettings, SourceStatus, Start};
+use crate::connection::Connector;
+use crate::layout::Layouts;
+use crate::url::Url;
 
 /// The server cuts a longer name short.
 const LONGEST_NAME: usize = 63;
-const MOST_READERS: usize = 64;
+/// These keys of MySQL's source are accepted here, and mean nothing.
+const IGNORED_KEYS: &[&str] = &["server_id", "pass_over"];
 
-pub(crate) struct PostgresSource {
-    settings: SourceSettings,
-    connector: Connector,
-    layouts: Layouts,
+/// The keys of `[source]` for PostgreSQL.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct PostgresSettings {
+    /// The replication slot's name. By default it is `weir_` and the pipeline's name.
+    slot: Option<String>,
+    /// A publication that someone else keeps. By default Weir keeps one, named like the slot.
+    pub publication: Option<String>,
+    /// Whether to go on from a slot that exists although there is no checkpoint.
+    pub adopt_slot: bool,
+    /// Whether the slot is to be copied to standbys, which PostgreSQL 17 and later can do.
+    pub failover: bool,
+}
+
+/// Returns the keys that this source adds to `[source]`.
+pub fn keys() -> Keys {
+    Keys::of::<DatabaseSettings>()
+        .and::<PostgresSettings>()
+        .ignoring(IGNORED_KEYS)
+}
+
+/// All that is known of a source before it connects.
+pub struct SourceConfig {
+    pub capture: CaptureSettings,
+    pub settings: PostgresSettings,
+    /// The patterns of `capture.tables`.
+    pub tables: TablePatterns,
     /// The slot of a run that is not a trial.
-    slot: String,
+    pub slot: String,
+    pub connector: Connector,
+    pub layouts: Layouts,
 }
 
-/// What one run uses on the server.
-struct Names {
-    slot: String,
-    publication: String,
-    trial: bool,
+/// The names of what one run uses on the server.
+pub struct RunNames {
+    pub slot: String,
+    pub publication: String,
+    /// A trial's slot is temporary, and its names are its own.
+    pub is_trial: bool,
 }
 
-impl PostgresSource {
-    pub fn new(settings: SourceSettings) -> Result<Self> {
-        let url = Url::parse(settings.url.expose(), &settings.base, |name| {
-            settings
-                .access
-                .check_variable(name)
-                .ok()
-                .and_then(|()| std::env::var(name).ok())
+impl SourceConfig {
+    pub fn read(context: &SourceContext<'_>) -> Result<Self> {
+        let capture = CaptureSettings::read(context)?;
+        let settings: PostgresSettings = context.section.read_part()?;
+        let url = Url::parse(context.url.expose(), &context.base, |name| {
+            allowed_variable(&context.access, name)
         })?;
-        let sockets = url.hosts.iter().filter_map(|host| {
-            if let Host::Unix(path) = host {
-                Some(path)
-            } else {
-                None
-            }
-        });
-        let files = [&url.ssl_roots, &url.ssl_certificate, &url.ssl_key]
-            .into_iter()
-            .flatten();
-        sockets
-            .chain(files)
-            .try_for_each(|path| settings.access.check_file(path))?;
-        let usual = || {
-            format!(
-                "weir_{}",
-                settings.pipeline.to_ascii_lowercase().replace('-', "_")
-            )
+        for path in url.local_paths() {
+            context.access.check_file(path)?;
+        }
+
+        let pipeline = context.pipeline;
+        let slot = match &settings.slot {
+            Some(name) => name.clone(),
+            None => format!("weir_{}", pipeline.to_ascii_lowercase().replace('-', "_")),
         };
-        let slot = settings.slot.clone().unwrap_or_else(usual);
-        check(&settings, &slot)?;
-        let connector = Connector::new(
-            url,
-            format!("weir {}", settings.pipeline),
-            settings.stall_timeout,
-        )?;
+        check_slot_name(&slot)?;
+        match &settings.publication {
+            Some(name) => check_publication_name(name)?,
+            None if capture.tables.is_empty() => {
+                return Err(Error::usage("no table is named")
+                    .remedy("add --table schema.table, or `tables` or `publication` in [source]"));
+            }
+            None => {}
+        }
         Ok(Self {
-            layouts: Layouts::new(settings.admission.clone()),
+            connector: Connector::new(url, format!("weir {pipeline}"), capture.stall_timeout)?,
+            layouts: Layouts::new(capture.admission.clone()),
+            tables: table_patterns(&capture.tables),
+            capture,
             settings,
-            connector,
             slot,
         })
     }
 
-    pub fn database(&self) -> &str {
-        &self.connector.url.database
+    pub fn url(&self) -> &Url {
+        self.connector.url()
     }
 
-    pub async fn inspect(
-        &self,
-        progress: &Progress,
-        start: &Start,
-        findings: &mut Findings,
-    ) -> Vec<Arc<Table>> {
-        let names = &self.names(start.trial);
-        let selector = Selector {
-            source: self,
-            names,
-            progress,
-            resnapshot: &start.resnapshot,
-            running: false,
-        };
-        let survey = selector.survey(findings).await;
-        let Some(survey) = findings.note(survey) else {
-            return Vec::new();
-        };
-        let tables = survey
-            .selection
-            .tables
-            .into_iter()
-            .map(|table| table.layout.table);
-        tables.filter(|table| !table.key.is_empty()).collect()
-    }
-
-    pub async fn sample(&self, rows: usize) -> Result<Vec<Batch>> {
-        let (mut connection, names, progress) = (
-            self.connector.find().await?,
-            &self.names(false),
-            &Progress::default(),
-        );
-        let selector = Selector {
-            source: self,
-            names,
-            progress,
-            resnapshot: &[],
-            running: false,
-        };
-        // What would stop a run is for `inspect` to report.
-        let selection = selector
-            .select(
-                &mut connection,
-                &mut Default::default(),
-                &mut Findings::default(),
-            )
-            .await?;
-        let mut batches = Vec::new();
-        for table in selection
-            .tables
-            .iter()
-            .filter(|table| !table.layout.table.key.is_empty())
-        {
-            let batch = snapshot::sample(&mut connection, table, rows).await;
-            batches.push(
-                batch.map_err(|error| {
-                    error.within(format_args!("cannot sample {}", table.name()))
-                })?,
-            );
+    /// Returns the names for a run that keeps a checkpoint.
+    pub fn pipeline_names(&self) -> RunNames {
+        RunNames {
+            publication: self.publication_for(&self.slot),
+            slot: self.slot.clone(),
+            is_trial: false,
         }
-        Ok(batches)
     }
 
-    pub async fn run(&self, feed: Feed, start: &Start, status: Arc<SourceStatus>) -> Result<()> {
-        Run::new(self, feed, start, status).finish().await
-    }
-
-    fn names(&self, trial: bool) -> Names {
-        let slot = if trial {
-            format!("weir_trial_{:016x}", fastrand::u64(..))
-        } else {
-            self.slot.clone()
-        };
-        Names {
-            publication: self
-                .settings
-                .publication
-                .clone()
-                .unwrap_or_else(|| slot.clone()),
+    /// Returns new names for a trial, which must not disturb the pipeline itself.
+    pub fn trial_names(&self) -> RunNames {
+        let slot = format!("weir_trial_{:016x}", fastrand::u64(..));
+        RunNames {
+            publication: self.publication_for(&slot),
             slot,
-            trial,
+            is_trial: true,
         }
     }
 
-    /// The remedy for a user who may not make the publication.
-    fn ask_for_publication<'a>(
-        &self,
-        tables: impl IntoIterator<Item = &'a Described>,
-        major: u32,
-    ) -> String {
-        let statement = publication::creation(&self.slot, tables, major);
-        format!(
-            "set publication = \"{}\" in [source], and have an administrator run: {statement}",
-            self.slot
-        )
+    fn publication_for(&self, slot: &str) -> String {
+        let given = self.settings.publication.as_deref();
+        given.unwrap_or(slot).to_owned()
     }
 }
 
-fn check(settings: &SourceSettings, slot: &str) -> Result<()> {
-    let fits = |name: &str| (1..=LONGEST_NAME).contains(&name.len()) && !name.contains('\0');
-    let refuse = |cause: &str, remedy: &str| Err(Error::usage(cause).remedy(remedy));
-    if !fits(slot)
-        || !slot
-            .bytes()
-            .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'))
-    {
-        let remedy = format!(
-            "set `slot` in [source] to at most {LONGEST_NAME} lower-case letters, digits and _"
-        );
-        return refuse(
-            &format!("`{slot}` cannot be the name of a replication slot"),
-            &remedy,
-        );
+/// Reads patterns of table names. One without a schema also stands for tables in `public`.
+pub fn table_patterns(globs: &[Glob]) -> TablePatterns {
+    let rules = NameRules {
+        bare_name: BareName::AlsoIn("public".to_owned()),
+        letter_case: LetterCase::Counts,
+    };
+    rules.patterns(globs)
+}
+
+/// Returns an environment variable. One that the pipeline may not read counts as not set.
+fn allowed_variable(access: &Access, name: &str) -> Option<String> {
+    access.check_variable(name).ok()?;
+    std::env::var(name).ok()
+}
+
+fn check_slot_name(name: &str) -> Result<()> {
+    let is_allowed = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_');
+    if is_name(name) && name.bytes().all(is_allowed) {
+        return Ok(());
     }
-    if settings
-        .publication
-        .as_deref()
-        .is_some_and(|name| !fits(name))
-    {
-        return refuse(
-            "`publication` is not a name",
-            &format!("a name has from 1 to {LONGEST_NAME} bytes"),
-        );
+    let cause = format!("`{name}` cannot be the name of a replication slot");
+    Err(Error::usage(cause).remedy(format!(
+        "set `slot` in [source] to at most {LONGEST_NAME} lower-case letters, digits and _"
+    )))
+}
+
+fn check_publication_name(name: &str) -> Result<()> {
+    if is_name(name) {
+        return Ok(());
     }
-    if settings.tables.is_empty() && settings.publication.is_none() {
-        return refuse(
-            "no table is named",
-            "add --table schema.table, or `tables` or `publication` in [source]",
-        );
-    }
-    if !settings.key.is_empty() {
-        return refuse(
-            "`key` is for a file of bare rows",
-            "leave it out: a table's key is its primary key",
-        );
-    }
-    if !(1..=MOST_READERS).contains(&settings.snapshot_readers) {
-        return refuse(
-            "snapshot_readers is out of range",
-            &format!("give a number from 1 to {MOST_READERS}"),
-        );
-    }
-    if settings.stall_timeout < Duration::from_secs(1) {
-        return refuse("stall_timeout is too short", "give at least 1s");
-    }
-    Ok(())
+    Err(Error::usage("`publication` is not a name")
+        .remedy(format!("a name has from 1 to {LONGEST_NAME} bytes")))
+}
+
+fn is_name(name: &str) -> bool {
+    (1..=LONGEST_NAME).contains(&name.len()) && !name.contains('\0')
 }
 
 #[cfg(test)]
-mod tests {
-    use weir_model::Class;
+pub mod tests {
+    use std::path::Path;
+
+    use weir_connector::Selection;
+    use weir_model::{Class, Secret};
 
     use super::*;
 
-    fn source(change: impl FnOnce(&mut SourceSettings)) -> Result<PostgresSource> {
-        let mut settings = SourceSettings::new("My-Shop", "postgres://user@host/shop");
-        settings.tables.push(weir_names::Glob::new("public.orders"));
-        change(&mut settings);
-        PostgresSource::new(settings)
+    /// Reads the configuration of a pipeline whose `[source]` has these lines.
+    pub fn config(pipeline: &str, tables: &[&str], lines: &str) -> Result<SourceConfig> {
+        let section = weir_config::parse(Path::new("pipeline.toml"), lines)?;
+        section.check_keys(&keys())?;
+        SourceConfig::read(&SourceContext {
+            pipeline,
+            section: &section,
+            url: Secret::new("postgres://user@host/shop"),
+            base: Default::default(),
+            access: Access::default(),
+            selection: Selection {
+                tables: tables.iter().map(|table| Glob::new(table)).collect(),
+                ..Selection::default()
+            },
+            table_rules: Default::default(),
+            needs_rows: true,
+        })
     }
 
     #[test]
-    fn a_run_can_move_between_threads_and_a_trial_has_names_of_its_own() {
-        let (source, start) = (source(|_| {}).unwrap(), Start::default());
-        let _: &dyn Send = &source.run(crate::feed(Progress::default()).0, &start, Arc::default());
-        let (real, trial) = (source.names(false), source.names(true));
-        assert_eq!([real.slot, real.publication], ["weir_my_shop"; 2]);
-        assert!(trial.slot.starts_with("weir_trial_") && trial.publication == trial.slot);
+    fn a_trial_has_names_of_its_own() {
+        let config = config("My-Shop", &["public.orders"], "failover = false").unwrap();
+        let real = config.pipeline_names();
+        assert_eq!(real.slot, "weir_my_shop");
+        assert_eq!(real.publication, "weir_my_shop");
+        let trial = config.trial_names();
+        assert!(trial.slot.starts_with("weir_trial_"));
+        assert_eq!(trial.publication, trial.slot);
     }
 
     #[test]
     fn settings_that_the_server_would_refuse_or_cut_short_are_usage_errors() {
-        let changes: [fn(&mut SourceSettings); 4] = [
-            |settings| settings.pipeline = "x".repeat(59),
-            |settings| settings.slot = Some("Upper".into()),
-            |settings| settings.publication = Some("é".repeat(32)),
-            |settings| settings.tables.clear(),
+        let orders = &["public.orders"];
+        let long_publication = format!("publication = '{}'", "é".repeat(32));
+        let refusals = [
+            (config(&"x".repeat(59), orders, "failover = false"), "slot"),
+            (config("shop", orders, "slot = 'Upper'"), "slot"),
+            (config("shop", orders, &long_publication), "not a name"),
+            (config("shop", &[], "failover = false"), "no table"),
         ];
-        for change in changes {
-            assert_eq!(
-                source(change).err().map(|error| error.class),
-                Some(Class::Usage)
-            );
+        for (result, phrase) in refusals {
+            let error = result.err().unwrap();
+            assert_eq!(error.class, Class::Usage);
+            assert!(error.cause.contains(phrase), "{error}");
         }
+    }
+
+    #[test]
+    fn the_keys_of_mysql_are_accepted() {
+        let lines = "server_id = 7\npass_over = ['binlog.000001:4']";
+        assert!(config("shop", &["orders"], lines).is_ok());
     }
 }

@@ -4,17 +4,18 @@
 use std::sync::LazyLock;
 
 use serde_json::json;
-use weir_model::{Batch, Lsn, Operation, Origin, json};
+use weir_connector::Admission;
+use weir_model::{Batch, Changes, Images, Kind, Operation, Origin, RowId, json};
 
-use super::catalog::{Described, Identity};
-use super::decoder::{Decoder, Keyless, Step, Target};
-use super::layout::{Image, Layout, Layouts, Sent};
-use super::message::{DataRow, Relation, column_origins};
-use super::types::Types;
-use super::wire::Fault;
-use crate::Admission;
+use crate::catalog::{ReplicaIdentity, TableDefinition, Types};
+use crate::checkpoint::StreamPosition;
+use crate::connection::{PgError, data_row};
+use crate::cursor::Cursor;
+use crate::layout::{Image, Layout, Layouts, SentColumn};
+use crate::stream::decoder::{Decoded, Decoder, OnKeyless, StreamedTable};
+use crate::stream::pgoutput::{IdentitySetting, Relation, Tuple};
 
-/// A type's id is its place here, and each `SCALARS.len()` further on is an array of the one before.
+/// A type's oid is its place here. The oid that is `SCALARS.len()` higher is an array of it.
 const SCALARS: [&str; 12] = [
     "json",
     "bool",
@@ -29,140 +30,152 @@ const SCALARS: [&str; 12] = [
     "timestamptz",
     "text",
 ];
+/// The scalars, arrays of them, and arrays of those.
 const TYPE_COUNT: usize = 3 * SCALARS.len();
+const NO_MODIFIER: i32 = -1;
 
 static TYPES: LazyLock<Types> = LazyLock::new(|| {
-    let entry = |oid: usize| {
-        let (name, element) = (SCALARS.get(oid), oid.checked_sub(SCALARS.len()));
-        (
-            oid.to_string(),
-            json!({"oid": oid, "built_in": name, "element": element, "modifier": -1, "delimiter": ","}),
-        )
-    };
-    serde_json::from_value((0..TYPE_COUNT).map(entry).collect()).expect("the types are well-formed")
+    let mut types = serde_json::Map::new();
+    for oid in 0..TYPE_COUNT {
+        let definition = json!({
+            "oid": oid,
+            "built_in": SCALARS.get(oid),
+            "element": oid.checked_sub(SCALARS.len()),
+            "modifier": NO_MODIFIER,
+            "delimiter": ",",
+        });
+        types.insert(oid.to_string(), definition);
+    }
+    serde_json::from_value(types.into()).expect("the types are well-formed")
 });
 
-/// Messages of a replication stream, each after a byte that gives its length.
+/// For each type, this has the layout of a table with one column of it.
+static ONE_COLUMN_LAYOUTS: LazyLock<Vec<Layout>> = LazyLock::new(|| {
+    let mut layouts = Vec::new();
+    for type_oid in 0..TYPE_COUNT as u32 {
+        let column = SentColumn {
+            name: "value",
+            type_oid,
+            modifier: NO_MODIFIER,
+        };
+        layouts.extend(layout(&[column], &[], &ReplicaIdentity::Full));
+    }
+    layouts
+});
+
+/// Decodes messages of a replication stream, each of which follows a byte that gives its length.
 pub fn stream(mut input: &[u8]) {
-    let mut decoder = Decoder::new((Lsn(0), 0));
+    let mut decoder = Decoder::new(StreamPosition::default());
     while let Some((&length, rest)) = input.split_first()
         && let Some((message, rest)) = rest.split_at_checked(length.into())
     {
         let before = decoder.reached();
-        match decoder.accept(message) {
-            Ok(Step::Relation(relation)) => {
-                let (layout, keyless) = (layout_of(&relation), Keyless::PassOver { warned: false });
-                decoder.targets.insert(
-                    relation.oid,
-                    Target {
-                        name: relation.name,
-                        layout,
-                        has_old_key: true,
-                        keyless,
-                    },
-                );
+        match decoder.decode(message) {
+            Ok(Decoded::Relation(relation)) => {
+                let table = StreamedTable {
+                    layout: layout_of(&relation),
+                    name: relation.name,
+                    has_old_key: true,
+                    on_keyless: OnKeyless::WarnAndPassOver,
+                };
+                decoder.tables.insert(relation.oid, table);
             }
             Ok(_) => assert!(decoder.reached() >= before),
             Err(_) => break,
         }
         input = rest;
     }
-    check(&decoder.batch);
+    check_json(&decoder.batch);
 }
 
-/// A byte that picks a type, then bytes that are read as a value of it, and as each message of a query's answer.
+/// Takes a byte that picks a type. The rest is read as a value of that type, as a tuple, and as
+/// each message that answers a replication command.
 pub fn values(input: &[u8]) {
-    static LAYOUTS: LazyLock<Vec<Layout>> = LazyLock::new(|| {
-        let layout = |oid| {
-            layout(
-                vec![Sent {
-                    name: "value",
-                    type_oid: oid,
-                    modifier: -1,
-                }],
-                &[],
-                &Identity(None),
-            )
-        };
-        (0..TYPE_COUNT as u32).filter_map(layout).collect()
-    });
     let Some((&choice, bytes)) = input.split_first() else {
         return;
     };
-    let (layout, mut batch) = (&LAYOUTS[usize::from(choice) % TYPE_COUNT], Batch::default());
-    let as_row = [
-        &1_u16.to_be_bytes()[..],
-        &(bytes.len() as u32).to_be_bytes(),
-        bytes,
-    ]
-    .concat();
-    for row in [bytes, &as_row]
-        .into_iter()
-        .filter_map(|body| DataRow::parse(body).ok())
-    {
-        let _ = (row.texts(), row.texts_at(&[0]));
-        let _ = batch.push(
-            &layout.table,
-            Operation::Read,
-            0,
-            Origin::Snapshot,
-            |rows| {
-                layout
-                    .read(row, Image::New { old: None }, rows, &mut String::new())
-                    .map(|row| (Some(row), None))
-            },
-        );
-    }
-    let _ = (column_origins(bytes), Fault::parse(bytes));
-    check(&batch);
+    let layout = &ONE_COLUMN_LAYOUTS[usize::from(choice) % TYPE_COUNT];
+    let mut batch = Batch::default();
+    push_tuple(&mut batch, layout, bytes);
+    push_tuple(&mut batch, layout, &tuple_of(bytes));
+    check_json(&batch);
+    data_row(bytes).ok();
+    PgError::parse(bytes);
 }
 
-fn layout_of(relation: &Relation) -> Option<Layout> {
-    let columns = relation.columns.iter();
-    let key: Vec<_> = columns
-        .clone()
-        .filter(|column| column.in_identity)
-        .map(|column| column.name.clone())
-        .collect();
-    let sent = columns.map(|c| Sent {
-        name: &c.name,
-        type_oid: c.type_oid % TYPE_COUNT as u32,
-        modifier: c.modifier,
+/// Returns a tuple that has one value.
+fn tuple_of(text: &[u8]) -> Vec<u8> {
+    let mut tuple = 1_u16.to_be_bytes().to_vec();
+    tuple.push(b't');
+    tuple.extend((text.len() as u32).to_be_bytes());
+    tuple.extend(text);
+    tuple
+}
+
+/// Adds an event to the batch, unless the tuple is refused.
+fn push_tuple(batch: &mut Batch, layout: &Layout, bytes: &[u8]) {
+    let Ok(tuple) = Tuple::parse(Cursor::new(bytes)) else {
+        return;
+    };
+    let table = &layout.table;
+    let pushed = batch.push(table, Operation::Read, 0, Origin::Snapshot, |rows| {
+        let row = layout.read(tuple, Image::New { old: None }, rows, &mut String::new());
+        row.map(Images::of_row)
     });
-    layout(
-        sent.collect(),
-        &key,
-        &Identity((relation.identity != 'f').then(|| key.clone())),
-    )
+    pushed.ok();
 }
 
-fn layout(sent: Vec<Sent<'_>>, key: &[String], identity: &Identity) -> Option<Layout> {
-    Layouts::new(Admission::default())
-        .build(&Described::default(), sent, key, identity, &TYPES)
-        .ok()?
+/// Takes the columns of the replica identity for the key.
+fn layout_of(relation: &Relation) -> Option<Layout> {
+    let mut sent = Vec::new();
+    let mut key = Vec::new();
+    for column in &relation.columns {
+        sent.push(SentColumn {
+            name: &column.name,
+            type_oid: column.type_oid % TYPE_COUNT as u32,
+            modifier: column.modifier,
+        });
+        if column.in_identity {
+            key.push(column.name.clone());
+        }
+    }
+    let identity = match relation.identity {
+        IdentitySetting::Full => ReplicaIdentity::Full,
+        _ => ReplicaIdentity::Columns(key.clone()),
+    };
+    layout(&sent, &key, &identity)
 }
 
-fn check(batch: &Batch) {
+fn layout(sent: &[SentColumn<'_>], key: &[String], identity: &ReplicaIdentity) -> Option<Layout> {
+    let layouts = Layouts::new(Admission::default());
+    let built = layouts.build(&TableDefinition::default(), sent, key, identity, &TYPES);
+    built.ok()?
+}
+
+fn check_json(batch: &Batch) {
     for changes in &batch.changes {
-        // JSON columns are only compacted, since the server has checked them.
-        let slots = changes
-            .table
-            .columns
-            .iter()
-            .enumerate()
-            .filter(|(_, column)| !column.kind.contains("json"));
-        for row in changes
-            .events
-            .iter()
-            .flat_map(|event| [event.data, event.old])
-            .flatten()
-        {
-            for value in slots
-                .clone()
-                .filter_map(|(slot, _)| changes.rows.get(row, slot))
-            {
-                assert_eq!(json::compact(value).as_deref(), Ok(value));
+        for event in &changes.events {
+            for row in [event.data, event.old].into_iter().flatten() {
+                check_row(changes, row);
             }
         }
+    }
+}
+
+fn check_row(changes: &Changes, row: RowId) {
+    for (cell, column) in changes.table.columns.iter().enumerate() {
+        // JSON columns are only compacted, since the server has checked them.
+        if !holds_json(&column.kind)
+            && let Some(value) = changes.rows.get(row, cell)
+        {
+            assert_eq!(json::compact(value).as_deref(), Ok(value));
+        }
+    }
+}
+
+fn holds_json(kind: &Kind) -> bool {
+    match kind {
+        Kind::Array(element) => holds_json(element),
+        _ => *kind == Kind::Json,
     }
 }

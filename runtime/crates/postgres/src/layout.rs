@@ -4,38 +4,42 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use weir_connector::Admission;
 use weir_model::{Column, Error, Result, RowId, Rows, Table};
 
-use super::catalog::{Described, Identity};
-use super::message::{Malformed, Value, Values};
-use super::types::Types;
-use super::values::Codec;
-use crate::Admission;
+use crate::catalog::{ReplicaIdentity, TableDefinition, Types};
+use crate::cells::{Cell, Cells};
+use crate::cursor::Malformed;
+use crate::values::Codec;
 
 /// A column as the server sends it.
-pub struct Sent<'a> {
+pub struct SentColumn<'a> {
     pub name: &'a str,
     pub type_oid: u32,
     pub modifier: i32,
 }
 
+/// How one of the columns that are sent is read.
 #[derive(Clone, Debug)]
-struct Field {
-    slot: usize,
+struct ColumnReader {
+    /// Where its value goes in a row of the batch.
+    cell: usize,
     codec: Codec,
     in_before_image: bool,
 }
 
+/// Reads the rows of one table, with one set of columns.
 #[derive(Clone, Debug)]
 pub struct Layout {
     pub table: Arc<Table>,
     /// Whether every update has the whole of the old row.
-    pub full_before_image: bool,
-    /// One for each column that is sent; `None` if it stays out.
-    fields: Vec<Option<Field>>,
+    has_full_before_image: bool,
+    /// There is one for each column that is sent. It is `None` if the column stays out.
+    readers: Vec<Option<ColumnReader>>,
 }
 
-/// Makes layouts, and hands out the same table for as long as its schema stays the same.
+/// Makes layouts, and hands out the same [`Table`] for as long as its schema stays the same, so
+/// that the steps are not bound again.
 pub struct Layouts {
     admission: Admission,
     latest: Mutex<HashMap<String, Arc<Table>>>,
@@ -49,172 +53,174 @@ impl Layouts {
         }
     }
 
-    /// The layout of a table as the catalog has it. `listed` is a publication's column list.
+    /// Returns the layout of a table as the catalog has it, or `None` if the whole table stays out.
+    /// `column_list` is that of its entry in the publication.
     pub fn of_catalog(
         &self,
-        described: &Described,
-        listed: Option<&[u16]>,
+        definition: &TableDefinition,
+        column_list: Option<&[u16]>,
         types: &Types,
     ) -> Result<Option<Layout>> {
-        let columns = described
-            .columns
-            .iter()
-            .filter(|column| listed.is_none_or(|list| list.contains(&column.number)));
-        let sent = columns
-            .map(|c| Sent {
-                name: &c.name,
-                type_oid: c.type_oid,
-                modifier: c.modifier,
-            })
-            .collect();
-        let identity = Identity::shared(described.parts.iter().map(|part| &part.identity));
-        self.build(described, sent, &described.key_names(), &identity, types)
+        let mut sent = Vec::new();
+        for column in &definition.columns {
+            if column_list.is_none_or(|list| list.contains(&column.number)) {
+                sent.push(SentColumn {
+                    name: &column.name,
+                    type_oid: column.type_oid,
+                    modifier: column.modifier,
+                });
+            }
+        }
+        let identities = definition.parts.iter().map(|part| &part.identity);
+        let identity = ReplicaIdentity::intersection(identities);
+        self.build(definition, &sent, &definition.key_names(), &identity, types)
     }
 
-    /// `None` if the whole table stays out.
+    /// Returns the layout for rows with the `sent` columns, or `None` if the whole table stays out.
+    /// `definition` adds what the stream does not tell about a column, where it has the column.
     pub fn build(
         &self,
-        described: &Described,
-        sent: Vec<Sent<'_>>,
+        definition: &TableDefinition,
+        sent: &[SentColumn<'_>],
         key: &[String],
-        identity: &Identity,
+        identity: &ReplicaIdentity,
         types: &Types,
     ) -> Result<Option<Layout>> {
         let mut table = Table {
-            name: described.name(),
+            name: definition.name(),
             complete: true,
             ..Table::default()
         };
-        let mut codecs = Vec::new();
-        for Sent {
-            name,
-            type_oid,
-            modifier,
-        } in sent
-        {
-            let known = described.column(name);
+        let mut readers = Vec::new();
+        for column in sent {
+            let defined = definition.column(column.name);
             // Before PostgreSQL 18 the stream cannot have generated columns, so no event has them.
-            if known.is_some_and(|known| known.generated) {
-                codecs.push(None);
+            if defined.is_some_and(|defined| defined.is_generated) {
+                readers.push(None);
                 continue;
             }
-            let (codec, kind) = types.resolve(type_oid, modifier);
-            let nullable =
-                !key.iter().any(|key| key == name) && known.is_none_or(|known| known.nullable);
-            codecs.push(Some((table.columns.len(), codec)));
+            let column_type = types.resolve(column.type_oid, column.modifier);
+            let is_key = key.iter().any(|name| name == column.name);
+            let in_before_image = identity.has(column.name);
+            readers.push(Some(ColumnReader {
+                cell: table.columns.len(),
+                codec: column_type.codec,
+                in_before_image,
+            }));
             table.columns.push(Column {
-                name: name.to_owned(),
-                kind,
-                native: types.native(type_oid, modifier),
-                nullable,
-                in_before_image: identity.has(name),
+                name: column.name.to_owned(),
+                kind: column_type.kind,
+                native: column_type.native,
+                nullable: !is_key && defined.is_none_or(|defined| defined.is_nullable),
+                in_before_image,
             });
         }
         table.key = key.iter().filter_map(|name| table.position(name)).collect();
+
         let Some(admitted) = self.admission.admit(table)? else {
             return Ok(None);
         };
-        let table = self.share(admitted.table);
-        let field = |(index, codec): (usize, Codec)| {
-            let slot = admitted.slots[index]?;
-            Some(Field {
-                slot,
-                codec,
-                in_before_image: table.columns[slot].in_before_image,
-            })
-        };
-        let fields = codecs
-            .into_iter()
-            .map(|codec| codec.and_then(field))
-            .collect();
+        // Columns that stay out lose their readers, and the cells of the others move up.
+        for place in &mut readers {
+            let Some(reader) = place else { continue };
+            match admitted.cells[reader.cell] {
+                Some(cell) => reader.cell = cell,
+                None => *place = None,
+            }
+        }
         Ok(Some(Layout {
-            table,
-            full_before_image: identity.0.is_none(),
-            fields,
+            table: self.share(admitted.table),
+            has_full_before_image: *identity == ReplicaIdentity::Full,
+            readers,
         }))
     }
 
+    /// Returns the table that was handed out last if it equals this one, and otherwise this one.
     fn share(&self, table: Arc<Table>) -> Arc<Table> {
         let mut latest = self.latest.lock();
-        let known = latest
-            .entry(table.name.clone())
-            .or_insert_with(|| table.clone());
-        if *known != table {
-            *known = table;
+        if let Some(known) = latest.get(&table.name)
+            && *known == table
+        {
+            return known.clone();
         }
-        known.clone()
+        latest.insert(table.name.clone(), table.clone());
+        table
     }
 }
 
 /// Which of an event's rows is being read.
 #[derive(Clone, Copy)]
 pub enum Image {
-    /// Outside the replica identity the server sends nulls that stand for nothing.
+    /// Outside the replica identity, the server sends nulls that stand for nothing.
     Old,
-    /// A value that an update left unchanged, and so unlogged, is taken from the old row if it is there.
+    /// A value that an update left unchanged, and so unlogged, is taken from `old` if it is there.
     New { old: Option<RowId> },
 }
 
 impl Layout {
-    /// The layout for a query that selects just the table's columns.
+    /// Returns the layout for a query that selects just the columns of `self.table`.
     #[must_use]
-    pub fn selected(mut self) -> Self {
-        self.fields.retain(Option::is_some);
+    pub fn for_query(mut self) -> Self {
+        self.readers.retain(Option::is_some);
         self
     }
 
+    /// Adds a row to `rows`. `scratch` is working space for the codecs.
     #[inline]
     pub fn read<'a>(
         &self,
-        mut values: impl Values<'a>,
+        mut cells: impl Cells<'a>,
         image: Image,
         rows: &mut Rows,
         scratch: &mut String,
     ) -> Result<RowId> {
-        if values.width() != self.fields.len() {
+        if cells.count() != self.readers.len() {
             return Err(Malformed.into());
         }
         let row = rows.add();
-        for field in &self.fields {
-            let (value, Some(field)) = (values.next_value()?, field) else {
+        for reader in &self.readers {
+            let sent = cells.next_cell()?;
+            let Some(reader) = reader else { continue };
+            if matches!(image, Image::Old) && !reader.in_before_image {
                 continue;
-            };
-            match (value, image) {
-                (_, Image::Old) if !field.in_before_image => {}
-                (Value::Text(text), _) => {
-                    let write = |out: &mut String| {
-                        field.codec.write(out, str::from_utf8(text).ok()?, scratch)
-                    };
-                    rows.write(row, field.slot, write)
-                        .ok_or_else(|| self.unreadable(field.slot))?;
-                }
-                (Value::Null, _) => rows.set(row, field.slot, "null"),
-                (Value::Unchanged, Image::New { old: Some(old) }) => {
-                    rows.set_span(row, field.slot, rows.span(old, field.slot));
-                }
-                (Value::Unchanged, _) => {}
             }
+            let cell = reader.cell;
+            let text = match sent {
+                Cell::Text(text) => text,
+                Cell::Bytes(bytes) => str::from_utf8(bytes).map_err(|_| self.unreadable(cell))?,
+                Cell::NotUtf8 => return Err(self.unreadable(cell)),
+                Cell::Null => {
+                    rows.set(row, cell, "null");
+                    continue;
+                }
+                Cell::Unchanged => {
+                    if let Image::New { old: Some(old) } = image {
+                        rows.set_span(row, cell, rows.span(old, cell));
+                    }
+                    continue;
+                }
+            };
+            rows.write(row, cell, |out| reader.codec.write(out, text, scratch))
+                .ok_or_else(|| self.unreadable(cell))?;
         }
         Ok(row)
     }
 
-    /// Whether `old` tells anything. Under a partial identity the server also sends an old row
-    /// that has not changed, when one of its values is stored out of line.
+    /// Tells whether an update's old row is worth publishing. Under a partial identity, the server
+    /// also sends one that has not changed, when one of its values is stored out of line.
     #[inline]
-    pub fn is_telling(&self, old: RowId, new: RowId, rows: &Rows) -> bool {
-        let differs = |field: &Field| {
-            field.in_before_image && rows.get(old, field.slot) != rows.get(new, field.slot)
+    pub fn is_old_row_informative(&self, old: RowId, new: RowId, rows: &Rows) -> bool {
+        let has_changed = |reader: &ColumnReader| {
+            reader.in_before_image && rows.get(old, reader.cell) != rows.get(new, reader.cell)
         };
-        self.full_before_image || self.fields.iter().flatten().any(differs)
+        self.has_full_before_image || self.readers.iter().flatten().any(has_changed)
     }
 
     #[cold]
-    fn unreadable(&self, slot: usize) -> Error {
-        let Column { name, kind, .. } = &self.table.columns[slot];
-        Error::fatal(format!(
-            "column {name} of {} has a value that cannot be read as {kind}",
-            self.table.name
-        ))
-        .remedy("leave the column out with [source.columns]")
+    fn unreadable(&self, cell: usize) -> Error {
+        let Column { name, kind, .. } = &self.table.columns[cell];
+        let table = &self.table.name;
+        let cause = format!("column {name} of {table} has a value that cannot be read as {kind}");
+        Error::fatal(cause).remedy("leave the column out with [source.columns]")
     }
 }

@@ -1,134 +1,106 @@
-//! Whether a checkpoint belongs to this database, and to the history that its log now tells.
+//! Whether a checkpoint belongs to this database, and to the history that its log tells.
 
-use weir_model::{Error, Lsn, Position, Progress, Result};
+use weir_model::{Error, Progress, Result};
 
-use super::Names;
-use super::slot::START_OVER;
-use super::wire::{Connection, unexpected};
+use crate::checkpoint::{StreamPosition, fact};
+use crate::connection::{QueryConnection, ReplicationConnection, unexpected};
+use crate::lsn::Lsn;
+use crate::slot::START_OVER;
 
-/// The names of the checkpoint's facts. That of the slot is saved before the slot is made.
-pub mod fact {
-    pub const DATABASE: &str = "database";
-    pub const TIMELINE: &str = "timeline";
-    pub const SLOT: &str = "slot";
-    pub const PUBLICATION: &str = "publication";
-    pub const PUBLICATION_ID: &str = "publication_id";
-}
+/// A server that was never restored or promoted is on this timeline, which has no history.
+const FIRST_TIMELINE: u32 = 1;
 
-/// Where the stream is to go on, and how many changes of a transaction that commits there are done.
-pub fn position(progress: &Progress) -> Option<(Lsn, u64)> {
-    match progress.position {
-        Some(Position::Postgres { lsn, skip }) => Some((lsn, skip)),
-        _ => None,
-    }
-}
-
+/// Which database this is, and how far its log goes.
 pub struct Lineage {
-    /// The same on a primary and its standbys, whatever their addresses and the database's name.
+    /// This is the same on a primary and its standbys, whatever their addresses and the database's
+    /// name.
     pub database: String,
-    pub timeline: String,
+    pub timeline: u32,
     flushed: Lsn,
 }
 
 impl Lineage {
-    pub async fn read(replication: &mut Connection) -> Result<Self> {
-        let system = replication.texts("IDENTIFY_SYSTEM").await?.concat();
-        let oid = replication
-            .texts("SELECT oid FROM pg_database WHERE datname = current_database()")
-            .await?
-            .concat();
-        let ([system, timeline, flushed, ..], [oid]) = (system.as_slice(), oid.as_slice()) else {
+    pub async fn read(
+        replication: &mut ReplicationConnection,
+        catalog: &mut QueryConnection,
+    ) -> Result<Self> {
+        let answer = replication.command("IDENTIFY_SYSTEM").await?;
+        let [system, timeline, flushed, ..] = answer.as_slice() else {
             return Err(unexpected("no system identifier"));
         };
-        let database = format!("database {oid} of PostgreSQL system {system}");
+        let sql = "SELECT oid FROM pg_database WHERE datname = current_database()";
+        let oid: u32 = catalog.value(sql, &[]).await?;
         Ok(Self {
-            database,
-            timeline: timeline.clone(),
+            database: format!("database {oid} of PostgreSQL system {system}"),
+            timeline: timeline.parse().map_err(unexpected)?,
             flushed: flushed.parse().map_err(unexpected)?,
         })
     }
 
+    /// Fails unless the checkpoint is this database's, or empty.
     pub fn check_owns(&self, progress: &Progress) -> Result<()> {
-        let known = progress.facts.get(fact::DATABASE);
-        if known == Some(&self.database) || *progress == Progress::default() {
+        let owner: Option<String> = progress.fact(fact::DATABASE);
+        if owner.as_ref() == Some(&self.database) || *progress == Progress::default() {
             return Ok(());
         }
-        let known = known.map_or("another kind of source", String::as_str);
-        Err(Error::fatal(format!(
-            "the checkpoint belongs to another source: {known}, not {}",
+        let owner = owner.as_deref().unwrap_or("another kind of source");
+        let cause = format!(
+            "the checkpoint belongs to another source: {owner}, not {}",
             self.database
-        ))
-        .remedy("correct the source URL, or give this pipeline another name or state folder"))
+        );
+        Err(Error::fatal(cause)
+            .remedy("correct the source URL, or give this pipeline another name or state folder"))
     }
 
-    /// After a restore or a failover, the log may have gone another way from before the checkpoint.
+    /// Fails unless the server has the log that led to the checkpoint. After a restore or a
+    /// failover, its log may have gone another way from before there.
     pub async fn check_reaches(
         &self,
-        replication: &mut Connection,
+        replication: &mut ReplicationConnection,
         progress: &Progress,
     ) -> Result<()> {
-        let Some((position, _)) = position(progress) else {
+        let Some(StreamPosition { lsn, .. }) = StreamPosition::of(progress) else {
             return Ok(());
         };
-        let shared_until = match progress
-            .facts
-            .get(fact::TIMELINE)
-            .filter(|known| **known != self.timeline)
-        {
-            Some(known) => self.fork(replication, known).await?,
-            None => self.flushed,
+        let shared_until = match progress.fact::<u32>(fact::TIMELINE) {
+            Some(earlier) if earlier != self.timeline => self.fork(replication, earlier).await?,
+            _ => self.flushed,
         };
-        if position <= shared_until {
+        if lsn <= shared_until {
             return Ok(());
         }
-        if replication.greeting.standby {
+        if replication.server.is_standby {
             return Err(Error::environment(format!(
-                "this standby has not reached the checkpoint at {position}"
+                "this standby has not reached the checkpoint at {lsn}"
             )));
         }
         let cause = format!(
-            "the checkpoint is at {position}, but this server has the log that led there only up to {shared_until}: it \
-             was restored from a backup, or promoted while it was behind"
+            "the checkpoint is at {lsn}, but this server has the log that led there only up to \
+             {shared_until}: it was restored from a backup, or promoted while it was behind"
         );
         Err(Error::fatal(cause).remedy(START_OVER))
     }
 
-    /// Where this server's log left an earlier timeline; zero if it was never on it.
-    async fn fork(&self, replication: &mut Connection, earlier: &str) -> Result<Lsn> {
-        let timeline: u32 = self.timeline.parse().map_err(unexpected)?;
-        let history = match timeline {
-            1 => String::new(),
-            _ => replication
-                .texts(&format!("TIMELINE_HISTORY {timeline}"))
-                .await?
-                .concat()
-                .pop()
-                .unwrap_or_default(),
-        };
-        let fork = history.lines().find_map(|line| {
-            line.strip_prefix(earlier)?
-                .strip_prefix('\t')?
-                .split('\t')
-                .next()
-        });
-        fork.map_or(Ok(Lsn(0)), |lsn| lsn.parse().map_err(unexpected))
-    }
-}
-
-/// A checkpoint's position means nothing with another slot or publication.
-pub fn check_names(progress: &Progress, names: &Names) -> Result<()> {
-    for (kind, now) in [
-        (fact::SLOT, &names.slot),
-        (fact::PUBLICATION, &names.publication),
-    ] {
-        if let Some(before) = progress.facts.get(kind).filter(|before| *before != now) {
-            return Err(Error::fatal(format!(
-                "the checkpoint was made with {kind} {before}, not {now}"
-            ))
-            .remedy(format!(
-                "change `{kind}` in [source] back; or, {START_OVER}"
-            )));
+    /// Returns where this server's log left an earlier timeline, or zero if it was never on it.
+    async fn fork(&self, replication: &mut ReplicationConnection, earlier: u32) -> Result<Lsn> {
+        if self.timeline == FIRST_TIMELINE {
+            return Ok(Lsn(0));
         }
+        let command = format!("TIMELINE_HISTORY {}", self.timeline);
+        let answer = replication.command(&command).await?;
+        let [_file_name, history] = answer.as_slice() else {
+            return Err(unexpected("no timeline history"));
+        };
+        // Each line has a timeline, the place where it was left, and the reason.
+        for line in history.lines() {
+            let mut fields = line.split('\t');
+            if let Some(timeline) = fields.next()
+                && timeline.parse() == Ok(earlier)
+                && let Some(left_at) = fields.next()
+            {
+                return left_at.parse().map_err(unexpected);
+            }
+        }
+        Ok(Lsn(0))
     }
-    Ok(())
 }

@@ -2,57 +2,69 @@
 
 use weir_model::{Progress, Result};
 
-use super::PostgresSource;
-use super::lineage::{Lineage, fact};
-use super::publication::{self, Publication};
-use super::slot::{self, Slot};
-use super::wire::Purpose;
+use crate::catalog::{Publication, publication};
+use crate::checkpoint::fact;
+use crate::config::SourceConfig;
+use crate::connection::{QueryConnection, ReplicationConnection};
+use crate::lineage::Lineage;
+use crate::slot::{self, Slot};
 
-impl PostgresSource {
-    pub async fn remove(&self, progress: &Progress) -> Result<Vec<String>> {
-        let mut catalog = self.connector.find().await?;
-        let mut replication = self
-            .connector
-            .open(&catalog.endpoint, Purpose::Replication)
-            .await?;
-        Lineage::read(&mut replication)
-            .await?
-            .check_owns(progress)?;
-        let mut report = Vec::new();
-        if let Some(name) = progress.facts.get(fact::SLOT) {
-            let outcome = match Slot::read(&mut catalog, name).await? {
-                None => "does not exist",
-                Some(slot) if !slot.suitable => {
-                    "was left: it belongs to another database or plug-in"
-                }
-                Some(slot) => {
-                    slot.busy().map_or(Ok(()), Err)?;
-                    slot::drop(&mut replication, name)
-                        .await
-                        .map(|()| "was dropped")?
-                }
-            };
-            report.push(format!("replication slot {name} {outcome}"));
-        }
-        if let Some(name) = progress.facts.get(fact::PUBLICATION) {
-            let is_borrowed = self.settings.publication.as_ref() == Some(name);
-            let outcome = match Publication::read(&mut catalog, name).await? {
-                None => "does not exist",
-                Some(found) if is_borrowed || !found.is_weirs() => {
-                    "was left: this pipeline did not make it"
-                }
-                Some(_) => publication::drop(&mut catalog, name)
-                    .await
-                    .map(|()| "was dropped")?,
-            };
-            report.push(format!("publication {name} {outcome}"));
-        }
-        let swept = publication::sweep(&mut catalog).await?;
-        report.extend(
-            swept
-                .iter()
-                .map(|name| format!("publication {name}, of a killed trial run, was dropped")),
-        );
-        Ok(report)
+/// Drops the slot and the publication that the checkpoint names. Returns a line about each thing.
+pub async fn remove(config: &SourceConfig, progress: &Progress) -> Result<Vec<String>> {
+    let mut catalog = config.connector.find_server().await?;
+    let endpoint = &catalog.server().endpoint;
+    let mut replication = config.connector.open_replication(endpoint).await?;
+    let lineage = Lineage::read(&mut replication, &mut catalog).await?;
+    lineage.check_owns(progress)?;
+
+    let mut report = Vec::new();
+    if let Some(name) = progress.fact::<String>(fact::SLOT) {
+        let outcome = remove_slot(&mut catalog, &mut replication, &name).await?;
+        report.push(format!("replication slot {name} {outcome}"));
     }
+    if let Some(name) = progress.fact::<String>(fact::PUBLICATION) {
+        let outcome = remove_publication(config, &mut catalog, &name).await?;
+        report.push(format!("publication {name} {outcome}"));
+    }
+    for name in publication::drop_abandoned(&mut catalog).await? {
+        report.push(format!(
+            "publication {name}, of a killed trial run, was dropped"
+        ));
+    }
+    Ok(report)
+}
+
+/// Returns what became of the slot, as the end of a sentence.
+async fn remove_slot(
+    catalog: &mut QueryConnection,
+    replication: &mut ReplicationConnection,
+    name: &str,
+) -> Result<&'static str> {
+    let Some(slot) = Slot::read(catalog, name).await? else {
+        return Ok("does not exist");
+    };
+    if !slot.is_suitable {
+        return Ok("was left: it belongs to another database or plug-in");
+    }
+    slot.check_not_in_use()?;
+    slot::drop(replication, name).await?;
+    Ok("was dropped")
+}
+
+/// Returns what became of the publication, as the end of a sentence.
+async fn remove_publication(
+    config: &SourceConfig,
+    catalog: &mut QueryConnection,
+    name: &str,
+) -> Result<&'static str> {
+    let Some(found) = Publication::read(catalog, name).await? else {
+        return Ok("does not exist");
+    };
+    // Another pipeline may have made the one that this pipeline's settings name.
+    let is_borrowed = config.settings.publication.as_deref() == Some(name);
+    if is_borrowed || !found.is_made_by_weir() {
+        return Ok("was left: this pipeline did not make it");
+    }
+    publication::drop(catalog, name).await?;
+    Ok("was dropped")
 }

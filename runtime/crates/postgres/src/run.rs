@@ -1,237 +1,248 @@
-//! One run of the source: attempts, each on new connections, until it is stopped or caught up.
+//! One run of the source, as the driver in `weir-database` calls on it.
 
-use std::collections::HashSet;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use async_trait::async_trait;
 use tokio::sync::Mutex;
-use weir_model::{Class, Error, Lsn, Progress, Result};
+use weir_database::{Capture, CaptureSession, RunContext, StreamEnd};
+use weir_model::{Error, Result};
 
-use super::relations::Relations;
-use super::selection::Selection;
-use super::setup::Ready;
-use super::snapshot::View;
-use super::stream::{End, Goal, Stream};
-use super::types::Types;
-use super::wire::{Connection, Purpose};
-use super::{Names, PostgresSource, lineage, publication, slot};
-use crate::ledger::Ledger;
-use crate::snapshot::is_due;
-use crate::{Backoff, Feed, SourceStatus, Start};
+use crate::catalog::publication;
+use crate::checkpoint::{StreamPosition, fact};
+use crate::config::{RunNames, SourceConfig, table_patterns};
+use crate::connection::{Endpoint, QueryConnection, ReplicationConnection};
+use crate::lsn::Lsn;
+use crate::monitor::Monitor;
+use crate::selection::{Selector, TableSelection};
+use crate::snapshot::ExportedSnapshot;
+use crate::stream::{Goal, Stream, StreamStop, UnknownTables};
+use crate::{setup, slot, survey};
 
-/// After an attempt that lasted this long, a failure is retried as promptly as a first one.
-const STEADY: Duration = Duration::from_secs(10);
-/// How long a trial tries to clear up. What it cannot is swept by the next run.
-const CLEARING_UP: Duration = Duration::from_secs(5);
+/// How long a trial tries to clean up. What it leaves is dropped by the next run.
+const CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub struct Run<'a> {
-    pub source: &'a PostgresSource,
-    pub start: &'a Start,
-    pub names: Names,
-    pub ledger: Arc<Ledger>,
-    pub status: Arc<SourceStatus>,
-    /// Whether the start-up is over: the tables have been accepted, and `--resnapshot` recorded.
-    pub running: bool,
-    pub caught_up_at: Option<Lsn>,
-    sought: parking_lot::Mutex<HashSet<u32>>,
+/// What outlasts a failed attempt.
+pub struct PostgresCapture<'a> {
+    config: &'a SourceConfig,
+    names: RunNames,
+    /// In a run that ends once it has caught up, this is where the log ended at the first attempt.
+    caught_up_at: Option<Lsn>,
+    unknown_tables: UnknownTables,
 }
 
-impl<'a> Run<'a> {
-    pub fn new(
-        source: &'a PostgresSource,
-        feed: Feed,
-        start: &'a Start,
-        status: Arc<SourceStatus>,
-    ) -> Self {
-        let (names, ledger) = (source.names(start.trial), Arc::new(Ledger::new(feed)));
+/// The connections of one attempt, which all lead to one server.
+pub struct Session {
+    endpoint: Endpoint,
+    /// The stream and the monitor take turns with it.
+    catalog: Mutex<QueryConnection>,
+    /// Following the slot uses a connection up, so after catching up there is none.
+    replication: Option<ReplicationConnection>,
+    selection: TableSelection,
+    snapshot: SnapshotStage,
+    monitor: Monitor,
+    /// Where the stream that follows the snapshot is to end.
+    goal: Goal,
+}
+
+enum SnapshotStage {
+    NotNeeded,
+    Open(Box<ExportedSnapshot>),
+    Read,
+}
+
+impl<'a> PostgresCapture<'a> {
+    pub fn new(config: &'a SourceConfig, names: RunNames) -> Self {
         Self {
-            source,
-            start,
+            config,
             names,
-            ledger,
-            status,
-            running: false,
             caught_up_at: None,
-            sought: Default::default(),
+            unknown_tables: UnknownTables::default(),
         }
     }
 
-    pub async fn finish(mut self) -> Result<()> {
-        let result = self.persist().await;
-        if result.is_ok() {
-            self.ledger.feed.settle().await;
-        }
-        if self.has_begun_trial()
-            && !matches!(
-                tokio::time::timeout(CLEARING_UP, self.clear_up()).await,
-                Ok(Ok(()))
-            )
-        {
-            tracing::warn!("cannot clear up after the trial; the next run drops what is left");
-        }
-        result
+    /// Tells whether this is a trial that may have made something on the server.
+    fn has_begun_trial(&self, run: &RunContext<'_>) -> bool {
+        self.names.is_trial && run.feed.sent().facts.contains_key(fact::SLOT)
     }
 
-    async fn persist(&mut self) -> Result<()> {
-        let (feed, mut backoff) = (self.ledger.feed.clone(), Backoff::default());
-        loop {
-            let (began, before) = (Instant::now(), self.ledger.sent(Progress::clone));
-            let error = match self.attempt().await {
-                Ok(End::Stopped) => return Ok(()),
-                Ok(End::Reached)
-                    if self
-                        .caught_up_at
-                        .is_some_and(|goal| self.position() >= goal) =>
-                {
-                    return Ok(());
-                }
-                Ok(_) if self.names.trial => Error::environment("the captured tables have changed"),
-                Ok(_) => continue,
-                Err(error) if error.class == Class::Environment => error,
-                Err(error) => return Err(error),
-            };
-            if feed.is_stopping() {
-                return Ok(());
-            }
-            if self.has_begun_trial() {
-                let remedy = "a trial run cannot resume: run it again, or give it a state folder";
-                return Err(Error::fatal(error.cause).remedy(remedy));
-            }
-            self.status.failed(&error);
-            if began.elapsed() > STEADY || self.ledger.sent(|now| *now != before) {
-                backoff.reset();
-            }
-            tokio::select! {
-                () = backoff.pause(&error) => {}
-                () = feed.stopping() => return Ok(()),
-            }
-        }
-    }
-
-    async fn attempt(&mut self) -> Result<End> {
-        let feed = self.ledger.feed.clone();
-        let Ready {
-            catalog,
-            replication,
-            selection,
-            types,
-            view,
-        } = tokio::select! {
-            ready = self.set_up() => ready?,
-            () = feed.stopping() => return Ok(End::Stopped),
-        };
-        self.status.recovered();
-        let place = format!("PostgreSQL at {}", catalog.endpoint.host);
-        let (catalog, goal) = (Mutex::new(catalog), Goal::new(self.caught_up_at));
-        let end = self
-            .capture(replication, &catalog, &selection, view, &goal, types)
-            .await;
-        end.map_err(|error| {
-            if error.class == Class::Environment {
-                error.within(place)
-            } else {
-                error
-            }
-        })
-    }
-
-    async fn capture(
-        &self,
-        mut replication: Connection,
-        catalog: &Mutex<Connection>,
-        selection: &Selection,
-        view: Option<View>,
-        goal: &Goal,
-        types: Types,
-    ) -> Result<End> {
-        let mut watch = std::pin::pin!(self.watch(catalog, goal, types));
-        if let Some(view) = view {
-            let endpoint = replication.endpoint.clone();
-            let mut unused = Some(replication);
-            if let Some(connection) = unused.take_if(|_| self.position() < view.point) {
-                let point = Goal::new(Some(view.point));
-                let end = tokio::select! {
-                    end = self.stream(catalog, selection, &point).follow(connection) => end?,
-                    Err(error) = &mut watch => return Err(error),
-                };
-                if end != End::Reached {
-                    return Ok(end);
-                }
-            }
-            let due = |name| {
-                self.ledger
-                    .sent(|sent| is_due(sent, &self.source.settings, name, false))
-            };
-            let tables: Vec<_> = selection
-                .tables
-                .iter()
-                .filter(|table| due(table.name()))
-                .collect();
-            let failed = async {
-                let Err(error) = (&mut watch).await;
-                error
-            };
-            tokio::select! {
-                read = view.read(self.source, &tables, &self.ledger, &self.status, failed) => read?,
-                () = self.ledger.feed.stopping() => return Ok(End::Stopped),
-            }
-            if goal.is_reached(self.position()) {
-                return Ok(End::Reached);
-            }
-            replication = match unused {
-                Some(connection) => connection,
-                None => {
-                    self.source
-                        .connector
-                        .open(&endpoint, Purpose::Replication)
-                        .await?
-                }
-            };
-        }
-        tokio::select! {
-            biased;
-            end = self.stream(catalog, selection, goal).follow(replication) => end,
-            Err(error) = &mut watch => Err(error),
-        }
-    }
-
-    fn stream<'s>(
-        &'s self,
-        catalog: &'s Mutex<Connection>,
-        selection: &'s Selection,
-        goal: &'s Goal,
-    ) -> Stream<'s> {
-        let relations = self
-            .ledger
-            .sent(|sent| Relations::new(self.source, selection, sent, &self.sought));
-        Stream {
-            names: &self.names,
-            ledger: &self.ledger,
-            catalog,
-            relations,
-            goal,
-        }
-    }
-
-    fn position(&self) -> Lsn {
-        self.ledger.sent(lineage::position).unwrap_or_default().0
-    }
-
-    fn has_begun_trial(&self) -> bool {
-        self.names.trial
-            && self
-                .ledger
-                .sent(|sent| sent.facts.contains_key(lineage::fact::SLOT))
-    }
-
-    async fn clear_up(&self) -> Result<()> {
-        let mut catalog = self.source.connector.find().await?;
-        // The slot's session may not have noticed that its client is gone, if it is waiting for a transaction.
+    async fn drop_what_trial_made(&self) -> Result<()> {
+        let mut catalog = self.config.connector.find_server().await?;
+        // A session that waits for a transaction may not have noticed that its client is gone.
         slot::evict(&mut catalog, &self.names.slot).await?;
-        if self.source.settings.publication.is_none() {
+        if self.config.settings.publication.is_none() {
             publication::drop(&mut catalog, &self.names.publication).await?;
         }
         catalog.close().await;
         Ok(())
     }
+
+    /// Tells the driver what the stream's end at the session's goal means. Short of the place where
+    /// the run is to end, the goal was the monitor's.
+    fn at_goal(&self, run: &RunContext<'_>) -> Result<StreamEnd> {
+        match self.caught_up_at {
+            Some(end) if sent_lsn(run) >= end => Ok(StreamEnd::CaughtUp),
+            _ => self.tables_changed(),
+        }
+    }
+
+    fn tables_changed(&self) -> Result<StreamEnd> {
+        if self.names.is_trial {
+            // Another attempt would need the slot, which ends with this one.
+            return Err(Error::environment("the captured tables have changed"));
+        }
+        Ok(StreamEnd::TablesChanged)
+    }
+}
+
+#[async_trait]
+impl Capture for PostgresCapture<'_> {
+    type Session = Session;
+
+    async fn open(&mut self, run: &RunContext<'_>) -> Result<Session> {
+        let selector = Selector {
+            config: self.config,
+            names: &self.names,
+            progress: &run.feed.sent(),
+            resnapshot: &table_patterns(run.resnapshot()),
+            has_started: run.has_started,
+        };
+        let mut server = survey::require_ready(&selector).await?;
+        if run.start.until_caught_up && self.caught_up_at.is_none() {
+            self.caught_up_at = Some(slot::end_of_log(&mut server.catalog).await?);
+        }
+        let snapshot = match setup::set_up(self.config, &self.names, run, &mut server).await? {
+            Some(snapshot) => SnapshotStage::Open(Box::new(snapshot)),
+            None => SnapshotStage::NotNeeded,
+        };
+        Ok(Session {
+            endpoint: server.catalog.server().endpoint.clone(),
+            catalog: Mutex::new(server.catalog),
+            replication: Some(server.replication),
+            selection: server.selection,
+            snapshot,
+            monitor: Monitor::new(server.types),
+            goal: Goal::new(self.caught_up_at),
+        })
+    }
+
+    fn can_retry(&self, run: &RunContext<'_>) -> bool {
+        !self.has_begun_trial(run)
+    }
+
+    async fn clean_up(&mut self, run: &RunContext<'_>) {
+        if !self.has_begun_trial(run) {
+            return;
+        }
+        let cleaned = tokio::time::timeout(CLEAN_UP_TIMEOUT, self.drop_what_trial_made()).await;
+        if !matches!(cleaned, Ok(Ok(()))) {
+            tracing::warn!("cannot clear up after the trial; the next run drops what is left");
+        }
+    }
+}
+
+#[async_trait]
+impl<'a> CaptureSession<PostgresCapture<'a>> for Session {
+    fn needs_snapshot(&self, _: &PostgresCapture<'a>, _: &RunContext<'_>) -> bool {
+        matches!(self.snapshot, SnapshotStage::Open(_))
+    }
+
+    async fn catch_up(
+        &mut self,
+        capture: &mut PostgresCapture<'a>,
+        run: &RunContext<'_>,
+    ) -> Result<StreamEnd> {
+        let snapshot_lsn = match &self.snapshot {
+            SnapshotStage::Open(snapshot) if sent_lsn(run) < snapshot.lsn() => snapshot.lsn(),
+            _ => return Ok(StreamEnd::CaughtUp),
+        };
+        let goal = Goal::new(Some(snapshot_lsn));
+        let followed = self.follow(capture, run, Some(&goal)).await;
+        match followed.map_err(|error| self.with_server(error))? {
+            StreamStop::ReachedGoal => Ok(StreamEnd::CaughtUp),
+            StreamStop::Stopped => Ok(StreamEnd::Stopped),
+            StreamStop::NewTable => capture.tables_changed(),
+        }
+    }
+
+    async fn snapshot(
+        &mut self,
+        capture: &mut PostgresCapture<'a>,
+        run: &RunContext<'_>,
+    ) -> Result<()> {
+        let stage = std::mem::replace(&mut self.snapshot, SnapshotStage::Read);
+        let SnapshotStage::Open(snapshot) = stage else {
+            return Ok(());
+        };
+        let config = capture.config;
+        let monitor_failed =
+            self.monitor
+                .watch(config, &capture.names, &run.feed, &self.catalog, &self.goal);
+        let read = snapshot
+            .read(config, &self.selection, &run.feed, monitor_failed)
+            .await;
+        read.map_err(|error| self.with_server(error))
+    }
+
+    async fn stream(
+        mut self,
+        capture: &mut PostgresCapture<'a>,
+        run: &RunContext<'_>,
+    ) -> Result<StreamEnd> {
+        if matches!(self.snapshot, SnapshotStage::Read) && self.goal.is_reached(sent_lsn(run)) {
+            return capture.at_goal(run);
+        }
+        let followed = self.follow(capture, run, None).await;
+        match followed.map_err(|error| self.with_server(error))? {
+            StreamStop::ReachedGoal => capture.at_goal(run),
+            StreamStop::Stopped => Ok(StreamEnd::Stopped),
+            StreamStop::NewTable => capture.tables_changed(),
+        }
+    }
+}
+
+impl Session {
+    /// Follows the slot, with the monitor beside it, up to `own_goal` or else the session's goal.
+    async fn follow(
+        &mut self,
+        capture: &mut PostgresCapture<'_>,
+        run: &RunContext<'_>,
+        own_goal: Option<&Goal>,
+    ) -> Result<StreamStop> {
+        let config = capture.config;
+        let names = &capture.names;
+        let replication = match self.replication.take() {
+            Some(connection) => connection,
+            None => config.connector.open_replication(&self.endpoint).await?,
+        };
+        let stream = Stream {
+            config,
+            names,
+            feed: &run.feed,
+            catalog: &self.catalog,
+            selection: &self.selection,
+            goal: own_goal.unwrap_or(&self.goal),
+        };
+        let monitor_failed =
+            self.monitor
+                .watch(config, names, &run.feed, &self.catalog, &self.goal);
+        tokio::select! {
+            biased;
+            stop = stream.follow(replication, &mut capture.unknown_tables) => stop,
+            error = monitor_failed => Err(error),
+        }
+    }
+
+    /// Names the server in a failure that will be retried, since the URL may have several.
+    fn with_server(&self, error: Error) -> Error {
+        if error.is_retryable() {
+            error.within(format_args!("PostgreSQL at {}", self.endpoint.host))
+        } else {
+            error
+        }
+    }
+}
+
+/// Returns the place before which every transaction has been sent to the feed.
+fn sent_lsn(run: &RunContext<'_>) -> Lsn {
+    StreamPosition::of(&run.feed.sent()).unwrap_or_default().lsn
 }

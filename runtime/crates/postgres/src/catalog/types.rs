@@ -3,190 +3,200 @@
 use std::collections::HashMap;
 
 use serde::Deserialize;
-use weir_model::{Native, Result};
+use weir_model::{Kind, Native, Result};
 
-use super::catalog::list;
-use super::values::Codec;
-use super::wire::{Connection, literal};
+use crate::connection::{Parameter, QueryConnection};
+use crate::values::Codec;
 
-/// Domains and arrays nested deeper than this are passed on as text.
-const DEEPEST: usize = 32;
+/// Domains and arrays that are nested deeper than this are passed on as text.
+const MAX_DEPTH: usize = 32;
+/// A time has this many digits after the second, unless its type says otherwise.
+const DEFAULT_FRACTION_DIGITS: u32 = 6;
+/// PostgreSQL adds this to the modifier of a `numeric`.
+const NUMERIC_MODIFIER_OFFSET: i32 = 4;
+/// `money` is a 64-bit count of hundredths.
+const MONEY_PRECISION: u32 = 19;
+const MONEY_SCALE: u32 = 2;
+
+/// Some types have elements without being printed as arrays, such as `point` and `int2vector`.
+const SELECT_TYPES: &str = "
+    SELECT oid::int8,
+           CASE WHEN typnamespace = 'pg_catalog'::regnamespace THEN typname END AS built_in,
+           nullif(typbasetype, 0)::int8 AS base,
+           typtypmod AS modifier,
+           CASE WHEN typoutput = 'array_out'::regproc THEN nullif(typelem, 0)::int8 END AS element,
+           typdelim AS delimiter
+    FROM pg_type";
 
 #[derive(Clone, Debug, Deserialize)]
-struct Type {
+struct TypeDefinition {
     oid: u32,
-    /// The name, if it is in `pg_catalog`.
+    /// The type's name, if it is in `pg_catalog`.
     built_in: Option<String>,
-    /// What a domain is based on, and with which modifier.
+    /// The type that a domain is based on.
     base: Option<u32>,
+    /// The modifier that a domain gives its base type.
     modifier: i32,
+    /// The type of an array's elements.
     element: Option<u32>,
+    /// The character between values of this type in an array.
     delimiter: char,
+}
+
+/// How the values of a column are read, and what they are.
+pub struct ColumnType {
+    pub codec: Codec,
+    pub kind: Kind,
+    /// For an array, this is that of its elements.
+    pub native: Native,
 }
 
 /// The types that have been looked up. What is kept of one never changes while it exists.
 #[derive(Clone, Debug, Default)]
 #[cfg_attr(feature = "fuzzing", derive(Deserialize))]
-pub struct Types(HashMap<u32, Type>);
+pub struct Types(HashMap<u32, TypeDefinition>);
 
 impl Types {
     /// Looks up these types and all that they are made of.
-    pub async fn learn(&mut self, connection: &mut Connection, mut oids: Vec<u32>) -> Result<()> {
+    pub async fn learn(&mut self, catalog: &mut QueryConnection, mut oids: Vec<u32>) -> Result<()> {
+        // Nothing is kept until all is found, so that a cancelled call leaves no array without its
+        // element.
+        let mut learned = HashMap::new();
         loop {
-            oids.retain(|oid| !self.0.contains_key(oid));
+            oids.retain(|oid| !self.0.contains_key(oid) && !learned.contains_key(oid));
             oids.sort_unstable();
             oids.dedup();
             if oids.is_empty() {
+                self.0.extend(learned);
                 return Ok(());
             }
-            let found = find(connection, &format!("oid = ANY ({})", list(&oids))).await?;
-            oids = found
-                .iter()
-                .filter_map(|found| found.base.or(found.element))
-                .collect();
-            self.0
-                .extend(found.into_iter().map(|found| (found.oid, found)));
+            let sql = format!("{SELECT_TYPES} WHERE oid = ANY ($1)");
+            let found: Vec<TypeDefinition> =
+                catalog.records(&sql, &[Parameter::Oids(&oids)]).await?;
+            oids.clear();
+            for definition in found {
+                oids.extend(definition.base.or(definition.element));
+                learned.insert(definition.oid, definition);
+            }
         }
     }
 
-    /// Takes the log's word that `oid` is a domain over a built-in type, if the catalog no longer has it.
+    /// Looks up a domain over the built-in type `base`. If it has been dropped, the log's word for
+    /// its base type is taken.
     pub async fn learn_domain(
         &mut self,
-        connection: &mut Connection,
+        catalog: &mut QueryConnection,
         oid: u32,
         base: &str,
     ) -> Result<()> {
-        self.learn(connection, vec![oid]).await?;
-        if !self.0.contains_key(&oid) {
-            let condition = format!(
-                "typnamespace = 'pg_catalog'::regnamespace AND typname = {}",
-                literal(base)
-            );
-            if let Some(base) = find(connection, &condition).await?.pop() {
-                self.learn(connection, base.element.into_iter().collect())
-                    .await?;
-                self.0.insert(oid, base);
-            }
+        self.learn(catalog, vec![oid]).await?;
+        if self.0.contains_key(&oid) {
+            return Ok(());
+        }
+        let sql = format!(
+            "{SELECT_TYPES} WHERE typnamespace = 'pg_catalog'::regnamespace AND typname = $1::name"
+        );
+        let mut found: Vec<TypeDefinition> =
+            catalog.records(&sql, &[Parameter::Text(base)]).await?;
+        if let Some(base) = found.pop() {
+            self.learn(catalog, Vec::from_iter(base.element)).await?;
+            self.0.insert(oid, base);
         }
         Ok(())
     }
 
-    /// The codec and the kind of a column. A type that was not found is text.
-    pub fn resolve(&self, oid: u32, modifier: i32) -> (Codec, String) {
-        self.resolve_within(oid, modifier, DEEPEST)
+    /// Returns the type of a column. A type that was not found is text.
+    pub fn resolve(&self, oid: u32, modifier: i32) -> ColumnType {
+        self.resolve_within(oid, modifier, MAX_DEPTH)
     }
 
-    fn resolve_within(&self, oid: u32, modifier: i32, depth: usize) -> (Codec, String) {
-        match self.0.get(&oid).filter(|_| depth > 0) {
-            Some(Type {
-                base: Some(base),
-                modifier: own,
-                ..
-            }) => self.resolve_within(*base, *own, depth - 1),
-            Some(Type {
-                element: Some(element),
-                ..
-            }) => {
-                let (codec, kind) = self.resolve_within(*element, modifier, depth - 1);
-                let delimiter = self
-                    .0
-                    .get(element)
-                    .and_then(|element| u8::try_from(element.delimiter).ok());
-                (
-                    Codec::Array(Box::new(codec), delimiter.unwrap_or(b',')),
-                    format!("array<{kind}>"),
-                )
-            }
-            found => scalar(
-                found
-                    .and_then(|found| found.built_in.as_deref())
-                    .unwrap_or("text"),
-                modifier,
-            ),
-        }
-    }
-
-    /// That of the type, or of its elements.
-    pub fn native(&self, oid: u32, modifier: i32) -> Native {
-        let inner = |&(found, modifier): &(&Type, i32)| {
-            Some((
-                self.0.get(&found.base.or(found.element)?)?,
-                if found.base.is_some() {
-                    found.modifier
-                } else {
-                    modifier
-                },
-            ))
+    fn resolve_within(&self, oid: u32, modifier: i32, depth_left: usize) -> ColumnType {
+        let definition = match self.0.get(&oid) {
+            Some(definition) if depth_left > 0 => definition,
+            _ => return scalar("text", modifier),
         };
-        let innermost =
-            std::iter::successors(self.0.get(&oid).map(|found| (found, modifier)), inner)
-                .take(DEEPEST)
-                .last();
-        match innermost.and_then(|(found, modifier)| Some((found.built_in.as_deref()?, modifier))) {
-            Some(("jsonb", _)) => Native::Jsonb,
-            Some(("money", _)) => Native::Money,
-            Some(("xml", _)) => Native::Xml,
-            Some(("bit", length @ 1..)) => Native::Bits(length.cast_unsigned()),
-            _ => Native::Plain,
+        if let Some(base) = definition.base {
+            return self.resolve_within(base, definition.modifier, depth_left - 1);
         }
+        if let Some(element_oid) = definition.element {
+            let element = self.resolve_within(element_oid, modifier, depth_left - 1);
+            return ColumnType {
+                codec: Codec::Array {
+                    element: Box::new(element.codec),
+                    delimiter: self.delimiter(element_oid).unwrap_or(b','),
+                },
+                kind: Kind::Array(Box::new(element.kind)),
+                native: element.native,
+            };
+        }
+        scalar(definition.built_in.as_deref().unwrap_or("text"), modifier)
     }
 
-    /// The type under any domains.
-    pub fn base(&self, oid: u32) -> u32 {
-        std::iter::successors(Some(oid), |oid| self.0.get(oid)?.base)
-            .take(DEEPEST)
-            .last()
-            .unwrap_or(oid)
+    fn delimiter(&self, element: u32) -> Option<u8> {
+        u8::try_from(self.0.get(&element)?.delimiter).ok()
+    }
+
+    /// Returns the type under any domains.
+    pub fn base(&self, mut oid: u32) -> u32 {
+        for _ in 1..MAX_DEPTH {
+            match self.0.get(&oid).and_then(|definition| definition.base) {
+                Some(base) => oid = base,
+                None => break,
+            }
+        }
+        oid
     }
 }
 
-async fn find(connection: &mut Connection, condition: &str) -> Result<Vec<Type>> {
-    // Some types have elements without being printed as arrays, such as point and int2vector.
-    let sql = format!(
-        "SELECT oid::int8, CASE WHEN typnamespace = 'pg_catalog'::regnamespace THEN typname END AS built_in,
-                nullif(typbasetype, 0)::int8 AS base, typtypmod AS modifier, typdelim AS delimiter,
-                CASE WHEN typoutput = 'array_out'::regproc THEN nullif(typelem, 0)::int8 END AS element
-         FROM pg_type WHERE {condition}"
-    );
-    connection.query(&sql).await
-}
-
-fn scalar(name: &str, modifier: i32) -> (Codec, String) {
-    let timed = |codec| {
-        (
-            codec,
-            format!("{name}({})", if modifier < 0 { 6 } else { modifier }),
-        )
-    };
+/// Returns the type that has this name in `pg_catalog`. A modifier below zero stands for none.
+fn scalar(name: &str, modifier: i32) -> ColumnType {
+    let digits = Some(u32::try_from(modifier).unwrap_or(DEFAULT_FRACTION_DIGITS));
     let (codec, kind) = match name {
-        "bool" => (Codec::Boolean, "boolean"),
-        "int2" => (Codec::Integer, "int16"),
-        "int4" => (Codec::Integer, "int32"),
-        "int8" | "oid" => (Codec::Integer, "int64"),
-        "float4" => (Codec::Float, "float32"),
-        "float8" => (Codec::Float, "float64"),
-        "numeric" => return (Codec::Decimal, decimal_kind(modifier)),
-        "money" => (Codec::Money, "decimal(19,2)"),
-        "bytea" => (Codec::Bytes, "bytes"),
-        "json" | "jsonb" => (Codec::Json, "json"),
-        "date" => (Codec::Dated, "date"),
-        "time" => return timed(Codec::Text),
-        "timetz" => return timed(Codec::TimeWithZone),
-        "timestamp" | "timestamptz" => return timed(Codec::Dated),
-        "uuid" | "interval" => (Codec::Text, name),
-        _ => (Codec::Text, "text"),
+        "bool" => (Codec::Boolean, Kind::Boolean),
+        "int2" => (Codec::Integer, Kind::Int16),
+        "int4" => (Codec::Integer, Kind::Int32),
+        "int8" | "oid" => (Codec::Integer, Kind::Int64),
+        "float4" => (Codec::Float, Kind::Float32),
+        "float8" => (Codec::Float, Kind::Float64),
+        "numeric" => (Codec::Decimal, decimal_kind(modifier)),
+        "money" => (Codec::Money, Kind::decimal(MONEY_PRECISION, MONEY_SCALE)),
+        "bytea" => (Codec::Bytes, Kind::Bytes),
+        "json" | "jsonb" => (Codec::Json, Kind::Json),
+        "date" => (Codec::DateOrTimestamp, Kind::Date),
+        "time" => (Codec::Text, Kind::Time(digits)),
+        "timetz" => (Codec::TimeWithZone, Kind::TimeTz(digits)),
+        "timestamp" => (Codec::DateOrTimestamp, Kind::Timestamp(digits)),
+        "timestamptz" => (Codec::DateOrTimestamp, Kind::TimestampTz(digits)),
+        "interval" => (Codec::Text, Kind::Interval),
+        "uuid" => (Codec::Text, Kind::Uuid),
+        _ => (Codec::Text, Kind::Text),
     };
-    (codec, kind.to_owned())
+    let native = match name {
+        "jsonb" => Native::Jsonb,
+        "money" => Native::Money,
+        "xml" => Native::Xml,
+        "bit" if modifier > 0 => Native::Bits(modifier.cast_unsigned()),
+        _ => Native::Plain,
+    };
+    ColumnType {
+        codec,
+        kind,
+        native,
+    }
 }
 
-/// The modifier holds precision and scale, plus four. Since PostgreSQL 15 a scale may be negative,
-/// which shows here as a large one, or exceed the precision; few other systems have such decimals.
-fn decimal_kind(modifier: i32) -> String {
-    let packed = modifier.saturating_sub(4);
-    let (precision, scale) = (packed >> 16, packed & 0xffff);
-    if packed >= 0 && scale <= precision {
-        format!("decimal({precision},{scale})")
+/// The modifier holds the precision in its upper half and the scale in its lower. From PostgreSQL
+/// 15 on, a scale may exceed the precision, or be negative, which shows here as a large one. Few
+/// other systems have such decimals, so they count as having no fixed digits.
+fn decimal_kind(modifier: i32) -> Kind {
+    let Ok(packed) = u32::try_from(modifier.saturating_sub(NUMERIC_MODIFIER_OFFSET)) else {
+        return Kind::Decimal(None);
+    };
+    let precision = packed >> 16;
+    let scale = packed & 0xffff;
+    if scale <= precision {
+        Kind::decimal(precision, scale)
     } else {
-        "decimal".to_owned()
+        Kind::Decimal(None)
     }
 }

@@ -1,295 +1,215 @@
-//! Finds the server among the URL's hosts and opens sessions on it.
+//! Finds the server among the URL's hosts, and opens connections of both kinds to it.
 
-use std::net::SocketAddr;
 use std::time::Duration;
 
-use bytes::BytesMut;
-use postgres_protocol::message::frontend;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use weir_model::{Class, Error, Result};
+use weir_model::{Error, Result};
 
-use super::frames::{self, not_postgres};
-use super::login::log_in;
-use super::url::{Host, Role, SslMode, Url};
-use super::{Connection, Fault, identifier};
-use crate::net::{Socket, Tls, TlsSettings, Transport, end_point};
-
-const OLDEST_MAJOR: u32 = 14;
-
-/// These override whatever the server, the database and the role set. The first group fixes how
-/// values are printed; the second keeps a snapshot whole.
-const PINNED: [(&str, &str); 15] = [
-    ("client_encoding", "UTF8"),
-    ("DateStyle", "ISO"),
-    ("TimeZone", "UTC"),
-    ("IntervalStyle", "iso_8601"),
-    ("bytea_output", "hex"),
-    ("extra_float_digits", "3"),
-    ("lc_monetary", "C"),
-    ("search_path", ""),
-    ("quote_all_identifiers", "off"),
-    ("row_security", "off"),
-    ("statement_timeout", "0"),
-    ("idle_in_transaction_session_timeout", "0"),
-    ("default_transaction_isolation", "read committed"),
-    ("default_transaction_read_only", "off"),
-    ("jit", "off"),
-];
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Purpose {
-    Queries,
-    Replication,
-}
-
-/// One server. Sessions that work together must all reach the same one.
-#[derive(Clone, Debug)]
-pub struct Endpoint {
-    pub host: Host,
-    address: Option<SocketAddr>,
-}
+use super::error::PgError;
+use super::queries::QueryConnection;
+use super::replication::ReplicationConnection;
+use super::server::Endpoint;
+use super::startup::Startup;
+use super::transport::{self, OpenTransport};
+use super::{identifier, sqlstate};
+use crate::url::{Host, ServerRole, SslMode, Url};
+use weir_database::net::Tls;
 
 pub struct Connector {
-    pub url: Url,
+    startup: Startup,
+    /// `None` with `sslmode=disable`.
     tls: Option<Tls>,
-    application: String,
-    patience: Duration,
+}
+
+/// A kind of connection.
+trait LogIn: Sized {
+    fn log_in(
+        transport: OpenTransport,
+        startup: &Startup,
+    ) -> impl Future<Output = Result<Self, PgError>> + Send;
+
+    /// Returns the statement that gives the URL's user the right to such a connection.
+    fn grant(url: &Url) -> String;
+}
+
+impl LogIn for QueryConnection {
+    async fn log_in(transport: OpenTransport, startup: &Startup) -> Result<Self, PgError> {
+        Self::start(transport, startup).await
+    }
+
+    fn grant(url: &Url) -> String {
+        let database = identifier(&url.database);
+        let user = identifier(&url.user);
+        format!("GRANT CONNECT ON DATABASE {database} TO {user};")
+    }
+}
+
+impl LogIn for ReplicationConnection {
+    async fn log_in(transport: OpenTransport, startup: &Startup) -> Result<Self, PgError> {
+        Self::start(transport, startup).await
+    }
+
+    fn grant(url: &Url) -> String {
+        format!("ALTER ROLE {} REPLICATION;", identifier(&url.user))
+    }
 }
 
 impl Connector {
-    /// `patience` is how long either side lets the other stay silent.
-    pub fn new(url: Url, application: String, patience: Duration) -> Result<Self> {
-        let tls = (url.ssl_mode != SslMode::Disable)
-            .then(|| tls_of(&url))
-            .transpose()?;
+    /// Reads the TLS files, and connects to nothing. The URL's own `application_name` prevails.
+    pub fn new(url: Url, application_name: String, stall_timeout: Duration) -> Result<Self> {
         Ok(Self {
-            application: url.application.clone().unwrap_or(application),
-            url,
-            tls,
-            patience,
+            tls: transport::configure_tls(&url)?,
+            startup: Startup {
+                application_name: url.application_name.clone().unwrap_or(application_name),
+                url,
+                stall_timeout,
+            },
         })
     }
 
-    /// Opens a session for queries on the first host that answers and has the wanted role.
-    pub async fn find(&self) -> Result<Connection> {
-        let mut failures = Vec::new();
-        for host in &self.url.hosts {
-            let mut failure = None;
-            for endpoint in self
-                .resolve(host)
-                .await
-                .map_err(|error| failure = Some(error))
-                .unwrap_or_default()
-            {
-                let error = match self.open(&endpoint, Purpose::Queries).await {
-                    Ok(connection) => match (self.url.role, connection.greeting.standby) {
-                        (Role::Primary, true) => {
-                            unreachable(host, Error::environment("it is a standby"))
-                        }
-                        (Role::Standby, false) => {
-                            unreachable(host, Error::environment("it is not a standby"))
-                        }
-                        _ => return Ok(connection),
-                    },
-                    Err(error) if error.class == Class::Environment => error,
-                    Err(error) => return Err(error),
-                };
-                failure = Some(error);
+    pub fn url(&self) -> &Url {
+        &self.startup.url
+    }
+
+    /// Opens a query connection to the first host that answers and has the wanted role.
+    pub async fn find_server(&self) -> Result<QueryConnection> {
+        let mut causes = Vec::new();
+        for host in &self.url().hosts {
+            match self.try_host(host).await {
+                Ok(connection) => return Ok(connection),
+                Err(error) if error.is_retryable() => causes.push(error.cause),
+                Err(error) => return Err(error),
             }
-            failures.extend(failure.map(|error| error.cause));
         }
-        Err(Error::environment(failures.join("; "))
+        Err(Error::environment(causes.join("; "))
             .remedy("check that the server runs, and the host and port in the URL"))
     }
 
-    async fn resolve(&self, host: &Host) -> Result<Vec<Endpoint>> {
-        let endpoint = |address| Endpoint {
-            host: host.clone(),
-            address,
+    pub async fn open_queries(&self, endpoint: &Endpoint) -> Result<QueryConnection> {
+        self.open(endpoint).await
+    }
+
+    pub async fn open_replication(&self, endpoint: &Endpoint) -> Result<ReplicationConnection> {
+        self.open(endpoint).await
+    }
+
+    /// Tries each address of a host. If none serves, the error is that of the last.
+    async fn try_host(&self, host: &Host) -> Result<QueryConnection> {
+        let mut failure = cannot_connect(host, Error::environment("the host has no address"));
+        for endpoint in resolve(host).await? {
+            match self.open_with_role(&endpoint).await {
+                Err(error) if error.is_retryable() => failure = error,
+                result => return result,
+            }
+        }
+        Err(failure)
+    }
+
+    async fn open_with_role(&self, endpoint: &Endpoint) -> Result<QueryConnection> {
+        let connection = self.open_queries(endpoint).await?;
+        let is_standby = connection.server().is_standby;
+        let mismatch = match self.url().role {
+            ServerRole::Primary if is_standby => "it is a standby",
+            ServerRole::Standby if !is_standby => "it is not a standby",
+            _ => return Ok(connection),
         };
-        match host {
-            Host::Unix(_) => Ok(vec![endpoint(None)]),
-            Host::Tcp {
-                port,
-                address: Some(address),
-                ..
-            } => Ok(vec![endpoint(Some((*address, *port).into()))]),
-            Host::Tcp { name, port, .. } => {
-                match tokio::net::lookup_host((name.as_str(), *port)).await {
-                    Ok(addresses) => Ok(addresses.map(Some).map(endpoint).collect()),
-                    Err(error) => Err(unreachable(host, Error::environment(error.to_string()))),
-                }
+        Err(cannot_connect(&endpoint.host, Error::environment(mismatch)))
+    }
+
+    async fn open<C: LogIn>(&self, endpoint: &Endpoint) -> Result<C> {
+        let limit = self.url().connect_timeout;
+        let error = match tokio::time::timeout(limit, self.negotiate(endpoint)).await {
+            Ok(Ok(connection)) => return Ok(connection),
+            Ok(Err(failure)) => with_login_remedy(failure, C::grant(self.url())),
+            Err(_) => Error::environment(format!("no answer in {limit:?}")),
+        };
+        Err(cannot_connect(&endpoint.host, error))
+    }
+
+    /// With `allow` and `prefer`, a login that is refused one way is tried the other way.
+    async fn negotiate<C: LogIn>(&self, endpoint: &Endpoint) -> Result<C, PgError> {
+        let mode = match endpoint.host {
+            Host::Tcp { .. } => self.url().ssl_mode,
+            Host::Unix(_) => SslMode::Disable,
+        };
+        let tls = self.tls.as_ref();
+        match mode {
+            SslMode::Disable => self.attempt(endpoint, None).await,
+            SslMode::Allow => self.attempt_both(endpoint, None, tls).await,
+            SslMode::Prefer => self.attempt_both(endpoint, tls, None).await,
+            SslMode::Require | SslMode::VerifyCa | SslMode::VerifyFull => {
+                self.attempt(endpoint, tls).await
             }
         }
     }
 
-    pub async fn open(&self, endpoint: &Endpoint, purpose: Purpose) -> Result<Connection> {
-        let limit = self.url.connect_timeout;
-        let opened = tokio::time::timeout(limit, self.negotiate(endpoint, purpose)).await;
-        opened.unwrap_or_else(|_| Err(Error::environment(format!("no answer in {limit:?}")).into())).map_err(|fault| {
-            let user = identifier(&self.url.user);
-            let right = match purpose {
-                Purpose::Queries => format!("GRANT CONNECT ON DATABASE {} TO {user};", identifier(&self.url.database)),
-                Purpose::Replication => format!("ALTER ROLE {user} REPLICATION;"),
-            };
-            let fault = fault
-                .remedy_for("42501", right)
-                .remedy_for("28P01", "check the user and password in the source URL, or PGPASSWORD")
-                .remedy_for("28000", "check the user in the source URL, its sslmode, and the server's pg_hba.conf")
-                .remedy_for("3D000", "check the database's name in the source URL");
-            unreachable(&endpoint.host, fault.error)
-        })
-    }
-
-    /// With `allow` and `prefer`, a session that is refused one way is tried the other way.
-    async fn negotiate(&self, endpoint: &Endpoint, purpose: Purpose) -> Result<Connection, Fault> {
-        let mode = if endpoint.address.is_some() {
-            self.url.ssl_mode
-        } else {
-            SslMode::Disable
+    /// If `pg_hba.conf` refuses both ways, the error is that of the preferred one.
+    async fn attempt_both<C: LogIn>(
+        &self,
+        endpoint: &Endpoint,
+        preferred: Option<&Tls>,
+        fallback: Option<&Tls>,
+    ) -> Result<C, PgError> {
+        let first_refusal = match self.attempt(endpoint, preferred).await {
+            Err(failure) if failure.is(sqlstate::INVALID_AUTHORIZATION) => failure,
+            result => return result,
         };
-        let encrypt = mode >= SslMode::Prefer;
-        match self.start(endpoint, purpose, encrypt).await {
-            Err(first) if first.is("28000") && matches!(mode, SslMode::Allow | SslMode::Prefer) => {
-                let second = self.start(endpoint, purpose, !encrypt).await;
-                second.map_err(|second| if second.is("28000") { first } else { second })
-            }
+        match self.attempt(endpoint, fallback).await {
+            Err(failure) if failure.is(sqlstate::INVALID_AUTHORIZATION) => Err(first_refusal),
             result => result,
         }
     }
 
-    async fn start(
+    async fn attempt<C: LogIn>(
         &self,
         endpoint: &Endpoint,
-        purpose: Purpose,
-        encrypt: bool,
-    ) -> Result<Connection, Fault> {
-        let (mut socket, name) = match (&endpoint.host, endpoint.address) {
-            (Host::Tcp { name, .. }, Some(address)) => (
-                Socket::tcp(address, self.url.keepalive).await?,
-                name.as_str(),
-            ),
-            (Host::Unix(path), _) => (Socket::unix(path).await?, ""),
-            (Host::Tcp { .. }, None) => {
-                return Err(Error::environment("the host has no address").into());
-            }
-        };
-        let (glance, mut digest, mut encrypted) = (socket.glance(), None, false);
-        let transport: Box<dyn Transport> = match &self.tls {
-            Some(tls) if encrypt && self.ask_for_tls(&mut socket).await? => {
-                let stream = tls.handshake(socket, name).await?;
-                (digest, encrypted) = (end_point(stream.ssl()), true);
-                Box::new(stream)
-            }
-            _ => Box::new(socket),
-        };
-        let (mut inbox, mut outbox) = frames::split(transport, glance, self.patience);
-        let millis = |time: Duration| time.as_millis().min(i32::MAX as u128).to_string();
-        let (whole, half) = (millis(self.patience), millis(self.patience / 2));
-        let mut parameters = PINNED.to_vec();
-        parameters.extend([("user", &*self.url.user), ("database", &self.url.database)]);
-        parameters.push(("application_name", &self.application));
-        parameters.extend(
-            self.url
-                .options
-                .as_deref()
-                .map(|options| ("options", options)),
-        );
-        match purpose {
-            // The server gives up on a lock before the client gives up on the server, and says why.
-            Purpose::Queries => parameters.push(("lock_timeout", &half)),
-            Purpose::Replication => {
-                parameters.extend([
-                    ("replication", "database"),
-                    ("lock_timeout", "0"),
-                    ("wal_sender_timeout", &whole),
-                ]);
-            }
-        }
-        let mut greeting = log_in(&mut inbox, &mut outbox, &self.url, &parameters, digest)
+        tls: Option<&Tls>,
+    ) -> Result<C, PgError> {
+        let transport = transport::open(self.url(), endpoint, tls).await?;
+        C::log_in(transport, &self.startup)
             .await
-            .map_err(certificate_refused)?;
-        greeting.encrypted = encrypted;
-        let newer_limits = match greeting.major {
-            ..OLDEST_MAJOR => {
-                let cause = format!(
-                    "it is PostgreSQL {}, and Weir needs {OLDEST_MAJOR} or later",
-                    greeting.release
-                );
-                return Err(Error::fatal(cause).into());
-            }
-            OLDEST_MAJOR..17 => "SET idle_session_timeout = 0",
-            _ => "SET idle_session_timeout = 0; SET transaction_timeout = 0",
-        };
-        let mut connection = Connection {
-            inbox,
-            outbox,
-            greeting,
-            endpoint: endpoint.clone(),
-            unanswered: 0,
-        };
-        connection.execute(newer_limits).await?;
-        Ok(connection)
+            .map_err(transport::explain_tls_alert)
     }
+}
 
-    /// Reads one byte only, so that nothing sent in the clear can pass for part of the TLS session.
-    async fn ask_for_tls(&self, socket: &mut Socket) -> Result<bool, Fault> {
-        let mut request = BytesMut::new();
-        frontend::ssl_request(&mut request);
-        socket.write_all(&request).await?;
-        match socket.read_u8().await? {
-            b'S' => Ok(true),
-            b'N' if self.url.ssl_mode < SslMode::Require => Ok(false),
-            b'N' => Err(Error::fatal(
-                "the server does not offer TLS, which the URL's sslmode requires",
-            )
-            .remedy("set ssl = on in postgresql.conf, or use sslmode=prefer")
-            .into()),
-            b'E' => Err(Error::environment("the server cannot start a session now").into()),
-            _ => Err(not_postgres().into()),
+async fn resolve(host: &Host) -> Result<Vec<Endpoint>> {
+    let endpoint = |address| Endpoint {
+        host: host.clone(),
+        address,
+    };
+    match host {
+        Host::Unix(_) => Ok(vec![endpoint(None)]),
+        Host::Tcp {
+            port,
+            address: Some(address),
+            ..
+        } => Ok(vec![endpoint(Some((*address, *port).into()))]),
+        Host::Tcp { name, port, .. } => {
+            match tokio::net::lookup_host((name.as_str(), *port)).await {
+                Ok(found) => Ok(found.map(|address| endpoint(Some(address))).collect()),
+                Err(error) => Err(cannot_connect(host, Error::environment(error.to_string()))),
+            }
         }
     }
 }
 
-/// Gives each `sslmode` the meaning that libpq does.
-fn tls_of(url: &Url) -> Result<Tls> {
-    if url.ssl_mode == SslMode::VerifyCa && url.ssl_roots.is_none() {
-        return Err(Error::usage(
-            "sslmode=verify-ca with the host's trust store would accept any public certificate",
+fn with_login_remedy(failure: PgError, grant: String) -> Error {
+    failure
+        .remedy_for(sqlstate::INSUFFICIENT_PRIVILEGE, grant)
+        .remedy_for(
+            sqlstate::INVALID_PASSWORD,
+            "check the user and password in the source URL, or PGPASSWORD",
         )
-        .remedy("add sslrootcert=FILE to the URL, or use sslmode=verify-full"));
-    }
-    Tls::new(TlsSettings {
-        checks_name: url.ssl_mode == SslMode::VerifyFull,
-        roots: url.ssl_roots.as_deref(),
-        certificate: url.ssl_certificate.as_deref(),
-        key: url.ssl_key.as_deref(),
-        password: url.ssl_password.as_ref(),
-        parameters: ["sslrootcert", "sslcert", "sslkey"],
-    })
-}
-
-/// In TLS 1.3 the server judges a client's certificate after the handshake, so its alert ends the login.
-fn certificate_refused(fault: Fault) -> Fault {
-    let Some((_, alert)) = fault
-        .error
-        .cause
-        .split_once(" alert ")
-        .filter(|_| !fault.is(""))
-    else {
-        return fault;
-    };
-    let cause = format!(
-        "the server refused the TLS session: {}",
-        alert.split(':').next().unwrap_or(alert)
-    );
-    Error::fatal(cause)
-        .remedy(
-            "check that sslcert is valid, and signed by an authority in the server's ssl_ca_file",
+        .remedy_for(
+            sqlstate::INVALID_AUTHORIZATION,
+            "check the user in the source URL, its sslmode, and the server's pg_hba.conf",
+        )
+        .remedy_for(
+            sqlstate::INVALID_CATALOG_NAME,
+            "check the database's name in the source URL",
         )
         .into()
 }
 
-fn unreachable(host: &Host, error: Error) -> Error {
+fn cannot_connect(host: &Host, error: Error) -> Error {
     error.within(format_args!("cannot connect to PostgreSQL at {host}"))
 }

@@ -1,125 +1,163 @@
-//! What a server says when it refuses, without the values that it may quote.
+//! The errors of both kinds of connection. What a server says is passed on without the row values
+//! that it may quote.
 
-use weir_model::{Class, Error};
+use std::borrow::Cow;
+use std::fmt::Display;
 
-/// SQLSTATE classes whose messages name objects and settings, never data.
-const WITHOUT_DATA: [&str; 12] = [
-    "08", "0A", "25", "28", "3D", "3F", "40", "42", "53", "55", "57", "58",
-];
-/// Beginnings of the SQLSTATEs that may pass by themselves.
-const PASSING: [&str; 13] = [
-    "080", "25P03", "25P04", "40", "53", "55006", "55P03", "57014", "57P01", "57P02", "57P03",
-    "57P05", "58030",
-];
+use weir_model::Error;
 
-/// An error, and the SQLSTATE if it came from the server.
-#[derive(Debug)]
-pub struct Fault {
+use super::sqlstate;
+
+/// The fields of an ErrorResponse that are read.
+const CODE_FIELD: u8 = b'C';
+const MESSAGE_FIELD: u8 = b'M';
+const DETAIL_FIELD: u8 = b'D';
+
+/// An error, with its SQLSTATE if it came from the server.
+#[derive(Clone, Debug)]
+pub struct PgError {
     pub error: Error,
-    code: Option<String>,
+    sqlstate: Option<String>,
 }
 
-impl Fault {
+impl PgError {
     /// Reads the body of an ErrorResponse.
     pub fn parse(body: &[u8]) -> Self {
-        let field = |kind: u8| {
-            let mut fields = body
-                .split(|&byte| byte == 0)
-                .filter_map(<[u8]>::split_first);
-            fields
-                .find(|(first, _)| **first == kind)
-                .map(|(_, text)| String::from_utf8_lossy(text))
-        };
-        let (code, message) = (
-            field(b'C').unwrap_or_default(),
-            field(b'M').unwrap_or_default(),
-        );
-        let is_among = |beginnings: &[&str]| {
-            beginnings
-                .iter()
-                .any(|beginning| code.starts_with(beginning))
-        };
-        let words = match field(b'D') {
-            // Here the detail says why a slot cannot be used.
-            Some(detail) if code == "55000" => {
-                format!("{message}: {}", detail.trim_end_matches('.'))
-            }
-            _ if is_among(&WITHOUT_DATA) => message.into_owned(),
-            _ if is_among(&["22", "54", "XX"]) => {
-                let fixed = message
-                    .split(|c: char| !(c.is_ascii_alphabetic() || c == ' '))
-                    .next();
-                format!(
-                    "{} [the rest may hold data]",
-                    fixed.unwrap_or_default().trim_end()
-                )
-            }
-            _ => "the server reported an error, whose text may hold data".to_owned(),
-        };
-        let class = if is_among(&PASSING) {
-            Class::Environment
+        let code = field(body, CODE_FIELD).unwrap_or_default();
+        let message = field(body, MESSAGE_FIELD).unwrap_or_default();
+        let detail = field(body, DETAIL_FIELD);
+        Self::from_server(&code, &message, detail.as_deref())
+    }
+
+    /// Words an error that the server has reported.
+    pub(super) fn from_server(code: &str, message: &str, detail: Option<&str>) -> Self {
+        let cause = format!("{} (SQLSTATE {code})", without_data(code, message, detail));
+        let error = if sqlstate::is_transient(code) {
+            Error::environment(cause)
         } else {
-            Class::Fatal
+            Error::fatal(cause)
         };
         Self {
-            error: Error {
-                class,
-                cause: format!("{words} (SQLSTATE {code})"),
-                remedy: None,
-            },
-            code: Some(code.into()),
+            error,
+            sqlstate: Some(code.to_owned()),
         }
     }
 
-    /// Whether the server gave a SQLSTATE that begins so.
-    pub fn is(&self, beginning: &str) -> bool {
-        self.code
-            .as_ref()
-            .is_some_and(|code| code.starts_with(beginning))
+    /// Returns the SQLSTATE, if the error came from the server.
+    pub fn sqlstate(&self) -> Option<&str> {
+        self.sqlstate.as_deref()
     }
 
-    /// Adds a remedy if the SQLSTATE begins so.
+    /// Tells whether the server gave this SQLSTATE.
+    pub fn is(&self, code: &str) -> bool {
+        self.sqlstate() == Some(code)
+    }
+
+    /// Adds a remedy if the server gave this SQLSTATE.
     #[must_use]
-    pub fn remedy_for(self, beginning: &str, remedy: impl Into<String>) -> Self {
-        if self.is(beginning) {
-            Self {
-                error: self.error.remedy(remedy),
-                ..self
-            }
-        } else {
-            self
+    pub fn remedy_for(mut self, code: &str, remedy: impl Into<String>) -> Self {
+        if self.is(code) {
+            self.error = self.error.remedy(remedy);
+        }
+        self
+    }
+}
+
+/// Finds a field of an ErrorResponse. Each is a byte for its kind, a text, and a zero byte.
+fn field(body: &[u8], wanted: u8) -> Option<Cow<'_, str>> {
+    for field in body.split(|&byte| byte == 0) {
+        if let Some(text) = field.strip_prefix(&[wanted]) {
+            return Some(String::from_utf8_lossy(text));
+        }
+    }
+    None
+}
+
+/// Returns as much of the server's words as cannot hold a row's values.
+fn without_data(code: &str, message: &str, detail: Option<&str>) -> String {
+    if code == sqlstate::OBJECT_NOT_IN_PREREQUISITE_STATE
+        && let Some(detail) = detail
+    {
+        // Here the detail says why a slot cannot be used.
+        return format!("{message}: {}", detail.trim_end_matches('.'));
+    }
+    if sqlstate::never_quotes_data(code) {
+        return message.to_owned();
+    }
+    if sqlstate::opens_with_fixed_words(code) {
+        let ends_words = |c: char| !c.is_ascii_alphabetic() && c != ' ';
+        let opening = message.split(ends_words).next().unwrap_or_default();
+        return format!("{} [the rest may hold data]", opening.trim_end());
+    }
+    "the server reported an error, whose text may hold data".to_owned()
+}
+
+impl From<Error> for PgError {
+    fn from(error: Error) -> Self {
+        Self {
+            error,
+            sqlstate: None,
         }
     }
 }
 
-impl From<Error> for Fault {
-    fn from(error: Error) -> Self {
-        Self { error, code: None }
+impl From<PgError> for Error {
+    fn from(failure: PgError) -> Self {
+        failure.error
     }
 }
 
-impl From<std::io::Error> for Fault {
-    fn from(error: std::io::Error) -> Self {
-        Error::environment(error.to_string()).into()
-    }
+/// The error for an answer that is well-formed, but not what the query should give.
+pub fn unexpected(what: impl Display) -> Error {
+    Error::fatal(format!(
+        "PostgreSQL gave an unexpected answer about its catalog or state: {what}"
+    ))
 }
 
-impl From<Fault> for Error {
-    fn from(fault: Fault) -> Self {
-        fault.error
+pub(super) fn not_postgres() -> Error {
+    Error::fatal("the server does not speak PostgreSQL's protocol")
+        .remedy("check the host and port in the source URL")
+}
+
+/// The ways in which the client gives up a login. Both kinds of connection word them alike.
+pub(super) mod login {
+    use std::fmt::Display;
+
+    use weir_model::Error;
+
+    pub fn password_missing(user: &str) -> Error {
+        Error::fatal(format!("the server wants a password for user {user}"))
+            .remedy("put it in the source URL, or in PGPASSWORD")
+    }
+
+    pub fn no_channel_binding() -> Error {
+        Error::fatal("channel_binding=require, but the server does not offer SCRAM over TLS")
+            .remedy("use TLS, and scram-sha-256 for this user in pg_hba.conf")
+    }
+
+    pub fn unknown_method() -> Error {
+        Error::fatal("the server asks for a way of logging in that Weir does not have")
+            .remedy("use scram-sha-256, md5, password or cert for this user in pg_hba.conf")
+    }
+
+    pub fn scram_failed(why: impl Display) -> Error {
+        Error::fatal(format!("the SCRAM exchange failed: {why}"))
+    }
+
+    pub fn scram_broken_off() -> Error {
+        Error::fatal("the server broke off the SCRAM exchange without proving itself")
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use weir_model::Class;
+
     use super::*;
 
     fn parse(code: &str, message: &str) -> Error {
-        Fault::parse(
-            format!("SERROR\0C{code}\0M{message}\0DKey (id)=(secret)\0Wline 1: secret\0\0")
-                .as_bytes(),
-        )
-        .error
+        let body = format!("SERROR\0C{code}\0M{message}\0DKey (id)=(secret)\0Wline 1: secret\0\0");
+        PgError::parse(body.as_bytes()).error
     }
 
     #[test]

@@ -5,124 +5,148 @@
 
 use weir_model::{Error, Table};
 
-use super::catalog::{Described, joined};
-use super::wire::identifier;
+use crate::catalog::{ColumnDefinition, ReplicaIdentity, TableDefinition, TablePart};
+use crate::connection::identifier;
 
-/// `listed` is a publication's column list.
-pub fn for_changes(table: &Described, listed: Option<&[u16]>, major: u32) -> Vec<Error> {
-    let (name, quoted) = (table.name(), table.quoted());
+/// The first release that has virtual columns, and refuses updates because of them.
+const VIRTUAL_COLUMNS_SINCE: u32 = 18;
+
+/// Returns the reasons why a table's changes cannot be captured. `column_list` is that of its
+/// entry in the publication.
+pub fn for_changes(table: &TableDefinition, column_list: Option<&[u16]>, major: u32) -> Vec<Error> {
     let mut problems = Vec::new();
-    let mut refuse =
-        |cause: String, remedy: String| problems.push(Error::fatal(cause).remedy(remedy));
-    if table.key.is_empty() {
-        refuse(
-            format!("table {name} has no primary key"),
-            format!("ALTER TABLE {quoted} ADD PRIMARY KEY (...);"),
-        );
-    } else if table.key_deferrable {
-        refuse(
-            format!(
-                "the primary key of {name} is deferrable, so two rows can have one key within a transaction"
-            ),
-            format!("drop it, then ALTER TABLE {quoted} ADD PRIMARY KEY (...) NOT DEFERRABLE;"),
-        );
-    }
+    problems.extend(key_problem(table));
     for column in table.key_columns() {
-        if column.generated {
-            refuse(
-                format!(
-                    "key column {} of {name} is generated, and generated columns are not captured",
-                    column.name
-                ),
-                format!(
-                    "ALTER TABLE {quoted} ALTER COLUMN {} DROP EXPRESSION;",
-                    identifier(&column.name)
-                ),
-            );
-        } else if listed.is_some_and(|listed| !listed.contains(&column.number)) {
-            refuse(
-                format!(
-                    "the publication leaves out key column {} of {name}",
-                    column.name
-                ),
-                "add it to the publication's column list".to_owned(),
-            );
-        }
+        problems.extend(key_column_problem(table, column, column_list));
     }
-    let computed = table
-        .columns
-        .iter()
-        .find(|column| column.computed)
-        .filter(|_| major >= 18);
     for part in &table.parts {
-        let what = if part.oid == table.oid {
-            name.clone()
-        } else {
-            format!("{}, a partition of {name},", part.quoted)
-        };
-        if !part.in_wal {
-            refuse(
-                format!("table {what} is unlogged"),
-                format!("ALTER TABLE {} SET LOGGED;", part.quoted),
-            );
+        if !part.is_logged {
+            let cause = format!("table {} is unlogged", part_in_words(table, part));
+            let remedy = format!("ALTER TABLE {} SET LOGGED;", part.quoted_name);
+            problems.push(Error::fatal(cause).remedy(remedy));
         }
-        let usual = format!("ALTER TABLE {} REPLICA IDENTITY DEFAULT;", part.quoted);
-        if !table
-            .key_columns()
-            .all(|column| part.identity.has(&column.name))
-        {
-            refuse(
-                format!("the replica identity of {what} does not cover its primary key"),
-                usual,
-            );
-        } else if let (Some(column), None) = (computed, &part.identity.0) {
-            let cause = format!(
-                "{what} has REPLICA IDENTITY FULL and the virtual column {}, so publishing it makes its updates fail",
-                column.name
-            );
-            refuse(cause, usual);
-        }
+        problems.extend(identity_problem(table, part, major));
     }
     problems
 }
 
-/// `admitted` has the columns that a snapshot would select.
-pub fn for_snapshot(table: &Described, admitted: &Table, user: &str) -> Vec<Error> {
-    let (name, role) = (table.name(), identifier(user));
-    let mut problems = Vec::new();
-    if !table.schema_usable {
-        let grant = format!(
-            "GRANT USAGE ON SCHEMA {} TO {role};",
-            identifier(&table.schema)
-        );
-        problems.push(
-            Error::fatal(format!("user {user} may not use the schema of {name}")).remedy(grant),
-        );
+fn key_problem(table: &TableDefinition) -> Option<Error> {
+    let name = table.name();
+    let quoted = table.quoted_name();
+    if table.key.is_empty() {
+        let cause = format!("table {name} has no primary key");
+        let remedy = format!("ALTER TABLE {quoted} ADD PRIMARY KEY (...);");
+        return Some(Error::fatal(cause).remedy(remedy));
     }
-    let wanted = || {
-        table
-            .columns
-            .iter()
-            .filter(|column| admitted.position(&column.name).is_some())
+    if table.is_key_deferrable {
+        let cause = format!(
+            "the primary key of {name} is deferrable, so two rows can have one key within a \
+             transaction"
+        );
+        let remedy =
+            format!("drop it, then ALTER TABLE {quoted} ADD PRIMARY KEY (...) NOT DEFERRABLE;");
+        return Some(Error::fatal(cause).remedy(remedy));
+    }
+    None
+}
+
+fn key_column_problem(
+    table: &TableDefinition,
+    column: &ColumnDefinition,
+    column_list: Option<&[u16]>,
+) -> Option<Error> {
+    let what = format!("key column {} of {}", column.name, table.name());
+    if column.is_generated {
+        let cause = format!("{what} is generated, and generated columns are not captured");
+        let remedy = format!(
+            "ALTER TABLE {} ALTER COLUMN {} DROP EXPRESSION;",
+            table.quoted_name(),
+            identifier(&column.name)
+        );
+        return Some(Error::fatal(cause).remedy(remedy));
+    }
+    if column_list.is_some_and(|list| !list.contains(&column.number)) {
+        let cause = format!("the publication leaves out {what}");
+        return Some(Error::fatal(cause).remedy("add it to the publication's column list"));
+    }
+    None
+}
+
+fn identity_problem(table: &TableDefinition, part: &TablePart, major: u32) -> Option<Error> {
+    let what = part_in_words(table, part);
+    let covers_key = table
+        .key_columns()
+        .all(|column| part.identity.has(&column.name));
+    let cause = if !covers_key {
+        format!("the replica identity of {what} does not cover its primary key")
+    } else if major >= VIRTUAL_COLUMNS_SINCE
+        && part.identity == ReplicaIdentity::Full
+        && let Some(column) = table.columns.iter().find(|column| column.is_virtual)
+    {
+        format!(
+            "{what} has REPLICA IDENTITY FULL and the virtual column {}, so publishing it makes \
+             its updates fail",
+            column.name
+        )
+    } else {
+        return None;
     };
-    let denied: Vec<_> = wanted()
-        .filter(|column| !column.readable)
-        .map(|column| identifier(&column.name))
-        .collect();
-    if !denied.is_empty() {
-        let some = if denied.len() < wanted().count() {
-            format!(" ({})", joined(denied))
-        } else {
-            String::new()
-        };
-        let grant = format!("GRANT SELECT{some} ON {} TO {role};", table.quoted());
-        problems.push(
-            Error::fatal(format!("user {user} may not read {name} for its snapshot")).remedy(grant),
-        );
+    let remedy = format!("ALTER TABLE {} REPLICA IDENTITY DEFAULT;", part.quoted_name);
+    Some(Error::fatal(cause).remedy(remedy))
+}
+
+/// Names a table or its partition, as the subject of a sentence.
+fn part_in_words(table: &TableDefinition, part: &TablePart) -> String {
+    if part.oid == table.oid {
+        table.name()
+    } else {
+        format!("{}, a partition of {},", part.quoted_name, table.name())
     }
-    if table.row_security {
+}
+
+/// Returns the reasons why `user` cannot take a table's snapshot. `admitted` has the columns that
+/// the snapshot would select.
+pub fn for_snapshot(table: &TableDefinition, admitted: &Table, user: &str) -> Vec<Error> {
+    let name = table.name();
+    let role = identifier(user);
+    let mut problems = Vec::new();
+    if !table.is_schema_usable {
+        let cause = format!("user {user} may not use the schema of {name}");
+        let schema = identifier(&table.schema);
+        let grant = format!("GRANT USAGE ON SCHEMA {schema} TO {role};");
+        problems.push(Error::fatal(cause).remedy(grant));
+    }
+    if let Some(privilege) = missing_select(table, admitted) {
+        let cause = format!("user {user} may not read {name} for its snapshot");
+        let grant = format!("GRANT {privilege} ON {} TO {role};", table.quoted_name());
+        problems.push(Error::fatal(cause).remedy(grant));
+    }
+    if table.has_row_security {
         let cause = format!("row-level security would hide rows of {name} from its snapshot");
         problems.push(Error::fatal(cause).remedy(format!("ALTER ROLE {role} BYPASSRLS;")));
     }
     problems
+}
+
+/// Returns the privilege that this user lacks to select the admitted columns, as `GRANT` names it.
+fn missing_select(table: &TableDefinition, admitted: &Table) -> Option<String> {
+    let mut may_read_some = false;
+    let mut denied = Vec::new();
+    for column in &table.columns {
+        if admitted.position(&column.name).is_none() {
+            continue;
+        }
+        if column.is_readable {
+            may_read_some = true;
+        } else {
+            denied.push(identifier(&column.name));
+        }
+    }
+    if denied.is_empty() {
+        None
+    } else if may_read_some {
+        Some(format!("SELECT ({})", denied.join(", ")))
+    } else {
+        Some("SELECT".to_owned())
+    }
 }

@@ -1,289 +1,184 @@
 //! Reads tables as they were at one position in the log.
 //!
 //! A new slot exports a snapshot that holds exactly the transactions before its starting point.
-//! Its rows are published when the stream has reached that point and before it goes on, so a READ is
-//! never older than a change before it, nor newer than a change after it. That holds for a first
-//! snapshot, whose slot is the pipeline's own. It holds as well for a resumed, added or repeated one,
-//! which takes its point from a temporary slot while the pipeline's slot supplies all changes up to
-//! there, deletes of rows that were published earlier included.
+//! Its rows are published when the stream has reached that point and before it goes on, so a READ
+//! is never older than a change before it, nor newer than a change after it. That holds for a first
+//! snapshot, whose slot is the pipeline's own. It holds as well for a resumed, added or repeated
+//! one, which takes its point from a temporary slot while the pipeline's slot supplies all changes
+//! up to there, deletes of rows that were published earlier included.
 
-use std::sync::Arc;
+mod query;
+mod reader;
+
+use std::pin::pin;
 
 use futures_util::future::try_join_all;
-use tokio::task::JoinSet;
-use weir_model::{Batch, Error, KeyRange, Lsn, Operation, Origin, Result};
+use weir_connector::Feed;
+use weir_database::{SnapshotQueue, in_snapshot, range_count, resumed_snapshot, whole_snapshot};
+use weir_model::{Batch, Error, KeyRange, Result};
 
-use super::PostgresSource;
-use super::catalog::{Described, list};
-use super::layout::{Image, Layout};
-use super::message::{DataRow, column_origins};
-use super::query::Query;
-use super::selection::Captured;
-use super::slot::Created;
-use super::types::Types;
-use super::wire::{Connection, Endpoint, Fault, Purpose, literal};
-use crate::SourceStatus;
-use crate::ledger::Ledger;
-use crate::snapshot::{Remainder, Task, Work, range_count};
+use self::query::TableQuery;
+use self::reader::{SnapshotReader, TablePlan, altered, push_row};
+use crate::catalog::{TableDefinition, Types};
+use crate::config::SourceConfig;
+use crate::connection::{Endpoint, QueryConnection};
+use crate::lsn::Lsn;
+use crate::selection::{SelectedTable, TableSelection};
+use crate::slot::SlotStart;
 
-/// Rolling back to the savepoint frees a table's locks, so a migration waits only while it is read.
-const RELEASE: &str = "ROLLBACK TO unlocked";
-
-/// Sessions that all see the database as it was at `point`.
-pub struct View {
-    pub point: Lsn,
+/// Connections that all see the database as it was at one position in the log.
+pub struct ExportedSnapshot {
+    lsn: Lsn,
+    /// The timestamp of the rows, in microseconds since 1970.
     time: i64,
-    readers: Vec<Connection>,
+    /// There is at least one.
+    readers: Vec<SnapshotReader>,
 }
 
-struct Reading {
-    query: Query,
-    described: Described,
-}
-
-impl View {
-    pub async fn open(
-        source: &PostgresSource,
+impl ExportedSnapshot {
+    /// Opens the readers on the snapshot that a new slot exports.
+    pub async fn import(
+        config: &SourceConfig,
         endpoint: &Endpoint,
-        slot: &Created,
+        start: &SlotStart,
     ) -> Result<Self> {
-        // Without sorts and workers, rows flow from the key's index at once and in bounded memory.
-        let begin = format!(
-            "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT {};
-             SET enable_sort = off; SET max_parallel_workers_per_gather = 0; SAVEPOINT unlocked",
-            literal(&slot.snapshot)
-        );
-        let open = async |_| {
-            let mut reader = source.connector.open(endpoint, Purpose::Queries).await?;
-            // The snapshot is gone if its exporter's session is.
-            reader
-                .execute(&begin)
-                .await
-                .map_err(|fault| Error::environment(fault.error.cause))?;
-            Ok::<_, Error>(reader)
-        };
-        let readers = try_join_all((0..source.settings.snapshot_readers).map(open)).await?;
+        let mut opening = Vec::new();
+        for _ in 0..config.capture.snapshot_readers {
+            let reader = SnapshotReader::open(&config.connector, endpoint, &start.snapshot);
+            opening.push(reader);
+        }
         Ok(Self {
-            point: slot.point,
-            time: slot.time,
-            readers,
+            lsn: start.lsn,
+            time: start.time,
+            readers: try_join_all(opening).await?,
         })
+    }
+
+    /// Returns the position before which exactly the snapshot's transactions commit.
+    pub fn lsn(&self) -> Lsn {
+        self.lsn
     }
 
     /// Publishes what is left of the tables' snapshots, unless `failure` comes first.
     pub async fn read(
         mut self,
-        source: &PostgresSource,
-        tables: &[&Captured],
-        ledger: &Arc<Ledger>,
-        status: &Arc<SourceStatus>,
+        config: &SourceConfig,
+        selection: &TableSelection,
+        feed: &Feed,
         failure: impl Future<Output = Error>,
     ) -> Result<()> {
-        let (work, mut readers) = (
-            Arc::new(Work::new(ledger.clone(), status.clone())),
-            JoinSet::new(),
-        );
-        let reading = async {
-            let mut types = Types::default();
-            for table in tables {
-                let planned = self.plan(source, table, &mut types, ledger).await;
-                let (reading, remainder, rows) =
-                    planned.map_err(|error| in_snapshot(error, table.name()))?;
-                tracing::info!(
-                    "taking a snapshot of {}: about {rows} rows to read",
-                    table.name()
-                );
-                work.add(table.name(), reading, remainder, rows).await;
-            }
-            for reader in self.readers {
-                readers.spawn(serve(reader, work.clone()));
-            }
-            while let Some(ended) = readers.join_next().await {
-                ended.map_err(|error| {
-                    Error::fatal(format!("a snapshot reader failed: {error}"))
-                })??;
-            }
-            Ok(())
+        let mut failure = pin!(failure);
+        let queue = tokio::select! {
+            queue = self.plan(config, selection, feed) => queue?,
+            error = &mut failure => return Err(error),
         };
-        let result = tokio::select! {
-            result = reading => result,
-            error = failure => Err(error),
-        };
-        // The next attempt starts from what was sent, so nobody may still be sending.
-        readers.shutdown().await;
-        result
+        queue.read(self.readers, failure).await
     }
 
+    /// Returns the ranges that are to be read.
     async fn plan(
         &mut self,
-        source: &PostgresSource,
-        table: &Captured,
-        types: &mut Types,
-        ledger: &Ledger,
-    ) -> Result<(Reading, Remainder, u64)> {
-        let (parts, reader) = (self.readers.len(), &mut self.readers[0]);
-        // The catalog is read again, as of the snapshot: a column may have been added just before.
-        let described = Described::read(reader, &[table.described.oid]).await?.pop();
-        let described = described
-            .filter(|now| now.name() == table.name() && !now.key.is_empty())
-            .ok_or_else(altered)?;
-        types.learn(reader, described.type_oids().collect()).await?;
-        let entry = table.entry.clone().unwrap_or_default();
-        let layout = source
-            .layouts
-            .of_catalog(&described, entry.columns.as_deref(), types)?
-            .ok_or_else(altered)?;
-        let mut reading = Reading {
-            query: Query::unordered(&described, layout),
-            described,
+        config: &SourceConfig,
+        selection: &TableSelection,
+        feed: &Feed,
+    ) -> Result<SnapshotQueue<TablePlan>> {
+        let mut planner = Planner {
+            config,
+            feed,
+            time: self.time,
+            reader: &mut self.readers[0],
+            types: Types::default(),
+            queue: SnapshotQueue::new(feed),
         };
-        reading.lock(reader).await?;
-        let query = &mut reading.query;
-        if entry.filtered {
-            query.filter(reader, entry.oid).await?;
+        for table in &selection.tables {
+            if table.needs_snapshot {
+                let added = planner.add(table).await;
+                added.map_err(|error| in_snapshot(error, table.name()))?;
+            }
         }
-        let order = query.order(reader, &reading.described, types).await?;
+        Ok(planner.queue)
+    }
+}
+
+/// Cuts tables into ranges, on one of the readers' connections.
+struct Planner<'a> {
+    config: &'a SourceConfig,
+    feed: &'a Feed,
+    time: i64,
+    reader: &'a mut SnapshotReader,
+    types: Types,
+    queue: SnapshotQueue<TablePlan>,
+}
+
+impl Planner<'_> {
+    /// Queues the ranges that an earlier attempt left of a table, or else all of it.
+    async fn add(&mut self, table: &SelectedTable) -> Result<()> {
+        let mut plan = self.describe(table).await?;
+        self.reader.lock(&plan).await?;
+
+        let connection = &mut self.reader.connection;
+        let query = &mut plan.query;
+        if let Some(entry) = &table.entry {
+            query.filter_like(connection, entry).await?;
+        }
+        let key_order = query
+            .order_by_key(connection, &plan.definition, &self.types)
+            .await?;
+        let resumed = resumed_snapshot(&self.feed.sent(), table.name(), &key_order);
         let mut rows = 0;
-        let remainder = if let Some(remainder) =
-            ledger.sent(|sent| Remainder::resumed(sent, table.name(), &order))
-        {
-            for range in remainder.ranges.values() {
-                rows += query.estimate(reader, range).await?;
+        let left = if let Some(left) = resumed {
+            for range in left.ranges.values() {
+                rows += query.estimate(connection, range).await?;
             }
-            remainder
+            left
         } else {
-            rows = query.estimate(reader, &KeyRange::default()).await?;
-            Remainder::whole(
-                self.time,
-                order,
-                query.cuts(reader, rows, range_count(rows, parts)).await?,
-            )
+            rows = query.estimate(connection, &KeyRange::default()).await?;
+            let ranges = range_count(rows, self.config.capture.snapshot_readers);
+            let cuts = query.cuts(connection, rows, ranges).await?;
+            whole_snapshot(self.time, key_order, cuts)
         };
-        reader.execute(RELEASE).await?;
-        Ok((reading, remainder, rows))
-    }
-}
 
-impl Reading {
-    /// Locks the table against DDL, and checks that none came between the snapshot and the lock. A
-    /// table that was rewritten reads as empty under an older snapshot, with no error.
-    async fn lock(&self, reader: &mut Connection) -> Result<()> {
-        let (table, columns) = (&self.described, &self.query.layout.table.columns);
-        let origin = |name| table.column(name).map(|column| (table.oid, column.number));
-        let expected: Option<Vec<_>> = columns.iter().map(|column| origin(&column.name)).collect();
-        let is_gone = |fault: Fault| {
-            if fault.is("42703") || fault.is("42P01") {
-                altered()
-            } else {
-                fault.into()
-            }
+        self.reader.unlock().await?;
+        self.queue.add(table.name(), plan, left, rows).await;
+        Ok(())
+    }
+
+    /// Reads a table's definition again, as of the snapshot. A column may have been added between
+    /// the survey and the snapshot.
+    async fn describe(&mut self, table: &SelectedTable) -> Result<TablePlan> {
+        let connection = &mut self.reader.connection;
+        let found = TableDefinition::read_keyed(connection, table.definition.oid).await?;
+        let definition = match found {
+            Some(definition) if definition.name() == table.name() => definition,
+            _ => return Err(altered()),
         };
-        // Unlike LOCK TABLE, this needs no right to columns that stay out.
-        reader.ask(&self.query.limited(0)).await?;
-        while let Some((tag, body)) = reader.receive().await.map_err(is_gone)? {
-            if tag == b'T' && Some(column_origins(body)?) != expected {
-                return Err(altered());
-            }
-        }
-        let parts: Vec<_> = table.parts.iter().map(|part| part.oid).collect();
-        // The row is the snapshot's; the function sees the present.
-        let sql = format!(
-            "SELECT FROM pg_class WHERE oid = ANY ({}) AND relkind = 'r'
-               AND relfilenode IS DISTINCT FROM pg_relation_filenode(oid)",
-            list(&parts)
-        );
-        if reader.texts(&sql).await?.is_empty() {
-            Ok(())
-        } else {
-            Err(altered())
-        }
+        let type_oids = definition.type_oids().collect();
+        self.types.learn(connection, type_oids).await?;
+        let layouts = &self.config.layouts;
+        let layout = layouts.of_catalog(&definition, table.column_list(), &self.types)?;
+        Ok(TablePlan {
+            query: TableQuery::new(&definition, layout.ok_or_else(altered)?),
+            definition,
+        })
     }
 }
 
-async fn serve(mut reader: Connection, work: Arc<Work<Reading>>) -> Result<()> {
-    while let Some(task) = work.take() {
-        read_range(&mut reader, &work, &task)
-            .await
-            .map_err(|e| in_snapshot(e, &task.table.query.layout.table.name))?;
+/// Returns up to `limit` rows of a table as it is at present.
+pub async fn sample(
+    connection: &mut QueryConnection,
+    table: &SelectedTable,
+    limit: usize,
+) -> Result<Batch> {
+    let mut query = TableQuery::new(&table.definition, table.layout.clone());
+    if let Some(entry) = &table.entry {
+        query.filter_like(connection, entry).await?;
     }
-    // Otherwise the server logs a lost client for each reader.
-    reader.close().await;
-    Ok(())
-}
-
-async fn read_range(
-    reader: &mut Connection,
-    work: &Work<Reading>,
-    task: &Task<Reading>,
-) -> Result<()> {
-    let (query, mut batch, mut scratch) = (&task.table.query, Batch::default(), String::new());
-    task.table.lock(reader).await?;
-    reader.ask(&query.ranged(&task.range)).await?;
-    while let Some((tag, body)) = reader.receive().await? {
-        if tag != b'D' {
-            continue;
-        }
-        let row = DataRow::parse(body)?;
-        push(&mut batch, &query.layout, row, task.began, &mut scratch)?;
-        if batch.is_full() {
-            let key = row.texts_at(&query.layout.table.key)?;
-            work.advance(task, &mut batch, key).await;
-        }
-    }
-    reader.execute(RELEASE).await?;
-    work.finish(task, &mut batch).await;
-    Ok(())
-}
-
-/// Some rows of a table as it is now.
-pub async fn sample(connection: &mut Connection, table: &Captured, rows: usize) -> Result<Batch> {
-    let mut query = Query::unordered(&table.described, table.layout.clone());
-    if let Some(entry) = table.entry.as_ref().filter(|entry| entry.filtered) {
-        query.filter(connection, entry.oid).await?;
-    }
-    let (mut batch, mut scratch, time) = (Batch::default(), String::new(), weir_model::time::now());
-    connection.ask(&query.limited(rows)).await?;
-    while let Some((tag, body)) = connection.receive().await? {
-        if tag == b'D' {
-            push(
-                &mut batch,
-                &query.layout,
-                DataRow::parse(body)?,
-                time,
-                &mut scratch,
-            )?;
-        }
+    let time = weir_model::time::now();
+    let mut batch = Batch::default();
+    let mut scratch = String::new();
+    let mut rows = connection.text_rows(&query.limited(limit)).await?;
+    while let Some(row) = rows.next().await? {
+        push_row(&mut batch, &query.layout, &row, time, &mut scratch)?;
     }
     Ok(batch)
-}
-
-#[inline]
-fn push(
-    batch: &mut Batch,
-    layout: &Layout,
-    row: DataRow<'_>,
-    time: i64,
-    scratch: &mut String,
-) -> Result<()> {
-    batch.push(
-        &layout.table,
-        Operation::Read,
-        time,
-        Origin::Snapshot,
-        |rows| {
-            Ok((
-                Some(layout.read(row, Image::New { old: None }, rows, scratch)?),
-                None,
-            ))
-        },
-    )
-}
-
-/// A later snapshot will see the table as it is now.
-fn altered() -> Error {
-    Error::environment("the table was altered or rewritten after the snapshot began")
-}
-
-fn in_snapshot(error: Error, table: &str) -> Error {
-    error.within(format_args!("snapshot of {table}"))
 }

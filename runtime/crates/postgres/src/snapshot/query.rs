@@ -1,220 +1,256 @@
-//! The queries that read a table's rows.
+//! The queries that read a table's rows, whole or by ranges of its primary key.
+//!
+//! Rows must come as text, which tokio-postgres offers only for a query without parameters. So the
+//! bounds of a range are written into the query, as escaped literals.
 
 use serde::Deserialize;
 use weir_model::{KeyRange, Result};
 
-use super::catalog::{Described, joined, list};
-use super::layout::Layout;
-use super::types::Types;
-use super::wire::{Connection, identifier, literal, unexpected};
+use crate::catalog::{PublicationEntry, TableDefinition, Types};
+use crate::cells::texts_at;
+use crate::connection::{Parameter, QueryConnection, identifier, literal};
+use crate::layout::Layout;
 
 /// About this many keys are sampled to find where to cut a table.
 const SAMPLED_ROWS: f64 = 20_000.0;
 
+/// `$1` is the table, and `$2` holds the base types of its key's columns.
+const READ_KEY_ORDER: &str = "
+    SELECT opcnamespace::regnamespace::text AS operator_schema,
+           format_type(base, -1) AS base_type,
+           indcollation[place - 1]::int8 AS collation
+    FROM pg_index, unnest($2) WITH ORDINALITY key(base, place), pg_opclass
+    WHERE indrelid = $1 AND indisprimary AND pg_opclass.oid = indclass[place - 1]
+    ORDER BY place";
+
 /// How a key column compares in the primary key's index.
 #[derive(Deserialize)]
-struct Order {
-    /// Of its operators. The session's search path is empty, and without the schema a type from an
-    /// extension could be compared as some built-in type, in another order than it is sorted in.
-    schema: String,
-    /// Under any domains.
+struct ColumnOrder {
+    /// The session's search path is empty. Without this schema, a type from an extension could be
+    /// compared as some built-in type, in another order than it is sorted in.
+    operator_schema: String,
+    /// The column's type, under any domains.
     base_type: String,
     collation: u32,
 }
 
-pub struct Query {
+struct KeyColumn {
+    quoted_name: String,
+    order: ColumnOrder,
+}
+
+/// One end of a range of keys, as the operators that compare a key with it.
+#[derive(Clone, Copy)]
+struct Bound {
+    /// A key is inside the range if its first column that differs from the bound's compares so.
+    differing: &'static str,
+    /// The operator for the last column, which decides whether the bound itself is inside.
+    last: &'static str,
+}
+
+const AFTER: Bound = Bound {
+    differing: ">",
+    last: ">",
+};
+const THROUGH: Bound = Bound {
+    differing: "<",
+    last: "<=",
+};
+
+/// Writes the queries for one table.
+pub struct TableQuery {
+    /// Reads the rows that the queries return.
     pub layout: Layout,
-    /// A partitioned table has no rows of its own; other tables may have heirs, whose rows are not theirs.
     from: String,
     /// The publication's row filter.
     filter: String,
-    key: Vec<(String, Order)>,
+    /// This is empty until [`TableQuery::order_by_key`] is called.
+    key: Vec<KeyColumn>,
 }
 
-impl Query {
-    pub fn unordered(table: &Described, layout: Layout) -> Self {
-        let from = format!(
-            "{}{}",
-            if table.partitioned { "" } else { "ONLY " },
-            table.quoted()
-        );
+impl TableQuery {
+    pub fn new(table: &TableDefinition, layout: Layout) -> Self {
+        // A partitioned table has no rows of its own. Any other table may be inherited from, and
+        // the rows of its children are not its own.
+        let only = if table.is_partitioned { "" } else { "ONLY " };
         Self {
-            layout: layout.selected(),
-            from,
+            layout: layout.for_query(),
+            from: format!("{only}{}", table.quoted_name()),
             filter: "true".to_owned(),
             key: Vec::new(),
         }
     }
 
-    /// Adds the row filter of an entry in a publication.
-    pub async fn filter(&mut self, connection: &mut Connection, entry: u32) -> Result<()> {
-        let sql = format!(
-            "SELECT pg_get_expr(prqual, prrelid) FROM pg_publication_rel WHERE oid = {entry}"
-        );
-        self.filter = connection
-            .texts(&sql)
-            .await?
-            .concat()
-            .pop()
-            .ok_or_else(|| unexpected("no row filter"))?;
+    /// Leaves out the rows that the table's entry in the publication leaves out of the stream.
+    pub async fn filter_like(
+        &mut self,
+        connection: &mut QueryConnection,
+        entry: &PublicationEntry,
+    ) -> Result<()> {
+        if let Some(filter) = entry.row_filter(connection).await? {
+            self.filter = filter;
+        }
         Ok(())
     }
 
-    /// Prepares for reading by ranges, and returns a text that changes whenever the keys' order does.
-    pub async fn order(
+    /// Prepares for reading by ranges. Returns a text that changes whenever the keys' order does,
+    /// which the checkpoint stores.
+    pub async fn order_by_key(
         &mut self,
-        connection: &mut Connection,
-        table: &Described,
+        connection: &mut QueryConnection,
+        table: &TableDefinition,
         types: &Types,
     ) -> Result<String> {
-        let bases: Vec<_> = table
+        let base_types: Vec<_> = table
             .key_columns()
             .map(|column| types.base(column.type_oid))
             .collect();
-        let sql = format!(
-            "SELECT opcnamespace::regnamespace::text AS schema, format_type(base, -1) AS base_type,
-                    indcollation[place - 1]::int8 AS collation
-             FROM pg_index, unnest({}) WITH ORDINALITY key(base, place), pg_opclass
-             WHERE indrelid = {} AND indisprimary AND pg_opclass.oid = indclass[place - 1] ORDER BY place",
-            list(&bases),
-            table.oid
-        );
-        let orders: Vec<Order> = connection.query(&sql).await?;
-        let parts = table
-            .key
-            .iter()
-            .zip(&orders)
-            .map(|(number, o)| format!("{number} {} {}", o.base_type, o.collation));
-        let description = joined(parts);
-        self.key = self
-            .layout
-            .table
-            .key_names()
-            .map(identifier)
-            .zip(orders)
-            .collect();
-        Ok(description)
+        let parameters = [Parameter::Oid(table.oid), Parameter::Oids(&base_types)];
+        let orders: Vec<ColumnOrder> = connection.records(READ_KEY_ORDER, &parameters).await?;
+        let mut description = Vec::new();
+        for (column, order) in table.key_columns().zip(orders) {
+            let number = column.number;
+            description.push(format!("{number} {} {}", order.base_type, order.collation));
+            self.key.push(KeyColumn {
+                quoted_name: identifier(&column.name),
+                order,
+            });
+        }
+        Ok(description.join(", "))
     }
 
+    /// Returns the query for any `rows` rows.
     pub fn limited(&self, rows: usize) -> String {
         format!("{} LIMIT {rows}", self.select())
     }
 
+    /// Returns the query for the rows of a range, in key order.
     pub fn ranged(&self, range: &KeyRange) -> String {
         let mut sql = self.select();
-        for (bound, strictly, last) in [(&range.after, ">", ">"), (&range.through, "<", "<=")] {
-            sql.extend(
-                bound
-                    .as_ref()
-                    .map(|values| format!(" AND {}", self.compare(values, strictly, last))),
-            );
+        if let Some(values) = &range.after {
+            sql += &format!(" AND {}", self.key_condition(AFTER, values));
+        }
+        if let Some(values) = &range.through {
+            sql += &format!(" AND {}", self.key_condition(THROUGH, values));
         }
         format!("{sql} ORDER BY {}", self.key_list())
     }
 
-    /// The planner's guess at how many rows a range has.
-    pub async fn estimate(&self, connection: &mut Connection, range: &KeyRange) -> Result<u64> {
-        let plan = connection
-            .texts(&format!("EXPLAIN (FORMAT JSON) {}", self.ranged(range)))
-            .await?
-            .concat()
-            .concat();
+    /// Returns the planner's guess at how many rows a range has.
+    pub async fn estimate(
+        &self,
+        connection: &mut QueryConnection,
+        range: &KeyRange,
+    ) -> Result<u64> {
+        let sql = format!("EXPLAIN (FORMAT JSON) {}", self.ranged(range));
+        let plan = texts(connection, &sql).await?.concat().concat();
         let plan: serde_json::Value = serde_json::from_str(&plan).unwrap_or_default();
         Ok(plan[0]["Plan"]["Plan Rows"].as_f64().unwrap_or(0.0) as u64)
     }
 
-    /// Keys that cut a table of about `rows` rows into `parts` of about equal size, in order.
+    /// Returns keys that cut a table of about `rows` rows into `parts` of about equal size, in
+    /// ascending order.
     pub async fn cuts(
         &self,
-        connection: &mut Connection,
+        connection: &mut QueryConnection,
         rows: u64,
         parts: u64,
     ) -> Result<Vec<Vec<String>>> {
         if parts < 2 {
             return Ok(Vec::new());
         }
-        let (key, names) = (
-            self.key_list(),
-            joined((0..self.key.len()).map(|index| format!("k{index}"))),
-        );
+        let key = self.key_list();
+        // The key's own names could clash with `place` and `total`.
+        let aliases: Vec<_> = (0..self.key.len())
+            .map(|index| format!("k{index}"))
+            .collect();
+        let aliases = aliases.join(", ");
         let percent = (100.0 * SAMPLED_ROWS / rows as f64).min(100.0);
         let sql = format!(
-            "SELECT {names} FROM (
+            "SELECT {aliases} FROM (
                  SELECT {key}, row_number() OVER (ORDER BY {key}), count(*) OVER ()
                  FROM {} TABLESAMPLE SYSTEM ({percent})
-             ) sample({names}, place, total)
+             ) sample({aliases}, place, total)
              WHERE place % (total / {parts} + 1) = 0 ORDER BY place",
             self.from
         );
-        Ok(connection.texts(&sql).await?)
+        texts(connection, &sql).await
     }
 
     fn select(&self) -> String {
-        let columns = joined(
-            self.layout
-                .table
-                .columns
-                .iter()
-                .map(|column| identifier(&column.name)),
-        );
-        format!(
-            "SELECT {columns} FROM {} WHERE ({})",
-            self.from, self.filter
-        )
+        let columns = &self.layout.table.columns;
+        let names: Vec<_> = columns
+            .iter()
+            .map(|column| identifier(&column.name))
+            .collect();
+        let names = names.join(", ");
+        format!("SELECT {names} FROM {} WHERE ({})", self.from, self.filter)
     }
 
     fn key_list(&self) -> String {
-        joined(self.key.iter().map(|(name, _)| name.clone()))
+        let names: Vec<_> = self.key.iter().map(|key| &*key.quoted_name).collect();
+        names.join(", ")
     }
 
-    /// Compares the key with `values`: by `strictly` until they are equal up to the last column.
-    fn compare(&self, values: &[String], strictly: &str, last: &str) -> String {
-        let sides = self.key.iter().zip(values).map(
-            |(
-                (
-                    name,
-                    Order {
-                        schema, base_type, ..
-                    },
-                ),
-                value,
-            )| {
-                (
-                    format!("{name}::{base_type}"),
-                    schema,
-                    format!("{}::{base_type}", literal(value)),
-                )
-            },
-        );
-        let sides: Vec<_> = sides.collect();
-        let Some(((_, schema, _), others)) = sides.split_first() else {
+    /// Returns the condition that a row's key lies on the inner side of the bound at `values`.
+    fn key_condition(&self, bound: Bound, values: &[String]) -> String {
+        let mut comparisons = Vec::new();
+        for (column, value) in self.key.iter().zip(values) {
+            let base_type = &column.order.base_type;
+            comparisons.push(Comparison {
+                column: format!("{}::{base_type}", column.quoted_name),
+                schema: &column.order.operator_schema,
+                value: format!("{}::{base_type}", literal(value)),
+            });
+        }
+        let Some((last, earlier)) = comparisons.split_last() else {
             return "true".to_owned();
         };
-        if others.iter().all(|(_, other, _)| other == schema) {
-            // A row comparison is the form that an index serves best, but it names only one schema.
-            let (left, right) = (
-                sides.iter().map(|side| side.0.clone()),
-                sides.iter().map(|side| side.2.clone()),
-            );
-            return format!(
-                "({}) OPERATOR({schema}.{last}) ({})",
-                joined(left),
-                joined(right)
-            );
+        // A row comparison is the form that an index serves best, but it names only one schema.
+        if earlier.iter().all(|other| other.schema == last.schema) {
+            let columns: Vec<_> = comparisons.iter().map(|each| &*each.column).collect();
+            let values: Vec<_> = comparisons.iter().map(|each| &*each.value).collect();
+            let rows = Comparison {
+                column: format!("({})", columns.join(", ")),
+                schema: last.schema,
+                value: format!("({})", values.join(", ")),
+            };
+            return rows.with(bound.last);
         }
-        sides
-            .iter()
-            .rev()
-            .fold(String::new(), |rest, (left, schema, right)| {
-                let test = |operator: &str| format!("{left} OPERATOR({schema}.{operator}) {right}");
-                match rest.as_str() {
-                    "" => test(last),
-                    _ => format!(
-                        "{} AND ({} OR {rest})",
-                        test(&format!("{strictly}=")),
-                        test(strictly)
-                    ),
-                }
-            })
+        // Otherwise `(a, b) > (1, 2)` is spelled out as `a >= 1 AND (a > 1 OR b > 2)`.
+        let mut condition = last.with(bound.last);
+        for comparison in earlier.iter().rev() {
+            let or_equal = comparison.with(&format!("{}=", bound.differing));
+            let strictly = comparison.with(bound.differing);
+            condition = format!("{or_equal} AND ({strictly} OR {condition})");
+        }
+        condition
     }
+}
+
+/// The two sides of a comparison, and the schema of the operator between them.
+struct Comparison<'a> {
+    column: String,
+    schema: &'a str,
+    value: String,
+}
+
+impl Comparison<'_> {
+    fn with(&self, operator: &str) -> String {
+        let schema = self.schema;
+        format!(
+            "{} OPERATOR({schema}.{operator}) {}",
+            self.column, self.value
+        )
+    }
+}
+
+/// Returns all rows of a query, as the texts that PostgreSQL prints.
+async fn texts(connection: &mut QueryConnection, sql: &str) -> Result<Vec<Vec<String>>> {
+    let mut rows = connection.text_rows(sql).await?;
+    let mut texts = Vec::new();
+    while let Some(row) = rows.next().await? {
+        texts.push(texts_at(&row, 0..row.len())?);
+    }
+    Ok(texts)
 }

@@ -1,178 +1,109 @@
-//! The messages that carry rows: those of a query's answer, and those of pgoutput's protocol 1.
-//! Values are borrowed from the message, and nothing is believed about a length before it is checked.
+//! The messages of a replication stream: the streaming protocol's own, and inside them those of
+//! pgoutput's protocol 1. Values are borrowed from the message.
+//!
+//! The manual has them under "Streaming Replication Protocol" and "Logical Replication Message
+//! Formats".
 
-use weir_model::{Error, Lsn};
+use crate::lsn::Lsn;
 
-/// From 1970 to 2000, where PostgreSQL's clock starts, in microseconds.
-pub const EPOCH: i64 = 946_684_800_000_000;
+use crate::cells::{Cell, Cells};
+use crate::cursor::{Cursor, Malformed};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Malformed;
+/// The microseconds from 1970 to 2000, where PostgreSQL's clock starts.
+const EPOCH: i64 = 946_684_800_000_000;
 
-impl From<Malformed> for Error {
-    fn from(_: Malformed) -> Self {
-        Self::fatal("PostgreSQL sent a message that Weir cannot read")
-            .remedy("connect to the server itself, not through a pooler")
-    }
+/// The first byte of a CopyData message.
+mod envelope {
+    pub const KEEPALIVE: u8 = b'k';
+    pub const XLOG_DATA: u8 = b'w';
+    pub const STANDBY_STATUS_UPDATE: u8 = b'r';
 }
 
-type Parsed<T> = Result<T, Malformed>;
+/// The first byte of a message of pgoutput.
+mod kind {
+    pub const BEGIN: u8 = b'B';
+    pub const COMMIT: u8 = b'C';
+    pub const DELETE: u8 = b'D';
+    pub const INSERT: u8 = b'I';
+    pub const LOGICAL_MESSAGE: u8 = b'M';
+    pub const ORIGIN: u8 = b'O';
+    pub const RELATION: u8 = b'R';
+    pub const TRUNCATE: u8 = b'T';
+    pub const TYPE: u8 = b'Y';
+    pub const UPDATE: u8 = b'U';
+}
+
+/// The byte before a tuple.
+mod image {
+    pub const NEW: u8 = b'N';
+    pub const OLD_KEY: u8 = b'K';
+    pub const OLD_ROW: u8 = b'O';
+}
+
+/// The byte before a value of a tuple.
+mod cell {
+    pub const NULL: u8 = b'n';
+    pub const UNCHANGED: u8 = b'u';
+    pub const TEXT: u8 = b't';
+}
+
+/// The flag of a Relation message's column that is part of the replica identity.
+const IN_IDENTITY: u8 = 1;
+
+/// The sizes of fields that are skipped.
+const LSN_BYTES: usize = 8;
+const TIME_BYTES: usize = 8;
+const FLAGS_BYTES: usize = 1;
+
+#[derive(Debug)]
+pub enum Message<'a> {
+    Keepalive {
+        /// All transactions that commit before this have been sent.
+        sent: Lsn,
+    },
+    Begin {
+        commit: Lsn,
+        /// The time of the commit, in microseconds since 1970.
+        time: i64,
+        xid: u32,
+    },
+    Commit {
+        end: Lsn,
+    },
+    Change {
+        /// The change's own place in the log, which says nothing about the order of commits.
+        at: Lsn,
+        table: u32,
+        change: RowChange<'a>,
+    },
+    Truncate {
+        at: Lsn,
+        tables: Vec<u32>,
+    },
+    Relation(Relation),
+    /// For a domain, the names are those of its base type. The schema of a built-in type is empty.
+    Type {
+        oid: u32,
+        schema: String,
+        name: String,
+    },
+    /// The message says nothing about rows.
+    Other,
+}
 
 #[derive(Clone, Copy, Debug)]
-struct Cursor<'a>(&'a [u8]);
-
-impl<'a> Cursor<'a> {
-    #[inline]
-    fn array<const N: usize>(&mut self) -> Parsed<[u8; N]> {
-        let (first, rest) = self.0.split_first_chunk().ok_or(Malformed)?;
-        self.0 = rest;
-        Ok(*first)
-    }
-
-    #[inline]
-    fn bytes(&mut self, count: usize) -> Parsed<&'a [u8]> {
-        self.0.split_off(..count).ok_or(Malformed)
-    }
-
-    #[inline]
-    fn u8(&mut self) -> Parsed<u8> {
-        self.array().map(u8::from_be_bytes)
-    }
-
-    #[inline]
-    fn u16(&mut self) -> Parsed<u16> {
-        self.array().map(u16::from_be_bytes)
-    }
-
-    #[inline]
-    fn u32(&mut self) -> Parsed<u32> {
-        self.array().map(u32::from_be_bytes)
-    }
-
-    fn lsn(&mut self) -> Parsed<Lsn> {
-        self.array().map(u64::from_be_bytes).map(Lsn)
-    }
-
-    #[inline]
-    fn skip(&mut self, count: usize) -> Parsed<&mut Self> {
-        self.bytes(count).map(|_| self)
-    }
-
-    fn name(&mut self) -> Parsed<String> {
-        let name = self.bytes(memchr::memchr(0, self.0).ok_or(Malformed)?)?;
-        self.skip(1)?;
-        String::from_utf8(name.to_vec()).map_err(|_| Malformed)
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Value<'a> {
-    Null,
-    /// Stored out of line and not touched by this update, so not in the log.
-    Unchanged,
-    Text(&'a [u8]),
-}
-
-impl Value<'_> {
-    fn into_text(self) -> String {
-        match self {
-            Self::Text(text) => String::from_utf8_lossy(text).into_owned(),
-            Self::Null | Self::Unchanged => String::new(),
-        }
-    }
-}
-
-/// A row's values, in the order of its columns.
-pub trait Values<'a> {
-    fn width(&self) -> usize;
-    fn next_value(&mut self) -> Parsed<Value<'a>>;
-}
-
-/// A row of a query's answer.
-#[derive(Clone, Copy, Debug)]
-pub struct DataRow<'a> {
-    width: u16,
-    rest: Cursor<'a>,
-}
-
-impl<'a> DataRow<'a> {
-    #[inline]
-    pub fn parse(body: &'a [u8]) -> Parsed<Self> {
-        let mut rest = Cursor(body);
-        Ok(Self {
-            width: rest.u16()?,
-            rest,
-        })
-    }
-
-    /// The values, with empty text for null.
-    pub fn texts(mut self) -> Parsed<Vec<String>> {
-        (0..self.width)
-            .map(|_| self.next_value().map(Value::into_text))
-            .collect()
-    }
-
-    /// As `texts`, for some columns only.
-    pub fn texts_at(mut self, columns: &[usize]) -> Parsed<Vec<String>> {
-        let values = (0..self.width)
-            .map(|_| self.next_value())
-            .collect::<Parsed<Vec<_>>>()?;
-        columns
-            .iter()
-            .map(|&column| {
-                values
-                    .get(column)
-                    .map(|value| value.into_text())
-                    .ok_or(Malformed)
-            })
-            .collect()
-    }
-}
-
-impl<'a> Values<'a> for DataRow<'a> {
-    fn width(&self) -> usize {
-        self.width.into()
-    }
-
-    #[inline]
-    fn next_value(&mut self) -> Parsed<Value<'a>> {
-        match self.rest.u32()? {
-            u32::MAX => Ok(Value::Null),
-            length => self.rest.bytes(length as usize).map(Value::Text),
-        }
-    }
-}
-
-/// Reads a RowDescription: for each column, its table and its number there.
-pub fn column_origins(body: &[u8]) -> Parsed<Vec<(u32, u16)>> {
-    let mut cursor = Cursor(body);
-    let count = cursor.u16()?;
-    let mut origin = || {
-        cursor.name()?;
-        let origin = (cursor.u32()?, cursor.u16()?);
-        cursor.skip(12).map(|_| origin)
-    };
-    (0..count).map(|_| origin()).collect()
-}
-
-/// A row of a change.
-#[derive(Clone, Copy, Debug)]
-pub struct Tuple<'a>(DataRow<'a>);
-
-impl<'a> Values<'a> for Tuple<'a> {
-    fn width(&self) -> usize {
-        self.0.width()
-    }
-
-    #[inline]
-    fn next_value(&mut self) -> Parsed<Value<'a>> {
-        match self.0.rest.u8()? {
-            b'n' => Ok(Value::Null),
-            b'u' => Ok(Value::Unchanged),
-            b't' => self.0.next_value(),
-            _ => Err(Malformed),
-        }
-    }
+pub enum RowChange<'a> {
+    Insert {
+        new: Tuple<'a>,
+    },
+    Update {
+        old: Option<Tuple<'a>>,
+        new: Tuple<'a>,
+    },
+    Delete {
+        old: Tuple<'a>,
+    },
+    Truncate,
 }
 
 /// A table's columns, as they were when the changes that follow were made.
@@ -181,9 +112,18 @@ pub struct Relation {
     pub oid: u32,
     pub schema: String,
     pub name: String,
-    /// As in `pg_class.relreplident`.
-    pub identity: char,
+    pub identity: IdentitySetting,
     pub columns: Vec<RelationColumn>,
+}
+
+/// What `ALTER TABLE ... REPLICA IDENTITY` has set.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum IdentitySetting {
+    /// The primary key.
+    Default,
+    Full,
+    /// An index, or nothing.
+    Other,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -194,122 +134,175 @@ pub struct RelationColumn {
     pub modifier: i32,
 }
 
-/// An insert has only a new row, a delete only an old one, and an update at least a new one.
-#[derive(Clone, Copy, Debug)]
-pub enum Change<'a> {
-    Insert(Tuple<'a>),
-    Update(Option<Tuple<'a>>, Tuple<'a>),
-    Delete(Tuple<'a>),
-    Truncate,
-}
-
-#[derive(Debug)]
-pub enum Message<'a> {
-    /// All transactions that commit before `sent` have been sent.
-    Keepalive {
-        sent: Lsn,
-    },
-    Begin {
-        commit: Lsn,
-        time: i64,
-        xid: u32,
-    },
-    Commit {
-        end: Lsn,
-    },
-    Change(u32, Change<'a>),
-    Truncate(Vec<u32>),
-    Relation(Relation),
-    /// For a domain, the names are those of its base type. The schema of a built-in type is empty.
-    Type {
-        oid: u32,
-        schema: String,
-        name: String,
-    },
-    /// Says nothing about rows.
-    Other,
-}
-
 impl<'a> Message<'a> {
-    /// Reads the body of a CopyData message of a replication stream.
+    /// Reads the body of a CopyData message.
     #[inline]
-    pub fn parse(body: &'a [u8]) -> Parsed<Self> {
-        let mut cursor = Cursor(body);
+    pub fn parse(body: &'a [u8]) -> Result<Self, Malformed> {
+        let mut cursor = Cursor::new(body);
         match cursor.u8()? {
-            b'k' => {
-                return Ok(Self::Keepalive {
-                    sent: cursor.lsn()?,
-                });
+            envelope::KEEPALIVE => Ok(Self::Keepalive {
+                sent: Lsn(cursor.u64()?),
+            }),
+            envelope::XLOG_DATA => {
+                let at = Lsn(cursor.u64()?);
+                // The end of the server's log, and its clock.
+                cursor.skip(LSN_BYTES + TIME_BYTES)?;
+                Self::parse_pgoutput(cursor, at)
             }
-            // A change's own position follows, which says nothing about the order of commits.
-            b'w' => cursor.skip(24)?,
-            _ => return Err(Malformed),
-        };
-        Ok(match cursor.u8()? {
-            b'B' => Self::Begin {
-                commit: cursor.lsn()?,
-                time: i64::from_be_bytes(cursor.array()?).saturating_add(EPOCH),
+            _ => Err(Malformed),
+        }
+    }
+
+    #[inline]
+    fn parse_pgoutput(mut cursor: Cursor<'a>, at: Lsn) -> Result<Self, Malformed> {
+        let message = match cursor.u8()? {
+            kind::BEGIN => Self::Begin {
+                commit: Lsn(cursor.u64()?),
+                time: cursor.u64()?.cast_signed().saturating_add(EPOCH),
                 xid: cursor.u32()?,
             },
-            b'C' => Self::Commit {
-                end: cursor.skip(9)?.lsn()?,
-            },
-            kind @ (b'I' | b'U' | b'D') => Self::Change(cursor.u32()?, change(kind, cursor)?),
-            b'T' => {
-                let count = cursor.u32()?;
-                cursor.skip(1)?;
-                Self::Truncate((0..count).map(|_| cursor.u32()).collect::<Parsed<_>>()?)
+            kind::COMMIT => {
+                // The commit record's start is known from Begin.
+                cursor.skip(FLAGS_BYTES + LSN_BYTES)?;
+                Self::Commit {
+                    end: Lsn(cursor.u64()?),
+                }
             }
-            b'R' => Self::Relation(relation(cursor)?),
-            b'Y' => Self::Type {
-                oid: cursor.u32()?,
-                schema: cursor.name()?,
-                name: cursor.name()?,
+            kind @ (kind::INSERT | kind::UPDATE | kind::DELETE) => Self::Change {
+                at,
+                table: cursor.u32()?,
+                change: parse_change(kind, cursor)?,
             },
-            b'O' | b'M' => Self::Other,
+            kind::TRUNCATE => Self::Truncate {
+                at,
+                tables: parse_truncated(cursor)?,
+            },
+            kind::RELATION => Self::Relation(parse_relation(cursor)?),
+            kind::TYPE => Self::Type {
+                oid: cursor.u32()?,
+                schema: cursor.string()?,
+                name: cursor.string()?,
+            },
+            kind::ORIGIN | kind::LOGICAL_MESSAGE => Self::Other,
             _ => return Err(Malformed),
-        })
+        };
+        Ok(message)
     }
 }
 
 #[inline]
-fn change(kind: u8, mut cursor: Cursor<'_>) -> Parsed<Change<'_>> {
-    let (image, first) = (cursor.u8()?, Tuple(DataRow::parse(cursor.0)?));
-    match (kind, image) {
-        (b'I', b'N') => Ok(Change::Insert(first)),
-        (b'U', b'N') => Ok(Change::Update(None, first)),
-        (b'D', b'K' | b'O') => Ok(Change::Delete(first)),
-        (b'U', b'K' | b'O') => {
-            let mut old = first;
-            (0..old.width()).try_for_each(|_| old.next_value().map(drop))?;
-            let new = old.0.rest.0.strip_prefix(b"N").ok_or(Malformed)?;
-            Ok(Change::Update(Some(first), Tuple(DataRow::parse(new)?)))
+fn parse_change(kind: u8, mut cursor: Cursor<'_>) -> Result<RowChange<'_>, Malformed> {
+    let first_image = cursor.u8()?;
+    let first = Tuple::parse(cursor)?;
+    match (kind, first_image) {
+        (kind::INSERT, image::NEW) => Ok(RowChange::Insert { new: first }),
+        (kind::DELETE, image::OLD_KEY | image::OLD_ROW) => Ok(RowChange::Delete { old: first }),
+        (kind::UPDATE, image::NEW) => Ok(RowChange::Update {
+            old: None,
+            new: first,
+        }),
+        (kind::UPDATE, image::OLD_KEY | image::OLD_ROW) => {
+            let mut rest = first.skip()?;
+            if rest.u8()? != image::NEW {
+                return Err(Malformed);
+            }
+            Ok(RowChange::Update {
+                old: Some(first),
+                new: Tuple::parse(rest)?,
+            })
         }
         _ => Err(Malformed),
     }
 }
 
-fn relation(mut cursor: Cursor<'_>) -> Parsed<Relation> {
-    let (oid, schema, name, identity) = (
-        cursor.u32()?,
-        cursor.name()?,
-        cursor.name()?,
-        cursor.u8()?.into(),
-    );
-    let count = cursor.u16()?;
-    let mut column = || {
-        Ok(RelationColumn {
-            in_identity: cursor.u8()? & 1 == 1,
-            name: cursor.name()?,
+fn parse_truncated(mut cursor: Cursor<'_>) -> Result<Vec<u32>, Malformed> {
+    let count = cursor.u32()?;
+    // CASCADE and RESTART IDENTITY.
+    cursor.skip(FLAGS_BYTES)?;
+    (0..count).map(|_| cursor.u32()).collect()
+}
+
+fn parse_relation(mut cursor: Cursor<'_>) -> Result<Relation, Malformed> {
+    let oid = cursor.u32()?;
+    let schema = cursor.string()?;
+    let name = cursor.string()?;
+    // As in `pg_class.relreplident`.
+    let identity = match cursor.u8()? {
+        b'd' => IdentitySetting::Default,
+        b'f' => IdentitySetting::Full,
+        _ => IdentitySetting::Other,
+    };
+    let mut columns = Vec::new();
+    for _ in 0..cursor.u16()? {
+        columns.push(RelationColumn {
+            in_identity: cursor.u8()? & IN_IDENTITY != 0,
+            name: cursor.string()?,
             type_oid: cursor.u32()?,
             modifier: cursor.u32()?.cast_signed(),
-        })
-    };
+        });
+    }
     Ok(Relation {
         oid,
         schema,
         name,
         identity,
-        columns: (0..count).map(|_| column()).collect::<Parsed<_>>()?,
+        columns,
     })
+}
+
+/// A row of a change. Its cells are parsed as they are taken.
+#[derive(Clone, Copy, Debug)]
+pub struct Tuple<'a> {
+    count: u16,
+    cursor: Cursor<'a>,
+}
+
+impl<'a> Tuple<'a> {
+    #[inline]
+    pub fn parse(mut cursor: Cursor<'a>) -> Result<Self, Malformed> {
+        let count = cursor.u16()?;
+        Ok(Self { count, cursor })
+    }
+
+    /// Returns what follows the tuple.
+    #[inline]
+    fn skip(mut self) -> Result<Cursor<'a>, Malformed> {
+        for _ in 0..self.count {
+            self.next_cell()?;
+        }
+        Ok(self.cursor)
+    }
+}
+
+impl<'a> Cells<'a> for Tuple<'a> {
+    #[inline]
+    fn count(&self) -> usize {
+        self.count.into()
+    }
+
+    #[inline]
+    fn next_cell(&mut self) -> Result<Cell<'a>, Malformed> {
+        match self.cursor.u8()? {
+            cell::NULL => Ok(Cell::Null),
+            cell::UNCHANGED => Ok(Cell::Unchanged),
+            cell::TEXT => {
+                let length = self.cursor.u32()?;
+                self.cursor.bytes(length as usize).map(Cell::Bytes)
+            }
+            _ => Err(Malformed),
+        }
+    }
+}
+
+/// Writes a Standby Status Update, which lets the server discard its log up to `saved` and asks it
+/// for a keepalive. `now` is in microseconds since 1970.
+pub fn status_update(saved: Lsn, now: i64) -> Vec<u8> {
+    const REPLY_WANTED: u8 = 1;
+    let mut message = vec![envelope::STANDBY_STATUS_UPDATE];
+    message.extend(saved.0.to_be_bytes()); // written
+    message.extend(saved.0.to_be_bytes()); // flushed
+    message.extend(saved.0.to_be_bytes()); // applied
+    message.extend((now - EPOCH).to_be_bytes());
+    message.push(REPLY_WANTED);
+    message
 }

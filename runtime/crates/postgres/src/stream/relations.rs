@@ -7,280 +7,239 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
 use weir_model::{Progress, Result, Snapshot};
 
-use super::PostgresSource;
-use super::catalog::{Described, Identity};
-use super::decoder::{Decoder, Keyless, Target};
-use super::layout::Sent;
-use super::message::Relation;
-use super::selection::{Selection, matches};
-use super::types::Types;
-use super::wire::Connection;
+use super::decoder::{Decoder, OnKeyless, StreamedTable};
+use super::keys;
+use super::pgoutput::Relation;
+use crate::catalog::{ReplicaIdentity, TableDefinition, Types};
+use crate::config::SourceConfig;
+use crate::connection::QueryConnection;
+use crate::layout::SentColumn;
+use crate::selection::TableSelection;
 
-/// A table with many partitions is announced again for each, and need not be looked up as often.
-const FRESH: Duration = Duration::from_secs(1);
+/// A table with many partitions is announced again for each. While the messages are the same, its
+/// definition is read again only after this long.
+const DEFINITION_LIFETIME: Duration = Duration::from_secs(1);
 
-struct Known {
-    described: Described,
-    /// The last message, and when the catalog was asked about it.
-    announced: Option<(Relation, Instant)>,
-    key: Vec<String>,
-    /// The replica identities of partitions, as the stream has told them.
-    partitions: HashMap<u32, Identity>,
-    awaits_snapshot: bool,
+/// The tables that the stream has named although the catalog did not list them, and for which the
+/// tables have therefore been selected again. It lasts for a run, so that happens once for each.
+#[derive(Default)]
+pub struct UnknownTables(HashSet<u32>);
+
+/// What a Relation message has turned out to be about.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Announced {
+    /// The decoder has the table's present layout.
+    Captured,
+    /// Its changes are passed over.
+    NotCaptured,
+    /// The tables must be selected again to tell whether it is to be captured.
+    PossiblyNew,
 }
 
 pub struct Relations<'a> {
-    source: &'a PostgresSource,
-    known: HashMap<u32, Known>,
+    config: &'a SourceConfig,
+    captured: HashMap<u32, TrackedTable>,
+    /// Every table that existed when the tables were selected.
     existing: &'a HashSet<u32>,
-    /// Tables that the catalog was searched for because the stream named them.
-    sought: &'a Mutex<HashSet<u32>>,
+    unknown: &'a mut UnknownTables,
     types: Types,
-    /// A partitioned table that has just been announced.
-    parent: Option<u32>,
+    /// The table of the last Relation message, if it is partitioned.
+    announced_parent: Option<u32>,
+}
+
+/// What is known of one captured table.
+struct TrackedTable {
+    definition: TableDefinition,
+    last_announcement: Option<Announcement>,
+    /// The names that the key's columns had when they were last found.
+    key: Vec<String>,
+    /// The replica identities of its partitions, as far as the stream has told them.
+    partition_identities: HashMap<u32, ReplicaIdentity>,
+    /// Whether a snapshot of the whole table is about to follow.
+    awaits_snapshot: bool,
+}
+
+struct Announcement {
+    relation: Relation,
+    definition_read_at: Instant,
 }
 
 impl<'a> Relations<'a> {
     pub fn new(
-        source: &'a PostgresSource,
-        selection: &'a Selection,
+        config: &'a SourceConfig,
+        selection: &'a TableSelection,
         progress: &Progress,
-        sought: &'a Mutex<HashSet<u32>>,
+        unknown: &'a mut UnknownTables,
     ) -> Self {
-        let known = |described: &Described| Known {
-            described: described.clone(),
-            announced: None,
-            key: described.key_names(),
-            partitions: HashMap::new(),
-            awaits_snapshot: progress
-                .tables
-                .get(&described.name())
-                .is_some_and(|t| t.snapshot == Snapshot::Wanted),
-        };
-        let known = selection
-            .described()
-            .map(|described| (described.oid, known(described)))
-            .collect();
+        let mut captured = HashMap::new();
+        for definition in selection.definitions() {
+            let enrolled = progress.tables.get(&definition.name());
+            let table = TrackedTable {
+                definition: definition.clone(),
+                last_announcement: None,
+                key: definition.key_names(),
+                partition_identities: HashMap::new(),
+                awaits_snapshot: enrolled.is_some_and(|table| table.snapshot == Snapshot::Wanted),
+            };
+            captured.insert(definition.oid, table);
+        }
         Self {
-            source,
-            known,
+            config,
+            captured,
             existing: &selection.existing,
-            sought,
+            unknown,
             types: Types::default(),
-            parent: None,
+            announced_parent: None,
         }
     }
 
+    /// Takes in a Type message for a domain over the built-in type `base`.
     pub async fn learn_domain(
         &mut self,
-        catalog: &mut Connection,
+        catalog: &mut QueryConnection,
         oid: u32,
         base: &str,
     ) -> Result<()> {
         self.types.learn_domain(catalog, oid, base).await
     }
 
-    /// False if this may be a new table to capture, so that the tables must be selected again.
+    /// Takes in a Relation message, and gives the decoder the layout that follows from it.
     pub async fn learn(
         &mut self,
-        catalog: &mut Connection,
+        catalog: &mut QueryConnection,
         relation: Relation,
         decoder: &mut Decoder,
-    ) -> Result<bool> {
-        let parent = self.parent.take().filter(|_| !decoder.saw_change);
-        decoder.saw_change = false;
-        let oid = if let Some(known) = self.known.get_mut(&relation.oid) {
-            self.types
-                .learn(
-                    catalog,
-                    relation
-                        .columns
-                        .iter()
-                        .map(|column| column.type_oid)
-                        .collect(),
-                )
-                .await?;
-            self.parent = known.described.partitioned.then_some(relation.oid);
-            known.announce(catalog, relation).await?
-        } else if let Some(known) = parent.and_then(|oid| self.known.get_mut(&oid))
-            && known.has_columns_of(&relation)
-        {
-            // A row comes under its parent's name but with its partition's identity, which follows the parent's.
-            known.partitions.insert(relation.oid, identity(&relation));
-            known.described.oid
-        } else {
-            return Ok(self.can_ignore(&relation));
-        };
-        if let Some(known) = self.known.get_mut(&oid) {
-            decoder
-                .targets
-                .insert(oid, known.target(self.source, &self.types)?);
+    ) -> Result<Announced> {
+        // A partition's message comes right after its parent's, with no change between them.
+        let mut parent = self.announced_parent.take();
+        if decoder.has_seen_change {
+            parent = None;
         }
-        Ok(true)
+        decoder.has_seen_change = false;
+
+        let table = if let Some(table) = self.captured.get_mut(&relation.oid) {
+            let type_oids = relation.columns.iter().map(|column| column.type_oid);
+            self.types.learn(catalog, type_oids.collect()).await?;
+            if table.definition.is_partitioned {
+                self.announced_parent = Some(relation.oid);
+            }
+            table.announce(catalog, relation).await?;
+            table
+        } else if let Some(parent) = parent
+            && let Some(table) = self.captured.get_mut(&parent)
+            && table.has_columns_of(&relation)
+        {
+            // A row comes under its parent's name, but with its partition's replica identity.
+            let identity = keys::replica_identity(&relation);
+            table.partition_identities.insert(relation.oid, identity);
+            table
+        } else {
+            return Ok(self.classify_uncaptured(&relation));
+        };
+        let streamed = table.for_decoder(self.config, &self.types)?;
+        decoder.tables.insert(table.definition.oid, streamed);
+        Ok(Announced::Captured)
     }
 
-    fn can_ignore(&self, relation: &Relation) -> bool {
-        let (name, patterns) = (
-            format!("{}.{}", relation.schema, relation.name),
-            &self.source.settings.tables,
-        );
-        let is_named =
-            patterns.is_empty() || patterns.iter().any(|pattern| matches(pattern, &name));
-        if self.existing.contains(&relation.oid) || !is_named {
-            return true;
+    fn classify_uncaptured(&mut self, relation: &Relation) -> Announced {
+        let name = format!("{}.{}", relation.schema, relation.name);
+        let is_named = self.config.capture.tables.is_empty() || self.config.tables.matches(&name);
+        if !is_named || self.existing.contains(&relation.oid) {
+            return Announced::NotCaptured;
         }
-        let was_sought = !self.sought.lock().insert(relation.oid);
-        if was_sought {
-            tracing::warn!("passing over changes to a table {name} that has since been dropped");
+        let is_first_time = self.unknown.0.insert(relation.oid);
+        if is_first_time {
+            return Announced::PossiblyNew;
         }
-        was_sought
+        tracing::warn!("passing over changes to a table {name} that has since been dropped");
+        Announced::NotCaptured
     }
 }
 
-impl Known {
-    async fn announce(&mut self, catalog: &mut Connection, relation: Relation) -> Result<u32> {
-        let oid = relation.oid;
-        if !self
-            .announced
-            .as_ref()
-            .is_some_and(|(last, asked)| *last == relation && asked.elapsed() < FRESH)
+impl TrackedTable {
+    /// Notes the table's own Relation message, and reads its definition again.
+    async fn announce(&mut self, catalog: &mut QueryConnection, relation: Relation) -> Result<()> {
+        if let Some(last) = &self.last_announcement
+            && last.relation == relation
+            && last.definition_read_at.elapsed() < DEFINITION_LIFETIME
         {
-            // If the table or its key is gone by now, what was known of it serves better.
-            if let Some(now) = Described::read(catalog, &[oid])
-                .await?
-                .pop()
-                .filter(|now| !now.key.is_empty())
-            {
-                let Described { schema, table, .. } = self.described.clone();
-                self.described = Described {
-                    schema,
-                    table,
-                    ..now
-                };
-            }
-            self.announced = Some((relation, Instant::now()));
+            return Ok(());
         }
-        Ok(oid)
+        // If the table or its key is gone by now, what was known of it serves better.
+        if let Some(mut present) = TableDefinition::read_keyed(catalog, relation.oid).await? {
+            // Its events keep the name that it was selected by.
+            present.schema.clone_from(&self.definition.schema);
+            present.table.clone_from(&self.definition.table);
+            self.definition = present;
+        }
+        self.last_announcement = Some(Announcement {
+            relation,
+            definition_read_at: Instant::now(),
+        });
+        Ok(())
     }
 
+    /// Tells whether `other` has the table's columns, in any order, as a partition of it would.
     fn has_columns_of(&self, other: &Relation) -> bool {
-        let names = |relation: &Relation| {
-            relation
-                .columns
-                .iter()
-                .map(|c| c.name.clone())
-                .collect::<BTreeSet<_>>()
-        };
-        self.announced
-            .as_ref()
-            .is_some_and(|(own, _)| names(own) == names(other))
+        let last = self.last_announcement.as_ref();
+        last.is_some_and(|own| column_names(&own.relation) == column_names(other))
     }
 
-    fn target(&mut self, source: &PostgresSource, types: &Types) -> Result<Target> {
-        let keyless = if self.awaits_snapshot {
-            Keyless::PassOver { warned: false }
-        } else {
-            Keyless::Stop
-        };
-        let blank = Target {
-            name: self.described.name(),
+    /// Returns how the changes that follow the last Relation message are to be read.
+    fn for_decoder(&mut self, config: &SourceConfig, types: &Types) -> Result<StreamedTable> {
+        let mut streamed = StreamedTable {
+            name: self.definition.name(),
             layout: None,
             has_old_key: false,
-            keyless,
-        };
-        let Some((relation, _)) = &self.announced else {
-            return Ok(blank);
-        };
-        let Some(key) = self.key_of(relation) else {
-            return Ok(blank);
-        };
-        // Partitions that the stream has yet to name are taken to log the key, under its names here.
-        let unseen = self
-            .described
-            .parts
-            .iter()
-            .skip(1)
-            .filter(|part| !self.partitions.contains_key(&part.oid));
-        let assumed = Identity::shared(unseen.map(|part| &part.identity))
-            .0
-            .map(|names| [names, key.clone()].concat());
-        let known = [identity(relation), Identity(assumed)];
-        let identity = Identity::shared(known.iter().chain(self.partitions.values()));
-        let sent = relation.columns.iter().map(|c| Sent {
-            name: &c.name,
-            type_oid: c.type_oid,
-            modifier: c.modifier,
-        });
-        let layout =
-            source
-                .layouts
-                .build(&self.described, sent.collect(), &key, &identity, types)?;
-        let has_old_key = key.iter().all(|name| identity.has(name));
-        self.key = key;
-        Ok(Target {
-            layout,
-            has_old_key,
-            ..blank
-        })
-    }
-
-    /// The key's columns, in key order, under the names that they have in `relation`.
-    fn key_of(&self, relation: &Relation) -> Option<Vec<String>> {
-        let numbers = &self.described.key;
-        if let (Some(flagged), 'd') = (
-            identity(relation).0.filter(|names| !names.is_empty()),
-            relation.identity,
-        ) {
-            // These are the key as it was, in the order of the table's columns, which no rename changes.
-            let rank = |number| numbers.iter().filter(|other| *other < number).count();
-            let in_key_order = || {
-                numbers
-                    .iter()
-                    .map(|number| flagged[rank(number)].clone())
-                    .collect()
-            };
-            return Some(if flagged.len() == numbers.len() {
-                in_key_order()
+            on_keyless: if self.awaits_snapshot {
+                OnKeyless::WarnAndPassOver
             } else {
-                flagged
+                OnKeyless::Stop
+            },
+        };
+        let Some(Announcement { relation, .. }) = &self.last_announcement else {
+            return Ok(streamed);
+        };
+        let Some(key) = keys::key_in(relation, &self.definition, &self.key) else {
+            return Ok(streamed);
+        };
+        let identity = self.shared_identity(relation, &key);
+        let mut sent = Vec::new();
+        for column in &relation.columns {
+            sent.push(SentColumn {
+                name: &column.name,
+                type_oid: column.type_oid,
+                modifier: column.modifier,
             });
         }
-        let is_sent = |name: &String| relation.columns.iter().any(|column| column.name == *name);
-        [self.described.key_names(), self.key.clone()]
-            .into_iter()
-            .find(|key| key.iter().all(is_sent))
-            .or_else(|| {
-                // A key column has been renamed since. If nothing else changed, its place tells which it is.
-                let stored = self
-                    .described
-                    .columns
-                    .iter()
-                    .filter(|now| !now.generated || is_sent(&now.name));
-                let pairs = || stored.clone().zip(&relation.columns);
-                let same_shape = stored.clone().count() >= relation.columns.len()
-                    && pairs().all(|(now, then)| now.type_oid == then.type_oid);
-                let name = |number: &u16| {
-                    pairs()
-                        .find(|(now, _)| now.number == *number)
-                        .map(|(_, then)| then.name.clone())
-                };
-                numbers
-                    .iter()
-                    .map(name)
-                    .collect::<Option<_>>()
-                    .filter(|_| same_shape)
-            })
+        let layouts = &config.layouts;
+        streamed.layout = layouts.build(&self.definition, &sent, &key, &identity, types)?;
+        streamed.has_old_key = key.iter().all(|name| identity.has(name));
+        self.key = key;
+        Ok(streamed)
+    }
+
+    /// Returns the columns whose old values the log holds, whichever partition a row is in.
+    fn shared_identity(&self, relation: &Relation, key: &[String]) -> ReplicaIdentity {
+        let mut identities = vec![keys::replica_identity(relation)];
+        identities.extend(self.partition_identities.values().cloned());
+        for partition in self.definition.partitions() {
+            if self.partition_identities.contains_key(&partition.oid) {
+                continue;
+            }
+            // The stream has yet to name this one. It is taken to log what the catalog says, and
+            // the key, whose columns may have other names in the catalog.
+            if let ReplicaIdentity::Columns(names) = &partition.identity {
+                identities.push(ReplicaIdentity::Columns([names.as_slice(), key].concat()));
+            }
+        }
+        ReplicaIdentity::intersection(&identities)
     }
 }
 
-fn identity(relation: &Relation) -> Identity {
-    let flagged = relation
-        .columns
-        .iter()
-        .filter(|column| column.in_identity)
-        .map(|column| column.name.clone());
-    Identity((relation.identity != 'f').then(|| flagged.collect()))
+fn column_names(relation: &Relation) -> BTreeSet<&str> {
+    let columns = relation.columns.iter();
+    columns.map(|column| column.name.as_str()).collect()
 }

@@ -1,39 +1,24 @@
 //! Connection URLs, read as libpq reads them.
+//!
+//! tokio-postgres has a parser too, but it lacks most values of `sslmode`, the certificate files,
+//! the `PG*` variables and `target_session_attrs=standby`.
 
-use std::collections::BTreeMap;
-use std::fmt;
-use std::net::IpAddr;
+mod hosts;
+mod parameters;
+
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use percent_encoding::percent_decode_str;
-use weir_model::{Error, Result, Secret, suggestion};
+use weir_model::{Result, Secret};
 
-/// Each parameter, and the environment variable that stands in for it.
-const PARAMETERS: [(&str, Option<&str>); 20] = [
-    ("host", Some("PGHOST")),
-    ("hostaddr", Some("PGHOSTADDR")),
-    ("port", Some("PGPORT")),
-    ("user", Some("PGUSER")),
-    ("password", Some("PGPASSWORD")),
-    ("dbname", Some("PGDATABASE")),
-    ("options", Some("PGOPTIONS")),
-    ("application_name", Some("PGAPPNAME")),
-    ("connect_timeout", Some("PGCONNECT_TIMEOUT")),
-    ("target_session_attrs", Some("PGTARGETSESSIONATTRS")),
-    ("channel_binding", Some("PGCHANNELBINDING")),
-    ("sslmode", Some("PGSSLMODE")),
-    ("sslrootcert", Some("PGSSLROOTCERT")),
-    ("sslcert", Some("PGSSLCERT")),
-    ("sslkey", Some("PGSSLKEY")),
-    ("sslpassword", None),
-    ("gssencmode", None),
-    ("keepalives", None),
-    ("keepalives_idle", None),
-    ("keepalives_interval", None),
-];
+pub use self::hosts::Host;
+use self::parameters::{Parameters, invalid_url};
 
-const SSL_MODES: [(&str, SslMode); 6] = [
+const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const DEFAULT_KEEPALIVE_IDLE: Duration = Duration::from_secs(30);
+const DEFAULT_KEEPALIVE_INTERVAL: Duration = Duration::from_secs(10);
+
+const SSL_MODES: &[(&str, SslMode)] = &[
     ("disable", SslMode::Disable),
     ("allow", SslMode::Allow),
     ("prefer", SslMode::Prefer),
@@ -42,41 +27,26 @@ const SSL_MODES: [(&str, SslMode); 6] = [
     ("verify-full", SslMode::VerifyFull),
 ];
 
-const ROLES: [(&str, Role); 5] = [
-    ("any", Role::Any),
-    ("primary", Role::Primary),
-    ("read-write", Role::Primary),
-    ("standby", Role::Standby),
-    ("read-only", Role::Standby),
+const SERVER_ROLES: &[(&str, ServerRole)] = &[
+    ("any", ServerRole::Any),
+    ("primary", ServerRole::Primary),
+    ("read-write", ServerRole::Primary),
+    ("standby", ServerRole::Standby),
+    ("read-only", ServerRole::Standby),
 ];
 
-const BINDINGS: [(&str, Binding); 3] = [
-    ("disable", Binding::Disable),
-    ("prefer", Binding::Prefer),
-    ("require", Binding::Require),
+const CHANNEL_BINDINGS: &[(&str, ChannelBinding)] = &[
+    ("disable", ChannelBinding::Disable),
+    ("prefer", ChannelBinding::Prefer),
+    ("require", ChannelBinding::Require),
 ];
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Host {
-    /// `address`, where given, is used in place of looking `name` up.
-    Tcp {
-        name: String,
-        port: u16,
-        address: Option<IpAddr>,
-    },
-    Unix(PathBuf),
-}
+/// Weir has no GSSAPI, so it accepts only the modes that can do without.
+const GSS_MODES: &[(&str, ())] = &[("disable", ()), ("prefer", ())];
 
-impl fmt::Display for Host {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Tcp { name, port, .. } if name.contains(':') => write!(f, "[{name}]:{port}"),
-            Self::Tcp { name, port, .. } => write!(f, "{name}:{port}"),
-            Self::Unix(path) => path.display().fmt(f),
-        }
-    }
-}
+const SWITCH: &[(&str, bool)] = &[("0", false), ("1", true)];
 
+/// The values of `sslmode`, from the weakest to the strictest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum SslMode {
     Disable,
@@ -89,7 +59,7 @@ pub enum SslMode {
 
 /// Whether SCRAM is tied to the server's certificate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Binding {
+pub enum ChannelBinding {
     Disable,
     Prefer,
     Require,
@@ -97,25 +67,34 @@ pub enum Binding {
 
 /// The kind of server to pick among the hosts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
+pub enum ServerRole {
     Any,
     Primary,
     Standby,
 }
 
+/// The timing of TCP keepalive probes.
+#[derive(Clone, Copy, Debug)]
+pub struct Keepalive {
+    /// How long a connection is idle before the first probe.
+    pub idle: Duration,
+    /// The time between probes.
+    pub interval: Duration,
+}
+
+/// A source URL, with the gaps filled from the environment and the defaults.
 #[derive(Clone, Debug)]
 pub struct Url {
     pub hosts: Vec<Host>,
-    pub role: Role,
+    pub role: ServerRole,
     pub user: String,
     pub password: Option<Secret>,
     pub database: String,
     pub options: Option<String>,
-    pub application: Option<String>,
+    pub application_name: Option<String>,
     pub connect_timeout: Duration,
-    /// How long a connection is idle before the first probe, and the time between probes.
-    pub keepalive: Option<(Duration, Duration)>,
-    pub binding: Binding,
+    pub keepalive: Option<Keepalive>,
+    pub channel_binding: ChannelBinding,
     pub ssl_mode: SslMode,
     /// `None` stands for the host's trust store.
     pub ssl_roots: Option<PathBuf>,
@@ -125,200 +104,72 @@ pub struct Url {
 }
 
 impl Url {
-    /// Relative paths start from `base`. No error quotes a value, which may be a piece of a password.
+    /// Reads a URL whose relative paths start from `base`. No error quotes a value, which may be a
+    /// piece of a password.
     pub fn parse(
         text: &str,
         base: &Path,
         environment: impl Fn(&str) -> Option<String>,
     ) -> Result<Self> {
-        let mut given = Parameters::split(text)?;
-        for (name, variable) in PARAMETERS {
-            if let Some(value) = variable
-                .and_then(&environment)
-                .filter(|value| !value.is_empty())
-            {
-                given.0.entry(name).or_insert(value);
-            }
-        }
-        let hosts = given.hosts()?;
-        let user = given
-            .text("user")
-            .or_else(|| environment("USER"))
-            .ok_or_else(|| wrong("names no user"))?;
-        let path = |name| given.text(name).map(|path| base.join(path));
-        let system_roots = given
-            .text("sslrootcert")
-            .is_some_and(|roots| roots == "system");
-        let usual_mode = if system_roots {
-            SslMode::VerifyFull
-        } else {
-            SslMode::Prefer
+        let mut given = Parameters::parse(text)?;
+        given.fill_from(&environment);
+
+        let hosts = hosts::hosts_of(&given)?;
+        let Some(user) = given.text("user").or_else(|| environment("USER")) else {
+            return Err(invalid_url("names no user"));
         };
-        let keepalive = (
-            given.seconds("keepalives_idle", 30)?,
-            given.seconds("keepalives_interval", 10)?,
-        );
-        given.choice("gssencmode", &[("disable", ()), ("prefer", ())], ())?;
+        let probes = Keepalive {
+            idle: given.seconds("keepalives_idle", DEFAULT_KEEPALIVE_IDLE)?,
+            interval: given.seconds("keepalives_interval", DEFAULT_KEEPALIVE_INTERVAL)?,
+        };
+        given.choice("gssencmode", GSS_MODES, ())?;
+
+        let default_role = if hosts.len() > 1 {
+            ServerRole::Primary
+        } else {
+            ServerRole::Any
+        };
+        let path = |name| given.get(name).map(|path| base.join(path));
+        let (ssl_roots, default_ssl_mode) = match given.get("sslrootcert") {
+            Some("system") => (None, SslMode::VerifyFull),
+            _ => (path("sslrootcert"), SslMode::Prefer),
+        };
         Ok(Self {
-            role: given.choice(
-                "target_session_attrs",
-                &ROLES,
-                if hosts.len() > 1 {
-                    Role::Primary
-                } else {
-                    Role::Any
-                },
-            )?,
             hosts,
+            role: given.choice("target_session_attrs", SERVER_ROLES, default_role)?,
             password: given.text("password").map(Secret::new),
             database: given.text("dbname").unwrap_or_else(|| user.clone()),
             user,
             options: given.text("options"),
-            application: given.text("application_name"),
-            connect_timeout: given.seconds("connect_timeout", 10)?,
-            keepalive: given
-                .choice("keepalives", &[("0", false), ("1", true)], true)?
-                .then_some(keepalive),
-            binding: given.choice("channel_binding", &BINDINGS, Binding::Prefer)?,
-            ssl_mode: given.choice("sslmode", &SSL_MODES, usual_mode)?,
-            ssl_roots: path("sslrootcert").filter(|_| !system_roots),
+            application_name: given.text("application_name"),
+            connect_timeout: given.seconds("connect_timeout", DEFAULT_CONNECT_TIMEOUT)?,
+            keepalive: given.choice("keepalives", SWITCH, true)?.then_some(probes),
+            channel_binding: given.choice(
+                "channel_binding",
+                CHANNEL_BINDINGS,
+                ChannelBinding::Prefer,
+            )?,
+            ssl_mode: given.choice("sslmode", SSL_MODES, default_ssl_mode)?,
+            ssl_roots,
             ssl_certificate: path("sslcert"),
             ssl_key: path("sslkey"),
             ssl_password: given.text("sslpassword").map(Secret::new),
         })
     }
-}
 
-#[derive(Default)]
-struct Parameters(BTreeMap<&'static str, String>);
-
-impl Parameters {
-    fn split(url: &str) -> Result<Self> {
-        let rest = url.split_once("://").map_or(url, |(_, rest)| rest);
-        let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
-        let (login, rest) = rest.rsplit_once('@').unwrap_or(("", rest));
-        let (user, password) = login.split_once(':').unwrap_or((login, ""));
-        let (servers, database) = rest.split_once('/').unwrap_or((rest, ""));
-        let (hosts, ports): (Vec<_>, Vec<_>) = servers.split(',').map(split_server).unzip();
-        let mut given = Self::default();
-        given.set("user", user)?;
-        given.set("password", password)?;
-        given.set("dbname", database)?;
-        given.set("host", &hosts.join(","))?;
-        given.set("port", &ports.join(","))?;
-        for pair in query.split('&').filter(|pair| !pair.is_empty()) {
-            let (name, value) = pair
-                .split_once('=')
-                .ok_or_else(|| wrong("has a parameter without a value"))?;
-            let mut known = PARAMETERS.iter().map(|(known, _)| *known);
-            let nearest = suggestion(name, known.clone());
-            match (known.find(|known| *known == name), nearest) {
-                (Some(name), _) => given.set(name, value)?,
-                // An `@` this late suggests a password with a bare `?` in it.
-                (None, _) if query.contains('@') => return Err(wrong("has an unknown parameter")),
-                (None, None) => return Err(wrong(&format!("has the unknown parameter `{name}`"))),
-                (None, Some(nearest)) => {
-                    let error = wrong(&format!("has the unknown parameter `{name}`"));
-                    return Err(error.remedy(format!("did you mean `{nearest}`?")));
-                }
+    /// Returns the sockets and files of this machine that a connection would open.
+    pub fn local_paths(&self) -> Vec<&Path> {
+        let mut paths = Vec::new();
+        for host in &self.hosts {
+            if let Host::Unix(socket) = host {
+                paths.push(socket.as_path());
             }
         }
-        Ok(given)
+        paths.extend(self.ssl_roots.as_deref());
+        paths.extend(self.ssl_certificate.as_deref());
+        paths.extend(self.ssl_key.as_deref());
+        paths
     }
-
-    fn set(&mut self, name: &'static str, encoded: &str) -> Result<()> {
-        let value = percent_decode_str(encoded)
-            .decode_utf8()
-            .ok()
-            .filter(|value| !value.contains('\0'));
-        let value = value.ok_or_else(|| wrong(&format!("has a {name} that is not text")))?;
-        if !value.is_empty() {
-            self.0.insert(name, value.into_owned());
-        }
-        Ok(())
-    }
-
-    fn text(&self, name: &str) -> Option<String> {
-        self.0.get(name).cloned()
-    }
-
-    fn choice<T: Copy>(&self, name: &str, choices: &[(&str, T)], usual: T) -> Result<T> {
-        let Some(value) = self.0.get(name) else {
-            return Ok(usual);
-        };
-        choices
-            .iter()
-            .find(|(word, _)| word == value)
-            .map(|(_, choice)| *choice)
-            .ok_or_else(|| {
-                let words: Vec<_> = choices.iter().map(|(word, _)| *word).collect();
-                wrong(&format!("has an unknown {name}"))
-                    .remedy(format!("use one of {}", words.join(", ")))
-            })
-    }
-
-    /// Zero leaves the usual value.
-    fn seconds(&self, name: &str, usual: u32) -> Result<Duration> {
-        let seconds = self.0.get(name).map_or(Ok(0), |value| value.parse::<u32>());
-        let seconds =
-            seconds.map_err(|_| wrong(&format!("has a {name} that is not a number of seconds")))?;
-        Ok(Duration::from_secs(
-            if seconds == 0 { usual } else { seconds }.into(),
-        ))
-    }
-
-    fn hosts(&self) -> Result<Vec<Host>> {
-        let list = |name| {
-            self.0
-                .get(name)
-                .map_or(Vec::new(), |list| list.split(',').collect::<Vec<_>>())
-        };
-        let (names, addresses, ports) = (list("host"), list("hostaddr"), list("port"));
-        let count = names.len().max(addresses.len()).max(1);
-        if ports.len() > 1 && ports.len() != count {
-            return Err(wrong("has more or fewer ports than hosts"));
-        }
-        let host = |index: usize| {
-            let [name, address, port] = [
-                names.get(index),
-                addresses.get(index),
-                ports.get(index).or(ports.first()),
-            ]
-            .map(|item| item.copied().filter(|item| !item.is_empty()));
-            let port = port
-                .map_or(Ok(5432), str::parse)
-                .map_err(|_| wrong("has a port that is not a port number"))?;
-            let name = name.or(address).unwrap_or("localhost");
-            if name.starts_with('/') {
-                return Ok(Host::Unix(Path::new(name).join(format!(".s.PGSQL.{port}"))));
-            }
-            let address = address
-                .map(str::parse)
-                .transpose()
-                .map_err(|_| wrong("has a hostaddr that is no address"))?;
-            Ok(Host::Tcp {
-                name: name.to_owned(),
-                port,
-                address,
-            })
-        };
-        (0..count).map(host).collect()
-    }
-}
-
-fn split_server(server: &str) -> (&str, &str) {
-    match server
-        .strip_prefix('[')
-        .and_then(|rest| rest.split_once(']'))
-    {
-        Some((address, rest)) => (address, rest.strip_prefix(':').unwrap_or(rest)),
-        None => server.split_once(':').unwrap_or((server, "")),
-    }
-}
-
-fn wrong(what: &str) -> Error {
-    Error::usage(format!("the source URL {what}"))
-        .remedy("write postgres://USER:PASSWORD@HOST:PORT/DATABASE?NAME=VALUE, and percent-encode ? and % in a part")
 }
 
 #[cfg(test)]
@@ -355,7 +206,10 @@ mod tests {
             hosts("postgres://u@/db?host=/run/pg"),
             ["/run/pg/.s.PGSQL.5432"]
         );
-        assert_eq!(parse("postgres://u@a,b/db").unwrap().role, Role::Primary);
+        assert_eq!(
+            parse("postgres://u@a,b/db").unwrap().role,
+            ServerRole::Primary
+        );
     }
 
     #[test]

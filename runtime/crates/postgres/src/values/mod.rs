@@ -1,15 +1,17 @@
 //! From the text that PostgreSQL prints for a value to its JSON. Snapshots and the stream both
 //! come through here, on sessions with the same settings, so a row has the same bytes from either.
+//!
+//! Each writer appends to `out`, and returns `None` if the text is not how the server prints the
+//! type. What it has appended by then is of no use.
 
 mod array;
+mod bytea;
 mod time;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use weir_database::numbers;
 use weir_model::json;
 
-use crate::numbers;
-
+/// How the values of a type are rewritten.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Codec {
     Boolean,
@@ -20,15 +22,18 @@ pub enum Codec {
     Bytes,
     Json,
     /// A date, or a timestamp with or without a zone.
-    Dated,
+    DateOrTimestamp,
     TimeWithZone,
     Text,
-    /// The elements' codec, and the character between them.
-    Array(Box<Codec>, u8),
+    Array {
+        element: Box<Codec>,
+        /// The character between elements.
+        delimiter: u8,
+    },
 }
 
 impl Codec {
-    /// Appends the JSON for `text`. `None` if that is not how the server prints this type.
+    /// Appends the JSON for `text`.
     ///
     /// `scratch` is working space, kept by the caller so that no value needs an allocation.
     #[inline]
@@ -38,59 +43,38 @@ impl Codec {
             Self::Integer => numbers::write_integer(out, text)?,
             Self::Float => numbers::write_float(out, text)?,
             Self::Decimal => numbers::write_decimal(out, text)?,
-            Self::Boolean if text == "t" => out.push_str("true"),
-            Self::Boolean if text == "f" => out.push_str("false"),
-            Self::Json if !text.trim_ascii().is_empty() => json::write_compact(out, text),
-            Self::Boolean | Self::Json => return None,
+            Self::Boolean => match text {
+                "t" => out.push_str("true"),
+                "f" => out.push_str("false"),
+                _ => return None,
+            },
+            Self::Json if text.trim_ascii().is_empty() => return None,
+            Self::Json => json::write_compact(out, text),
             Self::Money => {
+                // In the session's locale, money is printed as in `-$1,234.50`.
                 scratch.clear();
                 scratch.extend(text.split(['$', ',']));
                 numbers::write_decimal(out, scratch)?;
             }
-            Self::Bytes => write_base64(out, text)?,
-            Self::Dated => time::write_dated(out, text)?,
+            Self::Bytes => bytea::write(out, text)?,
+            Self::DateOrTimestamp => time::write_date_or_timestamp(out, text)?,
             Self::TimeWithZone => time::write_time(out, text)?,
-            Self::Array(element, delimiter) => {
-                array::write(out, text, element, *delimiter, scratch)?
+            Self::Array { element, delimiter } => {
+                let write_element = |out: &mut String, text: &str, scratch: &mut String| {
+                    element.write(out, text, scratch)
+                };
+                array::write(out, text, *delimiter, &write_element, scratch)?;
             }
         }
         Some(())
     }
 }
 
-fn write_base64(out: &mut String, text: &str) -> Option<()> {
-    // A multiple of three, so that only the last piece is padded.
-    const PIECE: usize = 192;
-    let (pairs, []) = text.strip_prefix("\\x")?.as_bytes().as_chunks::<2>() else {
-        return None;
-    };
-    let (mut bytes, mut encoded) = ([0; PIECE], [0; PIECE / 3 * 4]);
-    out.reserve(pairs.len() / 3 * 4 + 6);
-    out.push('"');
-    for piece in pairs.chunks(PIECE) {
-        // With no branch in these two loops, both are vectorised.
-        if !piece
-            .as_flattened()
-            .iter()
-            .fold(true, |all, digit| all & digit.is_ascii_hexdigit())
-        {
-            return None;
-        }
-        let value = |digit: u8| (digit & 15) + 9 * (digit >> 6);
-        for (byte, &[high, low]) in bytes.iter_mut().zip(piece) {
-            *byte = value(high) << 4 | value(low);
-        }
-        let length = STANDARD
-            .encode_slice(&bytes[..piece.len()], &mut encoded)
-            .ok()?;
-        out.push_str(str::from_utf8(&encoded[..length]).ok()?);
-    }
-    out.push('"');
-    Some(())
-}
-
 #[cfg(test)]
 mod tests {
+    use base64::Engine;
+    use base64::engine::general_purpose::STANDARD;
+
     use super::*;
 
     fn json(codec: &Codec, text: &str) -> Option<String> {
@@ -101,7 +85,10 @@ mod tests {
     }
 
     fn array(element: Codec) -> Codec {
-        Codec::Array(Box::new(element), b',')
+        Codec::Array {
+            element: Box::new(element),
+            delimiter: b',',
+        }
     }
 
     #[test]
@@ -161,9 +148,9 @@ mod tests {
             (Codec::Boolean, "true"),
             (Codec::Bytes, "\\x0"),
             (Codec::Bytes, "\\xzz"),
-            (Codec::Dated, "03/02/2031"),
-            (Codec::Dated, "0000-01-01 BC"),
-            (Codec::Dated, "2031-02-03 04:05:06 IST"),
+            (Codec::DateOrTimestamp, "03/02/2031"),
+            (Codec::DateOrTimestamp, "0000-01-01 BC"),
+            (Codec::DateOrTimestamp, "2031-02-03 04:05:06 IST"),
             (Codec::Money, "1,00 €"),
             (Codec::Json, " "),
         ] {

@@ -1,86 +1,95 @@
 //! Cuts what the server sends into messages.
 
-use std::ops::{Deref, DerefMut};
 use std::time::Duration;
 
-use weir_model::{Error, Result};
+use weir_model::Result;
 
-use crate::net::{self, Glance, Incoming, Outbox, Transport};
+use crate::connection::error::not_postgres;
+use weir_database::net::{self, Glance, Incoming, Outbox, Transport};
 
+/// A message starts with a tag, and a length that counts itself but not the tag.
+const HEADER_BYTES: usize = 5;
 /// A server cannot build a longer message.
-const LONGEST: usize = 1 << 30;
-/// A tag, and a length that counts itself.
-const HEADER: usize = 5;
+const LONGEST_MESSAGE: usize = HEADER_BYTES + (1 << 30);
 
+/// The first byte of each message from the server, named as in the protocol's documentation.
+pub mod tag {
+    pub const AUTHENTICATION: u8 = b'R';
+    pub const BACKEND_KEY_DATA: u8 = b'K';
+    pub const COMMAND_COMPLETE: u8 = b'C';
+    pub const COPY_BOTH_RESPONSE: u8 = b'W';
+    pub const COPY_DATA: u8 = b'd';
+    pub const COPY_DONE: u8 = b'c';
+    pub const DATA_ROW: u8 = b'D';
+    pub const ERROR_RESPONSE: u8 = b'E';
+    pub const NEGOTIATE_PROTOCOL_VERSION: u8 = b'v';
+    pub const NOTICE_RESPONSE: u8 = b'N';
+    pub const PARAMETER_STATUS: u8 = b'S';
+    pub const READY_FOR_QUERY: u8 = b'Z';
+}
+
+/// One message, borrowed from the read buffer.
 pub struct Frame<'a> {
     pub tag: u8,
     pub body: &'a [u8],
 }
 
-pub struct Inbox(Incoming);
-
-pub fn split(transport: Box<dyn Transport>, glance: Glance, patience: Duration) -> (Inbox, Outbox) {
-    let (incoming, outbox) = net::split(transport, glance, patience, size);
-    (Inbox(incoming), outbox)
+/// The receiving half of a connection.
+pub struct MessageReader {
+    pub buffer: Incoming,
 }
 
-/// The size of the next message, tag and all, once its header is here.
+/// Splits a connection into halves that can be used at the same time.
+pub fn split(
+    transport: Box<dyn Transport>,
+    glance: Glance,
+    read_timeout: Duration,
+) -> (MessageReader, Outbox) {
+    let (buffer, writer) = net::split(transport, glance, read_timeout, message_size);
+    (MessageReader { buffer }, writer)
+}
+
+/// Returns the size of the next message, tag and all, once its header is here.
 #[inline]
-fn size(pending: &[u8]) -> Option<usize> {
-    let [_, length @ ..] = *pending.first_chunk::<HEADER>()?;
+fn message_size(pending: &[u8]) -> Option<usize> {
+    let [_tag, length @ ..] = *pending.first_chunk::<HEADER_BYTES>()?;
     Some((u32::from_be_bytes(length) as usize).saturating_add(1))
 }
 
-impl Inbox {
-    /// The next message, if all of it has been read.
+impl MessageReader {
+    /// Returns the next message, if all of it has been read.
     #[inline]
     pub fn take(&mut self) -> Result<Option<Frame<'_>>> {
-        Ok(self.whole()?.map(|size| self.frame(size)))
+        Ok(self.whole_message_size()?.map(|size| self.frame(size)))
     }
 
     /// Waits for the next message. Nothing is lost if the wait is cancelled.
     pub async fn receive(&mut self) -> Result<Frame<'_>> {
         loop {
-            match self.whole()? {
+            match self.whole_message_size()? {
                 Some(size) => return Ok(self.frame(size)),
-                None => self.fill().await?,
+                None => self.buffer.fill().await?,
             }
         }
     }
 
+    /// Returns the size of the next message, if all of it has been read.
     #[inline]
-    fn whole(&self) -> Result<Option<usize>> {
-        match size(self.pending()) {
-            Some(size) if !(HEADER..=LONGEST + HEADER).contains(&size) => Err(not_postgres()),
-            size => Ok(size.filter(|&size| size <= self.pending().len())),
+    fn whole_message_size(&self) -> Result<Option<usize>> {
+        let pending = self.buffer.pending();
+        match message_size(pending) {
+            Some(size) if !(HEADER_BYTES..=LONGEST_MESSAGE).contains(&size) => Err(not_postgres()),
+            Some(size) if size <= pending.len() => Ok(Some(size)),
+            _ => Ok(None),
         }
     }
 
     #[inline]
     fn frame(&mut self, size: usize) -> Frame<'_> {
-        let message = self.0.lend(size);
+        let message = self.buffer.lend(size);
         Frame {
             tag: message[0],
-            body: &message[HEADER..],
+            body: &message[HEADER_BYTES..],
         }
     }
-}
-
-impl Deref for Inbox {
-    type Target = Incoming;
-
-    fn deref(&self) -> &Incoming {
-        &self.0
-    }
-}
-
-impl DerefMut for Inbox {
-    fn deref_mut(&mut self) -> &mut Incoming {
-        &mut self.0
-    }
-}
-
-pub fn not_postgres() -> Error {
-    Error::fatal("the server does not speak PostgreSQL's protocol")
-        .remedy("check the host and port in the source URL")
 }

@@ -1,124 +1,139 @@
-//! A connection to PostgreSQL, for queries or for replication.
+//! The replication connection: the commands that only it takes, and the stream.
 //!
-//! No driver on the registry offers a replication connection with the control that a source needs,
-//! and once there is one, queries cost only this file. Rows are lent out of the read buffer, so a
-//! snapshot pays no allocation or wake-up for a row.
+//! Messages are lent out of the read buffer, so a change costs no allocation and no wake-up.
 
-mod connector;
-mod fault;
 mod frames;
 mod login;
-mod url;
 
 use std::time::Duration;
 
-pub use crate::net::{Outbox, lost, silent};
-pub use connector::{Connector, Endpoint, Purpose};
-pub use fault::Fault;
-pub use frames::Inbox;
-pub use login::Greeting;
-pub use postgres_protocol::escape::{escape_identifier as identifier, escape_literal as literal};
 use postgres_protocol::message::frontend;
-use serde::de::DeserializeOwned;
-pub use url::{Host, Url};
 use weir_model::{Error, Result};
 
-use super::message::DataRow;
+pub use self::frames::{MessageReader, tag};
+use super::error::PgError;
+use super::server::ServerInfo;
+use super::startup::{self, Startup};
+use super::transport::OpenTransport;
+use crate::cursor::{Cursor, Malformed};
+use weir_database::net::{Outbox, lost};
 
 /// How long a closing connection waits for the server to end the session.
-const FAREWELL: Duration = Duration::from_secs(1);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
+/// The length that a DataRow gives for a null.
+const NULL_LENGTH: u32 = u32::MAX;
 
-pub struct Connection {
-    pub inbox: Inbox,
-    pub outbox: Outbox,
-    pub greeting: Greeting,
-    pub endpoint: Endpoint,
-    /// Queries whose answers have not been read to the end, because they failed or were given up.
+pub struct ReplicationConnection {
+    pub reader: MessageReader,
+    pub writer: Outbox,
+    pub server: ServerInfo,
+    /// The id of the server process at the other end.
+    pub process: u32,
+    /// How many commands' answers have not been read to the end, because they failed or were
+    /// given up.
     unanswered: usize,
 }
 
-impl Connection {
-    /// Sends statements, whose answer [`Connection::receive`] then gives.
-    pub async fn ask(&mut self, sql: &str) -> Result<()> {
-        while self.unanswered > 0 {
-            if self.inbox.receive().await?.tag == b'Z' {
-                self.unanswered -= 1;
+impl ReplicationConnection {
+    /// Logs in, and prepares the session.
+    pub(super) async fn start(
+        transport: OpenTransport,
+        startup: &Startup,
+    ) -> Result<Self, PgError> {
+        let OpenTransport {
+            stream,
+            glance,
+            certificate_digest,
+            mut server,
+        } = transport;
+        let (mut reader, mut writer) = frames::split(stream, glance, startup.stall_timeout);
+        let login = login::Login::new(startup, certificate_digest);
+        let process = login.run(&mut reader, &mut writer, &mut server).await?;
+        let statements = startup::statements_after_login(&server)?;
+        let mut connection = Self {
+            reader,
+            writer,
+            server,
+            process,
+            unanswered: 0,
+        };
+        connection.command(statements).await?;
+        Ok(connection)
+    }
+
+    /// Runs a command, and returns the values of the row that it answers with, if any. A null is
+    /// returned as empty text.
+    pub async fn command(&mut self, command: &str) -> Result<Vec<String>, PgError> {
+        self.send(command).await?;
+        let mut values = Vec::new();
+        loop {
+            let frame = self.reader.receive().await?;
+            match frame.tag {
+                tag::DATA_ROW => values = data_row(frame.body).map_err(Error::from)?,
+                tag::ERROR_RESPONSE => return Err(PgError::parse(frame.body)),
+                tag::READY_FOR_QUERY => break,
+                _ => {}
             }
         }
-        self.unanswered += 1;
-        self.outbox.send(|out| frontend::query(sql, out)).await
+        self.unanswered -= 1;
+        Ok(values)
     }
 
-    /// The tag and body of the answer's next message, or `None` at its end.
-    pub async fn receive(&mut self) -> Result<Option<(u8, &[u8])>, Fault> {
-        let frame = self.inbox.receive().await?;
-        match frame.tag {
-            b'E' => Err(Fault::parse(frame.body)),
-            b'Z' => {
-                self.unanswered = self.unanswered.saturating_sub(1);
-                Ok(None)
-            }
-            tag => Ok(Some((tag, frame.body))),
-        }
-    }
-
-    pub async fn execute(&mut self, sql: &str) -> Result<(), Fault> {
-        self.texts(sql).await.map(drop)
-    }
-
-    /// The rows that statements return, with empty text for null.
-    pub async fn texts(&mut self, sql: &str) -> Result<Vec<Vec<String>>, Fault> {
-        self.ask(sql).await?;
-        let mut rows = Vec::new();
-        while let Some((tag, body)) = self.receive().await? {
-            if tag == b'D' {
-                rows.push(
-                    DataRow::parse(body)
-                        .and_then(DataRow::texts)
-                        .map_err(Error::from)?,
-                );
+    /// Runs `START_REPLICATION`. From then on, the reader yields the stream's messages.
+    pub async fn start_stream(&mut self, command: &str) -> Result<()> {
+        self.send(command).await?;
+        loop {
+            let frame = self.reader.receive().await?;
+            match frame.tag {
+                tag::COPY_BOTH_RESPONSE => return Ok(()),
+                tag::ERROR_RESPONSE => return Err(PgError::parse(frame.body).into()),
+                tag::READY_FOR_QUERY => return Err(lost("the stream did not start")),
+                _ => {}
             }
         }
-        Ok(rows)
-    }
-
-    /// The rows of a query, each read into the fields that its columns name.
-    pub async fn query<T: DeserializeOwned>(&mut self, sql: &str) -> Result<Vec<T>> {
-        let rows = self
-            .texts(&format!("SELECT to_json(found) FROM ({sql}) found"))
-            .await?;
-        rows.iter()
-            .flatten()
-            .map(|json| serde_json::from_str(json).map_err(unexpected))
-            .collect()
-    }
-
-    pub async fn query_one<T: DeserializeOwned>(&mut self, sql: &str) -> Result<T> {
-        self.query(sql)
-            .await?
-            .pop()
-            .ok_or_else(|| unexpected("no row"))
     }
 
     /// Ends the session and waits for the server to do the same, so that what was sent has been
     /// acted on and the session's slot is free.
     pub async fn close(mut self) {
-        let farewell = async {
-            let terminate = self.outbox.send(|out| {
-                frontend::terminate(out);
-                Ok(())
-            });
-            if terminate.await.is_ok() {
-                while self.inbox.receive().await.is_ok() {}
+        // If this fails, dropping the socket ends the session too, only less tidily.
+        tokio::time::timeout(CLOSE_TIMEOUT, self.terminate())
+            .await
+            .ok();
+    }
+
+    async fn terminate(&mut self) {
+        let sent = self.writer.send(|out| {
+            frontend::terminate(out);
+            Ok(())
+        });
+        if sent.await.is_ok() {
+            while self.reader.receive().await.is_ok() {}
+        }
+    }
+
+    /// Sends a command, once the answers to earlier ones are out of the way.
+    async fn send(&mut self, command: &str) -> Result<()> {
+        while self.unanswered > 0 {
+            if self.reader.receive().await?.tag == tag::READY_FOR_QUERY {
+                self.unanswered -= 1;
             }
-        };
-        // Dropping the socket ends the session too, only less tidily.
-        let _ = tokio::time::timeout(FAREWELL, farewell).await;
+        }
+        self.unanswered += 1;
+        self.writer.send(|out| frontend::query(command, out)).await
     }
 }
 
-pub fn unexpected(what: impl std::fmt::Display) -> Error {
-    Error::fatal(format!(
-        "PostgreSQL gave an unexpected answer about its catalog or state: {what}"
-    ))
+/// Reads the values of a DataRow, with empty text for a null.
+pub fn data_row(body: &[u8]) -> Result<Vec<String>, Malformed> {
+    let mut cursor = Cursor::new(body);
+    let mut values = Vec::new();
+    for _ in 0..cursor.u16()? {
+        let bytes = match cursor.u32()? {
+            NULL_LENGTH => &[],
+            length => cursor.bytes(length as usize)?,
+        };
+        values.push(String::from_utf8_lossy(bytes).into_owned());
+    }
+    Ok(values)
 }

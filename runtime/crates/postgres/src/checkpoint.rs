@@ -1,0 +1,118 @@
+//! What this source keeps in a pipeline's checkpoint. A change here is a change of that format.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use weir_model::{Mark, Opaque, Position, Progress};
+
+use crate::lsn::Lsn;
+
+/// The names of the checkpoint's facts.
+pub mod fact {
+    /// The text that identifies the database and its server's history.
+    pub const DATABASE: &str = "database";
+    /// The number of the server's timeline. A standby's is not recorded.
+    pub const TIMELINE: &str = "timeline";
+    /// The slot's name. It is saved before the slot is made.
+    pub const SLOT: &str = "slot";
+    /// The publication's name.
+    pub const PUBLICATION: &str = "publication";
+    /// The publication's oid, which changes if it is dropped and made again.
+    pub const PUBLICATION_ID: &str = "publication_id";
+}
+
+/// Where the stream is to go on. Positions compare in the order of the log.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct StreamPosition {
+    /// All transactions that commit before this are done.
+    pub lsn: Lsn,
+    /// If a transaction commits exactly at `lsn`, this many of its changes are done too.
+    pub skip: u64,
+}
+
+/// A position is stored under its source's name, so that no other source takes it for its own.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum StoredPosition {
+    Postgres(StreamPosition),
+}
+
+impl StreamPosition {
+    /// Returns the position just before a transaction that commits at `lsn`.
+    pub fn at(lsn: Lsn) -> Self {
+        Self { lsn, skip: 0 }
+    }
+
+    /// Returns the position that `progress` holds, if it holds one of this source's.
+    pub fn of(progress: &Progress) -> Option<Self> {
+        Self::read(progress.position.as_ref()?)
+    }
+
+    pub fn read(position: &Position) -> Option<Self> {
+        let StoredPosition::Postgres(position) = position.read()?;
+        Some(position)
+    }
+
+    /// Returns the mark that moves the checkpoint here.
+    pub fn mark(self) -> Mark {
+        Mark::Position(Opaque::new(&StoredPosition::Postgres(self)))
+    }
+}
+
+impl fmt::Display for StreamPosition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.skip {
+            0 => write!(f, "{}", self.lsn),
+            skip => write!(f, "{} after {skip} changes", self.lsn),
+        }
+    }
+}
+
+/// While this stays the same, the server has been sending all of a table's changes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TableIdentity {
+    /// The table's oid.
+    pub table: u32,
+    /// The oid of the entry that puts it into the publication, once there is one.
+    pub publication_entry: Option<u32>,
+}
+
+#[cfg(test)]
+mod tests {
+    use weir_connector::Checkpoint;
+    use weir_connector::checkpoint::version_1;
+
+    use super::*;
+
+    #[test]
+    fn a_checkpoint_of_the_first_format_is_understood() {
+        let stored = r#"{
+            "target": "standard output",
+            "source": {
+                "position": {"postgres": {"lsn": "16/B374D848", "skip": 2}},
+                "tables": {"public.orders": {"identity": "16384/16390", "snapshot": "done"}},
+                "facts": {"database": "d", "timeline": "3", "publication_id": "16389"}
+            },
+            "chain": {}
+        }"#;
+        let state: version_1::State = serde_json::from_str(stored).unwrap();
+        let progress = Checkpoint::from(state).source;
+
+        let position = StreamPosition::of(&progress).unwrap();
+        assert_eq!(position.lsn, Lsn(0x16_B374_D848));
+        assert_eq!(position.to_string(), "16/B374D848 after 2 changes");
+        let stored_position = progress.position.clone().unwrap();
+        assert_eq!(position.mark(), Mark::Position(stored_position));
+
+        let identity = TableIdentity {
+            table: 16384,
+            publication_entry: Some(16390),
+        };
+        assert_eq!(
+            progress.tables["public.orders"].identity,
+            Opaque::new(&identity)
+        );
+        assert_eq!(progress.fact(fact::TIMELINE), Some(3_u32));
+        assert_eq!(progress.fact(fact::PUBLICATION_ID), Some(16389_u32));
+    }
+}

@@ -1,0 +1,98 @@
+//! Who logs in, and the settings that every session runs with.
+
+use std::time::Duration;
+
+use weir_model::{Error, Result};
+
+use super::server::ServerInfo;
+use crate::url::Url;
+
+const OLDEST_MAJOR: u32 = 14;
+const TRANSACTION_TIMEOUT_SINCE: u32 = 17;
+
+/// These override whatever the server, the database, the role and the URL's `options` set.
+const PINNED: &[(&str, &str)] = &[
+    // These fix how names and values are printed.
+    ("client_encoding", "UTF8"),
+    ("DateStyle", "ISO"),
+    ("TimeZone", "UTC"),
+    ("IntervalStyle", "iso_8601"),
+    ("bytea_output", "hex"),
+    ("extra_float_digits", "3"),
+    ("lc_monetary", "C"),
+    ("search_path", ""),
+    ("quote_all_identifiers", "off"),
+    // These keep a snapshot whole, and let the other queries run as they are written.
+    ("row_security", "off"),
+    ("statement_timeout", "0"),
+    ("idle_in_transaction_session_timeout", "0"),
+    ("default_transaction_isolation", "read committed"),
+    ("default_transaction_read_only", "off"),
+    ("jit", "off"),
+];
+
+/// What a connection of either kind needs in order to log in.
+pub struct Startup {
+    pub url: Url,
+    pub application_name: String,
+    /// How long either side lets the other stay silent.
+    pub stall_timeout: Duration,
+}
+
+impl Startup {
+    /// Returns the parameters of a replication connection's startup packet.
+    pub fn replication_parameters(&self) -> Vec<(&'static str, String)> {
+        let mut parameters = Vec::new();
+        for &(name, value) in PINNED {
+            parameters.push((name, value.to_owned()));
+        }
+        parameters.push(("user", self.url.user.clone()));
+        parameters.push(("database", self.url.database.clone()));
+        parameters.push(("application_name", self.application_name.clone()));
+        if let Some(options) = &self.url.options {
+            parameters.push(("options", options.clone()));
+        }
+        parameters.push(("replication", "database".to_owned()));
+        parameters.push(("lock_timeout", "0".to_owned()));
+        parameters.push(("wal_sender_timeout", milliseconds(self.stall_timeout)));
+        parameters
+    }
+
+    /// Returns the `options` of a query connection, which is the only way that tokio-postgres has
+    /// to send settings at login. The pinned ones come after the URL's, and so prevail.
+    pub fn query_options(&self) -> String {
+        let given = self.url.options.as_deref().unwrap_or_default();
+        let mut options = without_dangling_escape(given).to_owned();
+        for (name, value) in PINNED {
+            options += &format!(" -c {name}={}", value.replace(' ', "\\ "));
+        }
+        // The server gives up on a lock before the client gives up on the server, and says why.
+        let lock_timeout = milliseconds(self.stall_timeout / 2);
+        options + &format!(" -c lock_timeout={lock_timeout}")
+    }
+}
+
+/// Refuses a server that is too old. For any other, returns the statements that turn off its
+/// remaining timeouts. Those cannot be sent at login, where a server that lacks one would refuse.
+pub fn statements_after_login(server: &ServerInfo) -> Result<&'static str> {
+    match server.major {
+        ..OLDEST_MAJOR => Err(Error::fatal(format!(
+            "it is PostgreSQL {}, and Weir needs {OLDEST_MAJOR} or later",
+            server.release
+        ))),
+        OLDEST_MAJOR..TRANSACTION_TIMEOUT_SINCE => Ok("SET idle_session_timeout = 0"),
+        _ => Ok("SET idle_session_timeout = 0; SET transaction_timeout = 0"),
+    }
+}
+
+/// Writes a time as the value of a setting, which the server keeps in 32 bits.
+fn milliseconds(time: Duration) -> String {
+    time.as_millis().min(i32::MAX as u128).to_string()
+}
+
+/// The server ignores a lone backslash at the end of `options`. Left in, it would escape the space
+/// before the next option.
+fn without_dangling_escape(options: &str) -> &str {
+    let backslashes = options.len() - options.trim_end_matches('\\').len();
+    &options[..options.len() - backslashes % 2]
+}

@@ -1,0 +1,119 @@
+//! Opens the socket to a server and, where it is wanted and offered, starts TLS on it.
+
+use bytes::BytesMut;
+use postgres_protocol::message::frontend;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use weir_model::{Error, Result};
+
+use super::error::{PgError, not_postgres};
+use super::server::{Endpoint, ServerInfo};
+use crate::url::{Host, SslMode, Url};
+use weir_database::net::{Glance, Socket, Tls, TlsSettings, Transport, end_point};
+
+/// The server's answers to an SSLRequest.
+const TLS_ACCEPTED: u8 = b'S';
+const TLS_DECLINED: u8 = b'N';
+const SESSION_REFUSED: u8 = b'E';
+
+/// A connection on which nobody has logged in yet.
+pub struct OpenTransport {
+    pub stream: Box<dyn Transport>,
+    pub glance: Glance,
+    /// The digest of the server's certificate, to which SCRAM can bind the login.
+    pub certificate_digest: Option<Vec<u8>>,
+    /// The login fills in the rest.
+    pub server: ServerInfo,
+}
+
+/// Connects to `endpoint`. Given `tls`, it asks the server for TLS.
+pub async fn open(url: &Url, endpoint: &Endpoint, tls: Option<&Tls>) -> Result<OpenTransport> {
+    let connected = match (&endpoint.host, endpoint.address) {
+        (Host::Unix(path), _) => Socket::unix(path).await,
+        (Host::Tcp { .. }, Some(address)) => {
+            let keepalive = url.keepalive.map(|probes| (probes.idle, probes.interval));
+            Socket::tcp(address, keepalive).await
+        }
+        (Host::Tcp { .. }, None) => return Err(Error::environment("the host has no address")),
+    };
+    let mut socket = connected.map_err(socket_failed)?;
+    let glance = socket.glance();
+    if let Some(tls) = tls
+        && let Host::Tcp { name, .. } = &endpoint.host
+        && ask_for_tls(&mut socket, url.ssl_mode).await?
+    {
+        let stream = tls.handshake(socket, name).await?;
+        return Ok(OpenTransport {
+            certificate_digest: end_point(stream.ssl()),
+            stream: Box::new(stream),
+            glance,
+            server: ServerInfo::new(endpoint.clone(), true),
+        });
+    }
+    Ok(OpenTransport {
+        certificate_digest: None,
+        stream: Box::new(socket),
+        glance,
+        server: ServerInfo::new(endpoint.clone(), false),
+    })
+}
+
+/// Returns whether the server agrees to TLS. It reads one byte only, so that nothing sent in the
+/// clear can pass for part of the TLS session.
+async fn ask_for_tls(socket: &mut Socket, mode: SslMode) -> Result<bool> {
+    let mut request = BytesMut::new();
+    frontend::ssl_request(&mut request);
+    socket.write_all(&request).await.map_err(socket_failed)?;
+    match socket.read_u8().await.map_err(socket_failed)? {
+        TLS_ACCEPTED => Ok(true),
+        TLS_DECLINED if mode < SslMode::Require => Ok(false),
+        TLS_DECLINED => Err(Error::fatal(
+            "the server does not offer TLS, which the URL's sslmode requires",
+        )
+        .remedy("set ssl = on in postgresql.conf, or use sslmode=prefer")),
+        SESSION_REFUSED => Err(Error::environment("the server cannot start a session now")),
+        _ => Err(not_postgres()),
+    }
+}
+
+fn socket_failed(error: std::io::Error) -> Error {
+    Error::environment(error.to_string())
+}
+
+/// Sets up TLS so that each `sslmode` has the meaning that libpq gives it.
+pub fn configure_tls(url: &Url) -> Result<Option<Tls>> {
+    if url.ssl_mode == SslMode::Disable {
+        return Ok(None);
+    }
+    if url.ssl_mode == SslMode::VerifyCa && url.ssl_roots.is_none() {
+        return Err(Error::usage(
+            "sslmode=verify-ca with the host's trust store would accept any public certificate",
+        )
+        .remedy("add sslrootcert=FILE to the URL, or use sslmode=verify-full"));
+    }
+    let tls = Tls::new(TlsSettings {
+        checks_name: url.ssl_mode == SslMode::VerifyFull,
+        roots: url.ssl_roots.as_deref(),
+        certificate: url.ssl_certificate.as_deref(),
+        key: url.ssl_key.as_deref(),
+        password: url.ssl_password.as_ref(),
+        parameters: ["sslrootcert", "sslcert", "sslkey"],
+    })?;
+    Ok(Some(tls))
+}
+
+/// Rewords a failed login if the server ended it with a TLS alert. In TLS 1.3 the server judges a
+/// client's certificate only after the handshake. OpenSSL names the alert only in its message.
+pub fn explain_tls_alert(failure: PgError) -> PgError {
+    if failure.sqlstate().is_some() {
+        return failure;
+    }
+    let Some((_, rest)) = failure.error.cause.split_once(" alert ") else {
+        return failure;
+    };
+    let alert = rest.split(':').next().unwrap_or(rest);
+    Error::fatal(format!("the server refused the TLS session: {alert}"))
+        .remedy(
+            "check that sslcert is valid, and signed by an authority in the server's ssl_ca_file",
+        )
+        .into()
+}
