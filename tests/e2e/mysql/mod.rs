@@ -1,6 +1,7 @@
 //! The MySQL and MariaDB source, through the `runtime` binary and its standard output.
 
 mod access;
+mod clients;
 mod failover;
 mod harness;
 mod log;

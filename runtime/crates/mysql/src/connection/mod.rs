@@ -19,6 +19,8 @@ mod error;
 mod library;
 mod login;
 mod row;
+#[cfg(test)]
+mod tests;
 mod wire;
 
 use std::collections::HashMap;
