@@ -1,64 +1,90 @@
 //! Which numbers are written as JSON numbers. One that a double would change is written as a
 //! string, because most readers of JSON have only doubles.
+//!
+//! Each writer appends to `out`, and returns `None` if the text is not a number of its kind.
 
-/// The digits of 2^53 − 1.
+/// The digits of 2^53 − 1, up to which a double holds every integer.
 const LARGEST_SAFE: &str = "9007199254740991";
 /// A double keeps every decimal with this many significant digits.
 const SAFE_DIGITS: usize = 15;
 /// A plain decimal with fewer characters than this is within a double's range.
 const SURELY_IN_RANGE: usize = 300;
 
-/// Appends an integer given as decimal digits. `None` if it is not one.
+/// Appends an integer that is given as decimal digits.
 #[inline]
 pub fn write_integer(out: &mut String, text: &str) -> Option<()> {
     let digits = text.strip_prefix('-').unwrap_or(text);
-    is_whole(digits).then(|| {
-        write(
-            out,
-            text,
-            (digits.len(), digits) <= (LARGEST_SAFE.len(), LARGEST_SAFE),
-        )
-    })
+    if !is_whole(digits) {
+        return None;
+    }
+    // Digits of the same length compare as their numbers do.
+    let is_safe = digits.len() < LARGEST_SAFE.len()
+        || (digits.len() == LARGEST_SAFE.len() && digits <= LARGEST_SAFE);
+    if is_safe {
+        out.push_str(text);
+    } else {
+        write_quoted(out, text);
+    }
+    Some(())
 }
 
-/// Appends a decimal given without an exponent, with the very same digits. `None` if it is not one.
+/// Appends a decimal that is given without an exponent, with the very same digits.
 #[inline]
 pub fn write_decimal(out: &mut String, text: &str) -> Option<()> {
     if !is_decimal(text) {
         return write_non_finite(out, text);
     }
-    let fits = text.len() <= SAFE_DIGITS || {
-        let significant = text.trim_matches(['-', '0', '.']);
-        let in_range = || text.len() < SURELY_IN_RANGE || text.parse().is_ok_and(f64::is_normal);
-        significant.is_empty()
-            || (significant.bytes().filter(u8::is_ascii_digit).count() <= SAFE_DIGITS && in_range())
-    };
-    write(out, text, fits);
+    if fits_double(text) {
+        out.push_str(text);
+    } else {
+        write_quoted(out, text);
+    }
     Some(())
 }
 
-/// Appends a float given in its shortest form. `None` if it is not one.
+/// Appends a float that is given in its shortest form.
 #[inline]
 pub fn write_float(out: &mut String, text: &str) -> Option<()> {
     let (mantissa, exponent) = text.split_once('e').unwrap_or((text, "0"));
-    if !is_decimal(mantissa) || !is_digits(exponent.strip_prefix(['+', '-']).unwrap_or(exponent)) {
+    let exponent_digits = exponent.strip_prefix(['+', '-']).unwrap_or(exponent);
+    if !is_decimal(mantissa) || !is_digits(exponent_digits) {
         return write_non_finite(out, text);
     }
     out.push_str(text);
     Some(())
 }
 
+/// Tells whether a double keeps the value of a plain decimal.
+#[inline]
+fn fits_double(decimal: &str) -> bool {
+    if decimal.len() <= SAFE_DIGITS {
+        return true;
+    }
+    let significant = decimal.trim_matches(['-', '0', '.']);
+    if significant.is_empty() {
+        // It is zero.
+        return true;
+    }
+    if significant.bytes().filter(u8::is_ascii_digit).count() > SAFE_DIGITS {
+        return false;
+    }
+    decimal.len() < SURELY_IN_RANGE || decimal.parse().is_ok_and(f64::is_normal)
+}
+
+/// JSON has no numbers for these, so they are strings.
 fn write_non_finite(out: &mut String, text: &str) -> Option<()> {
-    matches!(text, "NaN" | "Infinity" | "-Infinity").then(|| write(out, text, false))
+    if !matches!(text, "NaN" | "Infinity" | "-Infinity") {
+        return None;
+    }
+    write_quoted(out, text);
+    Some(())
 }
 
 #[inline]
-fn write(out: &mut String, text: &str, as_number: bool) {
-    if as_number {
-        out.push_str(text)
-    } else {
-        out.extend(["\"", text, "\""])
-    }
+fn write_quoted(out: &mut String, text: &str) {
+    out.push('"');
+    out.push_str(text);
+    out.push('"');
 }
 
 #[inline]
@@ -70,7 +96,7 @@ fn is_decimal(text: &str) -> bool {
     }
 }
 
-/// JSON allows no leading zero.
+/// Tells whether the text is digits with no leading zero, which JSON does not allow.
 #[inline]
 fn is_whole(text: &str) -> bool {
     is_digits(text) && (text.len() == 1 || !text.starts_with('0'))

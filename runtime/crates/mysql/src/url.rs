@@ -9,7 +9,7 @@ use percent_encoding::percent_decode_str;
 use weir_model::{Error, Result, Secret};
 
 use weir_config::Access;
-use weir_database::net::{Tls, TlsSettings};
+use weir_database::net::{Tls, TlsParameterNames, TlsSettings};
 
 const DEFAULT_PORT: u16 = 3306;
 
@@ -147,7 +147,11 @@ impl Parameters {
             certificate: self.ssl_cert.as_deref(),
             key: self.ssl_key.as_deref(),
             password: None,
-            parameters: ["ssl-ca", "ssl-cert", "ssl-key"],
+            parameters: TlsParameterNames {
+                roots: "ssl-ca",
+                certificate: "ssl-cert",
+                key: "ssl-key",
+            },
         })?;
         Ok(Some(tls))
     }

@@ -4,13 +4,13 @@ use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 use tokio_postgres::types::PgLsn;
+use weir_database::net::silent;
 use weir_model::{Error, Result};
 
 use crate::connection::{
     Parameter, QueryConnection, ReplicationConnection, identifier, unexpected,
 };
 use crate::lsn::Lsn;
-use weir_database::net::silent;
 
 /// The remedy when changes have been missed for good.
 pub const START_OVER: &str = "to start again with a new snapshot, run `runtime remove` with the \
@@ -146,13 +146,13 @@ pub async fn create(
     let time = catalog.value(now, &[]).await?;
 
     let process = replication.process;
-    let read_timeout = replication.reader.buffer.patience;
-    replication.reader.buffer.patience = Duration::MAX;
+    let read_timeout = replication.reader.buffer.read_timeout;
+    replication.reader.buffer.read_timeout = Duration::MAX;
     let answer = tokio::select! {
         answer = replication.command(&command) => answer.map_err(Error::from),
         error = watch_creation(catalog, process, read_timeout) => Err(error),
     };
-    replication.reader.buffer.patience = read_timeout;
+    replication.reader.buffer.read_timeout = read_timeout;
 
     let answer = answer
         .map_err(|error| error.within(format_args!("cannot create replication slot {name}")))?;

@@ -4,6 +4,6 @@ mod buffers;
 mod socket;
 mod tls;
 
-pub use buffers::{Incoming, Outbox, Transport, lost, silent, split};
-pub use socket::{Glance, Socket};
-pub use tls::{Tls, TlsSettings, end_point};
+pub use buffers::{Incoming, Outgoing, Transport, lost, silent, split};
+pub use socket::{Keepalive, ReadMode, Socket};
+pub use tls::{Tls, TlsParameterNames, TlsSettings, certificate_digest};

@@ -17,102 +17,125 @@ use tokio::io::unix::AsyncFd;
 use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
 use tokio::net::{TcpStream, UnixStream};
 
-/// Lets a reader look for data, through any layers above the socket, without asking to be woken.
-#[derive(Clone, Default)]
-pub struct Glance(Arc<AtomicBool>);
+/// The timing of TCP keepalive probes.
+#[derive(Clone, Copy, Debug)]
+pub struct Keepalive {
+    /// How long a connection is idle before the first probe.
+    pub idle: Duration,
+    /// The time between probes.
+    pub interval: Duration,
+}
 
-impl Glance {
-    pub fn during<T>(&self, read: impl FnOnce() -> T) -> T {
-        self.0.store(true, Ordering::Relaxed);
+/// Tells a socket whether a read that finds no data should have the reactor watch for some. A
+/// reader keeps a clone, since it cannot reach the socket through the layers above it, such as TLS.
+#[derive(Clone, Default)]
+pub struct ReadMode {
+    is_non_blocking: Arc<AtomicBool>,
+}
+
+impl ReadMode {
+    /// Runs `read`, during which the socket does not ask to be woken.
+    pub fn without_waiting<T>(&self, read: impl FnOnce() -> T) -> T {
+        self.is_non_blocking.store(true, Ordering::Relaxed);
         let result = read();
-        self.0.store(false, Ordering::Relaxed);
+        self.is_non_blocking.store(false, Ordering::Relaxed);
         result
     }
 }
 
+/// A TCP or Unix socket.
 pub struct Socket {
     reading: Direction,
     writing: Direction,
-    glance: Glance,
+    read_mode: ReadMode,
 }
 
 /// Each direction has its own descriptor, because the reactor takes a descriptor only once.
 struct Direction {
-    watched: Option<AsyncFd<Arc<socket2::Socket>>>,
+    /// There is one only while someone waits.
+    registration: Option<AsyncFd<Arc<socket2::Socket>>>,
     socket: Arc<socket2::Socket>,
     interest: Interest,
 }
 
 impl Socket {
-    pub async fn tcp(
-        address: SocketAddr,
-        keepalive: Option<(Duration, Duration)>,
-    ) -> io::Result<Self> {
-        let socket = socket2::Socket::from(TcpStream::connect(address).await?.into_std()?);
+    pub async fn tcp(address: SocketAddr, keepalive: Option<Keepalive>) -> io::Result<Self> {
+        let stream = TcpStream::connect(address).await?;
+        let socket = socket2::Socket::from(stream.into_std()?);
         socket.set_tcp_nodelay(true)?;
-        if let Some((idle, interval)) = keepalive {
-            socket
-                .set_tcp_keepalive(&TcpKeepalive::new().with_time(idle).with_interval(interval))?;
+        if let Some(Keepalive { idle, interval }) = keepalive {
+            let probes = TcpKeepalive::new().with_time(idle).with_interval(interval);
+            socket.set_tcp_keepalive(&probes)?;
         }
         Self::new(socket)
     }
 
     pub async fn unix(path: &Path) -> io::Result<Self> {
-        Self::new(UnixStream::connect(path).await?.into_std()?.into())
+        let stream = UnixStream::connect(path).await?;
+        Self::new(stream.into_std()?.into())
     }
 
     fn new(socket: socket2::Socket) -> io::Result<Self> {
-        let direction = |socket, interest| Direction {
-            watched: None,
-            socket: Arc::new(socket),
-            interest,
-        };
         Ok(Self {
-            writing: direction(socket.try_clone()?, Interest::WRITABLE),
-            reading: direction(socket, Interest::READABLE),
-            glance: Glance::default(),
+            writing: Direction::new(socket.try_clone()?, Interest::WRITABLE),
+            reading: Direction::new(socket, Interest::READABLE),
+            read_mode: ReadMode::default(),
         })
     }
 
-    pub fn glance(&self) -> Glance {
-        self.glance.clone()
+    pub fn read_mode(&self) -> ReadMode {
+        self.read_mode.clone()
     }
 }
 
 impl Direction {
-    /// Tries `act` until it does not block. With no context, it gives up at the first block.
-    fn poll(
+    fn new(socket: socket2::Socket, interest: Interest) -> Self {
+        Self {
+            registration: None,
+            socket: Arc::new(socket),
+            interest,
+        }
+    }
+
+    /// Tries `transfer` until it does not block. With no context, it gives up at the first block.
+    fn poll_transfer(
         &mut self,
         mut context: Option<&mut Context<'_>>,
-        mut act: impl FnMut(&socket2::Socket) -> io::Result<usize>,
+        mut transfer: impl FnMut(&socket2::Socket) -> io::Result<usize>,
     ) -> Poll<io::Result<usize>> {
         loop {
-            match act(&self.socket) {
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+            match transfer(&self.socket) {
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => match &mut context {
+                    Some(context) => ready!(self.poll_ready(context))?,
+                    None => return Poll::Pending,
+                },
                 result => {
-                    self.watched = None;
+                    self.registration = None;
                     return Poll::Ready(result);
                 }
             }
-            let Some(context) = context.as_deref_mut() else {
-                return Poll::Pending;
-            };
-            let watched = match &mut self.watched {
-                Some(watched) => watched,
-                // SAFETY: the `AsyncFd` holds a share in the socket, whose descriptor therefore stays open and the same.
-                none => none.insert(unsafe {
-                    AsyncFd::register_with_interest(self.socket.clone(), self.interest)
-                }?),
-            };
-            let readable = self.interest.is_readable();
-            let ready = if readable {
-                watched.poll_read_ready(context)
-            } else {
-                watched.poll_write_ready(context)
-            };
-            ready!(ready)?.clear_ready();
         }
+    }
+
+    /// Has the reactor watch the socket, and is ready when another try is worthwhile.
+    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let registration = match &mut self.registration {
+            Some(registration) => registration,
+            vacant => {
+                let socket = self.socket.clone();
+                // SAFETY: the `AsyncFd` holds a share in the socket, whose descriptor therefore
+                // stays open and the same.
+                vacant.insert(unsafe { AsyncFd::register_with_interest(socket, self.interest) }?)
+            }
+        };
+        let readiness = if self.interest.is_readable() {
+            registration.poll_read_ready(context)
+        } else {
+            registration.poll_write_ready(context)
+        };
+        ready!(readiness)?.clear_ready();
+        Poll::Ready(Ok(()))
     }
 }
 
@@ -122,10 +145,13 @@ impl AsyncRead for Socket {
         context: &mut Context<'_>,
         into: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        let context = (!self.glance.0.load(Ordering::Relaxed)).then_some(context);
-        let count = ready!(self.reading.poll(context, |mut socket| {
-            socket.read(into.initialize_unfilled())
-        }))?;
+        let context = if self.read_mode.is_non_blocking.load(Ordering::Relaxed) {
+            None
+        } else {
+            Some(context)
+        };
+        let read = |mut socket: &socket2::Socket| socket.read(into.initialize_unfilled());
+        let count = ready!(self.reading.poll_transfer(context, read))?;
         into.advance(count);
         Poll::Ready(Ok(()))
     }
@@ -137,8 +163,8 @@ impl AsyncWrite for Socket {
         context: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        self.writing
-            .poll(Some(context), |mut socket| socket.write(bytes))
+        let write = |mut socket: &socket2::Socket| socket.write(bytes);
+        self.writing.poll_transfer(Some(context), write)
     }
 
     fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {

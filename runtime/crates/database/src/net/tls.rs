@@ -5,12 +5,12 @@ use std::net::IpAddr;
 use std::path::Path;
 use std::pin::Pin;
 
+use openssl::error::ErrorStack;
 use openssl::hash::MessageDigest;
 use openssl::nid::Nid;
 use openssl::pkey::PKey;
 use openssl::ssl::{
-    Ssl, SslContext, SslContextBuilder, SslMethod, SslMode as Mode, SslRef, SslVerifyMode,
-    SslVersion,
+    Ssl, SslContext, SslContextBuilder, SslMethod, SslMode, SslRef, SslVerifyMode, SslVersion,
 };
 use openssl::x509::X509VerifyResult;
 use openssl::x509::verify::X509CheckFlags;
@@ -21,117 +21,139 @@ use weir_model::{Error, Result, Secret};
 use super::socket::Socket;
 
 /// Each change is a TLS record of its own, and OpenSSL would read each with two system calls.
-const READ_AHEAD: usize = 64 << 10;
+const READ_AHEAD_BYTES: usize = 64 << 10;
 
 /// What a source's URL says about TLS.
 #[derive(Clone, Copy)]
 pub struct TlsSettings<'a> {
-    /// Whether the server must have a trusted certificate for the host's name. With `roots` alone, only the chain is checked.
+    /// Whether the server must have a trusted certificate for the host's name. With `roots` alone,
+    /// only the chain is checked.
     pub checks_name: bool,
-    /// By default the host's trust store.
+    /// The file of trusted authorities. By default, the host's trust store is used.
     pub roots: Option<&'a Path>,
+    /// The client's certificate.
     pub certificate: Option<&'a Path>,
+    /// The client's key. By default, it is in the certificate's file.
     pub key: Option<&'a Path>,
+    /// The passphrase of the key.
     pub password: Option<&'a Secret>,
-    /// What the URL calls the roots, the certificate and the key.
-    pub parameters: [&'static str; 3],
+    pub parameters: TlsParameterNames,
 }
 
+/// What a source's URL calls each file. Errors use these names.
+#[derive(Clone, Copy)]
+pub struct TlsParameterNames {
+    pub roots: &'static str,
+    pub certificate: &'static str,
+    pub key: &'static str,
+}
+
+/// Starts TLS on any number of sockets, with one set of settings.
 pub struct Tls {
     context: SslContext,
     checks_chain: bool,
     checks_name: bool,
-    roots_parameter: &'static str,
+    parameters: TlsParameterNames,
 }
 
 impl Tls {
+    /// Reads the files that the settings name.
     pub fn new(settings: TlsSettings<'_>) -> Result<Self> {
-        let TlsSettings {
-            checks_name,
-            parameters: [roots_parameter, ..],
-            ..
-        } = settings;
-        let checks_chain = checks_name || settings.roots.is_some();
-        let mut context = SslContext::builder(SslMethod::tls_client()).map_err(broken)?;
-        context
-            .set_min_proto_version(Some(SslVersion::TLS1_2))
-            .map_err(broken)?;
-        context.set_mode(
-            Mode::ACCEPT_MOVING_WRITE_BUFFER | Mode::ENABLE_PARTIAL_WRITE | Mode::AUTO_RETRY,
-        );
+        let checks_chain = settings.checks_name || settings.roots.is_some();
+        let mut context = client_context().map_err(setup_failed)?;
         context.set_verify(if checks_chain {
             SslVerifyMode::PEER
         } else {
             SslVerifyMode::NONE
         });
-        match settings.roots {
-            Some(path) => load(roots_parameter, path, |_| context.set_ca_file(path))?,
-            None if checks_chain => context.set_default_verify_paths().map_err(broken)?,
-            None => {}
+        if let Some(path) = settings.roots {
+            load_pem(settings.parameters.roots, path, |_| {
+                context.set_ca_file(path)
+            })?;
+        } else if checks_chain {
+            context.set_default_verify_paths().map_err(setup_failed)?;
         }
-        identify(&mut context, settings)?;
+        load_client_identity(&mut context, settings)?;
         Ok(Self {
             context: context.build(),
             checks_chain,
-            checks_name,
-            roots_parameter,
+            checks_name: settings.checks_name,
+            parameters: settings.parameters,
         })
     }
 
+    /// Starts TLS with the server that is known as `host`, which may be a name or an address.
     pub async fn handshake(
         &self,
         socket: Socket,
         host: &str,
     ) -> Result<SslStream<BufReader<Socket>>> {
-        let mut ssl = Ssl::new(&self.context).map_err(broken)?;
-        let address = host.parse::<IpAddr>().ok();
-        if address.is_none() {
-            ssl.set_hostname(host).map_err(broken)?;
-        }
-        if self.checks_name {
-            let wanted = ssl.param_mut();
-            wanted.set_hostflags(X509CheckFlags::NO_PARTIAL_WILDCARDS);
-            match address {
-                Some(address) => wanted.set_ip(address).map_err(broken)?,
-                None => wanted.set_host(host).map_err(broken)?,
-            }
-        }
-        let mut stream =
-            SslStream::new(ssl, BufReader::with_capacity(READ_AHEAD, socket)).map_err(broken)?;
+        let session = self.session_for(host).map_err(setup_failed)?;
+        let socket = BufReader::with_capacity(READ_AHEAD_BYTES, socket);
+        let mut stream = SslStream::new(session, socket).map_err(setup_failed)?;
         let Err(error) = Pin::new(&mut stream).connect().await else {
             return Ok(stream);
         };
         let verdict = stream.ssl().verify_result();
         if self.checks_chain && verdict != X509VerifyResult::OK {
-            return Err(Error::fatal(format!(
-                "the server's certificate is not trusted: {}",
-                verdict.error_string()
-            ))
-            .remedy(format!(
+            let reason = verdict.error_string();
+            let cause = format!("the server's certificate is not trusted: {reason}");
+            return Err(Error::fatal(cause).remedy(format!(
                 "give its authority with {}=FILE, and connect by a name that the certificate holds",
-                self.roots_parameter
+                self.parameters.roots
             )));
         }
         Err(Error::environment(format!(
             "the TLS handshake failed: {error}"
         )))
     }
+
+    fn session_for(&self, host: &str) -> Result<Ssl, ErrorStack> {
+        let mut session = Ssl::new(&self.context)?;
+        let address = host.parse::<IpAddr>().ok();
+        if address.is_none() {
+            // Server name indication takes no addresses.
+            session.set_hostname(host)?;
+        }
+        if self.checks_name {
+            let expected = session.param_mut();
+            expected.set_hostflags(X509CheckFlags::NO_PARTIAL_WILDCARDS);
+            match address {
+                Some(address) => expected.set_ip(address)?,
+                None => expected.set_host(host)?,
+            }
+        }
+        Ok(session)
+    }
+}
+
+fn client_context() -> Result<SslContextBuilder, ErrorStack> {
+    let mut context = SslContext::builder(SslMethod::tls_client())?;
+    context.set_min_proto_version(Some(SslVersion::TLS1_2))?;
+    // A write that would block is tried again later, perhaps from a buffer that has moved.
+    context.set_mode(
+        SslMode::ACCEPT_MOVING_WRITE_BUFFER | SslMode::ENABLE_PARTIAL_WRITE | SslMode::AUTO_RETRY,
+    );
+    Ok(context)
 }
 
 /// Loads the client's certificate and key, if the URL names them.
-fn identify(context: &mut SslContextBuilder, settings: TlsSettings<'_>) -> Result<()> {
-    let [_, certificate_parameter, key_parameter] = settings.parameters;
-    let Some(certificate) = settings.certificate else {
-        return settings.key.map_or(Ok(()), |_| {
-            Err(Error::usage(format!(
-                "the source URL has {key_parameter} but no {certificate_parameter}"
-            )))
-        });
+fn load_client_identity(context: &mut SslContextBuilder, settings: TlsSettings<'_>) -> Result<()> {
+    let names = settings.parameters;
+    let certificate = match (settings.certificate, settings.key) {
+        (Some(certificate), _) => certificate,
+        (None, None) => return Ok(()),
+        (None, Some(_)) => {
+            return Err(Error::usage(format!(
+                "the source URL has {} but no {}",
+                names.key, names.certificate
+            )));
+        }
     };
-    load(certificate_parameter, certificate, |_| {
+    load_pem(names.certificate, certificate, |_| {
         context.set_certificate_chain_file(certificate)
     })?;
-    load(key_parameter, settings.key.unwrap_or(certificate), |pem| {
+    load_pem(names.key, settings.key.unwrap_or(certificate), |pem| {
         // Given no passphrase at all, OpenSSL would ask for one on the terminal.
         let passphrase = settings.password.map_or("", |password| password.expose());
         let key = PKey::private_key_from_pem_passphrase(pem, passphrase.as_bytes())?;
@@ -140,46 +162,37 @@ fn identify(context: &mut SslContextBuilder, settings: TlsSettings<'_>) -> Resul
     })
 }
 
-/// Reads the file first, since OpenSSL's own words for a missing one are obscure.
-fn load<E: Display>(
+/// Calls `load` with a file's content. The file is read here even where OpenSSL reads it again,
+/// since OpenSSL's own words for a missing one are obscure.
+fn load_pem(
     parameter: &str,
     path: &Path,
-    take: impl FnOnce(&[u8]) -> Result<(), E>,
+    load: impl FnOnce(&[u8]) -> Result<(), ErrorStack>,
 ) -> Result<()> {
     let unusable = |why: &dyn Display| {
         Error::usage(format!("cannot use {parameter} {}: {why}", path.display()))
     };
     let content = std::fs::read(path).map_err(|error| unusable(&error))?;
-    let name = path
-        .to_str()
-        .ok_or_else(|| unusable(&"its path is not UTF-8"))?;
-    take(&content).map_err(|error| {
+    let Some(name) = path.to_str() else {
+        return Err(unusable(&"its path is not UTF-8"));
+    };
+    load(&content).map_err(|error| {
         unusable(&error).remedy(format!("check that {name} is the right PEM file"))
     })
 }
 
-fn broken(error: impl Display) -> Error {
+fn setup_failed(error: ErrorStack) -> Error {
     Error::fatal(format!("cannot set up TLS: {error}"))
 }
 
-/// The certificate's digest that SCRAM binds to: `tls-server-end-point` of RFC 5929.
-pub fn end_point(ssl: &SslRef) -> Option<Vec<u8>> {
-    let certificate = ssl.peer_certificate()?;
-    let signed_with = certificate
-        .signature_algorithm()
-        .object()
-        .nid()
-        .signature_algorithms()?
-        .digest;
-    let digest = if [Nid::MD5, Nid::SHA1].contains(&signed_with) {
-        Nid::SHA256
-    } else {
-        signed_with
+/// Returns the digest of the server's certificate that SCRAM binds a login to. RFC 5929 calls it
+/// `tls-server-end-point`: it uses the signature's own hash, or SHA-256 in place of a weak one.
+pub fn certificate_digest(session: &SslRef) -> Option<Vec<u8>> {
+    let certificate = session.peer_certificate()?;
+    let signature = certificate.signature_algorithm().object().nid();
+    let hash = match signature.signature_algorithms()?.digest {
+        Nid::MD5 | Nid::SHA1 => MessageDigest::sha256(),
+        strong => MessageDigest::from_nid(strong)?,
     };
-    Some(
-        certificate
-            .digest(MessageDigest::from_nid(digest)?)
-            .ok()?
-            .to_vec(),
-    )
+    Some(certificate.digest(hash).ok()?.to_vec())
 }

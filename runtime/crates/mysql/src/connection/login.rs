@@ -25,11 +25,14 @@ use super::wire::{FRAME_HEADER_BYTES, WireConnection, frame_length, frame_size, 
 use crate::bytes::MAX_VALUE_BYTES;
 use crate::flavor::Flavor;
 use crate::url::{SslMode, Url};
-use weir_database::net::{self, Socket, Tls, Transport};
+use weir_database::net::{self, Keepalive, Socket, Tls, Transport};
 
 /// How long a connection is idle before the system starts to probe it.
 pub const KEEPALIVE_IDLE: Duration = Duration::from_secs(60);
-const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(10);
+const KEEPALIVE: Keepalive = Keepalive {
+    idle: KEEPALIVE_IDLE,
+    interval: Duration::from_secs(10),
+};
 
 const PROTOCOL_VERSION: u8 = 10;
 const MAX_GREETING_BYTES: usize = 1024;
@@ -106,7 +109,7 @@ pub async fn log_in(url: &Url, read_timeout: Duration) -> Result<Login, QueryErr
     let greeting = Greeting::read(&mut socket).await?;
     let tls = choose_tls(url, &greeting)?;
 
-    let glance = socket.glance();
+    let read_mode = socket.read_mode();
     let mut capabilities = CAPABILITIES;
     // The greeting was packet 0.
     let mut sequence = 1;
@@ -122,8 +125,8 @@ pub async fn log_in(url: &Url, read_timeout: Duration) -> Result<Login, QueryErr
         }
         None => Box::new(socket),
     };
-    let (incoming, outbox) = net::split(transport, glance, read_timeout, frame_size);
-    let mut connection = WireConnection::new(incoming, outbox);
+    let (incoming, outgoing) = net::split(transport, read_mode, read_timeout, frame_size);
+    let mut connection = WireConnection::new(incoming, outgoing);
 
     let mut proof = PasswordProof {
         method: greeting.method,
@@ -158,7 +161,7 @@ async fn open_socket(url: &Url) -> io::Result<Socket> {
     }
     let mut last_error = io::Error::other("the host has no address");
     for address in tokio::net::lookup_host((url.host.as_str(), url.port)).await? {
-        match Socket::tcp(address, Some((KEEPALIVE_IDLE, KEEPALIVE_INTERVAL))).await {
+        match Socket::tcp(address, Some(KEEPALIVE)).await {
             Ok(socket) => return Ok(socket),
             Err(error) => last_error = error,
         }

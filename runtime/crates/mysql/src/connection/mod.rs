@@ -236,7 +236,7 @@ impl Connection {
     pub fn replace_read_timeout(&mut self, limit: Duration) -> Duration {
         let current = match &mut self.client {
             Client::Library(library) => &mut library.read_timeout.limit,
-            Client::Wire(wire) => &mut wire.incoming.patience,
+            Client::Wire(wire) => &mut wire.incoming.read_timeout,
         };
         std::mem::replace(current, limit)
     }

@@ -12,7 +12,7 @@ use weir_model::{Error, Result};
 use super::error::{MAX_PACKET_BYTES, QueryError, packet_too_large, protocol_violation};
 use super::row::TextRow;
 use crate::bytes::{Reader, little_endian};
-use weir_database::net::{Incoming, Outbox};
+use weir_database::net::{Incoming, Outgoing};
 
 /// The first byte of a packet from the server.
 pub mod marker {
@@ -60,7 +60,7 @@ pub fn framed(sequence: u8, packet: &[u8]) -> Vec<u8> {
 /// A connection on which this crate speaks the protocol itself.
 pub struct WireConnection {
     pub incoming: Incoming,
-    outbox: Outbox,
+    outgoing: Outgoing,
     /// The sequence number of the last frame that was received.
     sequence: u8,
     /// The last packet, if it came in several frames.
@@ -68,10 +68,10 @@ pub struct WireConnection {
 }
 
 impl WireConnection {
-    pub fn new(incoming: Incoming, outbox: Outbox) -> Self {
+    pub fn new(incoming: Incoming, outgoing: Outgoing) -> Self {
         Self {
             incoming,
-            outbox,
+            outgoing,
             sequence: 0,
             joined: Vec::new(),
         }
@@ -140,7 +140,7 @@ impl WireConnection {
             ));
         }
         let frame = framed(sequence, packet);
-        let sending = self.outbox.send(|out| {
+        let sending = self.outgoing.send(|out| {
             out.extend_from_slice(&frame);
             Ok(())
         });

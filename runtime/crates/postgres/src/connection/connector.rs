@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use weir_database::net::Tls;
 use weir_model::{Error, Result};
 
 use super::error::PgError;
@@ -12,7 +13,6 @@ use super::startup::Startup;
 use super::transport::{self, OpenTransport};
 use super::{identifier, sqlstate};
 use crate::url::{Host, ServerRole, SslMode, Url};
-use weir_database::net::Tls;
 
 pub struct Connector {
     startup: Startup,

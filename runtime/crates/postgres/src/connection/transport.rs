@@ -3,12 +3,14 @@
 use bytes::BytesMut;
 use postgres_protocol::message::frontend;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use weir_database::net::{
+    ReadMode, Socket, Tls, TlsParameterNames, TlsSettings, Transport, certificate_digest,
+};
 use weir_model::{Error, Result};
 
 use super::error::{PgError, not_postgres};
 use super::server::{Endpoint, ServerInfo};
 use crate::url::{Host, SslMode, Url};
-use weir_database::net::{Glance, Socket, Tls, TlsSettings, Transport, end_point};
 
 /// The server's answers to an SSLRequest.
 const TLS_ACCEPTED: u8 = b'S';
@@ -18,7 +20,7 @@ const SESSION_REFUSED: u8 = b'E';
 /// A connection on which nobody has logged in yet.
 pub struct OpenTransport {
     pub stream: Box<dyn Transport>,
-    pub glance: Glance,
+    pub read_mode: ReadMode,
     /// The digest of the server's certificate, to which SCRAM can bind the login.
     pub certificate_digest: Option<Vec<u8>>,
     /// The login fills in the rest.
@@ -29,30 +31,27 @@ pub struct OpenTransport {
 pub async fn open(url: &Url, endpoint: &Endpoint, tls: Option<&Tls>) -> Result<OpenTransport> {
     let connected = match (&endpoint.host, endpoint.address) {
         (Host::Unix(path), _) => Socket::unix(path).await,
-        (Host::Tcp { .. }, Some(address)) => {
-            let keepalive = url.keepalive.map(|probes| (probes.idle, probes.interval));
-            Socket::tcp(address, keepalive).await
-        }
+        (Host::Tcp { .. }, Some(address)) => Socket::tcp(address, url.keepalive).await,
         (Host::Tcp { .. }, None) => return Err(Error::environment("the host has no address")),
     };
     let mut socket = connected.map_err(socket_failed)?;
-    let glance = socket.glance();
+    let read_mode = socket.read_mode();
     if let Some(tls) = tls
         && let Host::Tcp { name, .. } = &endpoint.host
         && ask_for_tls(&mut socket, url.ssl_mode).await?
     {
         let stream = tls.handshake(socket, name).await?;
         return Ok(OpenTransport {
-            certificate_digest: end_point(stream.ssl()),
+            certificate_digest: certificate_digest(stream.ssl()),
             stream: Box::new(stream),
-            glance,
+            read_mode,
             server: ServerInfo::new(endpoint.clone(), true),
         });
     }
     Ok(OpenTransport {
         certificate_digest: None,
         stream: Box::new(socket),
-        glance,
+        read_mode,
         server: ServerInfo::new(endpoint.clone(), false),
     })
 }
@@ -96,7 +95,11 @@ pub fn configure_tls(url: &Url) -> Result<Option<Tls>> {
         certificate: url.ssl_certificate.as_deref(),
         key: url.ssl_key.as_deref(),
         password: url.ssl_password.as_ref(),
-        parameters: ["sslrootcert", "sslcert", "sslkey"],
+        parameters: TlsParameterNames {
+            roots: "sslrootcert",
+            certificate: "sslcert",
+            key: "sslkey",
+        },
     })?;
     Ok(Some(tls))
 }

@@ -12,7 +12,7 @@ use postgres_protocol::message::frontend::CopyData;
 use tokio::sync::Mutex;
 use weir_connector::Feed;
 use weir_database::Pace;
-use weir_database::net::{Outbox, lost};
+use weir_database::net::{Outgoing, lost};
 use weir_model::{Error, Result, time};
 
 use self::decoder::{Decoded, Decoder};
@@ -212,7 +212,7 @@ impl Stream<'_> {
     }
 
     /// Sends status updates until one fails.
-    async fn report_regularly(&self, writer: &mut Outbox, every: Duration) -> Error {
+    async fn report_regularly(&self, writer: &mut Outgoing, every: Duration) -> Error {
         loop {
             if let Err(error) = self.report(writer).await {
                 return error;
@@ -222,7 +222,7 @@ impl Stream<'_> {
     }
 
     /// Lets the server discard its log up to the saved checkpoint, and no further.
-    async fn report(&self, writer: &mut Outbox) -> Result<()> {
+    async fn report(&self, writer: &mut Outgoing) -> Result<()> {
         let saved = StreamPosition::of(&self.feed.saved()).unwrap_or_default();
         let status = pgoutput::status_update(saved.lsn, time::now());
         writer

@@ -4,10 +4,9 @@
 //! The manual has them under "Streaming Replication Protocol" and "Logical Replication Message
 //! Formats".
 
-use crate::lsn::Lsn;
-
 use crate::cells::{Cell, Cells};
 use crate::cursor::{Cursor, Malformed};
+use crate::lsn::Lsn;
 
 /// The microseconds from 1970 to 2000, where PostgreSQL's clock starts.
 const EPOCH: i64 = 946_684_800_000_000;

@@ -9,6 +9,7 @@ mod parameters;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use weir_database::net::Keepalive;
 use weir_model::{Result, Secret};
 
 pub use self::hosts::Host;
@@ -71,15 +72,6 @@ pub enum ServerRole {
     Any,
     Primary,
     Standby,
-}
-
-/// The timing of TCP keepalive probes.
-#[derive(Clone, Copy, Debug)]
-pub struct Keepalive {
-    /// How long a connection is idle before the first probe.
-    pub idle: Duration,
-    /// The time between probes.
-    pub interval: Duration,
 }
 
 /// A source URL, with the gaps filled from the environment and the defaults.

@@ -12,12 +12,12 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use tokio::time::Instant;
+use weir_database::net::{lost, silent};
 use weir_model::Error;
 
 use super::socket::{LastRead, QuerySocket};
 use crate::connection::error::PgError;
 use crate::cursor::Malformed;
-use weir_database::net::{lost, silent};
 
 /// How long a closing connection tries to tell the server.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);

@@ -4,13 +4,13 @@ use std::error::Error as _;
 
 use tokio_postgres::config::{self, Config};
 use tokio_postgres::{Client, Error as DriverError};
+use weir_database::net::{Transport, silent};
 
 use super::io::{ConnectionIo, socket_error, translate};
 use super::socket::{AlreadyNegotiated, QuerySocket};
 use crate::connection::error::{PgError, login, not_postgres};
 use crate::connection::startup::Startup;
 use crate::url::{ChannelBinding, Url};
-use weir_database::net::{Transport, silent};
 
 /// tokio-postgres keeps the kind of an error private, so its words are all that tells these apart.
 /// The tests of this module's parent notice if a new version changes them.

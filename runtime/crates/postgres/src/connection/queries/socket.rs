@@ -14,7 +14,6 @@ use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, BufReader, ReadBuf};
 use tokio::time::Instant;
 use tokio_postgres::tls::{ChannelBinding, TlsConnect, TlsStream};
-
 use weir_database::net::Transport;
 
 /// tokio-postgres asks for 8 KiB at a time, which would cost a snapshot many system calls.

@@ -4,13 +4,13 @@ use std::path::Path;
 use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
+use weir_database::net::{ReadMode, lost, silent};
 use weir_model::Error;
 
 use super::*;
 use crate::connection::error::{login, not_postgres};
 use crate::connection::server::Endpoint;
 use crate::url::Url;
-use weir_database::net::{Glance, lost, silent};
 
 const STALL_TIMEOUT: Duration = Duration::from_millis(400);
 const WITH_PASSWORD: &str = "postgres://u:pw@h/db";
@@ -44,7 +44,7 @@ async fn start(url: &str, stream: DuplexStream) -> Result<QueryConnection, PgErr
     };
     let transport = OpenTransport {
         stream: Box::new(stream),
-        glance: Glance::default(),
+        read_mode: ReadMode::default(),
         certificate_digest: None,
         server: ServerInfo::new(endpoint, false),
     };

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
+use weir_database::net::{self, Incoming, Outgoing, ReadMode, Transport};
 use weir_model::Result;
 
 use crate::connection::error::not_postgres;
-use weir_database::net::{self, Glance, Incoming, Outbox, Transport};
 
 /// A message starts with a tag, and a length that counts itself but not the tag.
 const HEADER_BYTES: usize = 5;
@@ -42,10 +42,10 @@ pub struct MessageReader {
 /// Splits a connection into halves that can be used at the same time.
 pub fn split(
     transport: Box<dyn Transport>,
-    glance: Glance,
+    read_mode: ReadMode,
     read_timeout: Duration,
-) -> (MessageReader, Outbox) {
-    let (buffer, writer) = net::split(transport, glance, read_timeout, message_size);
+) -> (MessageReader, Outgoing) {
+    let (buffer, writer) = net::split(transport, read_mode, read_timeout, message_size);
     (MessageReader { buffer }, writer)
 }
 

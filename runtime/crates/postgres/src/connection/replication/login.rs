@@ -5,6 +5,7 @@ use postgres_protocol::authentication::sasl::{
     self, SCRAM_SHA_256, SCRAM_SHA_256_PLUS, ScramSha256,
 };
 use postgres_protocol::message::frontend;
+use weir_database::net::Outgoing;
 use weir_model::Result;
 
 use super::frames::{MessageReader, tag};
@@ -12,7 +13,6 @@ use crate::connection::error::{PgError, login, not_postgres};
 use crate::connection::server::ServerInfo;
 use crate::connection::startup::Startup;
 use crate::url::ChannelBinding;
-use weir_database::net::Outbox;
 
 /// The kinds of Authentication message.
 mod request {
@@ -53,7 +53,7 @@ impl<'a> Login<'a> {
     pub async fn run(
         mut self,
         reader: &mut MessageReader,
-        writer: &mut Outbox,
+        writer: &mut Outgoing,
         server: &mut ServerInfo,
     ) -> Result<u32, PgError> {
         let parameters = self.startup.replication_parameters();
@@ -90,7 +90,7 @@ impl<'a> Login<'a> {
     }
 
     /// Answers one Authentication message.
-    async fn answer(&mut self, kind: u32, data: &[u8], writer: &mut Outbox) -> Result<()> {
+    async fn answer(&mut self, kind: u32, data: &[u8], writer: &mut Outgoing) -> Result<()> {
         match (kind, &mut self.scram) {
             (request::OK, None) => {
                 self.is_accepted = true;
@@ -127,7 +127,7 @@ impl<'a> Login<'a> {
     }
 
     /// `mechanisms` are the names that the server offers, each followed by a zero byte.
-    async fn begin_scram(&mut self, mechanisms: &[u8], writer: &mut Outbox) -> Result<()> {
+    async fn begin_scram(&mut self, mechanisms: &[u8], writer: &mut Outgoing) -> Result<()> {
         let is_offered = |name: &str| {
             let mut offers = mechanisms.split(|&byte| byte == 0);
             offers.any(|offer| offer == name.as_bytes())

@@ -16,7 +16,7 @@ use super::server::ServerInfo;
 use super::startup::{self, Startup};
 use super::transport::OpenTransport;
 use crate::cursor::{Cursor, Malformed};
-use weir_database::net::{Outbox, lost};
+use weir_database::net::{Outgoing, lost};
 
 /// How long a closing connection waits for the server to end the session.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
@@ -25,7 +25,7 @@ const NULL_LENGTH: u32 = u32::MAX;
 
 pub struct ReplicationConnection {
     pub reader: MessageReader,
-    pub writer: Outbox,
+    pub writer: Outgoing,
     pub server: ServerInfo,
     /// The id of the server process at the other end.
     pub process: u32,
@@ -42,11 +42,11 @@ impl ReplicationConnection {
     ) -> Result<Self, PgError> {
         let OpenTransport {
             stream,
-            glance,
+            read_mode,
             certificate_digest,
             mut server,
         } = transport;
-        let (mut reader, mut writer) = frames::split(stream, glance, startup.stall_timeout);
+        let (mut reader, mut writer) = frames::split(stream, read_mode, startup.stall_timeout);
         let login = login::Login::new(startup, certificate_digest);
         let process = login.run(&mut reader, &mut writer, &mut server).await?;
         let statements = startup::statements_after_login(&server)?;
