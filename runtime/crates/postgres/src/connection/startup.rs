@@ -96,3 +96,35 @@ fn without_dangling_escape(options: &str) -> &str {
     let backslashes = options.len() - options.trim_end_matches('\\').len();
     &options[..options.len() - backslashes % 2]
 }
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use super::*;
+
+    fn query_options(encoded: &str) -> String {
+        let url = format!("postgres://u@h/db?options={encoded}");
+        let startup = Startup {
+            url: Url::parse(&url, Path::new(""), |_| None).unwrap(),
+            application_name: String::new(),
+            stall_timeout: Duration::from_secs(60),
+        };
+        startup.query_options()
+    }
+
+    #[test]
+    fn the_pinned_settings_follow_the_urls_own_options() {
+        let options = query_options("-c%20TimeZone=CET");
+        assert!(options.starts_with("-c TimeZone=CET -c "), "{options}");
+        assert!(options.contains(" -c TimeZone=UTC "), "{options}");
+        assert!(options.contains(r"=read\ committed "), "{options}");
+        assert!(options.ends_with(" -c lock_timeout=30000"), "{options}");
+    }
+
+    #[test]
+    fn a_backslash_at_the_end_of_the_options_does_not_swallow_a_setting() {
+        assert!(query_options(r"--a.b=c\").starts_with("--a.b=c -c "));
+        assert!(query_options(r"--a.b=c\\").starts_with(r"--a.b=c\\ -c "));
+    }
+}
