@@ -40,9 +40,12 @@ pub fn run(options: &Options) {
         Plan::full(seed)
     };
     if options.source != Source::Postgres {
-        plan = plan.for_mysql(if options.short { 4 } else { 10 });
+        let times_each = if options.short { 4 } else { 10 };
+        plan = plan.for_mysql(times_each);
     }
-    plan.outage = options.outage.map_or(plan.outage, Duration::from_secs);
+    if let Some(seconds) = options.outage {
+        plan.outage = Duration::from_secs(seconds);
+    }
     if !options.only.is_empty() {
         plan.keep_only(&options.only);
     }

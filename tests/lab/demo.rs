@@ -20,12 +20,12 @@ pub fn run() {
     let rows = database.rows(
         "SELECT concat_ws(' | ', order_id, email, card, status, amount) FROM orders ORDER BY 1",
     );
-    rows.iter()
-        .flatten()
-        .flatten()
-        .for_each(|row| println!("    {row}"));
+    for row in rows.concat().into_iter().flatten() {
+        println!("    {row}");
+    }
 
-    let (url, bootstrap) = (database.url(), kafka.bootstrap());
+    let url = database.url();
+    let bootstrap = kafka.bootstrap();
     let arguments = [
         "run",
         "--source",
@@ -47,7 +47,9 @@ pub fn run() {
             records.extend(reader.poll());
             records.len() >= count
         });
-        records.iter().for_each(show);
+        for record in &records {
+            show(record);
+        }
     };
 
     println!("\nThe snapshot, read back from the topic {TOPIC}:\n");
@@ -59,11 +61,10 @@ pub fn run() {
     }
 
     println!("\nWeir's log:\n");
-    weir.terminate()
-        .expect_success()
-        .stderr
-        .lines()
-        .for_each(|line| println!("    {line}"));
+    let finished = weir.terminate().expect_success();
+    for line in finished.stderr.lines() {
+        println!("    {line}");
+    }
 }
 
 fn show(record: &Record) {

@@ -5,12 +5,14 @@ use std::thread;
 use weir_tests::{Database, Flavor, Jvm, Kafka, Mysql, Postgres, Workdir, java};
 
 const SAMPLE: &str = "
-CREATE TABLE public.orders (order_id bigint PRIMARY KEY, email text, card text, status text, amount numeric(12,2));
+CREATE TABLE public.orders (
+    order_id bigint PRIMARY KEY, email text, card text, status text, amount numeric(12,2));
 INSERT INTO public.orders VALUES
     (1, 'first@example.com', '4111 1111 1111 1111', 'new', 19.90),
     (2, 'second@example.org', '5555 5555 5555 4444', 'paid', 250.00)";
 
-/// The database `shop` with a small `public.orders`, and a broker. Both last until this process ends.
+/// Starts the database `shop` with a small `public.orders`, and a broker. Both last until this
+/// process ends.
 pub fn start() -> (Database, &'static Kafka) {
     eprintln!(
         "Starting PostgreSQL {} and Apache Kafka...",
@@ -22,14 +24,19 @@ pub fn start() -> (Database, &'static Kafka) {
     (database, kafka.join().expect("Kafka starts"))
 }
 
+/// Starts a server with the sample table, and returns its URL.
+fn start_mysql(flavor: Flavor) -> String {
+    let database = Mysql::shared(flavor).database();
+    database.execute(&SAMPLE.replace("public.", ""));
+    database.url()
+}
+
 pub fn run() {
     let (database, kafka) = start();
-    let [mysql, mariadb] = [Flavor::Mysql, Flavor::Mariadb].map(|flavor| {
-        let database = Mysql::shared(flavor).database();
-        database.execute(&SAMPLE.replace("public.", ""));
-        database.url()
-    });
-    let (url, bootstrap) = (database.url(), kafka.bootstrap());
+    let mysql = start_mysql(Flavor::Mysql);
+    let mariadb = start_mysql(Flavor::Mariadb);
+    let url = database.url();
+    let bootstrap = kafka.bootstrap();
     // A checkpoint is refused by any other servers, so it goes when these do.
     let folder = Workdir::new("state");
     let state = folder.path().join("state");

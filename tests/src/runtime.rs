@@ -9,10 +9,13 @@ use std::process::{Command, Stdio};
 use crate::installed::variable;
 use crate::{Finished, Process, Workdir, unique_name};
 
-/// A temporary working folder in which `runtime` can be run any number of times. Keep it for as long as its processes.
+/// A temporary working folder in which `runtime` can be run any number of times. Keep it for as
+/// long as its processes.
 pub struct Runtime {
     folder: Workdir,
     environment: Vec<(String, String)>,
+    /// A binary to run in place of [`Runtime::binary`].
+    other_binary: Option<PathBuf>,
 }
 
 impl Default for Runtime {
@@ -26,10 +29,11 @@ impl Runtime {
         Self {
             folder: Workdir::new("runtime"),
             environment: Vec::new(),
+            other_binary: None,
         }
     }
 
-    /// `$WEIR_RUNTIME`, or the binary built with the same profile as this program.
+    /// Returns `$WEIR_RUNTIME`, or the binary built with the same profile as this program.
     pub fn binary() -> PathBuf {
         let path = variable("WEIR_RUNTIME").unwrap_or_else(|| profile_folder().join("runtime"));
         path.canonicalize().unwrap_or_else(|error| {
@@ -38,6 +42,12 @@ impl Runtime {
                 path.display()
             )
         })
+    }
+
+    /// Runs another build of `runtime`, whose path must be absolute.
+    pub fn with_binary(mut self, binary: &Path) -> Self {
+        self.other_binary = Some(binary.to_owned());
+        self
     }
 
     /// Sets an environment variable for every later run.
@@ -70,7 +80,8 @@ impl Runtime {
         arguments: impl IntoIterator<Item: AsRef<OsStr>>,
         stdin: Stdio,
     ) -> Process {
-        let mut command = Command::new(Self::binary());
+        let binary = self.other_binary.clone().unwrap_or_else(Self::binary);
+        let mut command = Command::new(binary);
         command
             .args(arguments)
             .env("WEIR_CODE_CACHE", profile_folder().join("weir-code-cache"))

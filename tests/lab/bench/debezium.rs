@@ -5,18 +5,19 @@ use std::process::Command;
 
 use weir_tests::{Jvm, Port, Workdir, connect_worker};
 
-use super::orders::Envelope;
 use super::source::Source;
 use super::trial::{Launch, Trial};
+use super::verify::Envelope;
 
-/// As in Kafka's `connect-standalone.sh`.
+/// The heap of Kafka's `connect-standalone.sh`.
 const DEFAULT_HEAP: Jvm = Jvm::Production {
     initial_heap: "256M",
     max_heap: "2G",
 };
 
 pub fn prepare(trial: &Trial<'_>) -> Launch {
-    let (folder, rest) = (Workdir::new("connect"), Port::reserve());
+    let folder = Workdir::new("connect");
+    let rest = Port::reserve();
     match trial.source {
         Source::Postgres { database, .. } if trial.is_stream() => trial.create_slot(database),
         Source::Postgres { .. } => {}
@@ -28,8 +29,9 @@ pub fn prepare(trial: &Trial<'_>) -> Launch {
             }
         }
     }
-    let mut command = connect(trial, &folder, &rest, "");
+    let mut command = worker_command(trial, &folder, &rest, "");
     let start = move || {
+        // The closure owns the port, which so stays reserved for as long as the worker may run.
         let _reserved = &rest;
         folder.spawn("Kafka Connect", &mut command)
     };
@@ -43,7 +45,7 @@ pub fn prepare(trial: &Trial<'_>) -> Launch {
 fn take_place_in_binlog(trial: &Trial<'_>, folder: &Workdir, rest: &Port) {
     let mut worker = folder.spawn(
         "Kafka Connect",
-        &mut connect(trial, folder, rest, "offset.flush.interval.ms=100\n"),
+        &mut worker_command(trial, folder, rest, "offset.flush.interval.ms=100\n"),
     );
     worker.wait_until("Debezium to save its offset", || {
         let offsets = fs::read(folder.path().join("offsets")).unwrap_or_default();
@@ -53,14 +55,19 @@ fn take_place_in_binlog(trial: &Trial<'_>, folder: &Workdir, rest: &Port) {
     worker.terminate();
 }
 
-fn connect(trial: &Trial<'_>, folder: &Workdir, rest: &Port, more_for_worker: &str) -> Command {
+fn worker_command(
+    trial: &Trial<'_>,
+    folder: &Workdir,
+    rest: &Port,
+    more_for_worker: &str,
+) -> Command {
     let Trial {
         name,
         source,
         kafka,
         ..
     } = trial;
-    let own = match source {
+    let for_source = match source {
         Source::Postgres { database, .. } => format!(
             "{}slot.name={name}\npublication.name={name}\ndatabase.port={}\ndatabase.dbname={}\n",
             include_str!("postgres.properties"),
@@ -75,14 +82,14 @@ fn connect(trial: &Trial<'_>, folder: &Workdir, rest: &Port, more_for_worker: &s
             )
         }
     };
+    let common = include_str!("connector.properties").replace("SCHEMA", source.schema());
+    let snapshot_mode = if trial.is_stream() {
+        "no_data"
+    } else {
+        "initial"
+    };
     let connector = format!(
-        "{}{own}name={name}\ntopic.prefix={name}\nsnapshot.mode={}\n",
-        include_str!("connector.properties").replace("SCHEMA", source.schema()),
-        if trial.is_stream() {
-            "no_data"
-        } else {
-            "initial"
-        },
+        "{common}{for_source}name={name}\ntopic.prefix={name}\nsnapshot.mode={snapshot_mode}\n"
     );
     let worker = format!("producer.batch.size=524288\nproducer.linger.ms=5\n{more_for_worker}");
     let mut command = connect_worker(folder, DEFAULT_HEAP, kafka, rest, &worker);

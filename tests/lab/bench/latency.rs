@@ -1,11 +1,11 @@
-//! From a commit to a consumer, under a steady trickle.
+//! The time from a commit to a consumer, under a steady trickle.
 
 use std::thread;
 use std::time::{Duration, Instant};
 
 use weir_tests::Kafka;
 
-use super::orders::{Load, verify_record};
+use super::orders::Load;
 use super::source::Source;
 use super::trial::{Launch, Mode, Trial};
 
@@ -14,7 +14,8 @@ const ROWS: u64 = 40_000;
 const TRANSACTION_ROWS: u64 = 2;
 const PERIOD: Duration = Duration::from_millis(1);
 
-/// The 99th percentile, in milliseconds, from just before a transaction is sent.
+/// Returns the 99th percentile of the delay, in milliseconds, from just before a transaction is
+/// sent.
 pub fn p99(kafka: &Kafka, prepare: impl Fn(&Trial<'_>) -> Launch) -> f64 {
     let load = Load {
         transaction_rows: TRANSACTION_ROWS,
@@ -22,12 +23,11 @@ pub fn p99(kafka: &Kafka, prepare: impl Fn(&Trial<'_>) -> Launch) -> f64 {
     };
     let source = Source::postgres(&load);
     let trial = Trial::new(Mode::Stream, &load, &source, kafka);
-    let (mut launch, mut reader, mut session) = (
-        prepare(&trial),
-        kafka.reader(&trial.topic()),
-        source.connect(),
-    );
-    let (process, envelope) = ((launch.start)(), launch.envelope);
+    let mut launch = prepare(&trial);
+    let mut reader = kafka.reader(&trial.topic());
+    let mut session = source.connect();
+    let expected = trial.expected(launch.envelope);
+    let process = (launch.start)();
     let mut write = move |first: u64| {
         let sent = Instant::now();
         session
@@ -37,9 +37,10 @@ pub fn p99(kafka: &Kafka, prepare: impl Fn(&Trial<'_>) -> Launch) -> f64 {
     };
     // The first transaction's arrival shows that the program is ready.
     let mut sent = vec![write(0)];
-    let mut arrived: Vec<_> = (0..TRANSACTION_ROWS)
-        .map(|_| (reader.receive(), Instant::now()))
-        .collect();
+    let mut arrived = Vec::new();
+    for _ in 0..TRANSACTION_ROWS {
+        arrived.push((reader.receive(), Instant::now()));
+    }
     let writer = thread::spawn(move || {
         let began = Instant::now();
         for number in 1..ROWS / TRANSACTION_ROWS {
@@ -48,13 +49,18 @@ pub fn p99(kafka: &Kafka, prepare: impl Fn(&Trial<'_>) -> Launch) -> f64 {
         }
         sent
     });
-    arrived.extend((TRANSACTION_ROWS..ROWS).map(|_| (reader.receive(), Instant::now())));
+    for _ in TRANSACTION_ROWS..ROWS {
+        arrived.push((reader.receive(), Instant::now()));
+    }
     let sent = writer.join().expect("the writer");
     process.terminate();
     let mut delays = Vec::new();
     for (id, (record, at)) in (0..).zip(arrived) {
-        assert_eq!(verify_record(&record, &load, envelope, true), id);
-        delays.extend((id >= ROWS / 2).then(|| at - sent[(id / TRANSACTION_ROWS) as usize]));
+        assert_eq!(expected.verify_record(&record), id);
+        if id >= ROWS / 2 {
+            let transaction = (id / TRANSACTION_ROWS) as usize;
+            delays.push(at - sent[transaction]);
+        }
     }
     delays.sort();
     let p99 = delays[delays.len() * 99 / 100];

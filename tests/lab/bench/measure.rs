@@ -38,7 +38,8 @@ impl Span {
     }
 }
 
-#[derive(Default)]
+/// What one run of a program cost.
+#[derive(Clone, Default)]
 pub struct Measurement {
     /// From the start of the process to the last row.
     pub whole: Span,
@@ -49,7 +50,8 @@ pub struct Measurement {
 }
 
 impl Measurement {
-    /// Returns whether the process is still running. An ended one keeps its CPU time until it is waited for.
+    /// Takes the process's time and memory so far, and returns whether it is still running. One
+    /// that has ended keeps its CPU time until it is waited for.
     fn sample(&mut self, process: &mut Process, started: Instant) -> bool {
         let stat = fs::read_to_string(format!("/proc/{}/stat", process.id()))
             .expect("the benchmark needs /proc");
@@ -62,10 +64,8 @@ impl Measurement {
 
 impl fmt::Display for Measurement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (rate, cpu) = (
-            self.whole.rows_per_second(),
-            self.whole.cpu_micros_per_row(),
-        );
+        let rate = self.whole.rows_per_second();
+        let cpu = self.whole.cpu_micros_per_row();
         write!(
             f,
             "{:.2?}, {rate:.0} rows/s, {cpu:.1} µs a row, {:.0} MB",
@@ -74,7 +74,47 @@ impl fmt::Display for Measurement {
     }
 }
 
-/// Starts a process and measures it until `count` reaches `rows`. The process is returned still running.
+/// A figure that can be read from a run.
+#[derive(Clone, Copy)]
+pub struct Metric {
+    pub name: &'static str,
+    read: fn(&Measurement) -> Option<f64>,
+}
+
+pub const RATE: Metric = Metric {
+    name: "rows/s",
+    read: |run| Some(run.whole.rows_per_second()),
+};
+pub const WARM_RATE: Metric = Metric {
+    name: RATE.name,
+    read: |run| Some(run.warm?.rows_per_second()),
+};
+pub const CPU: Metric = Metric {
+    name: "CPU, µs a row",
+    read: |run| Some(run.whole.cpu_micros_per_row()),
+};
+pub const WARM_CPU: Metric = Metric {
+    name: CPU.name,
+    read: |run| Some(run.warm?.cpu_micros_per_row()),
+};
+pub const MEMORY: Metric = Metric {
+    name: "peak memory, MB",
+    read: |run| Some(run.peak_megabytes),
+};
+pub const FIRST_RECORD: Metric = Metric {
+    name: "first record, s",
+    read: |run| Some(run.first_record?.as_secs_f64()),
+};
+
+impl Metric {
+    /// Returns this figure of each run that has it.
+    pub fn of(self, runs: &[Measurement]) -> Vec<f64> {
+        runs.iter().filter_map(self.read).collect()
+    }
+}
+
+/// Starts a process and measures it until `count` reaches `rows`. The process is returned still
+/// running.
 pub fn until_counted(
     rows: u64,
     start: impl FnOnce() -> Process,
@@ -90,8 +130,9 @@ pub fn until_counted(
     while measurement.whole.rows < rows {
         sleep(SAMPLE_INTERVAL);
         let counted = count().map_or(0, i64::cast_unsigned);
+        let is_running = measurement.sample(&mut process, started);
         assert!(
-            measurement.sample(&mut process, started),
+            is_running,
             "the program ended after {counted} of {rows} rows"
         );
         if counted > measurement.whole.rows {
@@ -115,13 +156,8 @@ pub fn until_counted(
 
 /// Starts a process that handles `rows` rows, and measures it until it ends.
 pub fn until_exit(rows: u64, start: impl FnOnce() -> Process) -> Measurement {
-    let mut measurement = Measurement {
-        whole: Span {
-            rows,
-            ..Span::default()
-        },
-        ..Measurement::default()
-    };
+    let mut measurement = Measurement::default();
+    measurement.whole.rows = rows;
     let started = Instant::now();
     let mut process = start();
     let limit = PATIENCE + Duration::from_millis(rows);
@@ -136,15 +172,18 @@ pub fn until_exit(rows: u64, start: impl FnOnce() -> Process) -> Measurement {
     measurement
 }
 
-/// User and system time of all threads: fields 14 and 15. Field 2, the name in brackets, may hold spaces.
+/// Reads the user and system time of all threads from the text of `/proc/PID/stat`.
 fn cpu_time(stat: &str) -> Option<Duration> {
-    let from_third = stat.rsplit_once(')')?.1.split_whitespace();
-    let ticks: Option<u32> = from_third
-        .skip(11)
-        .take(2)
-        .map(|field| field.parse::<u32>().ok())
-        .sum();
-    Some(TICK * ticks?)
+    // Fields count from 1, as in proc(5). The second is the name in brackets, and may hold spaces.
+    const FIRST_AFTER_NAME: usize = 3;
+    const USER_TIME: usize = 14;
+    let (_, after_name) = stat.rsplit_once(')')?;
+    let mut fields = after_name
+        .split_whitespace()
+        .skip(USER_TIME - FIRST_AFTER_NAME);
+    let user: u32 = fields.next()?.parse().ok()?;
+    let system: u32 = fields.next()?.parse().ok()?;
+    Some(TICK * (user + system))
 }
 
 #[cfg(test)]

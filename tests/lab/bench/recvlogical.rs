@@ -38,7 +38,8 @@ pub fn prepare(trial: Trial<'_>) -> Prepared<'_> {
         // Its output is thrown away, so the server's count stands in for the broker's.
         let transactions = load.rows.div_ceil(load.transaction_rows);
         let sent = format!(
-            "SELECT total_txns >= {transactions} FROM pg_stat_replication_slots WHERE slot_name = '{name}'"
+            "SELECT total_txns >= {transactions} FROM pg_stat_replication_slots \
+             WHERE slot_name = '{name}'"
         );
         wait_until("the server to count every transaction as sent", || {
             database.value(&sent) == "t"

@@ -1,8 +1,8 @@
 //! The results as one Markdown table.
 
-use std::fmt::{self, Write};
+use std::fmt;
 
-/// On the ratio of Weir's median to its peer's.
+/// A goal for the ratio of Weir's median to its peer's.
 #[derive(Clone, Copy)]
 pub enum Limit {
     None,
@@ -11,19 +11,24 @@ pub enum Limit {
 }
 
 #[derive(Default)]
-pub struct Table(String);
+pub struct Table {
+    rows: String,
+}
 
 impl Table {
     pub fn heading(&mut self, title: &str) {
         eprintln!("{title}");
-        let _ = writeln!(self.0, "| **{title}** | | | | | |");
+        self.rows += &format!("| **{title}** | | | | | |\n");
     }
 
+    /// Adds a row with Weir's figures alone.
     pub fn show(&mut self, measure: &str, weir: &[f64]) {
-        let _ = Spread::of(weir).map(|weir| writeln!(self.0, "| {measure} | {weir} | | | | |"));
+        if let Some(weir) = Spread::of(weir) {
+            self.rows += &format!("| {measure} | {weir} | | | | |\n");
+        }
     }
 
-    /// With no figures for the peer, it shows Weir's alone.
+    /// Adds a row with both programs' figures. With none for the peer, it shows Weir's alone.
     pub fn compare(
         &mut self,
         measure: &str,
@@ -42,25 +47,23 @@ impl Table {
             Limit::AtLeast(least) => format!("≥ {}{}", Figure(least), verdict(ratio >= least)),
             Limit::AtMost(most) => format!("≤ {}{}", Figure(most), verdict(ratio <= most)),
         };
-        let _ = writeln!(
-            self.0,
-            "| {measure} | {ours} | {peer} | {theirs} | {} | {limit} |",
-            Figure(ratio)
-        );
+        let ratio = Figure(ratio);
+        self.rows += &format!("| {measure} | {ours} | {peer} | {theirs} | {ratio} | {limit} |\n");
     }
 }
 
 impl fmt::Display for Table {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
+        writeln!(
             f,
-            "| Measure | Weir | Peer | Peer's figure | Ratio | Limit |\n|---|--:|---|--:|--:|---|\n{}",
-            self.0
-        )
+            "| Measure | Weir | Peer | Peer's figure | Ratio | Limit |"
+        )?;
+        writeln!(f, "|---|--:|---|--:|--:|---|")?;
+        f.write_str(&self.rows)
     }
 }
 
-/// Shown to three digits.
+/// A number that is shown to three digits.
 pub struct Figure(pub f64);
 
 impl fmt::Display for Figure {
@@ -74,6 +77,7 @@ impl fmt::Display for Figure {
     }
 }
 
+/// The median of several runs' figures, and their extremes.
 pub struct Spread {
     least: f64,
     pub median: f64,
@@ -84,60 +88,35 @@ impl Spread {
     pub fn of(values: &[f64]) -> Option<Self> {
         let mut values = values.to_vec();
         values.sort_by(f64::total_cmp);
-        let (least, greatest) = (*values.first()?, *values.last()?);
+        let least = *values.first()?;
+        let greatest = *values.last()?;
+        // With an odd number of values, these two are the same.
+        let lower_middle = values[(values.len() - 1) / 2];
+        let upper_middle = values[values.len() / 2];
         Some(Self {
             least,
-            median: values[(values.len() - 1) / 2].midpoint(values[values.len() / 2]),
+            median: lower_middle.midpoint(upper_middle),
             greatest,
         })
+    }
+
+    /// Returns the distance between the extremes, as a share of the median.
+    pub fn relative_range(&self) -> f64 {
+        (self.greatest - self.least) / self.median
     }
 }
 
 impl fmt::Display for Spread {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let [least, median, greatest] =
-            [self.least, self.median, self.greatest].map(|value| Figure(value).to_string());
+        let least = Figure(self.least).to_string();
+        let median = Figure(self.median);
+        let greatest = Figure(self.greatest).to_string();
         if least == greatest {
             write!(f, "{median}")
         } else {
             write!(f, "{median} ({least}–{greatest})")
         }
     }
-}
-
-/// An SVG picture with two bars of rows a second for each load: Weir's, and Debezium's.
-pub fn chart(loads: &[(&str, [f64; 2])]) -> String {
-    let most = loads
-        .iter()
-        .flat_map(|(_, rates)| *rates)
-        .fold(1.0, f64::max);
-    let mut svg = format!(
-        "<svg xmlns='http://www.w3.org/2000/svg' width='720' height='{}' font-family='sans-serif' font-size='13'>\n\
-         <rect width='100%' height='100%' fill='white'/>\n<text x='10' y='20' font-weight='bold'>Rows a second</text>\n",
-        loads.len() * 52 + 36
-    );
-    for (top, (title, rates)) in (36..).step_by(52).zip(loads) {
-        let _ = writeln!(svg, "<text x='10' y='{}'>{title}</text>", top + 24);
-        for (y, (rate, (name, colour))) in (top..).step_by(20).zip(
-            rates
-                .iter()
-                .zip([("Weir", "#1769aa"), ("Debezium, warm", "#999")]),
-        ) {
-            let width = (rate / most * 460.0) as u32;
-            let _ = writeln!(
-                svg,
-                "<rect x='160' y='{y}' width='{width}' height='18' fill='{colour}'/>"
-            );
-            let _ = writeln!(
-                svg,
-                "<text x='{}' y='{}'>{} {name}</text>",
-                width + 166,
-                y + 14,
-                Figure(*rate)
-            );
-        }
-    }
-    svg + "</svg>\n"
 }
 
 #[cfg(test)]
@@ -156,8 +135,9 @@ mod tests {
         );
         table.compare("c", &[5.0], "d", &[50.0], Limit::AtMost(1.0 / 6.0));
         assert_eq!(
-            table.0,
-            "| a | 2 (1–9) | b | 3 (1–123k) | 0.667 | ≥ 0.9, **missed** |\n| c | 5 | d | 50 | 0.1 | ≤ 0.167 |\n"
+            table.rows,
+            "| a | 2 (1–9) | b | 3 (1–123k) | 0.667 | ≥ 0.9, **missed** |\n\
+             | c | 5 | d | 50 | 0.1 | ≤ 0.167 |\n"
         );
     }
 }

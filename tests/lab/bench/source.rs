@@ -18,7 +18,7 @@ pub enum Source {
 }
 
 impl Source {
-    /// The server starts no work of its own in the middle of a run.
+    /// Starts a server that begins no work of its own in the middle of a run.
     pub fn postgres(load: &Load) -> Self {
         let server = Postgres::builder()
             .setting("autovacuum", "off")
@@ -44,22 +44,19 @@ impl Source {
         Self::Mysql { database, server }.with_tables(load, "timestamp NULL")
     }
 
-    /// The databases differ only in their name for an instant.
-    fn with_tables(self, load: &Load, instant: &str) -> Self {
+    /// Creates the load's tables. The databases differ only in their name for an instant's type.
+    fn with_tables(self, load: &Load, instant_type: &str) -> Self {
         let mut session = self.connect();
-        let mut run = |sql: String| _ = session.run(&sql).expect("set up the tables");
-        run(orders::create_table("samples", instant, 0));
-        run(format!(
-            "INSERT INTO samples VALUES {}",
-            (0..SAMPLES).map(tuple).collect::<Vec<_>>().join(",")
-        ));
-        (0..load.tables).for_each(|table| {
-            run(orders::create_table(
-                &orders::table(table),
-                instant,
-                load.more_columns,
-            ))
-        });
+        let mut run = |sql: String| {
+            session.run(&sql).expect("set up the tables");
+        };
+        run(orders::create_table("samples", instant_type, 0));
+        let samples: Vec<_> = (0..SAMPLES).map(sample_as_sql).collect();
+        run(format!("INSERT INTO samples VALUES {}", samples.join(",")));
+        for number in 0..load.tables {
+            let name = orders::table_name(number);
+            run(orders::create_table(&name, instant_type, load.more_columns));
+        }
         if load.is_of_updates {
             run("ALTER TABLE orders REPLICA IDENTITY FULL".into());
             self.transact(load, |first, last| load.insert(first, last));
@@ -74,6 +71,17 @@ impl Source {
         }
     }
 
+    pub fn is_postgres(&self) -> bool {
+        matches!(self, Self::Postgres { .. })
+    }
+
+    pub fn product(&self) -> &'static str {
+        match self {
+            Self::Postgres { .. } => "PostgreSQL",
+            Self::Mysql { .. } => "MySQL",
+        }
+    }
+
     pub fn version(&self) -> String {
         match self {
             Self::Postgres { .. } => format!("PostgreSQL {}", Postgres::major_version()),
@@ -84,7 +92,7 @@ impl Source {
         }
     }
 
-    /// MySQL offers TLS unasked, and PostgreSQL does not.
+    /// Returns a URL without TLS, which MySQL offers unasked and PostgreSQL does not.
     pub fn url(&self) -> String {
         match self {
             Self::Postgres { database, .. } => database.url(),
@@ -92,7 +100,7 @@ impl Source {
         }
     }
 
-    /// What comes before the dot in the table's name.
+    /// Returns what comes before the dot in the table's name.
     pub fn schema(&self) -> &str {
         match self {
             Self::Postgres { .. } => "public",
@@ -100,22 +108,21 @@ impl Source {
         }
     }
 
-    /// Makes the load's changes, and leaves the table as a long-lived one would be: analysed and on disk.
+    /// Makes the load's changes, and leaves the table as a long-lived one would be: analysed and on
+    /// disk.
     pub fn write(&self, load: &Load) {
-        match load.is_of_updates {
-            true => self.transact(load, |first, last| {
+        if load.is_of_updates {
+            self.transact(load, |first, last| {
                 format!("UPDATE orders SET paid = paid WHERE order_id BETWEEN {first} AND {last}")
-            }),
-            false => self.transact(load, |first, last| load.insert(first, last)),
+            });
+        } else {
+            self.transact(load, |first, last| load.insert(first, last));
         }
         match self {
             Self::Postgres { database, .. } => {
-                let tidy = [
-                    "CREATE TABLE last_write AS SELECT pg_current_wal_lsn() AS lsn",
-                    "VACUUM (ANALYZE) orders",
-                    "CHECKPOINT",
-                ];
-                tidy.iter().for_each(|sql| database.execute(sql));
+                database.execute("CREATE TABLE last_write AS SELECT pg_current_wal_lsn() AS lsn");
+                database.execute("VACUUM (ANALYZE) orders");
+                database.execute("CHECKPOINT");
             }
             Self::Mysql { database, .. } => database.execute(
                 "ANALYZE LOCAL TABLE orders; FLUSH TABLES orders FOR EXPORT; UNLOCK TABLES",
@@ -128,10 +135,15 @@ impl Source {
         let mut session = self.connect();
         for first in (0..load.rows).step_by(load.transaction_rows as usize) {
             let end = load.rows.min(first + load.transaction_rows);
-            let starts = (first..end).filter(|id| *id == first || id % SAMPLES == 0);
-            let statements: String = starts
-                .map(|from| statement(from, end.min((from / SAMPLES + 1) * SAMPLES) - 1) + ";")
-                .collect();
+            let mut statements = String::new();
+            let mut from = first;
+            while from < end {
+                // A statement's ids must not wrap around the samples.
+                let until = end.min((from + 1).next_multiple_of(SAMPLES));
+                statements += &statement(from, until - 1);
+                statements += ";";
+                from = until;
+            }
             session
                 .run(&format!("BEGIN; {statements} COMMIT"))
                 .expect("write rows");
@@ -139,23 +151,19 @@ impl Source {
     }
 }
 
-fn tuple(id: u64) -> String {
-    let literal = |(column, value): (&String, &Value)| match (column.as_str(), value) {
-        ("order_id", _) => id.to_string(),
-        (_, Value::String(text)) => format!("'{text}'"),
-        _ => value.to_string(),
-    };
-    format!(
-        "({})",
-        orders::sample(id)
-            .iter()
-            .map(literal)
-            .collect::<Vec<_>>()
-            .join(",")
-    )
+/// Returns a sample as one row of a `VALUES` list.
+fn sample_as_sql(id: u64) -> String {
+    let mut literals = Vec::new();
+    for value in orders::sample(id).values() {
+        literals.push(match value {
+            Value::String(text) => format!("'{text}'"),
+            _ => value.to_string(),
+        });
+    }
+    format!("({})", literals.join(","))
 }
 
-/// The position in PostgreSQL's log just after the last row, and before the vacuum.
+/// Returns the position in PostgreSQL's log just after the last row, and before the vacuum.
 pub fn end_of_writes(database: &Database) -> String {
     database.value("SELECT lsn FROM last_write")
 }

@@ -1,18 +1,34 @@
 //! Running programs in turn on one load.
 
+use std::path::Path;
+
 use weir_tests::{Database, Kafka, Process, unique_name};
 
 use super::measure::{self, Measurement};
-use super::orders::{self, Envelope, Load};
+use super::orders::Load;
 use super::source::Source;
+use super::verify::{Envelope, Expected, Operation};
 use super::weir::{self, Variant};
 use super::{debezium, recvlogical};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Program {
+pub enum Program<'a> {
     Weir(Variant),
+    /// Weir as usual a second time, which shows the noise.
+    WeirAgain,
+    /// Another build of Weir, with the usual settings.
+    Baseline(&'a Path),
     Debezium,
     PgRecvlogical,
+}
+
+impl<'a> Program<'a> {
+    pub fn on(self, mode: Mode) -> Entrant<'a> {
+        Entrant {
+            program: self,
+            mode,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -22,9 +38,38 @@ pub enum Mode {
     Snapshot,
 }
 
+impl Mode {
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Stream => "Stream",
+            Self::Snapshot => "Snapshot",
+        }
+    }
+}
+
+/// A program, and the way in which it reads a load.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Entrant<'a> {
+    program: Program<'a>,
+    mode: Mode,
+}
+
+/// The runs of each entrant on one load.
+pub struct Results<'a>(Vec<(Entrant<'a>, Vec<Measurement>)>);
+
+impl Results<'_> {
+    /// Returns an entrant's runs, of which there are none if it did not take part.
+    pub fn of(&self, entrant: Entrant<'_>) -> &[Measurement] {
+        match self.0.iter().find(|(other, _)| *other == entrant) {
+            Some((_, runs)) => runs,
+            None => &[],
+        }
+    }
+}
+
 /// One run of one program.
 pub struct Trial<'a> {
-    /// Of its pipeline, slot and publication, and the prefix of its topic.
+    /// The name of its pipeline, slot and publication, and the prefix of its topic.
     pub name: String,
     pub mode: Mode,
     pub load: &'a Load,
@@ -62,7 +107,22 @@ impl<'a> Trial<'a> {
         self.mode == Mode::Stream
     }
 
-    /// A publication and a slot, for a program that does not make its own before the rows are written.
+    /// Returns what the topic must hold, if the program writes this envelope.
+    pub fn expected(&self, envelope: Envelope) -> Expected<'a> {
+        let operation = match self.mode {
+            Mode::Snapshot => Operation::Read,
+            Mode::Stream if self.load.is_of_updates => Operation::Update,
+            Mode::Stream => Operation::Insert,
+        };
+        Expected {
+            load: self.load,
+            envelope,
+            operation,
+        }
+    }
+
+    /// Creates a publication and a slot, for a program that does not make its own before the rows
+    /// are written.
     pub fn create_slot(&self, database: &Database) {
         database.execute(&format!(
             "CREATE PUBLICATION {} FOR TABLE public.orders",
@@ -74,49 +134,57 @@ impl<'a> Trial<'a> {
         ));
     }
 
-    /// The run lasts until every row is in the topic. The program is then stopped, and all rows are checked.
+    /// The run lasts until every row is in the topic. The program is then stopped, and all rows are
+    /// checked.
     fn prepare(self, program: Program) -> Prepared<'a> {
-        let Launch {
-            mut start,
-            envelope,
-        } = match program {
+        let mut launch = match program {
             Program::Weir(variant) => weir::prepare(&self, variant),
+            Program::WeirAgain => weir::prepare(&self, Variant::Usual),
+            Program::Baseline(binary) => weir::prepare_baseline(&self, binary),
             Program::Debezium => debezium::prepare(&self),
             Program::PgRecvlogical => return recvlogical::prepare(self),
         };
         Box::new(move || {
             let reader = self.kafka.reader(&self.topic());
             let (measurement, process) =
-                measure::until_counted(self.load.rows, &mut start, || reader.end_offsets());
+                measure::until_counted(self.load.rows, &mut launch.start, || reader.end_offsets());
             process.terminate();
-            orders::verify(reader, self.load, envelope, self.is_stream());
+            self.expected(launch.envelope).verify_topic(reader);
             self.kafka.delete_topic(&self.topic());
             measurement
         })
     }
 }
 
-/// Writes the load, and returns each entrant's runs.
-pub fn race(
+/// Writes the load, and runs the entrants on it in turns, each of them `rounds` times.
+pub fn race<'a>(
     kafka: &Kafka,
     source: &Source,
     load: &Load,
-    entrants: &[(Program, Mode)],
-    runs: usize,
-) -> Vec<Vec<Measurement>> {
-    let prepare =
-        |at: usize| Trial::new(entrants[at].1, load, source, kafka).prepare(entrants[at].0);
-    // Each round starts one program further on, so that none always follows the same other.
-    let order = (0..runs)
-        .flat_map(|round| round..round + entrants.len())
-        .map(|turn| turn % entrants.len());
-    let prepared: Vec<_> = order.map(|at| (at, prepare(at))).collect();
-    source.write(load);
-    let mut results: Vec<_> = entrants.iter().map(|_| Vec::new()).collect();
-    for (at, run) in prepared {
-        let measurement = run();
-        eprintln!("  {:?}: {measurement}", entrants[at]);
-        results[at].push(measurement);
+    entrants: &[Entrant<'a>],
+    rounds: usize,
+) -> Results<'a> {
+    let mut turns = Vec::new();
+    for round in 0..rounds {
+        for turn in 0..entrants.len() {
+            // Each round starts one program further on, so that none always comes first.
+            let index = (round + turn) % entrants.len();
+            let Entrant { program, mode } = entrants[index];
+            let run = Trial::new(mode, load, source, kafka).prepare(program);
+            turns.push((index, run));
+        }
     }
-    results
+    source.write(load);
+
+    let mut results: Vec<_> = entrants
+        .iter()
+        .map(|&entrant| (entrant, Vec::new()))
+        .collect();
+    for (index, run) in turns {
+        let (entrant, runs) = &mut results[index];
+        let measurement = run();
+        eprintln!("  {:?}, {:?}: {measurement}", entrant.program, entrant.mode);
+        runs.push(measurement);
+    }
+    Results(results)
 }

@@ -1,9 +1,14 @@
 //! Weir, with its default settings but for one thing.
 
+use std::path::Path;
+
 use weir_tests::{Runtime, SchemaRegistry};
 
-use super::orders::Envelope;
 use super::trial::{Launch, Trial};
+use super::verify::Envelope;
+
+/// The usual chain masks, drops and routes.
+const USUAL_STEPS: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Variant {
@@ -16,8 +21,44 @@ pub enum Variant {
     ExactlyOnce,
 }
 
+impl Variant {
+    /// Returns what this variant adds to the usual command line.
+    fn arguments(self) -> String {
+        match self {
+            Self::Usual => String::new(),
+            Self::Steps(count) => (USUAL_STEPS..count)
+                .map(|step| format!("--transform mask --set columns=email --set text={step} "))
+                .collect(),
+            Self::Protect => r#"--opt protect=["email","card"]"#.into(),
+            Self::DebeziumFormat => {
+                "--opt output.format=debezium --opt output.decimal_mode=double".into()
+            }
+            Self::Avro => format!(
+                "--opt output.value_encoding=avro --opt output.registry.url={}",
+                SchemaRegistry::shared().url
+            ),
+            Self::ExactlyOnce => "--opt delivery=exactly-once".into(),
+        }
+    }
+
+    fn envelope(self) -> Envelope {
+        match self {
+            Self::DebeziumFormat => Envelope::Debezium,
+            Self::Avro => Envelope::Avro,
+            Self::Usual | Self::Steps(_) | Self::Protect | Self::ExactlyOnce => Envelope::Weir,
+        }
+    }
+}
+
 pub fn prepare(trial: &Trial<'_>, variant: Variant) -> Launch {
-    let runtime = Runtime::new();
+    prepare_in(Runtime::new(), trial, variant)
+}
+
+pub fn prepare_baseline(trial: &Trial<'_>, binary: &Path) -> Launch {
+    prepare_in(Runtime::new().with_binary(binary), trial, Variant::Usual)
+}
+
+fn prepare_in(runtime: Runtime, trial: &Trial<'_>, variant: Variant) -> Launch {
     let Trial {
         name,
         source,
@@ -30,28 +71,7 @@ pub fn prepare(trial: &Trial<'_>, variant: Variant) -> Launch {
         1 => format!("--transform route --set pattern=.*\\.(.*) --set replacement={name}.$1"),
         _ => format!("--opt topic={name}.orders"),
     };
-    let (more, envelope) = match variant {
-        Variant::Usual => (String::new(), Envelope::Weir),
-        Variant::Steps(count) => (
-            (3..count)
-                .map(|step| format!("--transform mask --set columns=email --set text={step} "))
-                .collect(),
-            Envelope::Weir,
-        ),
-        Variant::Protect => (r#"--opt protect=["email","card"]"#.into(), Envelope::Weir),
-        Variant::DebeziumFormat => (
-            "--opt output.format=debezium --opt output.decimal_mode=double".into(),
-            Envelope::Debezium,
-        ),
-        Variant::Avro => (
-            format!(
-                "--opt output.value_encoding=avro --opt output.registry.url={}",
-                SchemaRegistry::shared().url
-            ),
-            Envelope::Avro,
-        ),
-        Variant::ExactlyOnce => ("--opt delivery=exactly-once".into(), Envelope::Weir),
-    };
+    let more = variant.arguments();
     let mut command = format!(
         "run --name {name} --source {} --table {schema}.orders* --kafka {} --state-dir state \
          --transform mask --set columns=email --transform drop --set columns=card {topic} {more}",
@@ -67,6 +87,6 @@ pub fn prepare(trial: &Trial<'_>, variant: Variant) -> Launch {
     }
     Launch {
         start: Box::new(move || runtime.start(command.split_whitespace())),
-        envelope,
+        envelope: variant.envelope(),
     }
 }

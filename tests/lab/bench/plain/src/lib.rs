@@ -1,4 +1,5 @@
-//! A mask done the obvious way: one call for each event, which is parsed into a tree and handed back whole.
+//! A mask done the obvious way: one call for each event, which is parsed into a tree and handed
+//! back whole.
 
 use std::sync::Mutex;
 
