@@ -8,7 +8,7 @@ use std::process::Command;
 
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
-use weir_tests::{Kafka, PATIENCE, Postgres, Workdir, unique_name, wait_until};
+use weir_tests::{Kafka, Postgres, WAIT_LIMIT, Workdir, unique_name, wait_until};
 
 fn produce(kafka: &Kafka, topic: &str, partition: i32, value: &str) {
     let producer: BaseProducer = kafka
@@ -29,7 +29,7 @@ fn produce(kafka: &Kafka, topic: &str, partition: i32, value: &str) {
                 .headers(headers),
         )
         .unwrap();
-    producer.flush(PATIENCE).unwrap();
+    producer.flush(WAIT_LIMIT).unwrap();
 }
 
 #[test]

@@ -11,7 +11,7 @@ use rdkafka::ClientConfig;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::{BaseRecord, DefaultProducerContext, Producer, ThreadedProducer};
 use weir_tests::{
-    Kafka, PATIENCE, Process, Runtime, TopicReader, unique_name, wait_for, wait_within,
+    Kafka, Process, Runtime, TopicReader, WAIT_LIMIT, unique_name, wait_for, wait_within,
 };
 
 const VALUE_BYTES: usize = 1000;
@@ -157,7 +157,7 @@ impl<'a> Experiment<'a> {
 
 /// Waits until the topic has at least `count` records.
 fn wait_for_records(reader: &TopicReader, count: i64) -> Progress {
-    wait_within(PATIENCE * 5, "records to arrive", || {
+    wait_within(WAIT_LIMIT * 5, "records to arrive", || {
         thread::sleep(SAMPLING);
         let records = reader.end_offsets()?;
         let at = Instant::now();
@@ -190,5 +190,5 @@ fn produce(brokers: &str, topic: &str, in_flight: u8, options: &Options) {
             }
         });
     }
-    producer.flush(PATIENCE).expect("flush the producer");
+    producer.flush(WAIT_LIMIT).expect("flush the producer");
 }

@@ -13,6 +13,9 @@ use openssl::symm::Cipher;
 use openssl::x509::extension::{BasicConstraints, SubjectAlternativeName};
 use openssl::x509::{X509, X509Name};
 
+/// X.509 counts its versions from zero.
+const VERSION_3: i32 = 2;
+
 /// A certificate, good for a day, and its key.
 pub struct Certificate {
     certificate: X509,
@@ -20,11 +23,12 @@ pub struct Certificate {
 }
 
 impl Certificate {
+    /// Makes a certificate that signs itself, and can issue others.
     pub fn authority(name: &str) -> Self {
         Self::make(name, None).expect("make a certificate")
     }
 
-    /// `name` is its common name, and the host name or IP address that it is for.
+    /// Issues a certificate for a host name or an IP address, which is also its common name.
     pub fn issue(&self, name: &str) -> Self {
         Self::make(name, Some(self)).expect("make a certificate")
     }
@@ -33,47 +37,52 @@ impl Certificate {
         text(self.certificate.to_pem())
     }
 
-    /// In PKCS #8.
+    /// Returns the key in PKCS #8.
     pub fn key_pem(&self) -> String {
         text(self.key.private_key_to_pem_pkcs8())
     }
 
     pub fn encrypted_key_pem(&self, password: &str) -> String {
+        let cipher = Cipher::aes_256_cbc();
         text(
             self.key
-                .private_key_to_pem_pkcs8_passphrase(Cipher::aes_256_cbc(), password.as_bytes()),
+                .private_key_to_pem_pkcs8_passphrase(cipher, password.as_bytes()),
         )
     }
 
     fn make(name: &str, issuer: Option<&Self>) -> Result<Self, ErrorStack> {
-        let key = PKey::from_ec_key(EcKey::generate(&*EcGroup::from_curve_name(
-            Nid::X9_62_PRIME256V1,
-        )?)?)?;
-        let (mut subject, mut draft) = (X509Name::builder()?, X509::builder()?);
+        let curve = EcGroup::from_curve_name(Nid::X9_62_PRIME256V1)?;
+        let key = PKey::from_ec_key(EcKey::generate(&curve)?)?;
+        let mut subject = X509Name::builder()?;
         subject.append_entry_by_nid(Nid::COMMONNAME, name)?;
         let subject = subject.build();
-        draft.set_version(2)?;
-        draft.set_serial_number(&*BigNum::from_u32(fastrand::u32(1..))?.to_asn1_integer()?)?;
+        let serial_number = BigNum::from_u32(fastrand::u32(1..))?.to_asn1_integer()?;
+
+        let mut draft = X509::builder()?;
+        draft.set_version(VERSION_3)?;
+        draft.set_serial_number(&serial_number)?;
         draft.set_subject_name(&subject)?;
-        draft
-            .set_issuer_name(issuer.map_or(&subject, |issuer| issuer.certificate.subject_name()))?;
         draft.set_pubkey(&key)?;
         draft.set_not_before(&*Asn1Time::from_unix(0)?)?;
         draft.set_not_after(&*Asn1Time::days_from_now(1)?)?;
-        let mut names = SubjectAlternativeName::new();
-        let names = if name.parse::<IpAddr>().is_ok() {
-            names.ip(name)
-        } else {
-            names.dns(name)
-        };
-        draft.append_extension(match issuer {
-            None => BasicConstraints::new().critical().ca().build()?,
-            Some(_) => names.build(&draft.x509v3_context(None, None))?,
-        })?;
-        draft.sign(
-            issuer.map_or(&key, |issuer| &issuer.key),
-            MessageDigest::sha256(),
-        )?;
+        match issuer {
+            None => {
+                draft.set_issuer_name(&subject)?;
+                draft.append_extension(BasicConstraints::new().critical().ca().build()?)?;
+                draft.sign(&key, MessageDigest::sha256())?;
+            }
+            Some(issuer) => {
+                let mut names = SubjectAlternativeName::new();
+                if name.parse::<IpAddr>().is_ok() {
+                    names.ip(name);
+                } else {
+                    names.dns(name);
+                }
+                draft.set_issuer_name(issuer.certificate.subject_name())?;
+                draft.append_extension(names.build(&draft.x509v3_context(None, None))?)?;
+                draft.sign(&issuer.key, MessageDigest::sha256())?;
+            }
+        }
         Ok(Self {
             certificate: draft.build(),
             key,

@@ -13,7 +13,8 @@ offset.storage.file.filename=offsets
 plugin.discovery=service_load
 ";
 
-/// Writes `worker.properties`, with `more` at its end. Add each connector's file to the command, and spawn it in `folder`.
+/// Writes `worker.properties`, with `more` at its end, and returns the worker's command. Add each
+/// connector's file to the command, and spawn it in `folder`.
 pub fn connect_worker(
     folder: &Workdir,
     jvm: Jvm,
@@ -21,7 +22,8 @@ pub fn connect_worker(
     rest: &Port,
     more: &str,
 ) -> Command {
-    let (brokers, plugins) = (kafka.bootstrap(), installed("debezium", "debezium"));
+    let brokers = kafka.bootstrap();
+    let plugins = installed("debezium", "debezium");
     let own = format!(
         "bootstrap.servers={brokers}\nlisteners=http://{rest}\nplugin.path={}\n",
         plugins.display()

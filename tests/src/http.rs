@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use reqwest::blocking::Client;
 
-use crate::PATIENCE;
+use crate::WAIT_LIMIT;
 
 /// Returns a client that ignores the environment's proxy, since every server is on loopback.
 ///
@@ -16,7 +16,7 @@ pub fn http_client() -> &'static Client {
             .no_proxy()
             .pool_max_idle_per_host(0)
             .referer(false)
-            .timeout(PATIENCE)
+            .timeout(WAIT_LIMIT)
             .build()
             .expect("create an HTTP client")
     });

@@ -3,7 +3,7 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
-/// The real path of `name` in the cache folder, which `scripts/setup.sh PART` installs.
+/// Returns the real path of `name` in the cache folder, which `scripts/setup.sh PART` installs.
 #[track_caller]
 pub fn installed(name: &str, part: &str) -> PathBuf {
     let path = cache().join(name);
@@ -13,14 +13,14 @@ pub fn installed(name: &str, part: &str) -> PathBuf {
     }
 }
 
-/// The root of the repository.
+/// Returns the root of the repository.
 pub fn checkout() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
         .parent()
         .expect("this package is inside the workspace")
 }
 
-/// The path of an example guest, such as `guest("mask")`.
+/// Returns the path of an example guest, such as `guest("mask")`.
 #[track_caller]
 pub fn guest(name: &str) -> String {
     let path = checkout().join(format!("target/guests/{name}.wasm"));
@@ -32,15 +32,26 @@ pub fn guest(name: &str) -> String {
     path.display().to_string()
 }
 
-pub(crate) fn variable(name: &str) -> Option<PathBuf> {
+/// Returns an environment variable's value, unless it is unset or empty.
+pub(crate) fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+/// Returns the path in an environment variable, unless it is unset or empty.
+pub(crate) fn path_variable(name: &str) -> Option<PathBuf> {
     env::var_os(name)
         .filter(|value| !value.is_empty())
         .map(PathBuf::from)
 }
 
+/// Returns the folder in which `scripts/setup.sh` installs.
 pub(crate) fn cache() -> PathBuf {
-    variable("WEIR_CACHE").unwrap_or_else(|| {
-        let caches = variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
-        caches.expect("set WEIR_CACHE or HOME").join("weir")
-    })
+    if let Some(cache) = path_variable("WEIR_CACHE") {
+        return cache;
+    }
+    if let Some(caches) = path_variable("XDG_CACHE_HOME") {
+        return caches.join("weir");
+    }
+    let home = path_variable("HOME").expect("set WEIR_CACHE or HOME");
+    home.join(".cache/weir")
 }

@@ -19,14 +19,16 @@ rootLogger.appenderRef.console.ref = console
 pub enum Jvm {
     /// Quick to start and small, for tests.
     Light,
-    /// The collector and compiler settings of Kafka's own launch scripts, with these bounds on the heap.
+    /// The collector and compiler settings of Kafka's own launch scripts, with these bounds on the
+    /// heap.
     Production {
         initial_heap: &'static str,
         max_heap: &'static str,
     },
 }
 
-/// A command that runs `main_class` with Kafka's jars, logging warnings to standard error. Spawn it in `folder`.
+/// Returns a command that runs `main_class` with Kafka's jars, logging warnings to standard error.
+/// Spawn it in `folder`.
 pub fn java(folder: &Workdir, jvm: Jvm, main_class: &str) -> Command {
     let kafka = installed("kafka", "kafka");
     let mut command = Command::new(installed("bin/java", "kafka"));

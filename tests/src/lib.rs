@@ -1,7 +1,8 @@
-//! The harness of the end-to-end tests and the benchmark: throwaway servers, and the `runtime` binary run against them.
+//! The harness of the end-to-end tests and the benchmark: throwaway servers, and the `runtime`
+//! binary run against them.
 //!
-//! Everything here is synchronous, and panics when it cannot do as asked. Every process and file belongs to a
-//! [`Workdir`], which removes it however the test process ends.
+//! Everything here is synchronous, and panics when it cannot do as asked. Every process and file
+//! belongs to a [`Workdir`], which removes it however the test process ends.
 
 mod certificate;
 mod connect;
@@ -41,7 +42,7 @@ pub use crate::process::{Finished, Process};
 pub use crate::proxy::Proxy;
 pub use crate::runtime::Runtime;
 pub use crate::schema_registry::{SchemaRegistry, python};
-pub use crate::wait::{PATIENCE, wait_for, wait_until, wait_within};
+pub use crate::wait::{WAIT_LIMIT, wait_for, wait_until, wait_within};
 pub use crate::wat::wat_guest;
 pub use crate::workdir::Workdir;
 pub use crate::worker::Worker;

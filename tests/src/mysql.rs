@@ -8,9 +8,11 @@ use std::{env, fs};
 
 use rustix::process::{Signal, geteuid};
 
-use crate::installed::cache;
+use crate::installed::{cache, variable};
 use crate::shared::Shared;
 use crate::{MysqlDatabase, Port, Process, Workdir, installed, unique_name};
+
+const DEFAULT_VERSION: &str = "8.4";
 
 /// A line that starts with `loose` is passed over by a server that does not know it.
 const SETTINGS: &str = "[mysqld]
@@ -38,30 +40,26 @@ pub enum Flavor {
 }
 
 impl Flavor {
-    /// The path of the command-line client.
+    /// Returns the path of the command-line client.
     pub fn client(self) -> PathBuf {
-        self.program(if self == Self::Mysql {
-            "mysql"
-        } else {
-            "mariadb"
-        })
+        match self {
+            Self::Mysql => self.program("mysql"),
+            Self::Mariadb => self.program("mariadb"),
+        }
     }
 
     fn server(self) -> PathBuf {
-        self.program(if self == Self::Mysql {
-            "mysqld"
-        } else {
-            "mariadbd"
-        })
+        match self {
+            Self::Mysql => self.program("mysqld"),
+            Self::Mariadb => self.program("mariadbd"),
+        }
     }
 
-    /// Its name for `scripts/setup.sh`.
+    /// Returns its name for `scripts/setup.sh`.
     fn part(self) -> String {
-        let chosen = env::var("WEIR_TEST_MYSQL")
-            .ok()
-            .filter(|version| !version.is_empty());
+        let chosen = variable("WEIR_TEST_MYSQL");
         match self {
-            Self::Mysql => format!("mysql-{}", chosen.as_deref().unwrap_or("8.4")),
+            Self::Mysql => format!("mysql-{}", chosen.as_deref().unwrap_or(DEFAULT_VERSION)),
             Self::Mariadb => "mariadb".into(),
         }
     }
@@ -92,36 +90,34 @@ impl Flavor {
             "my.cnf",
             format!("{SETTINGS}{}{more_settings}", self.own_settings()),
         );
-        let (program, options) = match self {
-            Self::Mysql => (self.server(), &["--initialize-insecure"][..]),
-            Self::Mariadb => (
-                self.program("mariadb-install-db"),
-                &["--auth-root-authentication-method=normal", "--skip-test-db"][..],
-            ),
+        let program = match self {
+            Self::Mysql => self.server(),
+            Self::Mariadb => self.program("mariadb-install-db"),
+        };
+        let mut command = server_command(&program, &settings, data);
+        match self {
+            Self::Mysql => command.arg("--initialize-insecure"),
+            Self::Mariadb => {
+                command.args(["--auth-root-authentication-method=normal", "--skip-test-db"])
+            }
         };
         folder
-            .spawn(
-                "initialisation",
-                command(&program, &settings, data).args(options),
-            )
+            .spawn("initialisation", &mut command)
             .wait()
             .expect_success();
         // Without this file, MySQL gives each copy a UUID of its own.
         let _ = fs::remove_file(data.join("auto.cnf"));
     }
 
-    /// A data folder to copy, made once for each build of the server.
+    /// Returns a data folder to copy, made once for each build of the server.
     fn template(self) -> PathBuf {
         static TURN: Mutex<()> = Mutex::new(());
         let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
         let built = fs::metadata(self.server())
             .and_then(|file| file.modified())
             .expect("find the server");
-        let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one((
-            built,
-            SETTINGS,
-            self.own_settings(),
-        ));
+        let inputs = (built, SETTINGS, self.own_settings());
+        let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(inputs);
         let template = cache().join(format!("{}-data-{hash:016x}", self.part()));
         if !template.exists() {
             let staging = tempfile::tempdir_in(cache()).expect("create a folder in the cache");
@@ -146,7 +142,8 @@ pub struct MysqlBuilder {
 }
 
 impl MysqlBuilder {
-    /// Adds a line to `my.cnf`, which overrides the harness's own. `log_bin` takes `OFF` as other settings do.
+    /// Adds a line to `my.cnf`, which overrides the harness's own. `log_bin` takes `OFF` as other
+    /// settings do.
     pub fn setting(mut self, name: &str, value: &str) -> Self {
         self.settings += &match (name, value) {
             ("log_bin", "OFF") => "skip_log_bin\n".into(),
@@ -182,16 +179,14 @@ impl MysqlBuilder {
             flavor.initialise(&server.data(), &settings);
         } else {
             let mut copy = Command::new("cp");
-            server
-                .folder
-                .spawn("cp", copy.arg("-R").arg(flavor.template()).arg("data"))
-                .wait()
-                .expect_success();
+            copy.arg("-R").arg(flavor.template()).arg("data");
+            server.folder.spawn("cp", &mut copy).wait().expect_success();
         }
         for (name, contents) in files {
             server.folder.write(&format!("data/{name}"), contents);
         }
-        let (own, port) = (flavor.own_settings(), server.port());
+        let own = flavor.own_settings();
+        let port = server.port();
         server.folder.write(
             "my.cnf",
             format!("{SETTINGS}{LOG_SETTINGS}{own}port = {port}\nserver_id = {port}\n{settings}"),
@@ -201,7 +196,8 @@ impl MysqlBuilder {
     }
 }
 
-/// A server whose user `root` needs no password. It logs rows with full metadata, and MySQL has GTIDs on.
+/// A server whose user `root` needs no password. It logs rows with full metadata, and MySQL has
+/// GTIDs on.
 pub struct Mysql {
     folder: Workdir,
     process: Mutex<Option<Process>>,
@@ -210,8 +206,9 @@ pub struct Mysql {
 }
 
 impl Mysql {
-    /// The server that all tests of this process share. The log and users are server-wide, so name users with
-    /// [`unique_name`]. A test that stops or reconfigures a server needs its own, from [`Mysql::builder`].
+    /// Returns the server that all tests of this process share. The log and users are server-wide,
+    /// so name users with [`unique_name`]. A test that stops or reconfigures a server needs its
+    /// own, from [`Mysql::builder`].
     pub fn shared(flavor: Flavor) -> &'static Self {
         static SHARED: [Shared<Mysql>; 2] = [Shared::new(), Shared::new()];
         SHARED[flavor as usize].get(|| Self::builder(flavor).start())
@@ -233,7 +230,7 @@ impl Mysql {
         self.flavor
     }
 
-    /// Major, minor and patch, as the running server gives them.
+    /// Returns the major, minor and patch numbers, as the running server gives them.
     pub fn version(&self) -> (u32, u32, u32) {
         let text = self.maintenance().value("SELECT VERSION()");
         let mut numbers = text
@@ -247,12 +244,12 @@ impl Mysql {
         (next(), next(), next())
     }
 
-    /// The data folder, which holds the binary log too.
+    /// Returns the data folder, which holds the binary log too.
     pub fn data(&self) -> PathBuf {
         self.folder.path().join("data")
     }
 
-    /// A new, empty database.
+    /// Creates an empty database.
     pub fn database(&self) -> MysqlDatabase {
         self.database_named(&unique_name("test"))
     }
@@ -263,31 +260,28 @@ impl Mysql {
         self.existing_database(name)
     }
 
-    /// A database that is there already, as on a replica.
+    /// Returns a database that is there already, as on a replica.
     pub fn existing_database(&self, name: &str) -> MysqlDatabase {
         MysqlDatabase::new(self.flavor, self.port(), name)
     }
 
     /// Starts a stopped server, on the same port and data, and waits until it takes connections.
     pub fn start(&self) {
-        let mut slot = self.process();
-        assert!(slot.is_none(), "the server is already running");
-        let mut command = command(
-            &self.flavor.server(),
-            &self.folder.path().join("my.cnf"),
-            &self.data(),
-        );
+        let mut running = self.process();
+        assert!(running.is_none(), "the server is already running");
+        let settings = self.folder.path().join("my.cnf");
+        let mut command = server_command(&self.flavor.server(), &settings, &self.data());
         let mut process = self.folder.spawn(&self.flavor.part(), &mut command);
         process.wait_for_log("ready for connections");
-        *slot = Some(process);
+        *running = Some(process);
     }
 
-    /// An orderly shutdown.
+    /// Shuts the server down in good order.
     pub fn stop(&self) {
         self.end(Signal::TERM);
     }
 
-    /// SIGKILL: the next start recovers from the log.
+    /// Sends SIGKILL: the next start recovers from the log.
     pub fn crash(&self) {
         self.end(Signal::KILL);
     }
@@ -297,7 +291,7 @@ impl Mysql {
         self.start();
     }
 
-    /// What the server has logged since it last started.
+    /// Returns what the server has logged since it last started.
     pub fn log(&self) -> String {
         self.process()
             .as_ref()
@@ -320,15 +314,18 @@ impl Mysql {
     }
 }
 
-fn command(program: &Path, settings: &Path, data: &Path) -> Command {
+fn server_command(program: &Path, settings: &Path, data: &Path) -> Command {
     let mut command = Command::new(program);
     // TZ, MYSQL_HOME and their like would change the server.
-    command
-        .env_clear()
-        .envs(env::var_os("PATH").map(|path| ("PATH", path)));
+    command.env_clear();
+    if let Some(path) = env::var_os("PATH") {
+        command.env("PATH", path);
+    }
     command
         .arg(format!("--defaults-file={}", settings.display()))
         .arg(format!("--datadir={}", data.display()));
-    command.args(geteuid().is_root().then_some("--user=root"));
+    if geteuid().is_root() {
+        command.arg("--user=root");
+    }
     command
 }

@@ -6,10 +6,16 @@ use std::os::unix::net::UnixStream;
 use std::process::{Child, Command};
 use std::thread;
 
-use crate::{Flavor, PATIENCE};
+use crate::{Flavor, WAIT_LIMIT};
 
-const OPTIONS: &str = "--no-defaults --protocol=tcp --host=127.0.0.1 --user=root --batch --comments --unbuffered --force \
-    --skip-column-names --skip-reconnect --default-character-set=utf8mb4 --max-allowed-packet=1G --local-infile=1";
+const OPTIONS: &str = "--no-defaults --protocol=tcp --host=127.0.0.1 --user=root --batch \
+    --comments --unbuffered --force \
+    --skip-column-names --skip-reconnect --default-character-set=utf8mb4 --max-allowed-packet=1G \
+    --local-infile=1";
+/// How the client's own errors start, 2000 to 2099: it has lost the server.
+const CLIENT_ERROR: &str = "ERROR 20";
+/// How the error starts with which the server ends an idle session.
+const IDLE_TIMEOUT_ERROR: &str = "ERROR 4031";
 /// Selected after each call's statements, to show where their output ends.
 const END: &str = "weir: end of output";
 
@@ -42,12 +48,12 @@ impl MysqlDatabase {
         self.flavor
     }
 
-    /// The URL for `root`.
+    /// Returns the URL for `root`.
     pub fn url(&self) -> String {
         self.url_as("root")
     }
 
-    /// The URL for `user` or `user:password`.
+    /// Returns the URL for `user` or `user:password`.
     pub fn url_as(&self, credentials: &str) -> String {
         format!(
             "mysql://{credentials}@127.0.0.1:{}/{}",
@@ -55,7 +61,7 @@ impl MysqlDatabase {
         )
     }
 
-    /// A new session as `root`.
+    /// Opens a session as `root`.
     #[track_caller]
     pub fn connect(&self) -> MysqlSession {
         match self.try_connect() {
@@ -65,10 +71,12 @@ impl MysqlDatabase {
     }
 
     pub fn try_connect(&self) -> Result<MysqlSession, String> {
-        // One socket for all three streams keeps rows and errors in order, and has a time-out, which a pipe has not.
+        // One socket for all three streams keeps rows and errors in order, and has a time-out,
+        // which a pipe has not.
         let (ours, theirs) = UnixStream::pair().expect("create a socket pair");
-        ours.set_read_timeout(Some(PATIENCE))
-            .and(ours.set_write_timeout(Some(PATIENCE)))
+        ours.set_read_timeout(Some(WAIT_LIMIT))
+            .expect("set a time-out");
+        ours.set_write_timeout(Some(WAIT_LIMIT))
             .expect("set a time-out");
         let stream = || OwnedFd::from(theirs.try_clone().expect("copy a socket"));
         let client = Command::new(self.flavor.client())
@@ -88,7 +96,9 @@ impl MysqlDatabase {
             client,
             socket: BufReader::new(ours),
         };
-        session.try_execute("").map(|()| session)
+        // Only a statement shows whether the client could log in.
+        session.try_execute("")?;
+        Ok(session)
     }
 
     /// Runs statements in one new session. Each commits by itself, unless they say otherwise.
@@ -97,7 +107,7 @@ impl MysqlDatabase {
         self.connect().execute(sql);
     }
 
-    /// As [`MysqlSession::rows`], in a new session.
+    /// Returns what [`MysqlSession::rows`] does, in a new session.
     #[track_caller]
     pub fn rows(&self, sql: &str) -> Vec<Vec<Option<String>>> {
         self.connect().rows(sql)
@@ -109,7 +119,8 @@ impl MysqlDatabase {
     }
 }
 
-/// One connection. The client splits text at semicolons, so a compound statement needs `DELIMITER` lines around it.
+/// One connection. The client splits text at semicolons, so a compound statement needs `DELIMITER`
+/// lines around it.
 pub struct MysqlSession {
     client: Child,
     socket: BufReader<UnixStream>,
@@ -121,13 +132,14 @@ impl MysqlSession {
         self.rows(sql);
     }
 
-    /// The error is the client's text, such as `ERROR 1146 (42S02) ...`. Statements after a failed one still run.
+    /// Runs statements. An error is the client's text, such as `ERROR 1146 (42S02) ...`. Statements
+    /// after a failed one still run.
     pub fn try_execute(&mut self, sql: &str) -> Result<(), String> {
         self.try_rows(sql).map(drop)
     }
 
-    /// The rows of all queries, in the server's text form. The client prints the text `NULL` as it does a null, and
-    /// bytes as they are, so select `HEX(...)` where either matters.
+    /// Returns the rows of all queries, in the server's text form. The client prints the text
+    /// `NULL` as it does a null, and bytes as they are, so select `HEX(...)` where either matters.
     #[track_caller]
     pub fn rows(&mut self, sql: &str) -> Vec<Vec<Option<String>>> {
         match self.try_rows(sql) {
@@ -136,7 +148,7 @@ impl MysqlSession {
         }
     }
 
-    /// The one value that a query returns.
+    /// Returns the one value that a query returns.
     #[track_caller]
     pub fn value(&mut self, sql: &str) -> String {
         match self.rows(sql).concat().as_slice() {
@@ -148,18 +160,16 @@ impl MysqlSession {
     pub fn try_rows(&mut self, sql: &str) -> Result<Vec<Vec<Option<String>>>, String> {
         let mut input = self.socket.get_ref().try_clone().expect("copy a socket");
         let text = format!("{sql}\n;\nSELECT '{END}';\n");
-        // The client may answer more than the socket holds before it has read all. Reading shows any failure.
+        // The client may answer more than the socket holds before it has read all. Reading shows
+        // any failure.
         let lines = thread::scope(|scope| {
             scope.spawn(move || input.write_all(text.as_bytes()));
             self.read_answer()
         })?;
-        match lines.iter().position(|line| line.starts_with("ERROR ")) {
-            Some(first) => Err(lines[first..].join("\n")),
-            None => Ok(lines
-                .iter()
-                .map(|line| line.split('\t').map(field).collect())
-                .collect()),
+        if let Some(first) = lines.iter().position(|line| line.starts_with("ERROR ")) {
+            return Err(lines[first..].join("\n"));
         }
+        Ok(lines.iter().map(|line| parse_row(line)).collect())
     }
 
     fn read_answer(&mut self) -> Result<Vec<String>, String> {
@@ -172,10 +182,11 @@ impl MysqlSession {
             if line == END {
                 return Ok(lines);
             }
-            // Errors from 2000 to 2099 are the client's own: it has lost the server, and the end will not come.
-            let is_lost = line.starts_with("ERROR 20") || line.starts_with("ERROR 4031");
+            // Once the server is lost, the end will not come.
+            let is_lost = line.starts_with(CLIENT_ERROR) || line.starts_with(IDLE_TIMEOUT_ERROR);
+            let has_read = matches!(outcome, Ok(1..));
             lines.push(line);
-            if is_lost || !matches!(outcome, Ok(1..)) {
+            if is_lost || !has_read {
                 let _ = self.client.kill();
                 lines.retain(|line| line.starts_with("ERROR"));
                 return Err(format!(
@@ -194,16 +205,23 @@ impl Drop for MysqlSession {
     }
 }
 
-fn field(text: &str) -> Option<String> {
-    let unescape = |part: &str| {
-        part.replace("\\n", "\n")
-            .replace("\\t", "\t")
-            .replace("\\0", "\0")
-    };
-    (text != "NULL").then(|| {
-        text.split("\\\\")
-            .map(unescape)
-            .collect::<Vec<_>>()
-            .join("\\")
-    })
+fn parse_row(line: &str) -> Vec<Option<String>> {
+    line.split('\t').map(parse_cell).collect()
+}
+
+/// Undoes the escapes of the client's batch mode.
+fn parse_cell(text: &str) -> Option<String> {
+    if text == "NULL" {
+        return None;
+    }
+    // Escaped backslashes go first, so that the `n` after one is not taken for a line feed.
+    let mut parts = Vec::new();
+    for part in text.split("\\\\") {
+        parts.push(
+            part.replace("\\n", "\n")
+                .replace("\\t", "\t")
+                .replace("\\0", "\0"),
+        );
+    }
+    Some(parts.join("\\"))
 }

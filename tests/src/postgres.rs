@@ -11,8 +11,11 @@ use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use postgres::{Client, NoTls, SimpleQueryMessage};
 use rustix::process::{Signal, geteuid};
 
+use crate::installed::variable;
 use crate::shared::Shared;
 use crate::{Port, Process, Workdir, installed, unique_name};
+
+const DEFAULT_VERSION: u32 = 17;
 
 const SETTINGS: &str = "
 listen_addresses = '127.0.0.1'
@@ -34,14 +37,13 @@ pub struct PostgresBuilder {
 impl PostgresBuilder {
     /// Adds a line to `postgresql.conf`.
     pub fn setting(mut self, name: &str, value: &str) -> Self {
-        self.settings += &format!(
-            "{name} = '{}'\n",
-            value.replace('\\', "\\\\").replace('\'', "''")
-        );
+        let value = value.replace('\\', "\\\\").replace('\'', "''");
+        self.settings += &format!("{name} = '{value}'\n");
         self
     }
 
-    /// Adds a line to `pg_hba.conf`. It applies to any role but `postgres`, ahead of a last line that trusts everyone.
+    /// Adds a line to `pg_hba.conf`. It applies to any role but `postgres`, ahead of a last line
+    /// that trusts everyone.
     pub fn hba(mut self, line: &str) -> Self {
         self.hba += &format!("{line}\n");
         self
@@ -80,16 +82,11 @@ impl PostgresBuilder {
             "host all postgres 127.0.0.1/32 trust\n{}host all,replication all 127.0.0.1/32 trust\n",
             self.hba
         );
-        let configuration = [
-            ("postgresql.conf".into(), settings.into()),
-            ("pg_hba.conf".into(), hba.into()),
-        ];
-        for (name, contents) in self.files.into_iter().chain(configuration) {
-            hand_over(
-                &server.folder.write(&format!("data/{name}"), contents),
-                0o600,
-            );
+        for (name, contents) in &self.files {
+            server.write_data_file(name, contents);
         }
+        server.write_data_file("postgresql.conf", settings.as_bytes());
+        server.write_data_file("pg_hba.conf", hba.as_bytes());
         server.start();
         server
     }
@@ -104,8 +101,9 @@ pub struct Postgres {
 }
 
 impl Postgres {
-    /// The server that all tests of this process share. Slots and roles are server-wide, so name pipelines and roles
-    /// with [`unique_name`]. A test that stops or reconfigures a server needs its own, from [`Postgres::builder`].
+    /// Returns the server that all tests of this process share. Slots and roles are server-wide, so
+    /// name pipelines and roles with [`unique_name`]. A test that stops or reconfigures a server
+    /// needs its own, from [`Postgres::builder`].
     pub fn shared() -> &'static Self {
         static SHARED: Shared<Postgres> = Shared::new();
         SHARED.get(|| Self::builder().start())
@@ -116,17 +114,15 @@ impl Postgres {
     }
 
     pub fn major_version() -> u32 {
-        let chosen = env::var("WEIR_TEST_POSTGRES")
-            .ok()
-            .filter(|version| !version.is_empty());
-        chosen.map_or(17, |version| {
-            version
+        match variable("WEIR_TEST_POSTGRES") {
+            Some(version) => version
                 .parse()
-                .expect("WEIR_TEST_POSTGRES is a major version, such as 17")
-        })
+                .expect("WEIR_TEST_POSTGRES is a major version, such as 17"),
+            None => DEFAULT_VERSION,
+        }
     }
 
-    /// The path of one of PostgreSQL's programs, such as `psql`.
+    /// Returns the path of one of PostgreSQL's programs, such as `psql`.
     pub fn program(name: &str) -> PathBuf {
         let part = format!("postgres-{}", Self::major_version());
         installed(&part, &part).join("bin").join(name)
@@ -136,16 +132,15 @@ impl Postgres {
         self.port.number()
     }
 
-    /// A new, empty database.
+    /// Creates an empty database.
     pub fn database(&self) -> Database {
         self.database_named(&unique_name("test"))
     }
 
     pub fn database_named(&self, name: &str) -> Database {
-        self.maintenance().execute(&format!(
-            "CREATE DATABASE \"{}\"",
-            name.replace('"', "\"\"")
-        ));
+        let escaped = name.replace('"', "\"\"");
+        self.maintenance()
+            .execute(&format!("CREATE DATABASE \"{escaped}\""));
         Database {
             name: name.to_owned(),
             port: self.port(),
@@ -154,23 +149,24 @@ impl Postgres {
 
     /// Starts a stopped server, on the same port and data, and waits until it takes connections.
     pub fn start(&self) {
-        let mut slot = self.process();
-        assert!(slot.is_none(), "PostgreSQL is already running");
+        let mut running = self.process();
+        assert!(running.is_none(), "PostgreSQL is already running");
         let mut process = self
             .folder
             .spawn("PostgreSQL", unprivileged("postgres").args(["-D", "data"]));
         process.wait_until("PostgreSQL to start", || {
             self.maintenance().try_connect().is_ok()
         });
-        *slot = Some(process);
+        *running = Some(process);
     }
 
-    /// A fast shutdown, as by `pg_ctl stop`. The server waits for replication clients to confirm what it has sent.
+    /// Shuts down in the fast mode, as `pg_ctl stop` does. The server waits for replication clients
+    /// to confirm what it has sent.
     pub fn stop(&self) {
         self.end(Signal::INT);
     }
 
-    /// An immediate shutdown: the next start recovers from the log.
+    /// Shuts down in the immediate mode: the next start recovers from the log.
     pub fn crash(&self) {
         self.end(Signal::QUIT);
     }
@@ -180,12 +176,17 @@ impl Postgres {
         self.start();
     }
 
-    /// What the server has logged since it last started.
+    /// Returns what the server has logged since it last started.
     pub fn log(&self) -> String {
         self.process()
             .as_ref()
             .expect("PostgreSQL is running")
             .stderr()
+    }
+
+    fn write_data_file(&self, name: &str, contents: &[u8]) {
+        let path = self.folder.write(&format!("data/{name}"), contents);
+        hand_over(&path, 0o600);
     }
 
     fn end(&self, signal: Signal) {
@@ -222,12 +223,12 @@ impl Database {
         self.port
     }
 
-    /// The superuser's URL.
+    /// Returns the superuser's URL.
     pub fn url(&self) -> String {
         self.url_as("postgres")
     }
 
-    /// The URL for `user` or `user:password`.
+    /// Returns the URL for `user` or `user:password`.
     pub fn url_as(&self, credentials: &str) -> String {
         format!(
             "postgres://{credentials}@127.0.0.1:{}/{}",
@@ -235,7 +236,7 @@ impl Database {
         )
     }
 
-    /// A new connection as the superuser.
+    /// Opens a connection as the superuser.
     pub fn connect(&self) -> Client {
         self.try_connect()
             .unwrap_or_else(|error| panic!("connect to {}: {error:?}", self.url()))
@@ -256,25 +257,16 @@ impl Database {
         self.rows(sql);
     }
 
-    /// The rows of a query, in the server's text form.
+    /// Returns the rows of a query, in the server's text form.
     #[track_caller]
     pub fn rows(&self, sql: &str) -> Vec<Vec<Option<String>>> {
-        let messages = match self.connect().simple_query(sql) {
-            Ok(messages) => messages,
+        match text_rows(&mut self.connect(), sql) {
+            Ok(rows) => rows,
             Err(error) => panic!("{sql}: {error:?}"),
-        };
-        let texts = |message| match message {
-            SimpleQueryMessage::Row(row) => Some(
-                (0..row.len())
-                    .map(|at| row.get(at).map(str::to_owned))
-                    .collect(),
-            ),
-            _ => None,
-        };
-        messages.into_iter().filter_map(texts).collect()
+        }
     }
 
-    /// The one value that a query returns, in the server's text form.
+    /// Returns the one value that a query returns, in the server's text form.
     #[track_caller]
     pub fn value(&self, sql: &str) -> String {
         match self.rows(sql).concat().as_slice() {
@@ -284,37 +276,64 @@ impl Database {
     }
 }
 
-/// The user and group that the server runs as when we are root, which PostgreSQL refuses to be.
-static STAND_IN: LazyLock<Option<(u32, u32)>> = LazyLock::new(|| {
-    let id = |flag| {
-        let output = Command::new("id")
-            .args([flag, "nobody"])
-            .output()
-            .expect("run id");
-        String::from_utf8_lossy(&output.stdout)
-            .trim()
-            .parse()
-            .expect("the user nobody exists")
-    };
-    geteuid().is_root().then(|| (id("-u"), id("-g")))
+/// Runs statements, and returns their rows in the server's text form.
+pub(crate) fn text_rows(
+    client: &mut Client,
+    sql: &str,
+) -> Result<Vec<Vec<Option<String>>>, postgres::Error> {
+    let mut rows = Vec::new();
+    for message in client.simple_query(sql)? {
+        if let SimpleQueryMessage::Row(row) = message {
+            let cells = (0..row.len()).map(|at| row.get(at).map(str::to_owned));
+            rows.push(cells.collect());
+        }
+    }
+    Ok(rows)
+}
+
+#[derive(Clone, Copy)]
+struct Account {
+    user: u32,
+    group: u32,
+}
+
+/// The account that the server runs as when we are root, which PostgreSQL refuses to be.
+static SERVER_ACCOUNT: LazyLock<Option<Account>> = LazyLock::new(|| {
+    geteuid().is_root().then(|| Account {
+        user: id_of_nobody("-u"),
+        group: id_of_nobody("-g"),
+    })
 });
 
+fn id_of_nobody(flag: &str) -> u32 {
+    let output = Command::new("id")
+        .args([flag, "nobody"])
+        .output()
+        .expect("run id");
+    let id = String::from_utf8_lossy(&output.stdout);
+    id.trim().parse().expect("the user nobody exists")
+}
+
+/// Returns a command that runs one of PostgreSQL's programs under the server's account.
 fn unprivileged(program: &str) -> Command {
     let mut command = Command::new(Postgres::program(program));
     // PGPORT, PGTZ and their like would change the server.
-    command
-        .env_clear()
-        .envs(env::var_os("PATH").map(|path| ("PATH", path)));
-    if let Some((user, group)) = *STAND_IN {
-        command.uid(user).gid(group);
+    command.env_clear();
+    if let Some(path) = env::var_os("PATH") {
+        command.env("PATH", path);
+    }
+    if let Some(account) = *SERVER_ACCOUNT {
+        command.uid(account.user).gid(account.group);
     }
     command
 }
 
+/// Gives a file or folder to the server's account, with these permissions.
 fn hand_over(path: &Path, mode: u32) {
     fs::set_permissions(path, Permissions::from_mode(mode))
-        .and_then(|()| {
-            STAND_IN.map_or(Ok(()), |(user, group)| chown(path, Some(user), Some(group)))
-        })
-        .unwrap_or_else(|error| panic!("give {} to the server's user: {error}", path.display()));
+        .unwrap_or_else(|error| panic!("set the mode of {}: {error}", path.display()));
+    if let Some(account) = *SERVER_ACCOUNT {
+        chown(path, Some(account.user), Some(account.group))
+            .unwrap_or_else(|error| panic!("give {} to the server: {error}", path.display()));
+    }
 }

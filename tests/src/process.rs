@@ -11,7 +11,11 @@ use serde_json::Value;
 
 use crate::wait_for;
 
-/// A program started by a [`Workdir`](crate::Workdir). Dropping it kills it; during a panic it also prints its log.
+/// How much of a log a failure shows.
+const TAIL_LINES: usize = 60;
+
+/// A program started by a [`Workdir`](crate::Workdir). Dropping it kills it; during a panic it also
+/// prints its log.
 pub struct Process {
     label: String,
     child: Child,
@@ -35,7 +39,7 @@ impl Process {
         self.child.id()
     }
 
-    /// The most memory that it has had resident. `None` once it has ended.
+    /// Returns the most memory that it has had resident, or `None` once it has ended.
     pub fn peak_megabytes(&self) -> Option<f64> {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.id())).ok()?;
         let field = status
@@ -45,17 +49,17 @@ impl Process {
         Some(kibibytes * 1024.0 / 1e6)
     }
 
-    /// Standard output so far.
+    /// Returns its standard output so far.
     pub fn stdout(&self) -> String {
         contents(&self.stdout)
     }
 
-    /// Standard error so far.
+    /// Returns its standard error so far.
     pub fn stderr(&self) -> String {
         contents(&self.stderr)
     }
 
-    /// The pipe to a process that was started with one. Dropping it ends the input.
+    /// Takes the pipe to a process that was started with one. Dropping it ends the input.
     pub fn take_stdin(&mut self) -> ChildStdin {
         self.child
             .stdin
@@ -130,12 +134,16 @@ impl Process {
         self.child.try_wait().expect("ask for a child's status")
     }
 
+    /// Waits until `probe` gives a value, and fails at once if the process ends without that.
     #[track_caller]
     fn watch<T>(&mut self, what: &str, mut probe: impl FnMut(&Self) -> Option<T>) -> T {
         let outcome = wait_for(what, || {
             // The status is read first, so that the probe sees all that an ended process did.
             let ended = self.status();
-            probe(self).map(Ok).or(ended.map(Err))
+            match probe(self) {
+                Some(value) => Some(Ok(value)),
+                None => ended.map(Err),
+            }
         });
         match outcome {
             Ok(value) => value,
@@ -175,16 +183,12 @@ impl Finished {
 
     #[track_caller]
     pub fn expect_code(self, code: i32) -> Self {
-        let Self {
-            label,
-            status,
-            stderr,
-            ..
-        } = &self;
         assert!(
-            status.code() == Some(code),
-            "{label} ended with {status}, not {code}:\n{}",
-            tail(stderr)
+            self.status.code() == Some(code),
+            "{} ended with {}, not {code}:\n{}",
+            self.label,
+            self.status,
+            tail(&self.stderr)
         );
         self
     }
@@ -201,7 +205,7 @@ impl Finished {
         self
     }
 
-    /// Standard output as JSON Lines.
+    /// Reads its standard output as JSON Lines.
     pub fn json_lines(&self) -> Vec<Value> {
         let parse = |line| {
             serde_json::from_str(line)
@@ -219,6 +223,7 @@ fn contents(mut file: &File) -> String {
     String::from_utf8_lossy(&bytes).into_owned()
 }
 
+/// Finds a line that contains `text`. A line that is still being written does not count.
 fn line_with(output: &str, text: &str) -> Option<String> {
     output
         .split_inclusive('\n')
@@ -228,7 +233,8 @@ fn line_with(output: &str, text: &str) -> Option<String> {
 }
 
 fn tail(log: &str) -> &str {
-    log.rmatch_indices('\n')
-        .nth(60)
-        .map_or(log, |(at, _)| &log[at + 1..])
+    match log.rmatch_indices('\n').nth(TAIL_LINES) {
+        Some((at, _)) => &log[at + 1..],
+        None => log,
+    }
 }

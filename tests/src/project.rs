@@ -16,25 +16,17 @@ output = '{"topic":"users","key":{"id":1},"value":{"operation":"INSERT","data":{
 "#;
 
 impl Runtime {
-    /// With every language's tools on the path.
+    /// Returns a working folder whose runs have every language's tools on the path.
     pub fn for_author() -> Self {
-        let (tools, rust) = (
-            installed("bin", "python js go c"),
-            installed("rust-wasm", "wasm").join("bin"),
-        );
-        let path = format!(
-            "{}:{}:{}",
-            tools.display(),
-            rust.display(),
-            std::env::var("PATH").unwrap_or_default()
-        );
-        let runtime = Self::new()
+        let tools = installed("bin", "python js go c");
+        let rust = installed("rust-wasm", "wasm").join("bin");
+        let inherited = std::env::var("PATH").unwrap_or_default();
+        let path = format!("{}:{}:{inherited}", tools.display(), rust.display());
+        let target_folder = tools.with_file_name("authors-target");
+        Self::new()
             .env("PATH", &path)
-            .env("RUSTC", &rust.join("rustc").to_string_lossy());
-        runtime.env(
-            "CARGO_TARGET_DIR",
-            &tools.with_file_name("authors-target").to_string_lossy(),
-        )
+            .env("RUSTC", &rust.join("rustc").to_string_lossy())
+            .env("CARGO_TARGET_DIR", &target_folder.to_string_lossy())
     }
 
     /// Runs a command that may take long, and must succeed.
@@ -54,7 +46,8 @@ impl Runtime {
         finished
     }
 
-    /// Writes the project `geo`, with more lines for its `weir.toml`. It sets `email` to "x" in rows that have a `!`.
+    /// Writes the project `geo`, with more lines for its `weir.toml`. It sets `email` to "x" in
+    /// rows that have a `!`.
     pub fn write_project(&self, more: &str) {
         self.write("geo/geo.wasm", wat_guest("write-email"));
         self.write(
@@ -64,7 +57,8 @@ impl Runtime {
         self.write("geo/cases/a.toml", CASES);
     }
 
-    /// Makes `weir.key` and `weir.pub`, and with them `geo.wasm` and `geo.wasm.sig` from that project.
+    /// Makes `weir.key` and `weir.pub`, and with them `geo.wasm` and `geo.wasm.sig` from that
+    /// project.
     pub fn pack_project(&self, more: &str) {
         self.write_project(more);
         if !self.path().join("weir.key").exists() {

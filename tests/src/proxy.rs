@@ -20,17 +20,20 @@ const CHUNK_BYTES: usize = 64 << 10;
 /// How many chunks may be on their way in one direction.
 const CHUNKS_IN_FLIGHT: usize = 256;
 
-/// Connections are numbered from 0 as they are accepted.
+/// How the network behaves at present. Connections are numbered from 0 as they are accepted.
 #[derive(Clone, Copy, Default)]
 struct Network {
     delay: Duration,
     requests_held: bool,
     replies_held: bool,
+    /// The connections with lower numbers are closed.
     cut_below: u64,
+    /// The connections with lower numbers are silent for good.
     stranded_below: u64,
 }
 
-/// Passes connections on to a port of 127.0.0.1, where nothing need listen yet. Dropping it closes them all.
+/// Passes connections on to a port of 127.0.0.1, where nothing need listen yet. Dropping it closes
+/// them all.
 pub struct Proxy {
     _executor: Runtime,
     port: Port,
@@ -54,12 +57,8 @@ impl Proxy {
         executor.spawn(async move {
             loop {
                 if let Ok((client, _)) = listener.accept().await {
-                    tokio::spawn(serve(
-                        client,
-                        upstream,
-                        count.fetch_add(1, Ordering::SeqCst),
-                        watched.clone(),
-                    ));
+                    let id = count.fetch_add(1, Ordering::SeqCst);
+                    tokio::spawn(serve(client, upstream, id, watched.clone()));
                 }
             }
         });
@@ -75,7 +74,7 @@ impl Proxy {
         self.port.number()
     }
 
-    /// How many connections it has accepted so far.
+    /// Returns how many connections it has accepted so far.
     pub fn connections(&self) -> u64 {
         self.accepted.load(Ordering::SeqCst)
     }
@@ -93,8 +92,10 @@ impl Proxy {
 
     /// Holds back everything, on old and new connections, and leaves the sockets open.
     pub fn stall(&self) {
-        self.network
-            .send_modify(|network| (network.requests_held, network.replies_held) = (true, true));
+        self.network.send_modify(|network| {
+            network.requests_held = true;
+            network.replies_held = true;
+        });
     }
 
     /// Lets requests reach the server, and holds back its replies.
@@ -105,12 +106,14 @@ impl Proxy {
 
     /// Ends a stall: what was held back goes on.
     pub fn resume(&self) {
-        self.network
-            .send_modify(|network| (network.requests_held, network.replies_held) = (false, false));
+        self.network.send_modify(|network| {
+            network.requests_held = false;
+            network.replies_held = false;
+        });
     }
 
-    /// Silences the open connections for good, as a firewall that has forgotten them: neither end learns even that the
-    /// other has closed. New ones work.
+    /// Silences the open connections for good, as a firewall that has forgotten them: neither end
+    /// learns even that the other has closed. New ones work.
     pub fn strand(&self) {
         self.network
             .send_modify(|network| network.stranded_below = self.connections());
@@ -124,6 +127,7 @@ impl fmt::Display for Proxy {
     }
 }
 
+/// Carries one connection both ways, until it ends or is cut.
 async fn serve(
     mut client: TcpStream,
     upstream: u16,
@@ -133,7 +137,8 @@ async fn serve(
     let mut server = TcpStream::connect((Ipv4Addr::LOCALHOST, upstream)).await?;
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
-    let ((from_client, to_client), (from_server, to_server)) = (client.split(), server.split());
+    let (from_client, to_client) = client.split();
+    let (from_server, to_server) = server.split();
     let requests = carry(from_client, to_server, &network, |now| {
         !now.requests_held && id >= now.stranded_below
     });
@@ -151,7 +156,7 @@ async fn carry(
     mut from: ReadHalf<'_>,
     mut to: WriteHalf<'_>,
     network: &watch::Receiver<Network>,
-    open: impl Fn(&Network) -> bool,
+    is_open: impl Fn(&Network) -> bool,
 ) -> io::Result<()> {
     let (sender, mut chunks) = mpsc::channel(CHUNKS_IN_FLIGHT);
     let read = async move {
@@ -168,15 +173,16 @@ async fn carry(
             if let Some(due) = due {
                 sleep_until(due).await;
             }
-            until(network, &open).await;
+            until(network, &is_open).await;
             to.write_all(&chunk).await?;
         }
-        until(network, &open).await;
+        until(network, &is_open).await;
         to.shutdown().await
     };
     tokio::try_join!(read, write).map(drop)
 }
 
+/// Waits until `condition` holds, or the proxy is dropped.
 async fn until(network: &watch::Receiver<Network>, condition: impl Fn(&Network) -> bool) {
     let _ = network.clone().wait_for(condition).await;
 }

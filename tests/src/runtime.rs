@@ -6,7 +6,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use crate::installed::variable;
+use crate::installed::path_variable;
 use crate::{Finished, Process, Workdir, unique_name};
 
 /// A temporary working folder in which `runtime` can be run any number of times. Keep it for as
@@ -35,7 +35,8 @@ impl Runtime {
 
     /// Returns `$WEIR_RUNTIME`, or the binary built with the same profile as this program.
     pub fn binary() -> PathBuf {
-        let path = variable("WEIR_RUNTIME").unwrap_or_else(|| profile_folder().join("runtime"));
+        let path =
+            path_variable("WEIR_RUNTIME").unwrap_or_else(|| profile_folder().join("runtime"));
         path.canonicalize().unwrap_or_else(|error| {
             panic!(
                 "{}: {error}; run `cargo build --workspace`, or set WEIR_RUNTIME",
@@ -74,7 +75,7 @@ impl Runtime {
         self.start_with_stdin(arguments, Stdio::null())
     }
 
-    /// With `Stdio::piped()`, write to [`Process::take_stdin`].
+    /// Starts `runtime` with this input. With `Stdio::piped()`, write to [`Process::take_stdin`].
     pub fn start_with_stdin(
         &self,
         arguments: impl IntoIterator<Item: AsRef<OsStr>>,
@@ -102,13 +103,13 @@ impl Runtime {
         arguments: impl IntoIterator<Item: AsRef<OsStr>>,
         input: impl AsRef<[u8]>,
     ) -> Finished {
-        let file = File::open(self.write(&unique_name(".input/stdin"), input))
-            .expect("open a file just written");
+        let path = self.write(&unique_name(".input/stdin"), input);
+        let file = File::open(path).expect("open a file just written");
         self.start_with_stdin(arguments, file.into()).wait()
     }
 }
 
-/// `target/debug` or its like: programs are in it, and tests in its `deps`.
+/// Returns `target/debug` or its like: programs are in it, and tests in its `deps`.
 fn profile_folder() -> PathBuf {
     let mut path = env::current_exe().expect("find this program");
     path.pop();

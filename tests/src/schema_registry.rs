@@ -21,7 +21,8 @@ impl SchemaRegistry {
     }
 
     fn start() -> Self {
-        let (folder, port) = (Workdir::new("schema-registry"), Port::reserve());
+        let folder = Workdir::new("schema-registry");
+        let port = Port::reserve();
         let jar = installed(
             "apicurio/app/apicurio-registry-app-2.3.1.Final-runner.jar",
             "clients",
@@ -55,7 +56,7 @@ impl SchemaRegistry {
         }
     }
 
-    /// A POST if there is a body.
+    /// Sends a POST if there is a body, and else a GET. Fails unless the registry agrees.
     pub fn call(&self, path: &str, body: Option<Value>) -> Value {
         let url = format!("{}/{path}", self.url);
         let request = match body {
@@ -72,7 +73,7 @@ impl SchemaRegistry {
     }
 }
 
-/// Runs a script of `tests/e2e`.
+/// Returns a command that runs a script of `tests/e2e`.
 pub fn python(script: &str) -> Command {
     let mut command = Command::new(installed("clients/bin", "clients").join("python"));
     command

@@ -4,7 +4,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 /// How long a wait lasts before it fails. It is generous, so that a busy machine fails no test.
-pub const PATIENCE: Duration = Duration::from_secs(120);
+pub const WAIT_LIMIT: Duration = Duration::from_secs(120);
 
 /// Waits until `condition` holds. `what` completes the sentence "gave up waiting for ...".
 #[track_caller]
@@ -15,10 +15,10 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
 /// Waits until `probe` gives a value.
 #[track_caller]
 pub fn wait_for<T>(what: &str, probe: impl FnMut() -> Option<T>) -> T {
-    wait_within(PATIENCE, what, probe)
+    wait_within(WAIT_LIMIT, what, probe)
 }
 
-/// As [`wait_for`], with a deadline of the caller's choice.
+/// Waits as [`wait_for`] does, with a deadline of the caller's choice.
 #[track_caller]
 pub fn wait_within<T>(limit: Duration, what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
     let start = Instant::now();

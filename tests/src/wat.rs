@@ -5,14 +5,14 @@ use wit_parser::Resolve;
 
 use crate::checkout;
 
-/// The component made from `tests/guests/NAME.wat` inside `tests/guests/frame.wat`.
+/// Returns the component made from `tests/guests/NAME.wat` inside `tests/guests/frame.wat`.
 pub fn wat_guest(name: &str) -> Vec<u8> {
     let folder = checkout().join("tests/guests");
     let read = |name: &str| {
         std::fs::read_to_string(folder.join(format!("{name}.wat"))).expect("read a guest's text")
     };
-    let mut module =
-        wat::parse_str(read("frame").replace("BEHAVIOUR", &read(name))).expect("assemble a guest");
+    let text = read("frame").replace("BEHAVIOUR", &read(name));
+    let mut module = wat::parse_str(text).expect("assemble a guest");
     let mut resolve = Resolve::default();
     resolve
         .push_path(checkout().join("wit"))

@@ -1,9 +1,10 @@
 //! A temporary folder and the processes that run in it, all removed however the test process ends.
 //!
-//! Destructors are not enough: they run neither for a static nor after a signal. So each folder has a janitor, a shell
-//! that reads from a pipe whose other end only this process holds. When the pipe closes, by a drop or by our death, the
-//! janitor kills the folder's process group and removes the folder. A process joins that group before it executes, so
-//! there is no moment at which it could be missed.
+//! Destructors are not enough: they run neither for a static nor after a signal. So each folder has
+//! a janitor, a shell that reads from a pipe whose other end only this process holds. When the pipe
+//! closes, by a drop or by our death, the janitor kills the folder's process group and removes the
+//! folder. A process joins that group before it executes, so there is no moment at which it could
+//! be missed.
 
 use std::fs::{self, File};
 use std::os::unix::process::CommandExt;
@@ -12,6 +13,7 @@ use std::process::{Child, Command, Stdio};
 
 use crate::{Process, unique_name};
 
+/// A temporary folder. Dropping it ends every process that was started in it.
 pub struct Workdir {
     path: PathBuf,
     /// Leads the process group, so that its id stays ours while no other member is alive.
@@ -56,15 +58,16 @@ impl Workdir {
         path
     }
 
-    /// Starts `command` in the folder with no input, capturing its output. `label` names it in failures.
+    /// Starts `command` in the folder with no input, capturing its output. `label` names it in
+    /// failures.
     pub fn spawn(&self, label: &str, command: &mut Command) -> Process {
         self.spawn_with_stdin(label, command, Stdio::null())
     }
 
     pub fn spawn_with_stdin(&self, label: &str, command: &mut Command, stdin: Stdio) -> Process {
         let stem = unique_name(".output/process");
-        let [stdout, stderr] =
-            ["stdout", "stderr"].map(|stream| self.write(&format!("{stem}.{stream}"), ""));
+        let stdout = self.write(&format!("{stem}.stdout"), "");
+        let stderr = self.write(&format!("{stem}.stderr"), "");
         let append = |path| {
             File::options()
                 .append(true)
@@ -97,7 +100,7 @@ impl Drop for Workdir {
     }
 }
 
-/// A shell in a process group of its own, out of reach of Ctrl-C.
+/// Returns a shell in a process group of its own, out of reach of Ctrl-C.
 fn shell(script: &str) -> Command {
     let mut command = Command::new("sh");
     command

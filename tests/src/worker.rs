@@ -5,13 +5,14 @@ use serde_json::Value;
 
 use crate::{Kafka, Process, Runtime, http_client, wait_until};
 
+/// A running `runtime serve`.
 pub struct Worker {
     pub process: Process,
     pub url: String,
 }
 
 impl Worker {
-    /// On a free port, with the shared broker.
+    /// Starts one on a free port, with the shared broker and `more` arguments.
     pub fn start(runtime: &Runtime, more: &str) -> Self {
         let command = format!(
             "serve --listen 127.0.0.1:0 --kafka {} {more}",
@@ -27,12 +28,13 @@ impl Worker {
         Self { process, url }
     }
 
-    /// Its `worker_id`.
+    /// Returns its `worker_id`.
     pub fn id(&self) -> &str {
         self.url.rsplit('/').next().expect("an address")
     }
 
-    /// Sends just these headers. `line` is a method and a path.
+    /// Sends a request with just these headers, and returns the status and the body. `line` is a
+    /// method and a path.
     pub fn send(&self, line: &str, headers: &[(&str, &str)], body: &str) -> (u16, String) {
         let (method, path) = line.split_once(' ').expect("a method and a path");
         let method: Method = method.parse().expect("an HTTP method");
@@ -48,7 +50,7 @@ impl Worker {
         (status, response.text().expect("read the answer"))
     }
 
-    /// Fails unless the answer has this status. A null stands for no body.
+    /// Sends JSON, and fails unless the answer has this status. A null stands for no body.
     #[track_caller]
     pub fn call(&self, line: &str, body: &Value, status: u16) -> Value {
         let body = if body.is_null() {
@@ -71,7 +73,7 @@ impl Worker {
         self.call(&format!("PUT /connectors/{name}/config"), config, 201)
     }
 
-    /// The status of a connector's first task.
+    /// Returns the status of a connector's first task.
     pub fn task(&self, name: &str) -> Value {
         self.get(&format!("/connectors/{name}/status"))["tasks"][0].take()
     }

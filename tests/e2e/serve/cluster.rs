@@ -6,7 +6,7 @@ use std::time::Instant;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use serde_json::{Value, json};
 use weir_tests::{
-    Kafka, PATIENCE, Runtime, Signal, Worker, checkout, unique_name, wait_for, wait_until,
+    Kafka, Runtime, Signal, WAIT_LIMIT, Worker, checkout, unique_name, wait_for, wait_until,
 };
 
 use super::counters::Counters;
@@ -273,7 +273,7 @@ fn the_records_of_a_released_cluster_open_whole() {
                     .payload(&text),
             )
             .unwrap();
-        producer.flush(PATIENCE).unwrap();
+        producer.flush(WAIT_LIMIT).unwrap();
         text.parse::<Value>().unwrap()
     });
     let worker = Worker::start(&runtime, &format!("--group {group}"));

@@ -5,7 +5,7 @@ use std::fs;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use weir_tests::{PATIENCE, Process};
+use weir_tests::{Process, WAIT_LIMIT};
 
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(20);
 
@@ -146,7 +146,7 @@ pub fn until_counted(
             }
         }
         assert!(
-            progressed.elapsed() < PATIENCE,
+            progressed.elapsed() < WAIT_LIMIT,
             "the program stalled after {counted} of {rows} rows"
         );
     }
@@ -160,7 +160,7 @@ pub fn until_exit(rows: u64, start: impl FnOnce() -> Process) -> Measurement {
     measurement.whole.rows = rows;
     let started = Instant::now();
     let mut process = start();
-    let limit = PATIENCE + Duration::from_millis(rows);
+    let limit = WAIT_LIMIT + Duration::from_millis(rows);
     while measurement.sample(&mut process, started) {
         assert!(
             started.elapsed() < limit,

@@ -6,12 +6,17 @@ use std::hash::{BuildHasher, RandomState};
 
 use serde_json::Value;
 
-use super::writers::{MARKER_ROWS, STAMP_STEP, Truth};
+use super::writers::{Account, MARKER_ROWS, STAMP_STEP, Truth};
 use crate::Record;
 
-/// Tells a streamed change from all others: whether it is a DELETE, and its stamp.
-type Change = (bool, u64);
+/// What tells a streamed change from all others. A DELETE has the stamp of the row that it removed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct ChangeId {
+    is_delete: bool,
+    stamp: u64,
+}
 
+/// What the records taken so far amount to.
 #[derive(Default)]
 pub struct Audit {
     pub records: u64,
@@ -21,18 +26,18 @@ pub struct Audit {
     markers: HashMap<u64, i32>,
     awaited: u64,
     /// A hash of the first record of each change.
-    changes: HashMap<Change, u64>,
+    changes: HashMap<ChangeId, u64>,
     hasher: RandomState,
-    keys: HashMap<u64, Key>,
+    keys: HashMap<u64, KeyHistory>,
     read_stamps: HashSet<u64>,
 }
 
 #[derive(Default)]
-struct Key {
+struct KeyHistory {
     partition: i32,
-    /// The stamp and note that the records so far amount to.
-    row: Option<(u64, String)>,
-    latest_change: Option<Change>,
+    /// The row that the records so far amount to, unless it is deleted.
+    row: Option<Account>,
+    latest_change: Option<ChangeId>,
     /// When the snapshot that last read it began.
     read_at: Option<String>,
 }
@@ -48,7 +53,7 @@ pub struct Totals {
 }
 
 impl Audit {
-    /// Each partition's records must come in order.
+    /// Checks a record against those before it. Each partition's records must come in order.
     pub fn take(&mut self, record: &Record) {
         assert!(
             !record.value_text().contains('@'),
@@ -59,32 +64,42 @@ impl Audit {
         let operation = value["operation"].as_str().expect("an operation");
         let is_delete = operation == "DELETE";
         let row = &value[if is_delete { "oldData" } else { "data" }];
-        let (id, stamp) = (number(&row["id"]), number(&row["stamp"]));
+        let id = number(&row["id"]);
+        let stamp = number(&row["stamp"]);
         assert_eq!(record.key_text(), format!("{{\"id\":{id}}}"));
         assert_eq!(row["email"], "***", "{record:?}");
 
-        let key = self.keys.entry(id).or_insert_with(|| Key {
+        let key = self.keys.entry(id).or_insert_with(|| KeyHistory {
             partition: record.partition,
-            ..Key::default()
+            ..KeyHistory::default()
         });
         assert_eq!(
             key.partition, record.partition,
             "a key is in two partitions: {record:?}"
         );
-        key.row = (!is_delete).then(|| (stamp, row["note"].as_str().expect("a note").to_owned()));
+        key.row = if is_delete {
+            None
+        } else {
+            let note = row["note"].as_str().expect("a note").to_owned();
+            Some(Account { stamp, note })
+        };
         if operation == "READ" {
             let began = value["timestamp"].as_str().expect("a timestamp");
-            self.repeats +=
-                u64::from(key.read_at.replace(began.to_owned()).as_deref() == Some(began));
+            // Another snapshot may read the row again; the same one doing so is a repeat.
+            if key.read_at.as_deref() == Some(began) {
+                self.repeats += 1;
+            }
+            key.read_at = Some(began.to_owned());
             self.reads += 1;
             self.read_stamps.insert(stamp);
             return;
         }
 
+        let change = ChangeId { is_delete, stamp };
         let hash = self
             .hasher
             .hash_one((&record.key, &record.value, &record.headers));
-        match self.changes.entry((is_delete, stamp)) {
+        match self.changes.entry(change) {
             Entry::Occupied(first) => {
                 assert_eq!(
                     *first.get(),
@@ -95,16 +110,16 @@ impl Audit {
             }
             Entry::Vacant(place) => {
                 place.insert(hash);
-                if let Some((was_delete, earlier)) = key.latest_change.replace((is_delete, stamp)) {
-                    let (before, expected) = (
-                        value["oldData"]["stamp"].as_u64(),
-                        (!was_delete).then_some(earlier),
-                    );
+                if let Some(earlier) = key.latest_change {
+                    // The before image must be the row that the key's last change left.
+                    let before = value["oldData"]["stamp"].as_u64();
+                    let expected = (!earlier.is_delete).then_some(earlier.stamp);
                     assert_eq!(
                         before, expected,
                         "a change is missing or out of order before {record:?}"
                     );
                 }
+                key.latest_change = Some(change);
             }
         }
         if !is_delete && stamp / STAMP_STEP == self.awaited {
@@ -118,70 +133,73 @@ impl Audit {
         self.markers.clear();
     }
 
-    /// How many partitions hold a record of that statement, once all its records are there.
+    /// Returns how many partitions hold a record of that statement, once all its records are there.
     pub fn marked_partitions(&self) -> Option<usize> {
-        (self.markers.len() == MARKER_ROWS.count())
-            .then(|| self.markers.values().collect::<HashSet<_>>().len())
+        if self.markers.len() != MARKER_ROWS.count() {
+            return None;
+        }
+        let partitions: HashSet<_> = self.markers.values().collect();
+        Some(partitions.len())
     }
 
-    /// Statements before `first_serial` may have come before the pipeline did, and be in its snapshot alone.
+    /// Fails unless the records agree with the database. Statements before `first_serial` may have
+    /// come before the pipeline did, and be in its snapshot alone.
     pub fn compare(&self, truth: &Truth, first_serial: u64) -> Totals {
-        let parse = |text: &String| text.parse::<u64>().expect("a number");
-        let committed: HashMap<Change, u64> = truth
-            .journal
-            .iter()
-            .map(|entry| ((entry[0] == "DELETE", parse(&entry[1])), parse(&entry[2])))
-            .collect();
-
-        let due = committed
-            .iter()
-            .filter(|&(_, &serial)| serial >= first_serial);
-        expect_none(
-            "committed changes are missing",
-            due.filter(|(change, _)| !self.changes.contains_key(change)),
-        );
-        let reads = self
-            .read_stamps
-            .iter()
-            .filter(|&&stamp| stamp >= STAMP_STEP)
-            .map(|&stamp| (false, stamp));
-        let published = self.changes.keys().copied().chain(reads);
-        expect_none(
-            "published changes were never committed",
-            published.filter(|it| !committed.contains_key(it)),
-        );
-
-        let table: HashMap<_, _> = truth
-            .rows
-            .iter()
-            .map(|row| (parse(&row[0]), (parse(&row[1]), row[2].clone())))
-            .collect();
-        let ids: HashSet<_> = table.keys().chain(self.keys.keys()).collect();
-        let pairs = ids.into_iter().map(|id| {
-            (
-                id,
-                table.get(id),
-                self.keys.get(id).and_then(|key| key.row.as_ref()),
-            )
-        });
-        expect_none(
-            "keys differ between table and topic",
-            pairs.filter(|(_, row, merged)| row != merged),
-        );
-
-        let Self {
-            records,
-            reads,
-            repeats,
-            ..
-        } = *self;
+        let mut committed = HashMap::new();
+        for entry in &truth.journal {
+            let change = ChangeId {
+                is_delete: entry.is_delete,
+                stamp: entry.stamp,
+            };
+            committed.insert(change, entry.serial);
+        }
+        self.expect_all_published(&committed, first_serial);
+        self.expect_all_committed(&committed);
+        self.expect_same_rows(&truth.rows);
         Totals {
             changes: self.changes.len(),
-            rows: table.len(),
-            records,
-            reads,
-            repeats,
+            rows: truth.rows.len(),
+            records: self.records,
+            reads: self.reads,
+            repeats: self.repeats,
         }
+    }
+
+    fn expect_all_published(&self, committed: &HashMap<ChangeId, u64>, first_serial: u64) {
+        let missing = committed.iter().filter(|&(change, &serial)| {
+            serial >= first_serial && !self.changes.contains_key(change)
+        });
+        expect_none("committed changes are missing", missing);
+    }
+
+    fn expect_all_committed(&self, committed: &HashMap<ChangeId, u64>) {
+        let mut published: Vec<_> = self.changes.keys().copied().collect();
+        for &stamp in &self.read_stamps {
+            // The first rows are not in the journal.
+            if stamp >= STAMP_STEP {
+                published.push(ChangeId {
+                    is_delete: false,
+                    stamp,
+                });
+            }
+        }
+        let invented = published
+            .iter()
+            .filter(|change| !committed.contains_key(change));
+        expect_none("published changes were never committed", invented);
+    }
+
+    fn expect_same_rows(&self, table: &HashMap<u64, Account>) {
+        let ids: HashSet<_> = table.keys().chain(self.keys.keys()).collect();
+        let mut differences = Vec::new();
+        for id in ids {
+            let in_table = table.get(id);
+            let in_topic = self.keys.get(id).and_then(|key| key.row.as_ref());
+            if in_table != in_topic {
+                differences.push((id, in_table, in_topic));
+            }
+        }
+        expect_none("keys differ between table and topic", differences.iter());
     }
 }
 

@@ -40,7 +40,7 @@ pub enum Fault {
 }
 
 impl Fault {
-    /// The kinds that do not depend on the source.
+    /// Returns the kinds that do not depend on the source.
     pub fn all() -> impl Iterator<Item = Self> {
         Self::value_variants()
             .iter()
@@ -48,7 +48,7 @@ impl Fault {
             .filter(|fault| fault.share() > 0)
     }
 
-    /// Whether the contract lets records go out twice after it.
+    /// Returns whether the contract lets records go out twice after it.
     pub fn may_repeat(self) -> bool {
         !matches!(
             self,
@@ -65,7 +65,7 @@ impl Fault {
         )
     }
 
-    /// How often it strikes a stream in the full plan. The slow ones are rare.
+    /// Returns how often it strikes a stream in the full plan. The slow ones are rare.
     pub(super) fn share(self) -> usize {
         match self {
             Self::LogRotation | Self::DdlWhileDown => 0,
@@ -83,13 +83,10 @@ impl Fault {
     }
 }
 
-/// As the command line takes it.
+/// Writes its name as the command line takes it.
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(
-            self.to_possible_value()
-                .expect("no kind is hidden")
-                .get_name(),
-        )
+        let value = self.to_possible_value().expect("no kind is hidden");
+        f.pad(value.get_name())
     }
 }

@@ -1,7 +1,8 @@
-//! The fault suite: breaks a running pipeline's process, database, network, brokers and disk under continuous writes,
-//! and audits what reached the topic. `docs/faults.md` gives the method.
+//! The fault suite: breaks a running pipeline's process, database, network, brokers and disk under
+//! continuous writes, and audits what reached the topic. `docs/faults.md` gives the method.
 //!
-//! A seed fixes the faults, their order and their lengths, though not how threads and servers interleave.
+//! A seed fixes the faults, their order and their lengths, though not how threads and servers
+//! interleave.
 
 mod audit;
 mod fault;
@@ -13,7 +14,6 @@ mod source;
 mod strike;
 mod writers;
 
-use std::env;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
@@ -22,64 +22,67 @@ pub use self::fault::Fault;
 pub use self::mysql::MysqlSource;
 pub use self::plan::{Episode, Plan};
 pub use self::report::Report;
+use self::report::Strike;
 use self::rig::Rig;
 pub use self::source::{PostgresSource, Session, Source};
+use crate::installed::variable;
 
-/// `$WEIR_SEED`, or a new one.
+/// Returns `$WEIR_SEED`, or a new seed.
 pub fn seed() -> u64 {
-    let given = env::var("WEIR_SEED").ok().filter(|seed| !seed.is_empty());
-    given.map_or_else(
-        || fastrand::u64(..1_000_000),
-        |seed| seed.parse().expect("WEIR_SEED is a number"),
-    )
+    match variable("WEIR_SEED") {
+        Some(seed) => seed.parse().expect("WEIR_SEED is a number"),
+        None => fastrand::u64(..1_000_000),
+    }
 }
 
-/// Carries out the plan against `source` and a cluster of its own. Panics at the first broken promise.
+/// Carries out the plan against `source` and a cluster of its own. Panics at the first broken
+/// promise.
 pub fn run(source: impl Source + 'static, plan: &Plan) -> Report {
     eprintln!(
         "{} faults; WEIR_SEED={} repeats them",
         plan.fault_count(),
         plan.seed
     );
-    let (began, mut random) = (Instant::now(), Rng::with_seed(plan.seed));
+    let began = Instant::now();
+    let mut random = Rng::with_seed(plan.seed);
     let mut rig = Rig::start(source, random.fork(), plan.outage);
     let mut report = Report::new(plan.seed);
     for episode in &plan.episodes {
-        let faults = match episode {
-            Episode::Streaming(fault) => std::slice::from_ref(fault),
-            Episode::Snapshot(faults) => faults,
-        };
-        rig.begin(matches!(episode, Episode::Snapshot(_)));
-        let repeats_at_first = rig.audit.repeats;
+        let faults = episode.faults();
+        rig.begin(episode);
+        let repeats_before_episode = rig.audit.repeats;
         for (index, &fault) in faults.iter().enumerate() {
             rig.pass(Duration::from_millis(random.u64(..300)));
-            let (repeats, in_snapshot) = (rig.audit.repeats, rig.is_in_snapshot());
+            let repeats_before = rig.audit.repeats;
+            let in_snapshot = rig.is_in_snapshot();
             let when = if in_snapshot {
                 ", during a snapshot"
             } else {
                 ""
             };
-            eprintln!(
-                "{:>6.1}s {}: {fault}{when}",
-                began.elapsed().as_secs_f64(),
-                report.fault_count() + 1
-            );
+            let seconds = began.elapsed().as_secs_f64();
+            let number = report.fault_count() + 1;
+            eprintln!("{seconds:>6.1}s {number}: {fault}{when}");
+
             rig.strike(fault, &mut random);
             let mended = Instant::now();
-            if index + 1 < faults.len() {
-                rig.wait_for_snapshot_rows();
-            } else {
+            let is_last = index + 1 == faults.len();
+            if is_last {
                 rig.catch_up();
+            } else {
+                rig.wait_for_snapshot_rows();
             }
-            let recovery = matches!(episode, Episode::Streaming(_)).then(|| mended.elapsed());
-            report.count(fault, in_snapshot, rig.audit.repeats - repeats, recovery);
+            report.count(Strike {
+                fault,
+                in_snapshot,
+                repeats: rig.audit.repeats - repeats_before,
+                recovery: (!episode.is_snapshot()).then(|| mended.elapsed()),
+            });
         }
-        if !rig.stop_timed_out && !faults.iter().any(|fault| fault.may_repeat()) {
-            assert_eq!(
-                rig.audit.repeats - repeats_at_first,
-                0,
-                "records were repeated after {episode:?}"
-            );
+        let may_repeat = rig.stop_timed_out || faults.iter().any(|fault| fault.may_repeat());
+        if !may_repeat {
+            let repeats = rig.audit.repeats - repeats_before_episode;
+            assert_eq!(repeats, 0, "records were repeated after {episode:?}");
         }
     }
     report.close(rig.finish(), began.elapsed())

@@ -1,12 +1,12 @@
 //! MySQL and MariaDB as the suite's source, and the faults that only they get.
 
-use std::iter::repeat_n;
 use std::time::Duration;
 
 use fastrand::Rng;
 
 use super::Fault::{self, *};
 use super::rig::Rig;
+use super::source::nulls_as_empty;
 use super::writers::TABLE;
 use super::{Episode, Plan, Session, Source};
 use crate::{Flavor, Mysql, MysqlBuilder, MysqlDatabase, MysqlSession};
@@ -29,12 +29,14 @@ impl MysqlSource {
         Self::start(Mysql::builder(Flavor::Mariadb))
     }
 
-    /// Only with the first two do the log and the tables agree after a crash. With the last, the log rotates unasked too.
     fn start(builder: MysqlBuilder) -> Self {
-        let durable = builder
+        let server = builder
+            // Only with these two do the log and the tables agree after a crash.
             .setting("sync_binlog", "1")
-            .setting("innodb_flush_log_at_trx_commit", "1");
-        let server = durable.setting("max_binlog_size", "512K").start();
+            .setting("innodb_flush_log_at_trx_commit", "1")
+            // The log rotates unasked too.
+            .setting("max_binlog_size", "512K")
+            .start();
         Self {
             database: server.database(),
             server,
@@ -72,30 +74,26 @@ impl Source for MysqlSource {
 
 impl Session for MysqlSession {
     fn run(&mut self, sql: &str) -> Result<Vec<Vec<String>>, String> {
-        let texts =
-            |row: Vec<Option<String>>| row.into_iter().map(Option::unwrap_or_default).collect();
-        Ok(self.try_rows(sql)?.into_iter().map(texts).collect())
+        let rows = self.try_rows(sql)?;
+        Ok(rows.into_iter().map(nulls_as_empty).collect())
     }
 }
 
 impl Plan {
-    /// Adds `times` of each fault that only MySQL gets. A damaged checkpoint is left out: the server keeps no position
-    /// for a reader, so the changes since the last start cannot be had again.
+    /// Adds `times` of each fault that only MySQL gets. A damaged checkpoint is left out: the
+    /// server keeps no position for a reader, so the changes since the last start cannot be had
+    /// again.
     pub fn for_mysql(mut self, times: usize) -> Self {
-        self.keep_only(
-            &Fault::all()
-                .filter(|&fault| fault != DamagedCheckpoint)
-                .collect::<Vec<_>>(),
-        );
+        let kinds: Vec<_> = Fault::all()
+            .filter(|&fault| fault != DamagedCheckpoint)
+            .collect();
+        self.keep_only(&kinds);
         let mut random = Rng::with_seed(self.seed);
-        for fault in [LogRotation, DdlWhileDown]
-            .into_iter()
-            .flat_map(|fault| repeat_n(fault, times))
-        {
-            self.episodes.insert(
-                random.usize(1..=self.episodes.len()),
-                Episode::Streaming(fault),
-            );
+        for fault in [LogRotation, DdlWhileDown] {
+            for _ in 0..times {
+                let at = random.usize(1..=self.episodes.len());
+                self.episodes.insert(at, Episode::Streaming(fault));
+            }
         }
         self
     }
@@ -109,7 +107,8 @@ impl Rig {
         }
     }
 
-    /// The writers go on, so the log comes to hold rows in shapes that the table no longer has at the next start.
+    /// The writers go on, so the log comes to hold rows in shapes that the table no longer has at
+    /// the next start.
     pub(super) fn alter_while_down(&mut self, random: &mut Rng) {
         self.take_process().kill();
         // A snapshot's reader that was stranded earlier would keep DDL out.
@@ -126,12 +125,16 @@ impl Rig {
         self.launch(&[]);
     }
 
-    /// DDL can lose a deadlock with a writer, and is then tried again.
+    /// Runs a statement. DDL can lose a deadlock with a writer, and is then tried again.
     fn administer(&mut self, sql: &str) {
         self.wait_until(sql, |rig| {
-            match rig.source.connect().map(|mut session| session.run(sql)) {
-                Some(Err(error)) if !error.contains("Deadlock") => panic!("{sql}: {error}"),
-                outcome => matches!(outcome, Some(Ok(_))),
+            let Some(mut session) = rig.source.connect() else {
+                return false;
+            };
+            match session.run(sql) {
+                Ok(_) => true,
+                Err(error) if error.contains("Deadlock") => false,
+                Err(error) => panic!("{sql}: {error}"),
             }
         });
     }

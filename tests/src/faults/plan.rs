@@ -15,6 +15,19 @@ pub enum Episode {
     Snapshot(Vec<Fault>),
 }
 
+impl Episode {
+    pub fn faults(&self) -> &[Fault] {
+        match self {
+            Self::Streaming(fault) => std::slice::from_ref(fault),
+            Self::Snapshot(faults) => faults,
+        }
+    }
+
+    pub fn is_snapshot(&self) -> bool {
+        matches!(self, Self::Snapshot(_))
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Plan {
     pub seed: u64,
@@ -25,7 +38,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// Every kind once, and two snapshots.
+    /// Returns a plan with every kind once, and two snapshots.
     pub fn short(seed: u64) -> Self {
         let snapshots = [
             vec![Kill, DatabaseCut, KillUnacknowledged],
@@ -34,7 +47,7 @@ impl Plan {
         Self::shuffled(seed, Fault::all(), snapshots, Duration::from_secs(5))
     }
 
-    /// At least 200 faults.
+    /// Returns a plan of at least 200 faults.
     pub fn full(seed: u64) -> Self {
         let streaming = Fault::all().flat_map(|fault| repeat_n(fault, fault.share()));
         let snapshots = [
@@ -81,14 +94,10 @@ impl Plan {
     }
 
     pub fn fault_count(&self) -> usize {
-        let count = |episode: &Episode| {
-            if let Episode::Snapshot(faults) = episode {
-                faults.len()
-            } else {
-                1
-            }
-        };
-        self.episodes.iter().map(count).sum()
+        self.episodes
+            .iter()
+            .map(|episode| episode.faults().len())
+            .sum()
     }
 
     fn shuffled(
@@ -99,6 +108,7 @@ impl Plan {
     ) -> Self {
         let snapshots = snapshots.into_iter().map(Episode::Snapshot);
         let mut episodes: Vec<_> = snapshots.chain(streaming.map(Episode::Streaming)).collect();
+        // The initial snapshot stays first.
         Rng::with_seed(seed).shuffle(&mut episodes[1..]);
         Self {
             seed,

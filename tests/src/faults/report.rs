@@ -7,6 +7,20 @@ use std::time::Duration;
 use super::Fault;
 use super::audit::Totals;
 
+const HEAD: &str = "\
+| Fault                  | Struck | During a snapshot | Records repeated | Slowest recovery |
+|------------------------|-------:|------------------:|-----------------:|-----------------:|";
+
+/// One fault that has struck, and what came of it.
+pub(super) struct Strike {
+    pub fault: Fault,
+    pub in_snapshot: bool,
+    pub repeats: u64,
+    /// How long the pipeline took to catch up. In a snapshot's episode it is not measured.
+    pub recovery: Option<Duration>,
+}
+
+/// The sum of the strikes of one kind of fault.
 #[derive(Default)]
 struct Row {
     struck: usize,
@@ -30,18 +44,12 @@ impl Report {
         }
     }
 
-    pub(super) fn count(
-        &mut self,
-        fault: Fault,
-        in_snapshot: bool,
-        repeats: u64,
-        recovery: Option<Duration>,
-    ) {
-        let row = self.rows.entry(fault).or_default();
+    pub(super) fn count(&mut self, strike: Strike) {
+        let row = self.rows.entry(strike.fault).or_default();
         row.struck += 1;
-        row.in_snapshot += usize::from(in_snapshot);
-        row.repeats += repeats;
-        row.slowest_recovery = row.slowest_recovery.max(recovery);
+        row.in_snapshot += usize::from(strike.in_snapshot);
+        row.repeats += strike.repeats;
+        row.slowest_recovery = row.slowest_recovery.max(strike.recovery);
     }
 
     pub(super) fn close(self, totals: Totals, time: Duration) -> Self {
@@ -55,7 +63,7 @@ impl Report {
         self.rows.values().map(|row| row.struck).sum()
     }
 
-    /// How many faults struck while the checkpoint held an unfinished snapshot.
+    /// Returns how many faults struck while the checkpoint held an unfinished snapshot.
     pub fn in_snapshot(&self) -> usize {
         self.rows.values().map(|row| row.in_snapshot).sum()
     }
@@ -63,49 +71,33 @@ impl Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(
-            f,
-            "| Fault                  | Struck | During a snapshot | Records repeated | Slowest recovery |"
-        )?;
-        writeln!(
-            f,
-            "|------------------------|-------:|------------------:|-----------------:|-----------------:|"
-        )?;
-        for (
-            fault,
-            Row {
-                struck,
-                in_snapshot,
-                repeats,
-                slowest_recovery,
-            },
-        ) in &self.rows
-        {
-            let recovery = slowest_recovery
-                .map(|time| format!("{:.1} s", time.as_secs_f64()))
-                .unwrap_or_default();
+        writeln!(f, "{HEAD}")?;
+        for (fault, row) in &self.rows {
+            let recovery = match row.slowest_recovery {
+                Some(time) => format!("{:.1} s", time.as_secs_f64()),
+                None => String::new(),
+            };
             writeln!(
                 f,
-                "| {fault:<22} | {struck:>6} | {in_snapshot:>17} | {repeats:>16} | {recovery:>16} |"
+                "| {fault:<22} | {:>6} | {:>17} | {:>16} | {recovery:>16} |",
+                row.struck, row.in_snapshot, row.repeats
             )?;
         }
-        let Some((
-            Totals {
-                changes,
-                rows,
-                records,
-                reads,
-                repeats,
-            },
-            time,
-        )) = &self.end
-        else {
+        let Some((totals, time)) = &self.end else {
             return Ok(());
         };
+        let Totals {
+            changes,
+            rows,
+            records,
+            reads,
+            repeats,
+        } = totals;
         write!(
             f,
-            "\nSeed {}: {} faults in {} s. The topic holds {records} records: {reads} from snapshots, {changes} distinct \
-             changes, {repeats} repeats.\nNo committed change is missing, and the merged records equal all {rows} rows.",
+            "\nSeed {}: {} faults in {} s. The topic holds {records} records: \
+             {reads} from snapshots, {changes} distinct changes, {repeats} repeats.\n\
+             No committed change is missing, and the merged records equal all {rows} rows.",
             self.seed,
             self.fault_count(),
             time.as_secs()

@@ -1,4 +1,5 @@
-//! A pipeline with all that surrounds it: writers, a database and three brokers behind proxies, and an auditor.
+//! A pipeline with all that surrounds it: writers, a database and three brokers behind proxies, and
+//! an auditor.
 
 use std::fs;
 use std::path::PathBuf;
@@ -8,15 +9,17 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use serde_json::Value;
 
-use super::Source;
 use super::audit::{Audit, Totals};
 use super::writers::{TABLE, Writers};
+use super::{Episode, Source};
 use crate::{Kafka, Process, Proxy, Runtime, TopicReader, wait_until};
 
+pub const BROKERS: usize = 3;
 const PARTITIONS: usize = 6;
 /// After how long Weir gives up a silent database, and its Kafka client a silent broker.
-pub const TIME_OUT: Duration = Duration::from_secs(3);
-/// With these two, a snapshot lasts long enough to be struck several times, while its source is still reading.
+pub const STALL_TIMEOUT: Duration = Duration::from_secs(3);
+/// With these two, a snapshot lasts long enough to be struck several times, while its source is
+/// still reading.
 const SMALL_WINDOW: [&str; 2] = ["--opt", "kafka.window=1MiB"];
 const SLOW_NETWORK: Duration = Duration::from_millis(10);
 
@@ -44,27 +47,26 @@ impl Rig {
     /// Starts all but the pipeline.
     pub fn start(source: impl Source + 'static, random: Rng, outage: Duration) -> Self {
         let kafka = Kafka::builder()
-            .nodes(3)
+            .nodes(BROKERS)
             .proxied()
-            .property("broker.session.timeout.ms", "4000");
-        // A broker that is back soon leads again, so that losing it means something the next time too.
-        let kafka = kafka
+            .property("broker.session.timeout.ms", "4000")
+            // A broker that is back soon leads again, so that losing it means something the next
+            // time too.
             .property("leader.imbalance.check.interval.seconds", "5")
             .start();
         let source: Arc<dyn Source> = Arc::new(source);
-        let (writers, to_database) = (
-            Writers::start(source.clone(), random),
-            Proxy::start(source.port()),
-        );
+        let writers = Writers::start(source.clone(), random);
+        let to_database = Proxy::start(source.port());
         let table = source.enrol(TABLE);
         kafka.create_topic(&table, PARTITIONS as i32, &[("min.insync.replicas", "2")]);
         let arguments = format!(
-            "run --name faults --state-dir state --source {} --table {table} --transform mask --set columns=email \
+            "run --name faults --state-dir state --source {} --table {table} --transform mask \
+             --set columns=email \
              --kafka {} --opt source.stall_timeout={time_out}ms \
              --opt kafka.client.socket.timeout.ms={time_out}",
             source.url(to_database.port()),
             kafka.proxied_bootstrap(),
-            time_out = TIME_OUT.as_millis(),
+            time_out = STALL_TIMEOUT.as_millis(),
         );
         Self {
             weir: None,
@@ -85,15 +87,15 @@ impl Rig {
     }
 
     /// Brings the pipeline to where an episode starts: early in a snapshot, or streaming.
-    pub fn begin(&mut self, in_snapshot: bool) {
+    pub fn begin(&mut self, episode: &Episode) {
         let is_first = self.weir.is_none();
-        (self.is_slowed, self.stop_timed_out) = (in_snapshot, false);
-        self.kafka.proxies().for_each(|proxy| {
-            proxy.set_delay(if in_snapshot {
-                SLOW_NETWORK
-            } else {
-                Duration::ZERO
-            })
+        let in_snapshot = episode.is_snapshot();
+        self.is_slowed = in_snapshot;
+        self.stop_timed_out = false;
+        self.delay_brokers(if in_snapshot {
+            SLOW_NETWORK
+        } else {
+            Duration::ZERO
         });
         if is_first {
             self.launch(&[]);
@@ -113,13 +115,13 @@ impl Rig {
         }
     }
 
+    /// Starts the pipeline, with `more` arguments.
     pub fn launch(&mut self, more: &[&str]) {
-        let window = SMALL_WINDOW.iter().filter(|_| self.is_slowed);
-        let arguments = self
-            .arguments
-            .iter()
-            .map(String::as_str)
-            .chain(window.chain(more).copied());
+        let mut arguments: Vec<&str> = self.arguments.iter().map(String::as_str).collect();
+        if self.is_slowed {
+            arguments.extend(SMALL_WINDOW);
+        }
+        arguments.extend(more);
         self.weir = Some(self.runtime.start(arguments));
     }
 
@@ -129,12 +131,12 @@ impl Rig {
 
     pub fn terminate(&mut self) {
         let log = self.take_process().terminate().expect_success().stderr;
-        log.lines()
-            .filter(|line| line.contains("the next run sends them again"))
-            .for_each(|line| {
+        for line in log.lines() {
+            if line.contains("the next run sends them again") {
                 eprintln!("{line}");
                 self.stop_timed_out = true;
-            });
+            }
+        }
     }
 
     pub fn log(&self) -> String {
@@ -148,49 +150,50 @@ impl Rig {
         self.runtime.path().join("state/faults.checkpoint")
     }
 
-    /// Whether the saved checkpoint has rows of the table left to read.
+    /// Returns whether the saved checkpoint has rows of the table left to read.
     pub fn is_in_snapshot(&self) -> bool {
-        let saved = fs::read(self.checkpoint())
-            .ok()
-            .and_then(|bytes| serde_json::from_slice::<Value>(&bytes).ok());
-        let tables = saved
-            .as_ref()
-            .and_then(|saved| saved["state"]["source"]["tables"].as_object());
-        !tables.is_some_and(|tables| tables.values().any(|table| table["snapshot"] == "done"))
+        let Ok(bytes) = fs::read(self.checkpoint()) else {
+            return true;
+        };
+        let saved: Value = serde_json::from_slice(&bytes).unwrap_or_default();
+        let Some(tables) = saved["state"]["source"]["tables"].as_object() else {
+            return true;
+        };
+        !tables.values().any(|table| table["snapshot"] == "done")
     }
 
-    /// Audits the topic meanwhile. Fails at once if the pipeline ends, since no fault is to make it.
+    /// Waits until `condition` holds, and audits the topic meanwhile. Fails at once if the pipeline
+    /// ends, since no fault is to make it.
     #[track_caller]
     pub fn wait_until(&mut self, what: &str, mut condition: impl FnMut(&Self) -> bool) {
         wait_until(what, || {
-            self.attend();
+            self.audit_new_records();
             condition(self)
         });
     }
 
-    /// Lets a fault last, or the next one wait.
+    /// Audits the topic for this long, while a fault lasts or before the next one.
     pub fn pass(&mut self, time: Duration) {
         let began = Instant::now();
         while began.elapsed() < time {
-            self.attend();
+            self.audit_new_records();
             std::thread::sleep(Duration::from_millis(10));
         }
     }
 
     /// Waits until an interrupted snapshot is under way again, or over.
     pub fn wait_for_snapshot_rows(&mut self) {
-        self.attend();
+        self.audit_new_records();
         let reads = self.audit.reads;
         self.wait_until("the snapshot to go on", |rig| {
             rig.audit.reads > reads + 1_000 || !rig.is_in_snapshot()
         });
     }
 
-    /// Waits until the audit has seen all that has been committed, and any repeats that are to come.
+    /// Waits until the audit has seen all that has been committed, and any repeats that are to
+    /// come.
     pub fn catch_up(&mut self) {
-        self.kafka
-            .proxies()
-            .for_each(|proxy| proxy.set_delay(Duration::ZERO));
+        self.delay_brokers(Duration::ZERO);
         self.wait_until("the snapshot to end", |rig| !rig.is_in_snapshot());
         self.audit.await_marker(self.writers.mark());
         self.wait_until("the pipeline to catch up", |rig| {
@@ -198,7 +201,8 @@ impl Rig {
         });
     }
 
-    /// Stops the writers and the pipeline, and audits the topic afresh, as the brokers hold it after all the faults.
+    /// Stops the writers and the pipeline, and audits the topic afresh, as the brokers hold it
+    /// after all the faults.
     pub fn finish(mut self) -> Totals {
         self.writers.stop();
         self.catch_up();
@@ -214,14 +218,20 @@ impl Rig {
         audit.compare(&self.writers.truth(), self.first_serial)
     }
 
-    fn attend(&mut self) {
+    fn delay_brokers(&self, one_way: Duration) {
+        for proxy in self.kafka.proxies() {
+            proxy.set_delay(one_way);
+        }
+    }
+
+    /// Audits the records that have arrived, and fails if the pipeline has ended.
+    fn audit_new_records(&mut self) {
         assert!(
             self.weir.as_mut().is_none_or(Process::is_running),
             "the pipeline has ended by itself"
         );
-        self.reader
-            .poll()
-            .iter()
-            .for_each(|record| self.audit.take(record));
+        for record in self.reader.poll() {
+            self.audit.take(&record);
+        }
     }
 }

@@ -1,28 +1,29 @@
 //! What the suite needs of a database. All its other SQL is common to PostgreSQL and MySQL.
 
-use postgres::{Client, SimpleQueryMessage};
+use postgres::Client;
 
+use crate::postgres::text_rows;
 use crate::{Database, Postgres};
 
 /// A server that the suite has to itself.
 pub trait Source: Send + Sync {
-    /// Where the server listens, on 127.0.0.1.
+    /// Returns where the server listens, on 127.0.0.1.
     fn port(&self) -> u16;
 
-    /// The value of `--source` for reaching the server through another port.
+    /// Returns the value of `--source` for reaching the server through another port.
     fn url(&self, port: u16) -> String;
 
-    /// Makes an existing table fit for capture, with whole rows as before images and fresh statistics. Returns its name
-    /// for `--table`.
+    /// Makes an existing table fit for capture, with whole rows as before images and fresh
+    /// statistics. Returns its name for `--table`.
     fn enrol(&self, table: &str) -> String;
 
-    /// `None` while the server is away.
+    /// Opens a session, or returns `None` while the server is away.
     fn connect(&self) -> Option<Box<dyn Session>>;
 
-    /// An orderly shutdown, and a start.
+    /// Shuts the server down in good order, and starts it.
     fn restart(&self);
 
-    /// An abrupt end, and a start that recovers from the log.
+    /// Ends the server abruptly, and starts it, so that it recovers from the log.
     fn crash_and_recover(&self);
 }
 
@@ -85,19 +86,11 @@ impl Source for PostgresSource {
 
 impl Session for Client {
     fn run(&mut self, sql: &str) -> Result<Vec<Vec<String>>, String> {
-        let texts = |message| match message {
-            SimpleQueryMessage::Row(row) => Some(
-                (0..row.len())
-                    .map(|at| row.get(at).unwrap_or_default().to_owned())
-                    .collect(),
-            ),
-            _ => None,
-        };
-        Ok(self
-            .simple_query(sql)
-            .map_err(|error| format!("{error:?}"))?
-            .into_iter()
-            .filter_map(texts)
-            .collect())
+        let rows = text_rows(self, sql).map_err(|error| format!("{error:?}"))?;
+        Ok(rows.into_iter().map(nulls_as_empty).collect())
     }
+}
+
+pub(super) fn nulls_as_empty(row: Vec<Option<String>>) -> Vec<String> {
+    row.into_iter().map(Option::unwrap_or_default).collect()
 }

@@ -8,14 +8,13 @@ use fastrand::Rng;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 
 use super::Fault;
-use super::rig::{Rig, TIME_OUT};
+use super::rig::{BROKERS, Rig, STALL_TIMEOUT};
 use crate::Proxy;
-
-const BROKERS: usize = 3;
 
 impl Rig {
     pub fn strike(&mut self, fault: Fault, random: &mut Rng) {
-        // Longer than the time between checkpoints, so that one which passed unacknowledged records would be saved.
+        // Longer than the time between checkpoints, so that one which passed unacknowledged records
+        // would be saved.
         let moment = Duration::from_millis(random.u64(400..1_000));
         match fault {
             Fault::Kill => {
@@ -53,11 +52,12 @@ impl Rig {
             Fault::BrokerCut => self.on_brokers(Proxy::cut),
             Fault::BrokerStall => {
                 self.on_brokers(Proxy::stall);
-                // Past the time-out, the first try of a request reaches its broker about when the second does.
+                // Past the time-out, the first try of a request reaches its broker about when the
+                // second does.
                 self.pass(if random.bool() {
                     moment
                 } else {
-                    TIME_OUT + 2 * moment
+                    STALL_TIMEOUT + 2 * moment
                 });
                 self.on_brokers(Proxy::resume);
             }
@@ -82,7 +82,9 @@ impl Rig {
                 }
             }
             Fault::BrokerOutage => {
-                (1..=BROKERS).for_each(|node| self.kafka.kill_node(node));
+                for node in 1..=BROKERS {
+                    self.kafka.kill_node(node);
+                }
                 self.pass(self.outage);
                 self.kafka.start();
                 self.wait_for_replicas();
@@ -101,13 +103,17 @@ impl Rig {
     }
 
     fn on_brokers(&self, act: fn(&Proxy)) {
-        self.kafka.proxies().for_each(act);
+        for proxy in self.kafka.proxies() {
+            act(proxy);
+        }
     }
 
+    /// Ends a stall of the brokers. The open connections are stranded first, so that nothing which
+    /// was held back on them gets through.
     fn lose_what_is_held(&self) {
-        for act in [Proxy::strand, Proxy::resume, Proxy::cut] {
-            self.on_brokers(act);
-        }
+        self.on_brokers(Proxy::strand);
+        self.on_brokers(Proxy::resume);
+        self.on_brokers(Proxy::cut);
     }
 
     /// A second broker must not go before the first is back in sync.
@@ -118,28 +124,25 @@ impl Rig {
             .create()
             .expect("create a Kafka client");
         self.wait_until("all replicas to be in sync", |rig| {
-            client
-                .fetch_metadata(Some(&rig.table), TIME_OUT)
-                .is_ok_and(|metadata| {
-                    let partitions = metadata
-                        .topics()
-                        .first()
-                        .map(|topic| topic.partitions())
-                        .unwrap_or_default();
-                    !partitions.is_empty()
-                        && partitions
-                            .iter()
-                            .all(|partition| partition.isr().len() == BROKERS)
-                })
+            let Ok(metadata) = client.fetch_metadata(Some(&rig.table), STALL_TIMEOUT) else {
+                return false;
+            };
+            let Some(topic) = metadata.topics().first() else {
+                return false;
+            };
+            let partitions = topic.partitions();
+            !partitions.is_empty()
+                && partitions
+                    .iter()
+                    .all(|partition| partition.isr().len() == BROKERS)
         });
     }
 
-    /// Every write to `/dev/full` fails as on a full disk, and linking to it needs no right to mount.
+    /// Every write to `/dev/full` fails as on a full disk, and linking to it needs no right to
+    /// mount.
     fn with_full_disk(&mut self, meanwhile: impl FnOnce(&mut Self)) {
-        let (draft, failed) = (
-            self.checkpoint().with_extension("checkpoint-new"),
-            self.failed_saves(),
-        );
+        let draft = self.checkpoint().with_extension("checkpoint-new");
+        let failed = self.failed_saves();
         self.wait_until("a moment between saves", |_| {
             symlink("/dev/full", &draft).is_ok()
         });
@@ -164,9 +167,10 @@ impl Rig {
         self.take_process().kill();
         let mut bytes = fs::read(self.checkpoint()).expect("read the checkpoint");
         let at = random.usize(..bytes.len() - 1);
-        match random.bool() {
-            true => bytes.truncate(at),
-            false => bytes[at] = 0,
+        if random.bool() {
+            bytes.truncate(at);
+        } else {
+            bytes[at] = 0;
         }
         fs::write(self.checkpoint(), bytes).expect("write the checkpoint");
         self.launch(&[]);

@@ -1,9 +1,10 @@
 //! The writes that go on while faults strike.
 //!
-//! Every write gives its row a stamp that no other has, and notes it in `journal` in the same transaction. The journal
-//! is not captured, and says what was committed even where a crash kept that from the writer. A DELETE is known by the
-//! stamp of the row that it removed.
+//! Every write gives its row a stamp that no other has, and notes it in `journal` in the same
+//! transaction. The journal is not captured, and says what was committed even where a crash kept
+//! that from the writer. A DELETE is known by the stamp of the row that it removed.
 
+use std::collections::HashMap;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -18,11 +19,13 @@ use crate::wait_for;
 pub const TABLE: &str = "accounts";
 /// Enough for a snapshot to be cut into ranges.
 const ROWS: u64 = 52_000;
-/// A stamp is this times its statement's serial number, plus the row's id. The first rows have serial number 0.
+/// A stamp is this times its statement's serial number, plus the row's id. The first rows have
+/// serial number 0.
 pub const STAMP_STEP: u64 = 100_000;
 /// Rows that only [`Writers::mark`] writes. They are enough to fall in every partition.
 pub const MARKER_ROWS: RangeInclusive<u64> = 0..=47;
-/// Half of all writes go to these, so that writers meet and a row changes many times within one fault.
+/// Half of all writes go to these, so that writers meet and a row changes many times within one
+/// fault.
 const BUSY_ROWS: RangeInclusive<u64> = 100..=400;
 const WRITERS: usize = 3;
 const LONGEST_PAUSE_MS: u64 = 250;
@@ -32,6 +35,7 @@ pub struct Writers {
     threads: Vec<JoinHandle<()>>,
 }
 
+/// What the writing threads have in common.
 struct Shared {
     source: Arc<dyn Source>,
     serial: AtomicU64,
@@ -40,10 +44,24 @@ struct Shared {
 
 /// What the database holds once the writers have stopped.
 pub struct Truth {
-    /// Each committed change's operation, stamp, and the serial number of its statement.
-    pub journal: Vec<Vec<String>>,
-    /// Each row's id, stamp and note.
-    pub rows: Vec<Vec<String>>,
+    pub journal: Vec<JournalEntry>,
+    /// The table's rows, by id.
+    pub rows: HashMap<u64, Account>,
+}
+
+/// A committed change.
+pub struct JournalEntry {
+    pub is_delete: bool,
+    pub stamp: u64,
+    /// The serial number of its statement.
+    pub serial: u64,
+}
+
+/// The columns of a row that the pipeline leaves as they are.
+#[derive(Debug, PartialEq)]
+pub struct Account {
+    pub stamp: u64,
+    pub note: String,
 }
 
 impl Writers {
@@ -54,27 +72,27 @@ impl Writers {
             serial: AtomicU64::new(1),
             stop: AtomicBool::new(false),
         });
-        shared.must(&format!(
-            "CREATE TABLE {TABLE} (id bigint PRIMARY KEY, stamp bigint, email varchar(80), note varchar(200))"
+        shared.query(&format!(
+            "CREATE TABLE {TABLE} (id bigint PRIMARY KEY, stamp bigint, email varchar(80), \
+             note varchar(200))"
         ));
-        shared.must(
+        shared.query(
             "CREATE TABLE journal (operation varchar(6), stamp bigint, serial_number bigint)",
         );
         for ids in (0..ROWS).collect::<Vec<_>>().chunks(10_000) {
             let rows: Vec<_> = ids.iter().map(|&id| new_row(id, 0)).collect();
-            shared.must(&format!("INSERT INTO {TABLE} VALUES {}", rows.join(",")));
+            shared.query(&format!("INSERT INTO {TABLE} VALUES {}", rows.join(",")));
         }
-        let spawn = |_| {
-            let (shared, random) = (shared.clone(), random.fork());
-            thread::spawn(move || shared.write(random))
-        };
-        Self {
-            threads: (0..WRITERS).map(spawn).collect(),
-            shared,
+        let mut threads = Vec::new();
+        for _ in 0..WRITERS {
+            let shared = shared.clone();
+            let random = random.fork();
+            threads.push(thread::spawn(move || shared.write(random)));
         }
+        Self { shared, threads }
     }
 
-    /// A number below that of every statement that is yet to start.
+    /// Returns a number below that of every statement that is yet to start.
     pub fn serial(&self) -> u64 {
         self.shared.next_serial()
     }
@@ -82,29 +100,46 @@ impl Writers {
     /// Commits a change in every partition, and returns its serial number.
     pub fn mark(&self) -> u64 {
         wait_for("a marker to be committed", || {
-            let (mut session, serial) = (self.shared.source.connect()?, self.serial());
+            let mut session = self.shared.source.connect()?;
+            let serial = self.serial();
             session.run("BEGIN").ok()?;
             update(&mut *session, MARKER_ROWS, serial).ok()?;
-            session.run("COMMIT").ok().map(|_| serial)
+            session.run("COMMIT").ok()?;
+            Some(serial)
         })
     }
 
     pub fn stop(&mut self) {
         self.shared.stop.store(true, Ordering::Relaxed);
-        self.threads
-            .drain(..)
-            .for_each(|thread| thread.join().expect("a writer ends well"));
+        for thread in self.threads.drain(..) {
+            thread.join().expect("a writer ends well");
+        }
     }
 
     pub fn truth(&self) -> Truth {
-        Truth {
-            journal: self
-                .shared
-                .must("SELECT operation, stamp, serial_number FROM journal"),
-            rows: self
-                .shared
-                .must(&format!("SELECT id, stamp, note FROM {TABLE}")),
+        let number = |text: String| text.parse::<u64>().expect("a number");
+        let mut journal = Vec::new();
+        for row in self
+            .shared
+            .query("SELECT operation, stamp, serial_number FROM journal")
+        {
+            let [operation, stamp, serial] = row.try_into().expect("three columns");
+            journal.push(JournalEntry {
+                is_delete: operation == "DELETE",
+                stamp: number(stamp),
+                serial: number(serial),
+            });
         }
+        let mut rows = HashMap::new();
+        for row in self
+            .shared
+            .query(&format!("SELECT id, stamp, note FROM {TABLE}"))
+        {
+            let [id, stamp, note] = row.try_into().expect("three columns");
+            let stamp = number(stamp);
+            rows.insert(number(id), Account { stamp, note });
+        }
+        Truth { journal, rows }
     }
 }
 
@@ -119,24 +154,28 @@ impl Shared {
         self.serial.fetch_add(1, Ordering::SeqCst)
     }
 
-    fn must(&self, sql: &str) -> Vec<Vec<String>> {
+    /// Runs a statement that must succeed, once the database is there.
+    fn query(&self, sql: &str) -> Vec<Vec<String>> {
         let mut session = wait_for("the database", || self.source.connect());
         session
             .run(sql)
             .unwrap_or_else(|error| panic!("{sql:.80}: {error}"))
     }
 
-    /// After any error, such as a deadlock or a lost server, it starts over on a new connection.
+    /// Writes until it is told to stop. After any error, such as a deadlock or a lost server, it
+    /// starts over on a new connection.
     fn write(&self, mut random: Rng) {
         let mut session = None;
         while !self.stop.load(Ordering::Relaxed) {
             thread::sleep(Duration::from_millis(random.u64(..LONGEST_PAUSE_MS)));
-            let open = session.take().or_else(|| self.source.connect());
-            session = open.and_then(|mut open| {
-                self.transact(&mut *open, &mut random)
-                    .is_ok()
-                    .then_some(open)
-            });
+            if session.is_none() {
+                session = self.source.connect();
+            }
+            if let Some(open) = &mut session
+                && self.transact(&mut **open, &mut random).is_err()
+            {
+                session = None;
+            }
         }
     }
 
@@ -157,13 +196,9 @@ impl Shared {
                 _ => insert_or_delete(session, id, serial)?,
             }
         }
-        session
-            .run(if random.u32(..8) == 0 {
-                "ROLLBACK"
-            } else {
-                "COMMIT"
-            })
-            .map(drop)
+        let is_rolled_back = random.u32(..8) == 0;
+        session.run(if is_rolled_back { "ROLLBACK" } else { "COMMIT" })?;
+        Ok(())
     }
 }
 
@@ -175,10 +210,8 @@ fn new_row(id: u64, serial: u64) -> String {
 }
 
 fn update(session: &mut dyn Session, ids: RangeInclusive<u64>, serial: u64) -> Result<(), String> {
-    let (rows, stamp) = (
-        format!("id BETWEEN {} AND {}", ids.start(), ids.end()),
-        serial * STAMP_STEP,
-    );
+    let rows = format!("id BETWEEN {} AND {}", ids.start(), ids.end());
+    let stamp = serial * STAMP_STEP;
     session.run(&format!(
         "UPDATE {TABLE} SET stamp = {stamp} + id, email = 'user{serial}@example.org', \
          note = 'updated by statement {serial}' WHERE {rows}"
@@ -186,40 +219,27 @@ fn update(session: &mut dyn Session, ids: RangeInclusive<u64>, serial: u64) -> R
     let written = format!(
         "SELECT 'UPDATE', stamp, {serial} FROM {TABLE} WHERE {rows} AND stamp = {stamp} + id"
     );
-    session
-        .run(&format!("INSERT INTO journal {written}"))
-        .map(drop)
+    session.run(&format!("INSERT INTO journal {written}"))?;
+    Ok(())
 }
 
 fn insert_or_delete(session: &mut dyn Session, id: u64, serial: u64) -> Result<(), String> {
-    let (statement, operation, stamp) = match session
-        .run(&format!(
-            "SELECT stamp FROM {TABLE} WHERE id = {id} FOR UPDATE"
-        ))?
-        .concat()
-        .pop()
-    {
-        Some(stamp) => (
-            format!("DELETE FROM {TABLE} WHERE id = {id}"),
-            "DELETE",
-            stamp,
-        ),
+    let found = session.run(&format!(
+        "SELECT stamp FROM {TABLE} WHERE id = {id} FOR UPDATE"
+    ))?;
+    let entry = match found.concat().pop() {
+        Some(stamp) => {
+            session.run(&format!("DELETE FROM {TABLE} WHERE id = {id}"))?;
+            format!("('DELETE', {stamp}, {serial})")
+        }
         None => {
-            let stamp = (serial * STAMP_STEP + id).to_string();
-            (
-                format!(
-                    "INSERT INTO {TABLE} (id, stamp, email, note) VALUES {}",
-                    new_row(id, serial)
-                ),
-                "INSERT",
-                stamp,
-            )
+            let row = new_row(id, serial);
+            session.run(&format!(
+                "INSERT INTO {TABLE} (id, stamp, email, note) VALUES {row}"
+            ))?;
+            format!("('INSERT', {}, {serial})", serial * STAMP_STEP + id)
         }
     };
-    session.run(&statement)?;
-    session
-        .run(&format!(
-            "INSERT INTO journal VALUES ('{operation}', {stamp}, {serial})"
-        ))
-        .map(drop)
+    session.run(&format!("INSERT INTO journal VALUES {entry}"))?;
+    Ok(())
 }

@@ -1,4 +1,5 @@
-//! Throwaway Apache Kafka clusters in KRaft mode. Every node is a broker and a controller; nodes count from 1.
+//! Throwaway Apache Kafka clusters in KRaft mode. Every node is a broker and a controller; nodes
+//! count from 1.
 
 mod reader;
 mod secure;
@@ -29,12 +30,12 @@ broker.heartbeat.interval.ms=250
 ";
 
 /// The time allowed for one request inside a loop that tries again.
-const REQUEST_TIME: Duration = Duration::from_secs(2);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct KafkaBuilder {
     nodes: usize,
     proxied: bool,
-    /// Names and protocols.
+    /// Each further listener's name and protocol.
     listeners: Vec<(&'static str, &'static str)>,
     files: Vec<(&'static str, String)>,
     format_arguments: Vec<String>,
@@ -43,13 +44,15 @@ pub struct KafkaBuilder {
 }
 
 impl KafkaBuilder {
-    /// With three or more, topics have three replicas, of which two must be in sync.
+    /// Sets the number of nodes. With three or more, topics have three replicas, of which two must
+    /// be in sync.
     pub fn nodes(mut self, count: usize) -> Self {
         self.nodes = count;
         self
     }
 
-    /// Gives every node a second listener, which it advertises behind a [`Proxy`]: see [`Kafka::proxies`].
+    /// Gives every node a second listener, which it advertises behind a [`Proxy`]: see
+    /// [`Kafka::proxies`].
     pub fn proxied(mut self) -> Self {
         self.proxied = true;
         self
@@ -61,7 +64,7 @@ impl KafkaBuilder {
         self
     }
 
-    /// A file that properties can name.
+    /// Adds a file that properties can name.
     pub fn file(mut self, name: &'static str, contents: String) -> Self {
         self.files.push((name, contents));
         self
@@ -79,33 +82,14 @@ impl KafkaBuilder {
     }
 
     pub fn start(self) -> Kafka {
-        let node = |id| {
-            let proxied = self
-                .proxied
-                .then(Port::reserve)
-                .map(|port| (Proxy::start(port.number()), port));
-            let listeners = self
-                .listeners
-                .iter()
-                .map(|&(name, _)| (name, Port::reserve()))
-                .collect();
-            Node {
-                id,
-                client: Port::reserve(),
-                controller: Port::reserve(),
-                proxied,
-                listeners,
-                process: Mutex::new(None),
-            }
-        };
         let kafka = Kafka {
-            nodes: (1..=self.nodes).map(node).collect(),
+            nodes: (1..=self.nodes).map(|id| self.new_node(id)).collect(),
             folder: Workdir::new("kafka"),
             jvm: self.jvm,
         };
-        self.files
-            .iter()
-            .for_each(|(name, contents)| _ = kafka.folder.write(name, contents));
+        for (name, contents) in &self.files {
+            kafka.folder.write(name, contents);
+        }
         for node in &kafka.nodes {
             kafka.folder.write(
                 &node.properties_file(),
@@ -115,6 +99,21 @@ impl KafkaBuilder {
         kafka.format(&self.format_arguments);
         kafka.start();
         kafka
+    }
+
+    fn new_node(&self, id: usize) -> Node {
+        let mut listeners = Vec::new();
+        for &(name, _) in &self.listeners {
+            listeners.push((name, Port::reserve()));
+        }
+        Node {
+            id,
+            process: Mutex::new(None),
+            client: Port::reserve(),
+            controller: Port::reserve(),
+            proxied: self.proxied.then(ProxiedPort::reserve),
+            listeners,
+        }
     }
 
     fn properties_of(&self, node: &Node, nodes: &[Node]) -> String {
@@ -128,29 +127,29 @@ impl KafkaBuilder {
             .iter()
             .map(|node| format!("{}@{}", node.id, node.controller))
             .collect();
-        let listeners = |(proxy, port): &(Proxy, Port)| {
-            (format!(",PROXIED://{port}"), format!(",PROXIED://{proxy}"))
-        };
-        let (behind_proxy, proxy) = node.proxied.as_ref().map(listeners).unwrap_or_default();
-        let more: String = node
-            .listeners
-            .iter()
-            .map(|(name, port)| format!(",{name}://{port}"))
-            .collect();
-        let protocols: String = self
-            .listeners
-            .iter()
-            .map(|(name, protocol)| format!(",{name}:{protocol}"))
-            .collect();
+        let mut listeners = format!("PLAINTEXT://{client},CONTROLLER://{controller}");
+        let mut advertised = format!("PLAINTEXT://{client}");
+        if let Some(ProxiedPort { proxy, port }) = &node.proxied {
+            listeners += &format!(",PROXIED://{port}");
+            advertised += &format!(",PROXIED://{proxy}");
+        }
+        for (name, port) in &node.listeners {
+            listeners += &format!(",{name}://{port}");
+            advertised += &format!(",{name}://{port}");
+        }
+        let mut protocols = "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,PROXIED:PLAINTEXT".to_owned();
+        for (name, protocol) in &self.listeners {
+            protocols += &format!(",{name}:{protocol}");
+        }
         let replicas = nodes.len().min(3);
         let in_sync = replicas / 2 + 1;
         format!(
             "{PROPERTIES}\
              node.id={id}\n\
              log.dirs=node-{id}\n\
-             listeners=PLAINTEXT://{client},CONTROLLER://{controller}{behind_proxy}{more}\n\
-             advertised.listeners=PLAINTEXT://{client}{proxy}{more}\n\
-             listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,PROXIED:PLAINTEXT{protocols}\n\
+             listeners={listeners}\n\
+             advertised.listeners={advertised}\n\
+             listener.security.protocol.map={protocols}\n\
              controller.quorum.voters={}\n\
              default.replication.factor={replicas}\n\
              offsets.topic.replication.factor={replicas}\n\
@@ -164,12 +163,26 @@ impl KafkaBuilder {
     }
 }
 
+/// A port on which a node listens, and the proxy that it advertises in its place.
+struct ProxiedPort {
+    proxy: Proxy,
+    port: Port,
+}
+
+impl ProxiedPort {
+    fn reserve() -> Self {
+        let port = Port::reserve();
+        let proxy = Proxy::start(port.number());
+        Self { proxy, port }
+    }
+}
+
 struct Node {
     id: usize,
     process: Mutex<Option<Process>>,
     client: Port,
     controller: Port,
-    proxied: Option<(Proxy, Port)>,
+    proxied: Option<ProxiedPort>,
     listeners: Vec<(&'static str, Port)>,
 }
 
@@ -192,18 +205,17 @@ impl Node {
         process.wait_until("a Kafka node to listen", || self.client.is_listening());
         let admin = admin_client(&self.client.to_string());
         process.wait_until("a Kafka node to join its cluster", || {
-            let metadata = admin.inner().fetch_metadata(None, REQUEST_TIME);
-            metadata.is_ok_and(|metadata| {
-                metadata
-                    .brokers()
-                    .iter()
-                    .any(|broker| broker.id() as usize == self.id)
-            })
+            let Ok(metadata) = admin.inner().fetch_metadata(None, REQUEST_TIMEOUT) else {
+                return false;
+            };
+            let brokers = metadata.brokers();
+            brokers.iter().any(|broker| broker.id() as usize == self.id)
         });
     }
 }
 
-/// A cluster with a broker's default settings, so topics are created on first use, with one partition.
+/// A cluster with a broker's default settings, so topics are created on first use, with one
+/// partition.
 pub struct Kafka {
     nodes: Vec<Node>,
     folder: Workdir,
@@ -211,8 +223,9 @@ pub struct Kafka {
 }
 
 impl Kafka {
-    /// The one-node cluster that all tests of this process share: name topics with [`unique_name`](crate::unique_name).
-    /// A test that stops or reconfigures a node needs its own, from [`Kafka::builder`].
+    /// Returns the one-node cluster that all tests of this process share: name topics with
+    /// [`unique_name`](crate::unique_name). A test that stops or reconfigures a node needs its own,
+    /// from [`Kafka::builder`].
     pub fn shared() -> &'static Self {
         static SHARED: Shared<Kafka> = Shared::new();
         SHARED.get(|| Self::builder().start())
@@ -230,7 +243,7 @@ impl Kafka {
         }
     }
 
-    /// `127.0.0.1:PORT` of every node, with commas between.
+    /// Returns `127.0.0.1:PORT` of every node, with commas between.
     pub fn bootstrap(&self) -> String {
         self.nodes
             .iter()
@@ -239,12 +252,12 @@ impl Kafka {
             .join(",")
     }
 
-    /// The proxy before each node of a [`proxied`](KafkaBuilder::proxied) cluster. Only clients that start from
-    /// [`Kafka::proxied_bootstrap`] go through them.
+    /// Returns the proxy before each node of a [`proxied`](KafkaBuilder::proxied) cluster. Only
+    /// clients that start from [`Kafka::proxied_bootstrap`] go through them.
     pub fn proxies(&self) -> impl Iterator<Item = &Proxy> {
         self.nodes
             .iter()
-            .map(|node| &node.proxied.as_ref().expect("the cluster is proxied").0)
+            .map(|node| &node.proxied.as_ref().expect("the cluster is proxied").proxy)
     }
 
     pub fn proxied_bootstrap(&self) -> String {
@@ -254,21 +267,18 @@ impl Kafka {
             .join(",")
     }
 
-    /// The address of the first node's listener of this name. `PLAINTEXT` is always there.
+    /// Returns the address of the first node's listener of this name. `PLAINTEXT` is always there.
     pub fn listener(&self, name: &str) -> String {
         let node = self.node(1);
-        let mut all = node
-            .listeners
-            .iter()
-            .map(|(name, port)| (*name, port))
-            .chain([("PLAINTEXT", &node.client)]);
-        all.find(|(found, _)| *found == name)
-            .expect("the cluster has this listener")
-            .1
-            .to_string()
+        if name == "PLAINTEXT" {
+            return node.client.to_string();
+        }
+        let found = node.listeners.iter().find(|(other, _)| *other == name);
+        let (_, port) = found.expect("the cluster has this listener");
+        port.to_string()
     }
 
-    /// Settings for a client of the test's own.
+    /// Returns settings for a client of the test's own.
     pub fn client_config(&self) -> ClientConfig {
         client_config(&self.bootstrap())
     }
@@ -276,17 +286,22 @@ impl Kafka {
     /// Starts every node that is down, and waits until all serve clients.
     pub fn start(&self) {
         // No node is ready before a majority runs.
-        self.nodes.iter().for_each(|node| self.launch(node));
-        self.nodes.iter().for_each(Node::wait_until_ready);
+        for node in &self.nodes {
+            self.launch(node);
+        }
+        for node in &self.nodes {
+            node.wait_until_ready();
+        }
     }
 
-    /// Starts one node on its old ports and data, and waits until it serves clients, which takes a majority.
+    /// Starts one node on its old ports and data, and waits until it serves clients, which takes a
+    /// majority.
     pub fn start_node(&self, id: usize) {
         self.launch(self.node(id));
         self.node(id).wait_until_ready();
     }
 
-    /// A controlled shutdown: the node hands over its partitions first.
+    /// Shuts a node down in good order: it hands over its partitions first.
     pub fn stop_node(&self, id: usize) {
         self.node(id).take_process().terminate();
     }
@@ -306,7 +321,8 @@ impl Kafka {
         self.start();
     }
 
-    /// Runs one of Kafka's tools, such as `org.apache.kafka.tools.AclCommand`, against this cluster.
+    /// Runs one of Kafka's tools, such as `org.apache.kafka.tools.AclCommand`, against this
+    /// cluster.
     pub fn tool(&self, main_class: &str, arguments: &[&str]) -> Finished {
         let mut command = java(&self.folder, Jvm::Light, main_class);
         command
@@ -322,12 +338,13 @@ impl Kafka {
             .expect("nodes count from 1 to the size of the cluster")
     }
 
+    /// Prepares every node's storage, as that of a new cluster.
     fn format(&self, arguments: &[String]) {
-        let cluster_id: String = std::iter::repeat_with(fastrand::alphanumeric)
-            .take(21)
-            .chain(['A'])
-            .collect();
-        let format = |node: &Node| {
+        // An id is 16 bytes in base64, whose last character holds only two bits.
+        let mut cluster_id: String = (0..21).map(|_| fastrand::alphanumeric()).collect();
+        cluster_id.push('A');
+        let mut tools = Vec::new();
+        for node in &self.nodes {
             let mut command = java(&self.folder, Jvm::Light, "kafka.tools.StorageTool");
             command.args([
                 "format",
@@ -336,22 +353,23 @@ impl Kafka {
                 "--config",
                 &node.properties_file(),
             ]);
-            self.folder
-                .spawn("Kafka's storage tool", command.args(arguments))
-        };
-        for formatting in self.nodes.iter().map(format).collect::<Vec<_>>() {
-            formatting.wait().expect_success();
+            command.args(arguments);
+            tools.push(self.folder.spawn("Kafka's storage tool", &mut command));
+        }
+        for tool in tools {
+            tool.wait().expect_success();
         }
     }
 
+    /// Starts a node's process, unless it runs already.
     fn launch(&self, node: &Node) {
-        node.process().get_or_insert_with(|| {
+        let mut process = node.process();
+        if process.is_none() {
             let mut command = java(&self.folder, self.jvm, "kafka.Kafka");
-            self.folder.spawn(
-                &format!("Kafka node {}", node.id),
-                command.arg(node.properties_file()),
-            )
-        });
+            command.arg(node.properties_file());
+            let label = format!("Kafka node {}", node.id);
+            *process = Some(self.folder.spawn(&label, &mut command));
+        }
     }
 }
 
@@ -363,7 +381,7 @@ fn client_config(bootstrap: &str) -> ClientConfig {
     config
 }
 
-/// A client whose questions about a topic never create it.
+/// Returns a client whose questions about a topic never create it.
 fn admin_client(bootstrap: &str) -> AdminClient<DefaultClientContext> {
     client_config(bootstrap)
         .set("allow.auto.create.topics", "false")

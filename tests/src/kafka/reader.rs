@@ -11,8 +11,8 @@ use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 use serde_json::Value;
 
-use super::REQUEST_TIME;
-use crate::{PATIENCE, wait_for};
+use super::REQUEST_TIMEOUT;
+use crate::{WAIT_LIMIT, wait_for};
 
 /// A message as the broker holds it.
 #[derive(Clone, PartialEq, Eq)]
@@ -41,14 +41,10 @@ impl Record {
         serde_json::from_str(self.value_text()).expect("the value is JSON")
     }
 
-    /// The text of the last header of this name.
+    /// Returns the text of the last header of this name.
     pub fn header(&self, name: &str) -> Option<&str> {
-        self.headers
-            .iter()
-            .rfind(|(found, _)| found == name)?
-            .1
-            .as_deref()
-            .map(text)
+        let (_, value) = self.headers.iter().rfind(|(found, _)| found == name)?;
+        value.as_deref().map(text)
     }
 
     fn copy(message: &BorrowedMessage<'_>) -> Self {
@@ -65,7 +61,7 @@ impl Record {
     }
 }
 
-/// One line, with bytes as text.
+/// Writes one line, with bytes as text.
 impl fmt::Debug for Record {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let show = |bytes: &Option<Vec<u8>>| {
@@ -79,9 +75,10 @@ impl fmt::Debug for Record {
             show(&self.key),
             show(&self.value)
         )?;
-        self.headers
-            .iter()
-            .try_for_each(|(name, value)| write!(f, " {name}={}", show(value)))
+        for (name, value) in &self.headers {
+            write!(f, " {name}={}", show(value))?;
+        }
+        Ok(())
     }
 }
 
@@ -115,12 +112,11 @@ impl TopicReader {
         }
     }
 
-    /// The records that have arrived since the last call, without waiting for more.
+    /// Returns the records that have arrived since the last call, without waiting for more.
     pub fn poll(&mut self) -> Vec<Record> {
-        if self.partitions.is_empty() && self.discover().is_some() {
-            self.assign();
-        }
-        // Errors here are ends of partitions and lost connections, which the client mends by itself.
+        self.assign_if_unassigned();
+        // Errors here are ends of partitions and lost connections, which the client mends by
+        // itself.
         let arrived = std::iter::from_fn(|| self.consumer.poll(Duration::from_millis(1)));
         arrived
             .filter_map(Result::ok)
@@ -128,13 +124,11 @@ impl TopicReader {
             .collect()
     }
 
-    /// The next record, the moment that it arrives.
+    /// Waits for the next record, and returns it the moment that it arrives.
     pub fn receive(&mut self) -> Record {
         let began = Instant::now();
-        while began.elapsed() < PATIENCE {
-            if self.partitions.is_empty() && self.discover().is_some() {
-                self.assign();
-            }
+        while began.elapsed() < WAIT_LIMIT {
+            self.assign_if_unassigned();
             if let Some(Ok(message)) = self.consumer.poll(Duration::from_millis(100)) {
                 return Record::copy(&message);
             }
@@ -144,14 +138,14 @@ impl TopicReader {
 
     /// Hands over the whole topic, from its start, one record at a time.
     pub fn read_to_end(mut self, mut visit: impl FnMut(Record)) {
-        wait_for("a topic's metadata", || self.discover());
+        self.partitions = wait_for("a topic's metadata", || self.list_partitions());
         self.assign();
         let mut open: HashSet<_> = self.partitions.iter().copied().collect();
         let mut last_record = Instant::now();
         let mut last_error = None;
         while !open.is_empty() {
             assert!(
-                last_record.elapsed() < PATIENCE,
+                last_record.elapsed() < WAIT_LIMIT,
                 "gave up reading topic {}: {last_error:?}",
                 self.topic
             );
@@ -160,15 +154,17 @@ impl TopicReader {
                     visit(Record::copy(&message));
                     last_record = Instant::now();
                 }
-                Some(Err(KafkaError::PartitionEOF(partition))) => drop(open.remove(&partition)),
+                Some(Err(KafkaError::PartitionEOF(partition))) => {
+                    open.remove(&partition);
+                }
                 Some(Err(error)) => last_error = Some(error),
                 None => {}
             }
         }
     }
 
-    /// The sum of the partitions' end offsets, which the brokers give without sending a record; `None` if they do not
-    /// answer.
+    /// Returns the sum of the partitions' end offsets, which the brokers give without sending a
+    /// record; `None` if they do not answer.
     pub fn end_offsets(&self) -> Option<i64> {
         let mut ends = TopicPartitionList::new();
         for partition in self.list_partitions()? {
@@ -176,42 +172,46 @@ impl TopicReader {
                 .expect("a valid offset");
         }
         if ends.count() > 0 {
-            ends = self.consumer.offsets_for_times(ends, REQUEST_TIME).ok()?;
+            ends = self
+                .consumer
+                .offsets_for_times(ends, REQUEST_TIMEOUT)
+                .ok()?;
         }
-        ends.elements()
-            .iter()
-            .map(|end| {
-                end.error()
-                    .ok()
-                    .and(end.offset().to_raw())
-                    .filter(|&end| end >= 0)
-            })
-            .sum()
+        let mut sum = 0;
+        for end in ends.elements() {
+            end.error().ok()?;
+            match end.offset() {
+                Offset::Offset(offset) if offset >= 0 => sum += offset,
+                _ => return None,
+            }
+        }
+        Some(sum)
     }
 
-    fn discover(&mut self) -> Option<()> {
-        self.partitions = self.list_partitions()?;
-        Some(())
+    fn assign_if_unassigned(&mut self) {
+        if self.partitions.is_empty()
+            && let Some(partitions) = self.list_partitions()
+        {
+            self.partitions = partitions;
+            self.assign();
+        }
     }
 
-    /// Empty if the topic does not exist; `None` if the cluster cannot tell yet.
+    /// Returns the topic's partitions, none if it does not exist, and `None` if the cluster cannot
+    /// tell yet.
     fn list_partitions(&self) -> Option<Vec<i32>> {
         let metadata = self
             .consumer
-            .fetch_metadata(Some(&self.topic), REQUEST_TIME)
+            .fetch_metadata(Some(&self.topic), REQUEST_TIMEOUT)
             .ok()?;
         let topic = metadata.topics().first()?;
-        matches!(
-            topic.error(),
-            None | Some(RDKafkaRespErr::RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART)
-        )
-        .then(|| {
-            topic
-                .partitions()
-                .iter()
-                .map(|partition| partition.id())
-                .collect()
-        })
+        match topic.error() {
+            None | Some(RDKafkaRespErr::RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART) => {
+                let partitions = topic.partitions().iter();
+                Some(partitions.map(|partition| partition.id()).collect())
+            }
+            Some(_) => None,
+        }
     }
 
     fn assign(&self) {

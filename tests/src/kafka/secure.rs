@@ -17,7 +17,8 @@ const LISTENERS: [(&str, &str); 6] = [
     ("STRICT", "SASL_SSL"),
 ];
 
-/// It creates no topic by itself. Clients that give no name, as the harness's own, may do anything.
+/// A broker that creates no topic by itself. Clients that give no name, as the harness's own, may
+/// do anything.
 pub struct SecureKafka {
     pub kafka: Kafka,
     /// Has issued the broker's certificates, and is trusted for those of clients.
@@ -25,9 +26,10 @@ pub struct SecureKafka {
 }
 
 impl SecureKafka {
-    /// That of every user.
+    /// The password of every user.
     pub const PASSWORD: &str = "correct-horse-9";
-    /// The user `app` and the certificate `CN=app` have exactly Write and Describe on topics that start with this.
+    /// The user `app` and the certificate `CN=app` have exactly Write and Describe on topics that
+    /// start with this.
     pub const PREFIX: &str = "cdc-";
     /// Only `app` has rights to begin with, and only `app` has SCRAM credentials.
     pub const USERS: [&str; 4] = ["app", "newcomer", "onlooker", "leaver"];
@@ -55,16 +57,12 @@ impl SecureKafka {
             "--resource-pattern-type",
             "prefixed",
         ];
-        arguments.extend(
-            principals
-                .iter()
-                .flat_map(|principal| ["--allow-principal", principal]),
-        );
-        arguments.extend(
-            operations
-                .iter()
-                .flat_map(|operation| ["--operation", operation]),
-        );
+        for principal in &principals {
+            arguments.extend(["--allow-principal", principal]);
+        }
+        for operation in operations {
+            arguments.extend(["--operation", operation]);
+        }
         self.kafka
             .tool("org.apache.kafka.tools.AclCommand", &arguments)
             .expect_success();
@@ -130,16 +128,9 @@ fn with_logins(builder: KafkaBuilder, listener: &str) -> KafkaBuilder {
         .concat();
     let plain = format!("org.apache.kafka.common.security.plain.PlainLoginModule required{users};");
     let scram = "org.apache.kafka.common.security.scram.ScramLoginModule required;";
-    [
-        ("plain", &*plain),
-        ("scram-sha-256", scram),
-        ("scram-sha-512", scram),
-    ]
-    .into_iter()
-    .fold(builder, |builder, (mechanism, module)| {
-        builder.property(
-            &format!("listener.name.{listener}.{mechanism}.sasl.jaas.config"),
-            module,
-        )
-    })
+    let key = |mechanism| format!("listener.name.{listener}.{mechanism}.sasl.jaas.config");
+    builder
+        .property(&key("plain"), &plain)
+        .property(&key("scram-sha-256"), scram)
+        .property(&key("scram-sha-512"), scram)
 }

@@ -4,19 +4,20 @@ use rdkafka::admin::{AdminOptions, NewTopic, TopicReplication};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 
-use super::{Kafka, REQUEST_TIME, Record, TopicReader, admin_client};
-use crate::{Jvm, PATIENCE, java, wait_for, wait_until};
+use super::{Kafka, REQUEST_TIMEOUT, Record, TopicReader, admin_client};
+use crate::{Jvm, WAIT_LIMIT, java, wait_for, wait_until};
+
+/// Leaves the number of replicas to the cluster.
+const DEFAULT_REPLICAS: i32 = -1;
 
 impl Kafka {
-    /// Creates a topic with the cluster's default number of replicas, and waits until every partition has a leader.
+    /// Creates a topic with the cluster's default number of replicas, and waits until every
+    /// partition has a leader.
     pub fn create_topic(&self, name: &str, partitions: i32, config: &[(&str, &str)]) {
-        let mut topic = NewTopic::new(name, partitions, TopicReplication::Fixed(-1));
+        let mut topic = NewTopic::new(name, partitions, TopicReplication::Fixed(DEFAULT_REPLICAS));
         topic.config = config.to_vec();
         let admin = admin_client(&self.bootstrap());
-        let request = admin.create_topics(
-            [&topic],
-            &AdminOptions::new().request_timeout(Some(PATIENCE)),
-        );
+        let request = admin.create_topics([&topic], &admin_options());
         let outcome = block_on(request);
         assert!(
             matches!(outcome.as_deref(), Ok([Ok(_)])),
@@ -27,7 +28,7 @@ impl Kafka {
             (0..partitions).all(|partition| {
                 admin
                     .inner()
-                    .fetch_watermarks(name, partition, REQUEST_TIME)
+                    .fetch_watermarks(name, partition, REQUEST_TIMEOUT)
                     .is_ok()
             })
         });
@@ -35,21 +36,18 @@ impl Kafka {
 
     pub fn delete_topic(&self, name: &str) {
         let admin = admin_client(&self.bootstrap());
-        let outcome = block_on(admin.delete_topics(
-            &[name],
-            &AdminOptions::new().request_timeout(Some(PATIENCE)),
-        ));
+        let outcome = block_on(admin.delete_topics(&[name], &admin_options()));
         assert!(
             matches!(outcome.as_deref(), Ok([Ok(_)])),
             "delete topic {name}: {outcome:?}"
         );
     }
 
-    /// The names of all topics, Kafka's own too, sorted.
+    /// Returns the names of all topics, Kafka's own too, sorted.
     pub fn topics(&self) -> Vec<String> {
         let admin = admin_client(&self.bootstrap());
         let metadata = wait_for("the list of topics", || {
-            admin.inner().fetch_metadata(None, REQUEST_TIME).ok()
+            admin.inner().fetch_metadata(None, REQUEST_TIMEOUT).ok()
         });
         let mut names: Vec<_> = metadata
             .topics()
@@ -87,25 +85,23 @@ impl Kafka {
                 .map_err(|(error, _)| error)
                 .expect("queue a record");
         }
-        producer.flush(crate::PATIENCE).expect("store the records");
+        producer.flush(WAIT_LIMIT).expect("store the records");
     }
 
-    /// A reader from the start of a topic, which need not exist yet.
+    /// Returns a reader from the start of a topic, which need not exist yet.
     pub fn reader(&self, topic: &str) -> TopicReader {
         TopicReader::new(self.client_config(), topic)
     }
 
-    /// One that also sees the records of open and aborted transactions.
+    /// Returns a reader that also sees the records of open and aborted transactions.
     pub fn uncommitted_reader(&self, topic: &str) -> TopicReader {
-        TopicReader::new(
-            self.client_config()
-                .set("isolation.level", "read_uncommitted")
-                .clone(),
-            topic,
-        )
+        let mut config = self.client_config();
+        config.set("isolation.level", "read_uncommitted");
+        TopicReader::new(config, topic)
     }
 
-    /// All that a topic holds now, by partition and offset. A topic that does not exist holds nothing.
+    /// Returns all that a topic holds now, by partition and offset. A topic that does not exist
+    /// holds nothing.
     pub fn records(&self, topic: &str) -> Vec<Record> {
         let mut records = Vec::new();
         self.reader(topic)
@@ -114,7 +110,8 @@ impl Kafka {
         records
     }
 
-    /// How Kafka's own tool describes each batch at the start of these topics' partition 0, on the first node's disk.
+    /// Returns how Kafka's own tool describes each batch at the start of these topics' partition 0,
+    /// on the first node's disk.
     pub fn stored_batches(&self, topics: &[String]) -> Vec<String> {
         let files: Vec<_> = topics
             .iter()
@@ -125,13 +122,8 @@ impl Kafka {
             Jvm::Light,
             "org.apache.kafka.tools.DumpLogSegments",
         );
-        let dump = self
-            .folder
-            .spawn(
-                "Kafka's log dump",
-                command.args(["--files", &files.join(",")]),
-            )
-            .wait();
+        command.args(["--files", &files.join(",")]);
+        let dump = self.folder.spawn("Kafka's log dump", &mut command).wait();
         dump.expect_success()
             .stdout
             .lines()
@@ -140,7 +132,8 @@ impl Kafka {
             .collect()
     }
 
-    /// Waits until `condition` holds for a topic's records, and returns them. Each partition's are in order.
+    /// Waits until `condition` holds for a topic's records, and returns them. Each partition's are
+    /// in order.
     #[track_caller]
     pub fn wait_for_records(
         &self,
@@ -156,6 +149,10 @@ impl Kafka {
         });
         records
     }
+}
+
+fn admin_options() -> AdminOptions {
+    AdminOptions::new().request_timeout(Some(WAIT_LIMIT))
 }
 
 fn block_on<T>(request: impl Future<Output = T>) -> T {
