@@ -32,7 +32,9 @@ impl Rig {
              insert into people select 'MARKER-login-' || n, 'MARKER-' || n || '@example.com',
                  jsonb_build_object('phone', 'MARKER-phone', 'n', n), '' from generate_series(1, 50) n",
         );
-        let (name, url, brokers) = (&rig.name, rig.database.url(), Kafka::shared().bootstrap());
+        let name = &rig.name;
+        let url = rig.database.url();
+        let brokers = Kafka::shared().bootstrap();
         let toml = format!(
             "name = '{name}'
              protect = ['login', 'email', 'doc/phone']
@@ -91,11 +93,9 @@ impl Rig {
     /// Returns the operations in the table's topic and the failures in the dead letters.
     #[track_caller]
     fn assert_no_leak(&self) -> Vec<String> {
-        let (kafka, mut exits, mut kinds) = (
-            Kafka::shared(),
-            self.exits.lock().unwrap().clone(),
-            Vec::new(),
-        );
+        let kafka = Kafka::shared();
+        let mut exits = self.exits.lock().unwrap().clone();
+        let mut kinds = Vec::new();
         for topic in kafka
             .topics()
             .into_iter()

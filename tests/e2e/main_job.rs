@@ -12,10 +12,8 @@ const ROWS: u32 = 60_000;
 fn merge(records: &[Record]) -> BTreeMap<i64, Value> {
     let mut rows = BTreeMap::new();
     for record in records {
-        let (id, mut value) = (
-            record.key_json()["order_id"].as_i64().unwrap(),
-            record.value_json(),
-        );
+        let id = record.key_json()["order_id"].as_i64().unwrap();
+        let mut value = record.value_json();
         match record.header("cdc-operation") {
             Some("DELETE") => rows.remove(&id),
             _ => rows.insert(id, value["data"].take()),
@@ -25,12 +23,14 @@ fn merge(records: &[Record]) -> BTreeMap<i64, Value> {
 }
 
 fn write_until(database: &Database, done: &AtomicBool) {
-    let (mut client, mut random) = (database.connect(), fastrand::Rng::with_seed(11));
+    let mut client = database.connect();
+    let mut random = fastrand::Rng::with_seed(11);
     for turn in ROWS + 1.. {
         if done.load(Ordering::Relaxed) {
             return;
         }
-        let (updated, deleted) = (random.u32(1..turn), random.u32(1..turn));
+        let updated = random.u32(1..turn);
+        let deleted = random.u32(1..turn);
         let statements = format!(
             "insert into orders values ({turn}, 'user{turn}@example.com', 0);
              update orders set version = {turn}, email = 'new{turn}@example.com' where order_id = {updated};
@@ -43,11 +43,9 @@ fn write_until(database: &Database, done: &AtomicBool) {
 
 #[test]
 fn a_snapshot_under_writes_and_a_stream_survive_sigkill_and_equal_the_table_with_no_address() {
-    let (database, kafka, runtime) = (
-        Postgres::shared().database(),
-        Kafka::shared(),
-        Runtime::new(),
-    );
+    let database = Postgres::shared().database();
+    let kafka = Kafka::shared();
+    let runtime = Runtime::new();
     database.execute(&format!(
         "create table orders (order_id bigint primary key, email text, version int);
          alter table orders replica identity full;
@@ -56,12 +54,10 @@ fn a_snapshot_under_writes_and_a_stream_survive_sigkill_and_equal_the_table_with
     let name = unique_name("main");
     let topic = format!("{name}-public.orders");
     kafka.create_topic(&topic, 4, &[]);
-    let (url, mask, brokers, prefix) = (
-        database.url(),
-        guest("mask"),
-        kafka.bootstrap(),
-        format!("topic_prefix={name}-"),
-    );
+    let url = database.url();
+    let mask = guest("mask");
+    let brokers = kafka.bootstrap();
+    let prefix = format!("topic_prefix={name}-");
     let arguments = [
         "run",
         "--source",
@@ -95,7 +91,8 @@ fn a_snapshot_under_writes_and_a_stream_survive_sigkill_and_equal_the_table_with
             ("DELETE", 200),
             ("DELETE", 200),
         ] {
-            let (mut process, mut seen) = (runtime.start(&arguments), 0);
+            let mut process = runtime.start(&arguments);
+            let mut seen = 0;
             process.wait_for_log("step mask hides email in public.orders");
             process.wait_for_log("is publishing to");
             process.wait_until("more records", || {

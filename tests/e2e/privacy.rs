@@ -26,7 +26,8 @@ impl Shop {
     }
 
     fn configure(&self, toml: &str) {
-        let (name, url) = (&self.name, self.database.url());
+        let name = &self.name;
+        let url = self.database.url();
         let start = format!(
             "name = '{name}'\nstate_dir = 'state'\nsource.url = '{url}'\nsource.tables = ['public.*']\n"
         );

@@ -84,7 +84,8 @@ fn only_the_signed_bytes_run() {
         each(&run(&runtime, "run").expect_success(), "/value/data/email"),
         json!(["x"])
     );
-    let (bundle, signature) = (runtime.read("geo.wasm"), runtime.read("geo.wasm.sig"));
+    let bundle = runtime.read("geo.wasm");
+    let signature = runtime.read("geo.wasm.sig");
 
     // The first byte shows that nothing is parsed before it is verified.
     let licence = bundle

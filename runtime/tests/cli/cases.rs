@@ -65,7 +65,8 @@ fn a_wrong_digit_fails_with_a_diff_and_update_mends_it() {
 
 #[test]
 fn update_never_takes_a_stopped_pipeline_as_meant() {
-    let (runtime, text) = (Runtime::new(), MASK.replace("'mask'", "'missing.wasm'"));
+    let runtime = Runtime::new();
+    let text = MASK.replace("'mask'", "'missing.wasm'");
     let file = runtime.write("a.toml", &text);
     assert!(
         run(&runtime, "transform test a.toml --update")

@@ -142,7 +142,8 @@ fn start_registry(certificate: &Certificate) -> u16 {
         .unwrap();
     tls.set_private_key(&PKey::private_key_from_pem(certificate.key_pem().as_bytes()).unwrap())
         .unwrap();
-    let (tls, listener) = (tls.build(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let tls = tls.build();
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();
     thread::spawn(move || {
         for (count, mut stream) in listener

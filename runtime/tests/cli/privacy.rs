@@ -221,10 +221,8 @@ fn edited(before: &str, after: &str) -> Runtime {
 
 #[test]
 fn a_restart_that_would_expose_a_column_or_change_keys_needs_accept_change() {
-    let (mask, path) = (
-        step("mask", "columns = ['email']"),
-        step("mask", "columns = ['doc/phone']"),
-    );
+    let mask = step("mask", "columns = ['email']");
+    let path = step("mask", "columns = ['doc/phone']");
     let flatten = step("flatten", "columns = ['doc']");
     let hash = |key| {
         step(

@@ -47,10 +47,8 @@ fn a_signed_bundle_loads_and_passes_its_cases() {
 
 #[test]
 fn a_pipeline_goes_on_from_its_checkpoint_and_remembers_its_mask() {
-    let (runtime, command) = (
-        released(),
-        "run --name file --state-dir state --source rows.jsonl --table users --key id",
-    );
+    let runtime = released();
+    let command = "run --name file --state-dir state --source rows.jsonl --table users --key id";
     assert_eq!(
         run(&runtime, command).expect_log("--accept-change").stdout,
         ""

@@ -81,12 +81,10 @@ fn every_example_gives_the_output_shown() {
 
 #[test]
 fn every_listed_transform_has_an_example_and_each_of_its_settings_is_described() {
-    let (page, list) = (
-        page(),
-        run(&Runtime::new(), "transform list")
-            .expect_success()
-            .stdout,
-    );
+    let page = page();
+    let list = run(&Runtime::new(), "transform list")
+        .expect_success()
+        .stdout;
     let examples = examples(&page);
     for block in list.split("\n\n") {
         let name = block.lines().next().unwrap();

@@ -50,7 +50,8 @@ fn example_passes_its_cases_and_stays_flat(language: &str) {
 }
 
 fn probe_passes_the_shared_cases(language: &str, sdk: &str, source: &str) {
-    let (runtime, sdks) = (Runtime::for_author(), checkout().join("guest-sdk"));
+    let runtime = Runtime::for_author();
+    let sdks = checkout().join("guest-sdk");
     runtime.build(&format!("transform new probe --lang {language}"));
     runtime.write(
         &format!("probe/{source}"),

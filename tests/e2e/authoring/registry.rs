@@ -17,7 +17,8 @@ struct Registry {
 
 impl Registry {
     fn start(more: impl FnOnce(&Workdir, &mut Value)) -> Self {
-        let (folder, port) = (Workdir::new("registry"), Port::reserve());
+        let folder = Workdir::new("registry");
+        let port = Port::reserve();
         let storage = json!({"filesystem": {"rootdirectory": folder.path().join("data")}});
         let mut config =
             json!({"version": "0.1", "storage": storage, "http": {"addr": port.to_string()}});
@@ -66,7 +67,8 @@ fn run_step(runtime: &Runtime, reference: &str, more: &str) -> Finished {
 
 #[test]
 fn a_bundle_goes_there_and_back_and_oras_pulls_it() {
-    let (registry, runtime) = (Registry::start(|_, _| ()), Runtime::new());
+    let registry = Registry::start(|_, _| ());
+    let runtime = Runtime::new();
     let name = format!("{}/team/geo:1.2", registry.port);
     runtime.pack_project("");
     weir(&runtime, &format!("bundle push geo.wasm oci://{name}")).expect_success();
@@ -115,7 +117,8 @@ fn a_bundle_goes_there_and_back_and_oras_pulls_it() {
 
 #[test]
 fn a_reference_is_resolved_once_and_a_moved_tag_is_refused_under_a_pin() {
-    let (registry, runtime) = (Registry::start(|_, _| ()), Runtime::new());
+    let registry = Registry::start(|_, _| ());
+    let runtime = Runtime::new();
     let reference = format!("oci://{}/geo:1.2", registry.port);
     let push = |more| {
         runtime.pack_project(more);

@@ -34,12 +34,12 @@ fn document(random: &mut Rng, depth: u32) -> Value {
 }
 
 fn input(random: &mut Rng, id: usize, tombstones: bool) -> Input {
-    let (year, month, day) = (
-        random.u32(1900..2100),
-        random.u32(1..=12),
-        random.u32(1..=28),
-    );
-    let (hour, minute, milli) = (random.u32(..24), random.u32(..60), random.u32(..1000));
+    let year = random.u32(1900..2100);
+    let month = random.u32(1..=12);
+    let day = random.u32(1..=28);
+    let hour = random.u32(..24);
+    let minute = random.u32(..60);
+    let milli = random.u32(..1000);
     let row = json!({
         "id": id,
         "name": text(random),

@@ -27,7 +27,8 @@ static CONNECT: LazyLock<(Vec<Value>, Vec<Value>)> = LazyLock::new(|| {
 fn generated_records_come_out_as_they_do_from_connect() {
     for (trial, connect) in agreements::all().iter().zip(&CONNECT.0) {
         let (weir, log) = trial.through_weir();
-        let (weir, connect) = (weir.as_array().unwrap(), connect.as_array().unwrap());
+        let weir = weir.as_array().unwrap();
+        let connect = connect.as_array().unwrap();
         assert!(
             !connect.is_empty() && connect.iter().all(Value::is_object),
             "Connect failed on {}",

@@ -29,10 +29,8 @@ pub struct Trial {
 
 pub fn through_connect(trials: &[Trial]) -> Vec<Value> {
     let record = |input: &Input| {
-        let (key, value) = (
-            json!({"id": input.row["id"]}),
-            (!input.tombstone).then_some(&input.row),
-        );
+        let key = json!({"id": input.row["id"]});
+        let value = (!input.tombstone).then_some(&input.row);
         json!({"topic": input.table, "millis": input.seconds * 1000, "key": key, "value": value})
     };
     let trial = |trial: &Trial| json!({"steps": trial.connect, "records": Value::from_iter(trial.inputs.iter().map(record))});

@@ -129,7 +129,9 @@ fn differences(path: String, debezium: &Value, weir: &Value, found: &mut Vec<Str
 }
 
 fn compare(source: &Source<'_>) {
-    let (kafka, folder, rest) = (Kafka::shared(), Workdir::new("connect"), Port::reserve());
+    let kafka = Kafka::shared();
+    let folder = Workdir::new("connect");
+    let rest = Port::reserve();
     let (set_up, changes) = source.script.split_once("-- changes").unwrap();
     (source.execute)(set_up);
     let mut command = connect_worker(&folder, Jvm::Light, kafka, &rest, "");
@@ -264,16 +266,12 @@ fn mysql_records_equal_debeziums() {
 
 #[test]
 fn a_connectors_slot_is_taken_over_with_no_gap_and_no_snapshot() {
-    let (kafka, database, name) = (
-        Kafka::shared(),
-        Postgres::shared().database(),
-        unique_name("dbz"),
-    );
-    let (folder, rest, topic) = (
-        Workdir::new("connect"),
-        Port::reserve(),
-        format!("{name}.public.t"),
-    );
+    let kafka = Kafka::shared();
+    let database = Postgres::shared().database();
+    let name = unique_name("dbz");
+    let folder = Workdir::new("connect");
+    let rest = Port::reserve();
+    let topic = format!("{name}.public.t");
     database.execute("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)");
     kafka.create_topic(&topic, 1, &[]);
     let text = format!(

@@ -36,8 +36,9 @@ impl Rig {
     }
 
     fn configure(&self, output: &str, schemas: &str) {
-        let (name, source, brokers) =
-            (&self.name, self.database.url(), Kafka::shared().bootstrap());
+        let name = &self.name;
+        let source = self.database.url();
+        let brokers = Kafka::shared().bootstrap();
         let text = format!(
             "name = '{name}'\nsource = {{ url = '{source}', tables = ['t'] }}\n\
              kafka = {{ bootstrap = '{brokers}', topic_prefix = '{name}.' }}\n\
@@ -226,10 +227,8 @@ fn connects_converter_reads_our_inline_schemas_and_column_changes_are_announced(
         .iter()
         .map(|record| format!("{}\n", record.value_text()))
         .collect();
-    let (folder, source) = (
-        rig.runtime.folder(),
-        checkout().join("tests/e2e/ecosystem/Converter.java"),
-    );
+    let folder = rig.runtime.folder();
+    let source = checkout().join("tests/e2e/ecosystem/Converter.java");
     let mut command = java(folder, Jvm::Light, source.to_str().unwrap());
     let read = folder
         .spawn("the converter", command.arg(folder.write("values", lines)))

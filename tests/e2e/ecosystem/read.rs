@@ -4,7 +4,8 @@ use serde_json::json;
 use weir_tests::{Kafka, Runtime, checkout, python, unique_name};
 
 fn topic(partitions: i32) -> (String, impl Fn(&str) -> Vec<String>) {
-    let (kafka, topic) = (Kafka::shared(), unique_name("read"));
+    let kafka = Kafka::shared();
+    let topic = unique_name("read");
     kafka.create_topic(&topic, partitions, &[]);
     let start = format!("read {topic} --kafka {}", kafka.bootstrap());
     (topic, move |more: &str| {
@@ -17,7 +18,8 @@ fn topic(partitions: i32) -> (String, impl Fn(&str) -> Vec<String>) {
 
 #[test]
 fn a_range_is_shown_as_rows_and_ends_by_itself() {
-    let ((topic, read), runtime) = (topic(1), Runtime::new());
+    let (topic, read) = topic(1);
+    let runtime = Runtime::new();
     assert_eq!(runtime.run(read("")).expect_success().stdout, "");
     let records: [[Option<&[u8]>; 2]; 3] = [
         [Some(b"{\"id\": 1}"), Some(b"{\"n\": 1.10}")],
@@ -93,7 +95,8 @@ fn a_range_is_shown_as_rows_and_ends_by_itself() {
 
 #[test]
 fn the_documented_query_runs_in_duckdb() {
-    let ((topic, read), runtime) = (topic(3), Runtime::new());
+    let (topic, read) = topic(3);
+    let runtime = Runtime::new();
     let values =
         ["INSERT", "UPDATE", "INSERT"].map(|operation| json!({"operation": operation}).to_string());
     Kafka::shared().produce(

@@ -74,7 +74,8 @@ fn each(finished: Finished, pointer: &str) -> Value {
 
 #[test]
 fn with_no_step_a_record_passes_byte_for_byte_and_once() {
-    let (rig, kafka) = (Rig::new(1), Kafka::shared());
+    let rig = Rig::new(1);
+    let kafka = Kafka::shared();
     let records: [[Option<&[u8]>; 2]; 4] = [
         [Some(b"{ \"id\": 1 }"), Some(b" {\"a\": 1.10}\n")],
         [None, Some(b"\0\xff")],
@@ -199,7 +200,8 @@ fn a_stop_resumes_at_its_record_and_latest_is_taken_only_once() {
 
 #[test]
 fn a_loop_a_missing_topic_and_deleted_records_are_refused_by_name() {
-    let (rig, kafka) = (Rig::new(1), Kafka::shared());
+    let rig = Rig::new(1);
+    let kafka = Kafka::shared();
     let brokers = kafka.bootstrap();
     rig.try_out(&format!("--kafka {brokers}"))
         .expect_code(2)
@@ -262,7 +264,8 @@ fn a_source_has_the_targets_security_options() {
 #[test]
 fn nothing_is_lost_through_kills_and_rebalances() {
     const ROUND: u64 = 6_000;
-    let (rig, kafka) = (Rig::new(6), Kafka::shared());
+    let rig = Rig::new(6);
+    let kafka = Kafka::shared();
     let mut written = 0;
     let mut write = || {
         let records = (written..written + ROUND).map(|n| {
@@ -289,7 +292,8 @@ fn nothing_is_lost_through_kills_and_rebalances() {
         ))
     };
     let number = |record: &Record| record.value_json()["data"]["n"].as_u64().unwrap();
-    let (mut reader, mut records) = (kafka.reader(&rig.output()), Vec::new());
+    let mut reader = kafka.reader(&rig.output());
+    let mut records = Vec::new();
     let mut seen = BTreeSet::new();
     let mut wait_for = |process: &mut Process, count: u64| {
         process.wait_until(&format!("{count} changes"), || {

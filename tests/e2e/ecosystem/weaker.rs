@@ -19,7 +19,9 @@ fn command(table: &str, brokers: &str, more: &str) -> Vec<String> {
 
 #[test]
 fn the_checkpoint_trails_the_acknowledgement_and_nothing_is_idempotent() {
-    let (kafka, topic, runtime) = (Kafka::shared(), unique_name("weaker"), with_input());
+    let kafka = Kafka::shared();
+    let topic = unique_name("weaker");
+    let runtime = with_input();
     kafka.create_topic(&topic, 1, &[]);
     let mut weir = runtime.start(command(
         &topic,

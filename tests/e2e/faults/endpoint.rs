@@ -64,7 +64,8 @@ pub struct Scrape(BTreeMap<(String, Labels), f64>);
 
 impl Scrape {
     fn parse(text: &str) -> Self {
-        let (mut kinds, mut samples) = (HashMap::new(), BTreeMap::new());
+        let mut kinds = HashMap::new();
+        let mut samples = BTreeMap::new();
         for line in text
             .strip_suffix("# EOF\n")
             .expect("the text has its end mark")
@@ -136,7 +137,8 @@ fn parse_labels(mut text: &str) -> Option<Labels> {
     let mut labels = Labels::new();
     loop {
         let (name, rest) = text.split_once("=\"").filter(|(name, _)| is_name(name))?;
-        let (mut value, mut chars) = (String::new(), rest.chars());
+        let mut value = String::new();
+        let mut chars = rest.chars();
         loop {
             value.push(match chars.next()? {
                 '"' => break,

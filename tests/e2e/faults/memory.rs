@@ -24,11 +24,13 @@ pub fn peak(weir: &Process) -> f64 {
 
 /// Waits until the pipeline has read something, and has then stopped reading. Returns how many events it has.
 fn wait_until_full(endpoint: &Endpoint) -> f64 {
-    let (mut events, mut since) = (0.0, Instant::now());
+    let mut events = 0.0;
+    let mut since = Instant::now();
     wait_until("the pipeline to stop reading", || {
         let now = endpoint.scrape().value("weir_events_total", &[]);
         if now != events {
-            (events, since) = (now, Instant::now());
+            events = now;
+            since = Instant::now();
         }
         events > 0.0 && since.elapsed() > Duration::from_secs(3)
     });
@@ -51,7 +53,8 @@ fn memory_stays_flat_while_kafka_is_down_under_a_large_backlog() {
         |step: u64| pipeline.insert(step * 6_000 + 1..=(step + 1) * 6_000, 1_700);
 
     (0..4).for_each(write_ten_megabytes);
-    let (events, small) = (wait_until_full(&endpoint), peak(&weir));
+    let events = wait_until_full(&endpoint);
+    let small = peak(&weir);
     (4..24).for_each(write_ten_megabytes);
     endpoint.wait_for("weir_lag_bytes", |bytes| bytes > 240e6);
     assert_eq!(wait_until_full(&endpoint), events);

@@ -17,7 +17,8 @@ fn size(record: &Record) -> usize {
 
 #[test]
 fn events_records_steps_sizes_and_failures_are_counted_exactly() {
-    let (pipeline, began) = (Pipeline::new(), Instant::now());
+    let pipeline = Pipeline::new();
+    let began = Instant::now();
     pipeline.insert(1..=100, 10);
     let mut weir = pipeline.follow(&["errors.on_truncate=skip"]);
     let endpoint = Endpoint::of(&mut weir);
@@ -81,12 +82,14 @@ fn lag_and_retained_log_grow_while_kafka_is_silent_and_lag_returns_to_zero() {
             .unwrap()
     };
     pipeline.to_kafka().stall();
-    let (before, began) = (end_of_log(), Instant::now());
+    let before = end_of_log();
+    let began = Instant::now();
     pipeline.insert(1..=2_000, 500);
     let committed = Instant::now();
 
     endpoint.wait_for("weir_lag_seconds", |lag| lag > 2.0);
-    let (at_least, now) = (committed.elapsed().as_secs_f64(), endpoint.scrape());
+    let at_least = committed.elapsed().as_secs_f64();
+    let now = endpoint.scrape();
     let lag = now.value("weir_lag_seconds", &[]);
     assert!(
         at_least <= lag && lag <= began.elapsed().as_secs_f64(),

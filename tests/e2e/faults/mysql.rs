@@ -46,7 +46,8 @@ fn faults_lose_no_change_from_mariadb() {
 fn memory_stays_flat_in_one_transaction_of_a_million_rows_plain_or_compressed() {
     // On a shared server, every other test would have to read past these rows.
     let server = Mysql::builder(Flavor::Mysql).start();
-    let (database, runtime) = (server.database(), Runtime::new());
+    let database = server.database();
+    let runtime = Runtime::new();
     database.execute(
         "CREATE TABLE users (id int PRIMARY KEY, note varchar(100));
          CREATE TABLE numbers (n int PRIMARY KEY);

@@ -24,7 +24,8 @@ impl Pipeline {
         // An earlier test may have failed halfway.
         kafka.start();
         kafka.proxies().for_each(Proxy::resume);
-        let (name, database) = (unique_name("faults"), Postgres::shared().database());
+        let name = unique_name("faults");
+        let database = Postgres::shared().database();
         database.execute("CREATE TABLE users (id int PRIMARY KEY, email text, note text)");
         let pipeline = Self {
             name,

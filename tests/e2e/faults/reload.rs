@@ -14,7 +14,9 @@ const MOST_TRANSACTIONS: u64 = 5_000;
 
 impl Pipeline {
     fn write_file(&self, more: &str) {
-        let (name, source, brokers) = (&self.name, self.database.url(), self.kafka.bootstrap());
+        let name = &self.name;
+        let source = self.database.url();
+        let brokers = self.kafka.bootstrap();
         let source = format!("source = {{ url = '{source}', tables = ['public.users'] }}");
         let text = format!(
             "name = '{name}'\nkafka.topic_prefix = '{name}.'\n{source}\nkafka.bootstrap = '{brokers}'\n{more}"
@@ -47,7 +49,8 @@ fn swaps_under_load_lose_nothing_repeat_nothing_and_leave_nothing_untransformed(
     let pipeline = Pipeline::new();
     pipeline.mask_with("0");
     let mut weir = pipeline.run_file(&["run"]);
-    let (is_done, database) = (AtomicBool::new(false), &pipeline.database);
+    let is_done = AtomicBool::new(false);
+    let database = &pipeline.database;
     let transactions = thread::scope(|scope| {
         let writer = scope.spawn(|| {
             let write = |step: &u64| {

@@ -55,10 +55,8 @@ fn a_second_signal_ends_the_wait_for_a_silent_kafka_and_loses_nothing() {
 #[test]
 fn stopping_with_unacknowledged_standard_input_is_a_failure() {
     let pipeline = Pipeline::new();
-    let (bootstrap, topic) = (
-        pipeline.kafka.proxied_bootstrap(),
-        format!("topic={}", pipeline.topic()),
-    );
+    let bootstrap = pipeline.kafka.proxied_bootstrap();
+    let topic = format!("topic={}", pipeline.topic());
     let arguments = [
         "run",
         "--kafka",
@@ -69,7 +67,8 @@ fn stopping_with_unacknowledged_standard_input_is_a_failure() {
         "metrics.listen=127.0.0.1:0",
     ];
     let mut weir = pipeline.runtime.start_with_stdin(arguments, Stdio::piped());
-    let (endpoint, mut input) = (Endpoint::of(&mut weir), weir.take_stdin());
+    let endpoint = Endpoint::of(&mut weir);
+    let mut input = weir.take_stdin();
     let mut send = |id| {
         writeln!(
             input,

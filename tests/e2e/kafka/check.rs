@@ -34,10 +34,8 @@ fn produces_nothing_and_creates_no_topic_on_a_broker_that_would() {
 
 #[test]
 fn fails_on_a_wrong_password_an_untrusted_broker_or_a_dead_address() {
-    let (good, dead) = (
-        || Rig::secure("SASL_SSL", "sasl_ssl").login("SCRAM-SHA-512", "app"),
-        Port::reserve(),
-    );
+    let good = || Rig::secure("SASL_SSL", "sasl_ssl").login("SCRAM-SHA-512", "app");
+    let dead = Port::reserve();
     for (rig, cause) in [
         (
             good().set("sasl_password", "not-the-password"),
@@ -56,7 +54,8 @@ fn fails_on_a_wrong_password_an_untrusted_broker_or_a_dead_address() {
 
 #[test]
 fn one_live_broker_in_the_list_is_enough() {
-    let (rig, dead) = (Rig::new(), [(); 3].map(|()| Port::reserve()));
+    let rig = Rig::new();
+    let dead = [(); 3].map(|()| Port::reserve());
     let list = format!(
         "{},{},{},{}",
         dead[0],

@@ -68,7 +68,8 @@ fn several_producers_keep_each_partition_in_the_sources_order() {
     rig.create_topic("orders", 16);
     rig.append((0..10_000).map(|n| insert("orders", n % 200, &n.to_string())));
     rig.run().expect_success();
-    let (records, mut last) = (rig.records("orders"), HashMap::new());
+    let records = rig.records("orders");
+    let mut last = HashMap::new();
     assert_eq!(records.len(), 10_000);
     for record in records {
         let n: u64 = record.value_json()["data"]["note"]

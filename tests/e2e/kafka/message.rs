@@ -12,16 +12,15 @@ use super::rig::{Rig, TIME, insert};
 fn the_java_consumer_reads_the_promised_headers_key_and_envelope() {
     let rig = Rig::new();
     let change = |operation, data| json!({"table": "public.orders", "data": data, "key": {"order_id": 42}, "timestamp": TIME, "operation": operation});
-    let (new, shipped) = (
-        json!({"order_id": 42, "status": "new"}),
-        json!({"order_id": 42, "status": "shipped"}),
-    );
+    let new = json!({"order_id": 42, "status": "new"});
+    let shipped = json!({"order_id": 42, "status": "shipped"});
     let mut changes = [
         change("READ", &new),
         change("UPDATE", &shipped),
         change("DELETE", &json!({})),
     ];
-    (changes[1]["oldData"], changes[2]["oldData"]) = (new.clone(), json!({"order_id": 42}));
+    changes[1]["oldData"] = new.clone();
+    changes[2]["oldData"] = json!({"order_id": 42});
     rig.append(changes);
     rig.run().expect_success();
 

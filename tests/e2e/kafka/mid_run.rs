@@ -10,7 +10,8 @@ use super::rig::insert;
 
 #[test]
 fn a_truncate_waits_out_a_stall_and_finds_new_partitions_and_another_cluster_is_refused() {
-    let (kafka, runtime) = (Kafka::builder().proxied().start(), Runtime::new());
+    let kafka = Kafka::builder().proxied().start();
+    let runtime = Runtime::new();
     let arguments = [
         "run",
         "--source=-",

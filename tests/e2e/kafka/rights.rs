@@ -48,11 +48,9 @@ fn describe_without_write_stops_and_holds_the_checkpoint() {
 
 #[test]
 fn a_right_withdrawn_mid_run_stops_the_pipeline_which_resumes_with_nothing_lost() {
-    let (secure, mut rig, rights) = (
-        SecureKafka::shared(),
-        as_user("leaver"),
-        ["Write", "Describe"],
-    );
+    let secure = SecureKafka::shared();
+    let mut rig = as_user("leaver");
+    let rights = ["Write", "Describe"];
     let topic = rig.topic("public.orders");
     let database = rig
         .capture("CREATE TABLE orders(id serial PRIMARY KEY); INSERT INTO orders DEFAULT VALUES");

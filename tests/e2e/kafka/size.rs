@@ -92,12 +92,10 @@ fn a_row_far_over_the_limit_passes_once_a_step_drops_its_large_column() {
 
 #[test]
 fn many_mid_sized_rows_never_add_up_to_a_refused_batch() {
-    let (rig, text) = (
-        Rig::new()
-            .set("window", "4MiB")
-            .set("client.linger.ms", "50"),
-        noise(530_000),
-    );
+    let rig = Rig::new()
+        .set("window", "4MiB")
+        .set("client.linger.ms", "50");
+    let text = noise(530_000);
     let lengths = [
         530_000, 524_000, 499_700, 499_800, 333_000, 333_100, 333_200, 90_000, 1,
     ];
@@ -112,7 +110,8 @@ fn many_mid_sized_rows_never_add_up_to_a_refused_batch() {
 
 #[test]
 fn a_topic_with_a_smaller_limit_stops_the_pipeline_and_the_remedy_loses_nothing() {
-    let (rig, text) = (Rig::new().set("client.linger.ms", "200"), noise(3000));
+    let rig = Rig::new().set("client.linger.ms", "200");
+    let text = noise(3000);
     rig.kafka
         .create_topic(&rig.topic("orders"), 1, &[("max.message.bytes", "10000")]);
     rig.append((0..300).map(|id| insert("orders", id, &text)));

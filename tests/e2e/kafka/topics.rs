@@ -8,7 +8,8 @@ const SLOTS: &str = "SELECT count(*) FROM pg_replication_slots WHERE database = 
 
 #[test]
 fn without_a_prefix_a_topic_has_its_tables_name() {
-    let (rig, table) = (Rig::new().unset("topic_prefix"), unique_name("Shop.Orders"));
+    let rig = Rig::new().unset("topic_prefix");
+    let table = unique_name("Shop.Orders");
     rig.append([insert(&table, 1, "")]);
     rig.run().expect_success();
     assert_eq!(rig.kafka.records(&table).len(), 1);

@@ -161,7 +161,8 @@ fn each_way_of_giving_a_password_works_and_a_wrong_one_stops_at_once() {
 #[test]
 fn an_unreachable_server_is_named_and_a_unix_socket_serves_as_well() {
     for flavor in FLAVORS {
-        let (mut rig, closed) = (Rig::shared(flavor, CHART, &["chart"]), Port::reserve());
+        let mut rig = Rig::shared(flavor, CHART, &["chart"]);
+        let closed = Port::reserve();
         rig.url = format!("mariadb://root@{closed}/{}", rig.db.name());
         rig.refuses(&[&format!(
             "cannot connect to MySQL at {closed}: Connection refused"

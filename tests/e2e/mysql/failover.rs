@@ -8,7 +8,8 @@ const SALE: &str = "CREATE TABLE sale(id int PRIMARY KEY); INSERT INTO sale VALU
 
 fn replicate(primary: &Mysql, logs_updates: &str) -> Mysql {
     let builder = Mysql::builder(primary.flavor()).setting("log_slave_updates", logs_updates);
-    let (replica, port) = (builder.setting("read_only", "ON").start(), primary.port());
+    let replica = builder.setting("read_only", "ON").start();
+    let port = primary.port();
     let source = match primary.flavor() {
         Flavor::Mysql => format!(
             "REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_PORT = {port}, SOURCE_USER = 'root', SOURCE_AUTO_POSITION = 1"

@@ -47,7 +47,8 @@ fn a_change_has_the_time_of_its_commit() {
         session.execute("SET timestamp = 1000000000; BEGIN; INSERT INTO tick VALUES (1); SET timestamp = DEFAULT");
         let before = now();
         session.execute("INSERT INTO tick VALUES (2); COMMIT");
-        let (after, events) = (now(), rig.events());
+        let after = now();
+        let events = rig.events();
         assert_eq!(events[0].timestamp, events[1].timestamp);
         assert!(
             (&*before..=&*after).contains(&&events[0].timestamp[..19]),

@@ -21,7 +21,8 @@ fn stock(rows: usize) -> String {
 
 /// Does `work` while rows of `stock` are updated, deleted and inserted.
 fn while_writing<T>(db: &MysqlDatabase, rows: usize, work: impl FnOnce() -> T) -> T {
-    let (mut session, mut random) = (db.connect(), fastrand::Rng::with_seed(3));
+    let mut session = db.connect();
+    let mut random = fastrand::Rng::with_seed(3);
     let write = |version| {
         let [put, gone] = [(); 2].map(|()| random.usize(1..rows + 100));
         session.execute(&format!(
@@ -172,7 +173,8 @@ fn a_snapshot_resumes_in_key_order_whatever_the_keys_types() {
         rig.state = Some("resumed");
         let (mut process, mut tap) = rig.start_held(&[]);
         rig.wait_for_cursor(&mut process, &mut tap);
-        let (before, rest) = (tap.kill(process).len(), keys(rig.events()));
+        let before = tap.kill(process).len();
+        let rest = keys(rig.events());
         assert!(
             (whole.len() - before..whole.len()).contains(&rest.len()),
             "{before} rows, and then {}",

@@ -9,11 +9,9 @@ const LAMP: &str = "CREATE TABLE lamp(id int PRIMARY KEY, n int); INSERT INTO la
 #[test]
 fn each_mode_checks_what_it_promises() {
     let authority = Certificate::authority("authority");
-    let (own, client, stranger) = (
-        authority.issue("localhost"),
-        authority.issue("certified"),
-        Certificate::authority("other"),
-    );
+    let own = authority.issue("localhost");
+    let client = authority.issue("certified");
+    let stranger = Certificate::authority("other");
     for flavor in FLAVORS {
         let files = [
             ("ssl_cert", own.pem()),

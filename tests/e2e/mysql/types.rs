@@ -178,7 +178,8 @@ fn decimal(random: &mut Rng, whole: u8, fraction: u8) -> String {
             pick(random, &["0", "0", "1", "5", "9"])
         })
     };
-    let (whole, fraction) = (digits(whole), digits(fraction));
+    let whole = digits(whole);
+    let fraction = digits(fraction);
     format!("{}0{whole}.{fraction}0", pick(random, &["", "-"]))
 }
 

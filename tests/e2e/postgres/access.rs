@@ -159,7 +159,8 @@ fn each_way_of_giving_a_password_works_and_a_wrong_one_stops_at_once() {
 
 #[test]
 fn an_unreachable_host_is_named_and_the_next_one_is_tried() {
-    let (mut rig, closed) = (Rig::new(CHART, &["chart"]), Port::reserve());
+    let mut rig = Rig::new(CHART, &["chart"]);
+    let closed = Port::reserve();
     let closed = format!("127.0.0.1:{}", closed.number());
     rig.url = format!("postgres://postgres@{closed}/{}", rig.db.name());
     let report = report(rig.command("check", &[]).expect_code(1));

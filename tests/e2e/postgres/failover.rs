@@ -26,10 +26,8 @@ impl Standby {
         let db = server.database_named(rig.db.name());
         let data = db.value("SHOW data_directory");
         server.stop();
-        let (settings, owner) = (
-            fs::read(format!("{data}/postgresql.conf")).unwrap(),
-            fs::metadata(&data).unwrap(),
-        );
+        let settings = fs::read(format!("{data}/postgresql.conf")).unwrap();
+        let owner = fs::metadata(&data).unwrap();
         fs::remove_dir_all(&data).unwrap();
         let folder = Workdir::new("backup");
         let mut backup = Command::new(Postgres::program("pg_basebackup"));

@@ -21,7 +21,8 @@ fn each_change_has_the_columns_that_its_table_had_at_the_time() {
         r#"INSERT {"id":6,"flag":null}"#,
     ];
     let new = || Rig::new("CREATE TABLE item(id int PRIMARY KEY, v text)", &["item"]);
-    let (live, stopped) = (new(), new());
+    let live = new();
+    let stopped = new();
     let mut process = live.follow();
     stopped.catch_up();
     for (id, statement) in (1..).zip(statements) {

@@ -19,7 +19,8 @@ fn stock(rows: usize) -> String {
 
 /// Does `work` while rows of `stock` are updated, deleted and inserted. A row's version only rises.
 fn while_writing<T>(db: &Database, rows: usize, work: impl FnOnce() -> T) -> T {
-    let (mut client, mut random) = (db.connect(), fastrand::Rng::with_seed(3));
+    let mut client = db.connect();
+    let mut random = fastrand::Rng::with_seed(3);
     let write = |version| {
         let [put, gone] = [(); 2].map(|()| random.usize(1..rows + 100));
         let sql = format!(

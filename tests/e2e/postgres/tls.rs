@@ -9,11 +9,9 @@ const LAMP: &str = "CREATE TABLE lamp(id int PRIMARY KEY); INSERT INTO lamp VALU
 #[test]
 fn each_mode_checks_what_it_promises() {
     let authority = Certificate::authority("authority");
-    let (own, client, stranger) = (
-        authority.issue("localhost"),
-        authority.issue("certified"),
-        Certificate::authority("certified"),
-    );
+    let own = authority.issue("localhost");
+    let client = authority.issue("certified");
+    let stranger = Certificate::authority("certified");
     let server = Postgres::builder()
         .file("server.crt", own.pem())
         .file("server.key", own.key_pem())

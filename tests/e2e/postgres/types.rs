@@ -29,7 +29,8 @@ fn text(random: &mut Rng) -> String {
 }
 
 fn date(random: &mut Rng, rest: &str) -> String {
-    let (month, day) = (random.u8(1..=12), random.u8(1..=28));
+    let month = random.u8(1..=12);
+    let day = random.u8(1..=28);
     match random.u8(..8) {
         0 => pick(random, &["infinity", "-infinity"]),
         1 => format!("{:04}-{month:02}-{day:02}{rest} BC", random.u32(1..4700)),

@@ -15,8 +15,10 @@ fn at_least_once(counters: &Counters) -> Value {
 
 #[test]
 fn a_connector_keeps_its_place_through_pause_update_and_the_workers_restart() {
-    let (counters, runtime) = (Counters::postgres(), Runtime::new());
-    let (worker, name) = (Worker::start(&runtime, ""), &counters.name);
+    let counters = Counters::postgres();
+    let runtime = Runtime::new();
+    let worker = Worker::start(&runtime, "");
+    let name = &counters.name;
     let at = |line: &str| line.replace(' ', &format!(" /connectors/{name}"));
     worker.create(name, &at_least_once(&counters));
     counters.catch_up();
@@ -72,8 +74,10 @@ fn a_connector_keeps_its_place_through_pause_update_and_the_workers_restart() {
 
 #[test]
 fn a_task_that_is_restarted_while_it_starts_comes_up() {
-    let (counters, runtime) = (Counters::postgres(), Runtime::new());
-    let (worker, name) = (Worker::start(&runtime, ""), &counters.name);
+    let counters = Counters::postgres();
+    let runtime = Runtime::new();
+    let worker = Worker::start(&runtime, "");
+    let name = &counters.name;
     worker.create(name, &counters.config());
     counters.catch_up();
     for pause in 0..30 {
@@ -87,8 +91,10 @@ fn a_task_that_is_restarted_while_it_starts_comes_up() {
 
 #[test]
 fn offsets_can_be_read_set_and_reset_while_stopped() {
-    let (counters, runtime) = (Counters::postgres(), Runtime::new());
-    let (worker, name) = (Worker::start(&runtime, ""), &counters.name);
+    let counters = Counters::postgres();
+    let runtime = Runtime::new();
+    let worker = Worker::start(&runtime, "");
+    let name = &counters.name;
     let call = |line: &str, body: &Value, status| {
         worker.call(
             &line.replace(' ', &format!(" /connectors/{name}")),
@@ -123,8 +129,10 @@ fn offsets_can_be_read_set_and_reset_while_stopped() {
 
 #[test]
 fn a_failing_pipeline_harms_no_other_and_its_status_holds_no_value() {
-    let ([good, bad], runtime) = ([(); 2].map(|()| Counters::postgres()), Runtime::new());
-    let (worker, mut config) = (Worker::start(&runtime, ""), bad.config());
+    let [good, bad] = [(); 2].map(|()| Counters::postgres());
+    let runtime = Runtime::new();
+    let worker = Worker::start(&runtime, "");
+    let mut config = bad.config();
     config["transform.1.use"] = "cast".into();
     config["transform.1.config.to"] = "int32".into();
     worker.create(&good.name, &good.config());
@@ -147,8 +155,10 @@ fn a_failing_pipeline_harms_no_other_and_its_status_holds_no_value() {
 
 #[test]
 fn validation_reaches_the_database_and_creates_nothing() {
-    let (counters, runtime) = (Counters::postgres(), Runtime::new());
-    let (worker, mut config) = (Worker::start(&runtime, ""), counters.config());
+    let counters = Counters::postgres();
+    let runtime = Runtime::new();
+    let worker = Worker::start(&runtime, "");
+    let mut config = counters.config();
     config["name"] = counters.name.as_str().into();
     let validate =
         |config: &Value| worker.call("PUT /connector-plugins/weir/config/validate", config, 200);
@@ -175,10 +185,8 @@ fn fifty_pipelines_run_in_one_process() {
             server.setting(name, value)
         })
         .start();
-    let (pipelines, runtime) = (
-        Vec::from_iter((0..50).map(|_| Counters::on(&server))),
-        Runtime::new(),
-    );
+    let pipelines = Vec::from_iter((0..50).map(|_| Counters::on(&server)));
+    let runtime = Runtime::new();
     let worker = Worker::start(&runtime, "");
     let run = |pipelines: &[Counters]| {
         pipelines
@@ -191,7 +199,8 @@ fn fifty_pipelines_run_in_one_process() {
         pipelines.iter().for_each(Counters::assert_exactly_once);
         wait_for("the worker's memory", || worker.process.peak_megabytes())
     };
-    let (one, all) = (run(&pipelines[..1]), run(&pipelines[1..]));
+    let one = run(&pipelines[..1]);
+    let all = run(&pipelines[1..]);
     println!(
         "{one:.0} MB with one pipeline, {all:.0} MB with fifty: {:.1} MB for each further one",
         (all - one) / 49.0

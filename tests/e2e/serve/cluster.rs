@@ -107,7 +107,8 @@ impl Observer {
 
 #[test]
 fn six_pipelines_stay_exact_while_workers_die_freeze_and_join() {
-    let (runtime, group) = (Runtime::new(), unique_name("cluster"));
+    let runtime = Runtime::new();
+    let group = unique_name("cluster");
     let start = || Worker::start(&runtime, &format!("--group {group}"));
     let [first, second, mut third] = [(); 3].map(|()| start());
     let pipelines: Vec<_> = (0..6)
@@ -138,7 +139,8 @@ fn six_pipelines_stay_exact_while_workers_die_freeze_and_join() {
     let began = Instant::now();
     second.process.kill();
     observer.recover("a worker is killed", &[&first, &third], began);
-    let (began, fourth) = (Instant::now(), start());
+    let began = Instant::now();
+    let fourth = start();
     observer.recover("a worker joins", &[&fourth, &first, &third], began);
     let began = Instant::now();
     third.process.signal(Signal::STOP);
@@ -156,7 +158,9 @@ fn six_pipelines_stay_exact_while_workers_die_freeze_and_join() {
 
 #[test]
 fn a_pipeline_moves_from_run_to_a_cluster_and_back_with_its_position() {
-    let (counters, runtime, group) = (Counters::postgres(), Runtime::new(), unique_name("cluster"));
+    let counters = Counters::postgres();
+    let runtime = Runtime::new();
+    let group = unique_name("cluster");
     let name = &counters.name;
     let run = |more: &str| {
         runtime
@@ -187,7 +191,9 @@ fn a_pipeline_moves_from_run_to_a_cluster_and_back_with_its_position() {
 
 #[test]
 fn a_topic_pipeline_has_several_tasks_and_offsets_that_can_be_moved() {
-    let (runtime, kafka, name) = (Runtime::new(), Kafka::shared(), unique_name("in"));
+    let runtime = Runtime::new();
+    let kafka = Kafka::shared();
+    let name = unique_name("in");
     let output = format!("out-{name}");
     [&name, &output]
         .iter()
@@ -246,17 +252,17 @@ fn a_topic_pipeline_has_several_tasks_and_offsets_that_can_be_moved() {
 
 #[test]
 fn the_records_of_a_released_cluster_open_whole() {
-    let (runtime, kafka, group) = (Runtime::new(), Kafka::shared(), unique_name("cluster"));
+    let runtime = Runtime::new();
+    let kafka = Kafka::shared();
+    let group = unique_name("cluster");
     let [connector, report, position] = [
         ("configs", "orders"),
         ("status", "orders/0"),
         ("positions", "orders"),
     ]
     .map(|(part, key)| {
-        let (topic, file) = (
-            format!("{group}-{part}"),
-            format!("tests/released/v1/cluster/{part}.json"),
-        );
+        let topic = format!("{group}-{part}");
+        let file = format!("tests/released/v1/cluster/{part}.json");
         let text = std::fs::read_to_string(checkout().join(file)).unwrap();
         kafka.create_topic(
             &topic,

@@ -38,7 +38,8 @@ impl Counters {
 
     pub fn mysql() -> Self {
         let database = Mysql::shared(Flavor::Mysql).database();
-        let (url, schema) = (database.url(), database.name().to_owned());
+        let url = database.url();
+        let schema = database.name().to_owned();
         Self::new(url, &schema, Box::new(move || Box::new(database.connect())))
     }
 
@@ -91,7 +92,8 @@ impl Counters {
     }
 
     pub fn keep_writing(&self) -> Writer {
-        let (mut session, is_over) = ((self.connect)(), Arc::new(AtomicBool::new(false)));
+        let mut session = (self.connect)();
+        let is_over = Arc::new(AtomicBool::new(false));
         let seen = is_over.clone();
         let write = move || {
             while !seen.load(Ordering::Acquire) {
@@ -108,11 +110,9 @@ impl Counters {
         let goal: u64 = self.run("SELECT min(n) FROM counters")[0][0]
             .parse()
             .unwrap();
-        let (mut reader, mut records, mut counts) = (
-            Kafka::shared().reader(&self.name),
-            Vec::new(),
-            BTreeMap::new(),
-        );
+        let mut reader = Kafka::shared().reader(&self.name);
+        let mut records = Vec::new();
+        let mut counts = BTreeMap::new();
         wait_until(&format!("{} to reach {goal}", self.name), || {
             for record in reader.poll() {
                 counts.insert(record.key.clone(), count(&record));

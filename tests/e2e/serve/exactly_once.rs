@@ -71,11 +71,9 @@ fn mysql_changes_arrive_once_through_kills() {
 
 /// Kills it twice after a part of one transaction has been committed to Kafka.
 fn resumes_inside_a_transaction(counters: &Counters) {
-    let (runtime, kafka, digits) = (
-        Runtime::new(),
-        Kafka::shared(),
-        "(SELECT a.id * 4 + b.id AS d FROM counters a, counters b)",
-    );
+    let runtime = Runtime::new();
+    let kafka = Kafka::shared();
+    let digits = "(SELECT a.id * 4 + b.id AS d FROM counters a, counters b)";
     let flags = format!("{} --until-caught-up", counters.flags());
     start(&runtime, &flags).wait().expect_success();
     counters.run(&format!(
@@ -84,10 +82,8 @@ fn resumes_inside_a_transaction(counters: &Counters) {
     ));
     let committed = || kafka.reader(&counters.name).end_offsets().unwrap();
     for _ in 0..2 {
-        let (before, mut weir) = (
-            committed(),
-            start(&runtime, &format!("{flags} --opt kafka.window=1MiB")),
-        );
+        let before = committed();
+        let mut weir = start(&runtime, &format!("{flags} --opt kafka.window=1MiB"));
         weir.wait_for_log("is publishing to");
         let before = before.max(committed());
         weir.wait_until("a part to be committed", || committed() > before + 100);
@@ -112,8 +108,11 @@ fn a_large_mysql_transaction_spans_several_of_kafkas() {
 
 #[test]
 fn a_topics_records_arrive_once_through_kills() {
-    let (runtime, kafka, name) = (Runtime::new(), Kafka::shared(), unique_name("in"));
-    let (output, brokers) = (format!("out-{name}"), kafka.bootstrap());
+    let runtime = Runtime::new();
+    let kafka = Kafka::shared();
+    let name = unique_name("in");
+    let output = format!("out-{name}");
+    let brokers = kafka.bootstrap();
     [&name, &output]
         .iter()
         .for_each(|topic| kafka.create_topic(topic, 3, &[]));
@@ -145,7 +144,8 @@ fn a_topics_records_arrive_once_through_kills() {
             .map(|record| (record.partition, record.key))
             .collect::<Vec<_>>()
     };
-    let (mut sent, mut arrived) = (keys_of(&name), keys_of(&output));
+    let mut sent = keys_of(&name);
+    let mut arrived = keys_of(&output);
     assert_eq!(arrived.len(), keys.len());
     assert_eq!(
         BTreeSet::from_iter(sent.drain(..).map(|(_, key)| key)),
@@ -186,7 +186,8 @@ fn a_replaced_mysql_pipeline_is_fenced_and_stays_stopped() {
 
 #[test]
 fn a_checkpoint_file_moves_to_the_topic_and_remove_clears_it() {
-    let (counters, runtime) = (Counters::postgres(), Runtime::new());
+    let counters = Counters::postgres();
+    let runtime = Runtime::new();
     let run = |command: &str, more: &str| {
         runtime.run(format!("{command} {} {more}", counters.flags()).split_whitespace())
     };
@@ -205,16 +206,15 @@ fn a_checkpoint_file_moves_to_the_topic_and_remove_clears_it() {
 
 #[test]
 fn an_interrupted_snapshot_misses_no_row() {
-    let (counters, runtime) = (Counters::postgres(), Runtime::new());
+    let counters = Counters::postgres();
+    let runtime = Runtime::new();
     counters.run("INSERT INTO counters SELECT id, 0, 'x' FROM generate_series(10, 200000) id; ANALYZE counters");
     let flags = format!(
         "{} --until-caught-up --opt kafka.window=1MiB",
         counters.flags()
     );
-    let (mut weir, reader) = (
-        start(&runtime, &flags),
-        Kafka::shared().reader(&counters.name),
-    );
+    let mut weir = start(&runtime, &flags);
+    let reader = Kafka::shared().reader(&counters.name);
     weir.wait_until("a part to be committed", || {
         reader.end_offsets() > Some(100)
     });

@@ -19,8 +19,10 @@ fn paused(name: &str, config: &Value) -> String {
 
 #[test]
 fn malformed_oversize_and_foreign_requests_change_nothing() {
-    let (runtime, config) = (Runtime::new(), Counters::postgres().config());
-    let (worker, sound) = (Worker::start(&runtime, ""), paused("other", &config));
+    let runtime = Runtime::new();
+    let config = Counters::postgres().config();
+    let worker = Worker::start(&runtime, "");
+    let sound = paused("other", &config);
     assert_eq!(
         worker
             .send("POST /connectors/", &[JSON], &paused("kept", &config))
@@ -167,7 +169,8 @@ fn only_loopback_is_served_without_a_token_and_only_its_bearer_with_one() {
 
 #[test]
 fn the_api_can_be_served_over_tls() {
-    let (runtime, authority) = (Runtime::new(), Certificate::authority("an authority"));
+    let runtime = Runtime::new();
+    let authority = Certificate::authority("an authority");
     let certificate = authority.issue("localhost");
     runtime.write("chain.pem", certificate.pem());
     runtime.write("key.pem", certificate.key_pem());
@@ -175,10 +178,8 @@ fn the_api_can_be_served_over_tls() {
         "worker.toml",
         "[serve]\nssl_certificate_pem = '${file:chain.pem}'\nssl_key_pem = '${file:key.pem}'",
     );
-    let (worker, mut client) = (
-        Worker::start(&runtime, "worker.toml"),
-        SslConnector::builder(SslMethod::tls()).unwrap(),
-    );
+    let worker = Worker::start(&runtime, "worker.toml");
+    let mut client = SslConnector::builder(SslMethod::tls()).unwrap();
     client
         .cert_store_mut()
         .add_cert(X509::from_pem(authority.pem().as_bytes()).unwrap())
@@ -197,12 +198,10 @@ fn the_api_can_be_served_over_tls() {
 
 #[test]
 fn a_pipeline_gets_only_the_code_files_variables_and_settings_that_the_worker_allows() {
-    let (runtime, counters) = (
-        Runtime::new()
-            .env("SHOP_KEY", "k".repeat(32).as_str())
-            .env("OTHER", "x"),
-        Counters::postgres(),
-    );
+    let runtime = Runtime::new()
+        .env("SHOP_KEY", "k".repeat(32).as_str())
+        .env("OTHER", "x");
+    let counters = Counters::postgres();
     runtime.pack_project("grant = ['email']");
     for name in ["geo.wasm", "geo.wasm.sig"] {
         runtime.write(&format!("allowed/{name}"), runtime.read(name));
@@ -216,10 +215,8 @@ fn a_pipeline_gets_only_the_code_files_variables_and_settings_that_the_worker_al
         "trusting.toml",
         format!("{policy}[trust]\nkeys = ['weir.pub']"),
     );
-    let (plain, worker) = (
-        Worker::start(&runtime, "plain.toml"),
-        Worker::start(&runtime, "trusting.toml"),
-    );
+    let plain = Worker::start(&runtime, "plain.toml");
+    let worker = Worker::start(&runtime, "trusting.toml");
     let with = |changes: Value| {
         let mut config = counters.config();
         config

@@ -12,12 +12,10 @@ use super::counters::Counters;
 
 #[test]
 fn a_connect_client_gets_the_codes_and_shapes_that_connect_gives() {
-    let (kafka, folder, runtime, rest) = (
-        Kafka::shared(),
-        Workdir::new("connect"),
-        Runtime::new(),
-        Port::reserve(),
-    );
+    let kafka = Kafka::shared();
+    let folder = Workdir::new("connect");
+    let runtime = Runtime::new();
+    let rest = Port::reserve();
     let converters =
         "[connect]\n'value.converter' = 'JSON'\n'value.converter.schemas.enable' = false\n";
     runtime.write(
@@ -33,10 +31,8 @@ fn a_connect_client_gets_the_codes_and_shapes_that_connect_gives() {
         http_get(&format!("http://{rest}/health")).is_ok()
     });
     let [theirs, ours] = [format!("http://{rest}"), worker.url.clone()].map(|url| {
-        let (database, name) = (
-            Postgres::shared().database(),
-            unique_name("dbz").replace('-', "_"),
-        );
+        let database = Postgres::shared().database();
+        let name = unique_name("dbz").replace('-', "_");
         database.execute("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)");
         kafka.create_topic(&format!("{name}.public.t"), 1, &[]);
         let config = json!({
@@ -78,8 +74,10 @@ fn a_connect_client_gets_the_codes_and_shapes_that_connect_gives() {
 /// With `WEIR_SCREENSHOT=FILE`, it keeps a picture.
 #[test]
 fn the_page_shows_and_steers_pipelines_in_a_browser() {
-    let ([good, bad], runtime) = ([(); 2].map(|()| Counters::postgres()), Runtime::new());
-    let (worker, mut config) = (Worker::start(&runtime, ""), bad.config());
+    let [good, bad] = [(); 2].map(|()| Counters::postgres());
+    let runtime = Runtime::new();
+    let worker = Worker::start(&runtime, "");
+    let mut config = bad.config();
     config["source.tables"] = "public.<b>nowhere".into();
     worker.create(&good.name, &good.config());
     worker.create("%3Cimg%20src=x%3E", &config);
