@@ -34,7 +34,8 @@ fn produce(kafka: &Kafka, topic: &str, partition: i32, value: &str) {
 
 #[test]
 fn databases_of_the_shared_server_are_separate_and_decodable() {
-    let [first, second] = [(); 2].map(|()| Postgres::shared().database());
+    let first = Postgres::shared().database();
+    let second = Postgres::shared().database();
     first.execute("CREATE TABLE t (id int)");
     assert_eq!(second.rows("SELECT to_regclass('t')"), [[None]]);
     assert_eq!(first.value("SHOW wal_level"), "logical");

@@ -30,7 +30,8 @@ impl Rig {
             "create table people (login text primary key, email text, doc jsonb, note text);
              alter table people replica identity full;
              insert into people select 'MARKER-login-' || n, 'MARKER-' || n || '@example.com',
-                 jsonb_build_object('phone', 'MARKER-phone', 'n', n), '' from generate_series(1, 50) n",
+                 jsonb_build_object('phone', 'MARKER-phone', 'n', n), '' \
+                     from generate_series(1, 50) n",
         );
         let name = &rig.name;
         let url = rig.database.url();
@@ -138,7 +139,8 @@ fn no_operation_policy_or_database_error_lets_a_marker_out() {
     let mut process = rig.start("--opt errors.on_failure=skip");
     let address = process.wait_for_log("metrics are at");
     rig.database.execute(
-        "insert into people values ('MARKER-new', 'MARKER@example.com', '{\"phone\": \"MARKER-9\"}', '');
+        "insert into people values ('MARKER-new', 'MARKER@example.com', \
+         '{\"phone\": \"MARKER-9\"}', '');
          update people set email = 'MARKER-other' where login = 'MARKER-login-1';
          delete from people where login = 'MARKER-login-2';
          update people set note = '!' where login = 'MARKER-login-3'",
@@ -146,7 +148,8 @@ fn no_operation_policy_or_database_error_lets_a_marker_out() {
     process.wait_for_log("skipped UPDATE");
     process.wait_for_log("following slot");
     rig.database.execute(
-        "select pg_terminate_backend(active_pid) from pg_replication_slots where database = current_database()",
+        "select pg_terminate_backend(active_pid) from pg_replication_slots \
+         where database = current_database()",
     );
     process.wait_for_log("trying again");
     let metrics = address
@@ -227,7 +230,8 @@ fn a_topic_made_from_a_value_lets_no_marker_out() {
         ("doc ->> 'phone'", "is still in"),
     ] {
         rig.database.execute(&format!(
-            "insert into people select 'MARKER-' || md5(random()::text), email, doc, {note} from people limit 1"
+            "insert into people select 'MARKER-' || md5(random()::text), email, doc, {note} \
+             from people limit 1"
         ));
         rig.run(&route).expect_code(1).expect_log(message);
         rig.run(&format!("{route} {DEAD_LETTER}")).expect_success();
@@ -239,7 +243,8 @@ fn a_topic_made_from_a_value_lets_no_marker_out() {
 fn a_snapshots_cursor_over_a_protected_key_is_not_stored() {
     let rig = Rig::new("trap");
     rig.database.execute(
-        "insert into people select 'MARKER-more-' || n, null, null, '' from generate_series(10000, 29999) n;
+        "insert into people select 'MARKER-more-' || n, null, null, '' \
+         from generate_series(10000, 29999) n;
          insert into people values ('MARKER-zz-last', null, null, '!'); analyze people",
     );
     rig.run("").expect_code(1).expect_log("trapped");

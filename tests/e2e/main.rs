@@ -1,4 +1,5 @@
-//! End-to-end tests on real servers, in one binary so that they share those servers. Run them with `make test`.
+//! End-to-end tests on real servers, in one binary so that they share those servers. Run them with
+//! `make test`.
 
 mod authoring;
 mod connect;

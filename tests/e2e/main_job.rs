@@ -8,7 +8,7 @@ use weir_tests::{Database, Kafka, Postgres, Record, Runtime, guest, unique_name}
 
 const ROWS: u32 = 60_000;
 
-/// Each key's records, merged in order.
+/// Returns each key's records, merged in order.
 fn merge(records: &[Record]) -> BTreeMap<i64, Value> {
     let mut rows = BTreeMap::new();
     for record in records {
@@ -33,7 +33,8 @@ fn write_until(database: &Database, done: &AtomicBool) {
         let deleted = random.u32(1..turn);
         let statements = format!(
             "insert into orders values ({turn}, 'user{turn}@example.com', 0);
-             update orders set version = {turn}, email = 'new{turn}@example.com' where order_id = {updated};
+             update orders set version = {turn}, email = 'new{turn}@example.com' \
+                 where order_id = {updated};
              delete from orders where order_id = {deleted};
              select pg_sleep(0.002)"
         );
@@ -49,7 +50,8 @@ fn a_snapshot_under_writes_and_a_stream_survive_sigkill_and_equal_the_table_with
     database.execute(&format!(
         "create table orders (order_id bigint primary key, email text, version int);
          alter table orders replica identity full;
-         insert into orders select n, 'user' || n || '@example.com', 0 from generate_series(1, {ROWS}) n"
+         insert into orders select n, 'user' || n || '@example.com', 0 \
+             from generate_series(1, {ROWS}) n"
     ));
     let name = unique_name("main");
     let topic = format!("{name}-public.orders");
@@ -113,8 +115,9 @@ fn a_snapshot_under_writes_and_a_stream_survive_sigkill_and_equal_the_table_with
 
     let records = kafka.records(&topic);
     let row = |row: Vec<Option<String>>| {
-        let [id, version] =
-            [0, 1].map(|index| row[index].as_ref().unwrap().parse::<i64>().unwrap());
+        let number = |index: usize| row[index].as_ref().unwrap().parse::<i64>().unwrap();
+        let id = number(0);
+        let version = number(1);
         (
             id,
             json!({"order_id": id, "email": "***", "version": version}),

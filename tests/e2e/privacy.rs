@@ -29,7 +29,8 @@ impl Shop {
         let name = &self.name;
         let url = self.database.url();
         let start = format!(
-            "name = '{name}'\nstate_dir = 'state'\nsource.url = '{url}'\nsource.tables = ['public.*']\n"
+            "name = '{name}'\nstate_dir = 'state'\nsource.url = '{url}'\n\
+             source.tables = ['public.*']\n"
         );
         self.runtime.write("pipeline.toml", start + toml);
     }
@@ -119,8 +120,10 @@ fn a_column_added_mid_stream_stays_out_under_a_list_and_is_caught_by_a_glob() {
     ] {
         let shop = Shop::new(&toml);
         let mut process = shop.stream();
-        shop.database
-            .execute("alter table users add work_email text; insert into users values (2, 'b', 'secret', 'secret')");
+        shop.database.execute(
+            "alter table users add work_email text; \
+                insert into users values (2, 'b', 'secret', 'secret')",
+        );
         process.wait_for_output(r#""key":{"id":2}"#);
         let finished = process.terminate().expect_success();
         assert_eq!(finished.json_lines()[1]["value"]["data"], expected);
@@ -184,8 +187,10 @@ fn changes_logged_before_a_masked_column_was_added_just_pass() {
     shop.run("").expect_success();
     shop.database
         .execute("insert into users values (2, 'b', 'secret')");
-    shop.database
-        .execute("alter table users add work_email text; insert into users values (3, 'c', 'secret', 'secret')");
+    shop.database.execute(
+        "alter table users add work_email text; \
+            insert into users values (3, 'c', 'secret', 'secret')",
+    );
     let resumed = shop.run("").expect_success();
     assert!(
         resumed.json_lines().len() == 2 && !resumed.stdout.contains("secret"),
@@ -215,7 +220,8 @@ fn a_restart_with_the_mask_left_off_is_refused_even_with_nothing_to_publish() {
 fn placing_by_a_column_needs_it_in_the_before_image_or_append_only() {
     let by_value =
         "[[transform]]\nuse = 'route'\nconfig.topic = 't.{tenant}'\nwhen.table = 'public.users'\n";
-    let by_test = "[[transform]]\nuse = 'route'\nconfig.topic = 't.a'\nwhen = { table = 'public.users', column = 'tenant', equals = 'a' }\n";
+    let by_test = "[[transform]]\nuse = 'route'\nconfig.topic = 't.a'\n\
+        when = { table = 'public.users', column = 'tenant', equals = 'a' }\n";
     let by_key =
         "[[transform]]\nuse = 'key'\nconfig.columns = ['tenant']\nwhen.table = 'public.users'\n";
     let shop = Shop::new("");

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use reqwest::blocking::Client;
+use reqwest::blocking::{Client, RequestBuilder};
 
 use crate::WAIT_LIMIT;
 
@@ -21,6 +21,31 @@ pub fn http_client() -> &'static Client {
             .expect("create an HTTP client")
     });
     &CLIENT
+}
+
+/// A server's whole answer, whatever its status.
+pub struct Reply {
+    pub status: u16,
+    /// Empty if the answer has none.
+    pub content_type: String,
+    pub body: String,
+}
+
+impl Reply {
+    /// Sends a request, and fails only if no answer comes.
+    #[track_caller]
+    pub fn to(request: RequestBuilder) -> Self {
+        let response = request.send().expect("send a request");
+        let content_type = match response.headers().get("content-type") {
+            Some(value) => value.to_str().expect("a header in ASCII").to_owned(),
+            None => String::new(),
+        };
+        Self {
+            status: response.status().as_u16(),
+            content_type,
+            body: response.text().expect("read an answer"),
+        }
+    }
 }
 
 /// Returns the body at `url`. A status of 400 or more is an error.

@@ -29,7 +29,7 @@ mod worker;
 
 pub use crate::certificate::Certificate;
 pub use crate::connect::connect_worker;
-pub use crate::http::{http_client, http_get};
+pub use crate::http::{Reply, http_client, http_get};
 pub use crate::installed::{checkout, guest, installed};
 pub use crate::java::{Jvm, java};
 pub use crate::kafka::{Kafka, KafkaBuilder, Record, SecureKafka, TopicReader};

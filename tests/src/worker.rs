@@ -3,7 +3,7 @@
 use reqwest::Method;
 use serde_json::Value;
 
-use crate::{Kafka, Process, Runtime, http_client, wait_until};
+use crate::{Kafka, Process, Reply, Runtime, http_client, wait_until};
 
 /// A running `runtime serve`.
 pub struct Worker {
@@ -33,21 +33,15 @@ impl Worker {
         self.url.rsplit('/').next().expect("an address")
     }
 
-    /// Sends a request with just these headers, and returns the status and the body. `line` is a
-    /// method and a path.
-    pub fn send(&self, line: &str, headers: &[(&str, &str)], body: &str) -> (u16, String) {
+    /// Sends a request with just these headers. `line` is a method and a path.
+    pub fn send(&self, line: &str, headers: &[(&str, &str)], body: &str) -> Reply {
         let (method, path) = line.split_once(' ').expect("a method and a path");
         let method: Method = method.parse().expect("an HTTP method");
         let mut request = http_client().request(method, format!("{}{path}", self.url));
         for &(name, value) in headers {
             request = request.header(name, value);
         }
-        let response = request
-            .body(body.to_owned())
-            .send()
-            .expect("ask the worker");
-        let status = response.status().as_u16();
-        (status, response.text().expect("read the answer"))
+        Reply::to(request.body(body.to_owned()))
     }
 
     /// Sends JSON, and fails unless the answer has this status. A null stands for no body.
@@ -58,9 +52,9 @@ impl Worker {
         } else {
             body.to_string()
         };
-        let (found, answer) = self.send(line, &[("content-type", "application/json")], &body);
-        assert_eq!(found, status, "{line}: {answer}");
-        answer.parse().unwrap_or_default()
+        let reply = self.send(line, &[("content-type", "application/json")], &body);
+        assert_eq!(reply.status, status, "{line}: {}", reply.body);
+        reply.body.parse().unwrap_or_default()
     }
 
     #[track_caller]

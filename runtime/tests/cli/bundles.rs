@@ -3,7 +3,7 @@
 use serde_json::json;
 use weir_tests::{Finished, Runtime, checkout, wat_guest};
 
-use crate::{each, insert, pipeline, run};
+use crate::{insert, pipeline, run, values_at};
 
 const STEP: &str = "transform = [{ use = 'geo.wasm', grant = ['email'] }]";
 
@@ -20,7 +20,8 @@ fn assert_refused(finished: Finished, why: &str) {
 
 #[test]
 fn packing_is_reproducible_whatever_the_folder_and_line_endings() {
-    let [first, second] = [(); 2].map(|()| Runtime::new());
+    let first = Runtime::new();
+    let second = Runtime::new();
     first.pack_project("");
     second.write_project("");
     let cases = String::from_utf8(second.read("geo/cases/a.toml")).unwrap();
@@ -81,7 +82,7 @@ fn nothing_is_packed_with_a_failing_case_or_a_foreign_import() {
 fn only_the_signed_bytes_run() {
     let runtime = packed(&format!("trust.keys = ['weir.pub']\n{STEP}"), "");
     assert_eq!(
-        each(&run(&runtime, "run").expect_success(), "/value/data/email"),
+        values_at(&run(&runtime, "run").expect_success(), "/value/data/email"),
         json!(["x"])
     );
     let bundle = runtime.read("geo.wasm");
@@ -179,7 +180,7 @@ fn a_bundle_gets_no_more_than_both_its_manifest_and_the_operator_allow() {
     };
     let masked =
         with("use = 'geo.wasm#mask', grant = ['*'], config.columns = ['email']").expect_success();
-    assert_eq!(each(&masked, "/value/data/email"), json!(["***"]));
+    assert_eq!(values_at(&masked, "/value/data/email"), json!(["***"]));
     assert_refused(
         with("use = 'geo.wasm#mask', grant = ['*'], config.columns = ['name']"),
         "not granted",
@@ -200,7 +201,8 @@ fn a_bundle_gets_no_more_than_both_its_manifest_and_the_operator_allow() {
 
 #[test]
 fn the_standard_transforms_are_packed_and_signed_like_any_other() {
-    let step = "transform = [{ use = 'standard.wasm#mask', grant = ['email'], config.columns = ['email'] }]";
+    let step = "transform = [{ use = 'standard.wasm#mask', grant = ['email'], \
+        config.columns = ['email'] }]";
     let runtime = packed(
         &format!("trust = {{ keys = ['weir.pub'], standard = false }}\n{step}"),
         "",
@@ -218,7 +220,7 @@ fn the_standard_transforms_are_packed_and_signed_like_any_other() {
         ])
         .expect_success();
     assert_eq!(
-        each(&run(&runtime, "run").expect_success(), "/value/data/email"),
+        values_at(&run(&runtime, "run").expect_success(), "/value/data/email"),
         json!(["***"])
     );
     assert_refused(

@@ -6,8 +6,10 @@ use weir_tests::{Runtime, checkout, wat_guest};
 
 use crate::run;
 
-const MASK: &str = "# Kept as written.\ntable = 't'\nkey = 'id'\n\n[[case]]\nname = 'masks'\nuse = 'mask'\n\
-                    config = { columns = ['email'] }\ninput = '{\"id\":1,\"email\":\"a@example.com\",\"price\":1.10}'\n";
+const MASK: &str = "# Kept as written.\ntable = 't'\nkey = 'id'\n\n[[case]]\nname = 'masks'\n\
+                    use = 'mask'\n\
+                    config = { columns = ['email'] }\n\
+                    input = '{\"id\":1,\"email\":\"a@example.com\",\"price\":1.10}'\n";
 
 fn record(data: &str) -> String {
     format!(
@@ -82,8 +84,10 @@ fn a_whole_pipeline_file_is_tested_without_its_servers() {
     let runtime = Runtime::new();
     runtime.write(
         "pipeline.toml",
-        "source = { url = 'postgres://user@127.0.0.1:1/shop', tables = ['t'] }\nkafka.bootstrap = '127.0.0.1:1'\n\
-         transform = [{ use = 'mask', config.columns = ['email'] }, { use = 'drop', config.columns = ['card'] }]",
+        "source = { url = 'postgres://user@127.0.0.1:1/shop', tables = ['t'] }\n\
+         kafka.bootstrap = '127.0.0.1:1'\n\
+         transform = [{ use = 'mask', config.columns = ['email'] }, \
+         { use = 'drop', config.columns = ['card'] }]",
     );
     let case = "[[case]]\nname = 'n'\npipeline = '../pipeline.toml'\nkey = 'id'\n\
                 input = '{\"id\":1,\"email\":\"a@example.com\",\"card\":4}'";

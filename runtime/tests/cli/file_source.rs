@@ -6,7 +6,7 @@ use std::process::Stdio;
 use serde_json::json;
 use weir_tests::{Runtime, Signal};
 
-use crate::{change, each, insert, pipeline, run};
+use crate::{change, insert, pipeline, run, values_at};
 
 #[test]
 fn a_record_has_the_contracts_topic_key_headers_and_envelope() {
@@ -37,10 +37,16 @@ fn every_form_of_delete_has_its_rows_key() {
     ];
     let no_old = r#"{"operation":"DELETE","table":"users","key":{"id":7},"data":{"id":7,"n":1}}"#;
     let finished = run(&pipeline("", forms.concat() + no_old), "run").expect_success();
-    assert_eq!(each(&finished, "/key"), json!(vec![json!({"id": 7}); 4]));
-    assert_eq!(each(&finished, "/value/data"), json!([{}, row, {}, row]));
     assert_eq!(
-        each(&finished, "/value/oldData"),
+        values_at(&finished, "/key"),
+        json!(vec![json!({"id": 7}); 4])
+    );
+    assert_eq!(
+        values_at(&finished, "/value/data"),
+        json!([{}, row, {}, row])
+    );
+    assert_eq!(
+        values_at(&finished, "/value/oldData"),
         json!([row, row, {"id": 7}, null])
     );
 }
@@ -50,7 +56,7 @@ fn debezium_envelopes_and_bare_rows_are_read() {
     let debezium = r#"{"op":"c","before":null,"after":{"id":1},"source":{"schema":"dbo","table":"t","ts_ms":1000}}"#;
     let finished = run(&pipeline("", debezium), "run --key id").expect_success();
     let value = json!({"operation": "INSERT", "table": "dbo.t", "timestamp": "1970-01-01T00:00:01+00:00", "data": {"id": 1}});
-    assert_eq!(each(&finished, "/value"), json!([value]));
+    assert_eq!(values_at(&finished, "/value"), json!([value]));
     let finished = run(
         &pipeline("", "{\"id\":1,\"a\":2}\n{\"a\":3,\"id\":2}"),
         "run --table t --key id",
@@ -71,7 +77,7 @@ fn a_byte_order_mark_crlf_and_blank_lines_just_work() {
     )
     .replace('\n', "\r\n");
     assert_eq!(
-        each(
+        values_at(
             &run(&pipeline("", input), "run").expect_success(),
             "/key/id"
         ),
@@ -87,7 +93,10 @@ fn interleaved_tables_keep_their_order_across_batches_and_workers() {
     };
     let runtime = pipeline("workers = 4", (0..6000).map(line).collect::<String>());
     let finished = run(&runtime, "run --transform mask --set columns=email").expect_success();
-    assert_eq!(each(&finished, "/key/id"), json!(Vec::from_iter(0..6000)));
+    assert_eq!(
+        values_at(&finished, "/key/id"),
+        json!(Vec::from_iter(0..6000))
+    );
     assert!(!finished.stdout.contains('@'));
 }
 
@@ -98,7 +107,8 @@ fn a_malformed_line_is_named_and_nothing_is_lost_once_it_is_mended() {
         (&b"{\"operation\":\"INSERT\",\"data\":{\"id\":secret"[..], "the line is not valid JSON"),
         (b"[\"secret\"]", "the line is not a JSON object"),
         (b"{\"id\":\"secret\"}", "the line has no `operation`"),
-        (b"{\"operation\":\"INSERT\",\"table\":\"t\",\"data\":{\"id\":\"secret\"}}", "the line has no `key`"),
+        (b"{\"operation\":\"INSERT\",\"table\":\"t\",\"data\":{\"id\":\"secret\"}}", "the line has \
+            no `key`"),
         (
             b"{\"operation\":\"INSERT\",\"table\":\"t\",\"key\":{\"id\":1},\"data\":{\"id\":\"secret\"}}",
             "column id differs",
@@ -111,10 +121,10 @@ fn a_malformed_line_is_named_and_nothing_is_lost_once_it_is_mended() {
     ] {
         let runtime = pipeline("", [good(1).as_bytes(), bad, b"\n", good(3).as_bytes()].concat());
         let stopped = run(&runtime, "run --state-dir state").expect_code(1).expect_log("line 2").expect_log(cause);
-        assert_eq!(each(&stopped, "/key/id"), json!([1]));
+        assert_eq!(values_at(&stopped, "/key/id"), json!([1]));
         assert!(!stopped.stderr.contains("secret"), "{}", stopped.stderr);
         runtime.write("in.jsonl", [good(1), good(2), good(3)].concat());
-        assert_eq!(each(&run(&runtime, "run --state-dir state").expect_success(), "/key/id"), json!([2, 3]));
+        assert_eq!(values_at(&run(&runtime, "run --state-dir state").expect_success(), "/key/id"), json!([2, 3]));
     }
 }
 
@@ -132,7 +142,7 @@ fn a_checkpoint_goes_on_with_a_longer_file_and_refuses_another() {
     run(&runtime, "run").expect_success();
     runtime.write("in.jsonl", line(1) + &line(2));
     assert_eq!(
-        each(&run(&runtime, "run").expect_success(), "/key/id"),
+        values_at(&run(&runtime, "run").expect_success(), "/key/id"),
         json!([2])
     );
     runtime.write("in.jsonl", line(5) + &line(6) + &line(7));
@@ -141,7 +151,7 @@ fn a_checkpoint_goes_on_with_a_longer_file_and_refuses_another() {
         .expect_log("is not the source that this pipeline's checkpoint belongs to");
     run(&runtime, "remove").expect_success();
     assert_eq!(
-        each(&run(&runtime, "run").expect_success(), "/key/id"),
+        values_at(&run(&runtime, "run").expect_success(), "/key/id"),
         json!([5, 6, 7])
     );
 }
@@ -151,7 +161,7 @@ fn a_trial_leaves_nothing_behind() {
     let runtime = pipeline("", insert(json!({"id": 1})));
     for _ in 0..2 {
         assert_eq!(
-            each(&run(&runtime, "run").expect_success(), "/key/id"),
+            values_at(&run(&runtime, "run").expect_success(), "/key/id"),
             json!([1])
         );
     }

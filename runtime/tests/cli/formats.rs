@@ -10,7 +10,7 @@ use openssl::x509::X509;
 use serde_json::{Value, json};
 use weir_tests::Certificate;
 
-use crate::{change, each, insert, pipeline, run};
+use crate::{change, insert, pipeline, run, values_at};
 
 fn insert_and_delete() -> String {
     insert(json!({"id": 1, "name": "a"})) + &change("DELETE", json!({}), json!({"id": 1}))
@@ -41,7 +41,7 @@ fn a_row_goes_out_alone_and_its_delete_as_asked() {
             insert_and_delete(),
         );
         assert_eq!(
-            each(&run(&runtime, "run").expect_success(), "/value"),
+            values_at(&run(&runtime, "run").expect_success(), "/value"),
             values,
             "{more}"
         );
@@ -50,15 +50,16 @@ fn a_row_goes_out_alone_and_its_delete_as_asked() {
 
 #[test]
 fn a_table_has_its_own_format_and_encodings() {
-    let toml = "output.tombstones = true\ntable = [{ match = 'other', output = { format = 'debezium', key_encoding = 'string' } }]";
+    let toml = "output.tombstones = true\n\
+        table = [{ match = 'other', output = { format = 'debezium', key_encoding = 'string' } }]";
     let input = insert_and_delete() + &insert_and_delete().replace("users", "other");
     let finished = run(&pipeline(toml, input), "run").expect_success();
     assert_eq!(
-        each(&finished, "/value/operation"),
+        values_at(&finished, "/value/operation"),
         json!(["INSERT", "DELETE", null, null, null, null])
     );
     assert_eq!(
-        each(&finished, "/value/op"),
+        values_at(&finished, "/value/op"),
         json!([null, null, null, "c", "d", null])
     );
     let last = &finished.json_lines()[5];
@@ -72,7 +73,7 @@ fn a_table_has_its_own_format_and_encodings() {
         "run",
     )
     .expect_success();
-    assert_eq!(each(&plain, "/key"), json!(["1", "1"]));
+    assert_eq!(values_at(&plain, "/key"), json!(["1", "1"]));
 }
 
 #[test]
@@ -135,7 +136,8 @@ fn settings_that_cannot_work_are_refused_by_name() {
     }
 }
 
-/// A registry over TLS that is busy at first, and wants the user `a` with the password `secret`. Returns its port.
+/// Starts a registry over TLS that is busy at first, and wants the user `a` with the password
+/// `secret`. Returns its port.
 fn start_registry(certificate: &Certificate) -> u16 {
     let mut tls = SslAcceptor::mozilla_intermediate_v5(SslMethod::tls()).unwrap();
     tls.set_certificate(&X509::from_pem(certificate.pem().as_bytes()).unwrap())
@@ -193,7 +195,7 @@ fn the_registry_is_verified_logged_in_to_and_retried() {
     run(&runtime, "run").expect_code(1).expect_log("ssl_ca_pem");
     let trusting = "run --opt output.registry.ssl_ca_pem=${file:ca.pem}";
     assert_eq!(
-        each(&run(&runtime, trusting).expect_success(), "/key"),
+        values_at(&run(&runtime, trusting).expect_success(), "/key"),
         Value::from(["\0\0\0\u{1}\u{2}\u{3}"])
     );
     run(

@@ -30,23 +30,22 @@ fn import(more: Value) -> (Runtime, Finished) {
     (runtime, finished)
 }
 
-/// What the imported chain makes of one line of the table `public.t`.
+/// Returns what the imported chain makes of one line of the table `public.t`.
 fn through(more: Value, line: Value) -> Value {
     let (runtime, imported) = import(more);
     runtime.write("pipeline.toml", imported.expect_success().stdout);
     runtime.write(
         "case.toml",
-        format!("[[case]]\nname = 'n'\npipeline = 'pipeline.toml'\ntable = 'public.t'\nkey = 'id'\ninput = '{line}'"),
+        format!(
+            "[[case]]\nname = 'n'\npipeline = 'pipeline.toml'\ntable = 'public.t'\nkey = 'id'\n\
+            input = '{line}'"
+        ),
     );
     let updated = run(&runtime, "transform test case.toml --update");
     assert!(updated.status.success(), "{}", updated.stdout);
-    String::from_utf8(runtime.read("case.toml"))
-        .unwrap()
-        .split("'''")
-        .nth(1)
-        .unwrap()
-        .parse()
-        .unwrap()
+    let case = String::from_utf8(runtime.read("case.toml")).unwrap();
+    let output = case.split("'''").nth(1).unwrap();
+    output.parse().unwrap()
 }
 
 #[test]
@@ -124,7 +123,8 @@ fn what_would_change_the_data_fails_the_import_by_name() {
             "value.converter",
         ),
     ] {
-        let refused = import(more).1.expect_code(2).expect_log(why);
+        let (_runtime, finished) = import(more);
+        let refused = finished.expect_code(2).expect_log(why);
         assert!(refused.stdout.is_empty() && !refused.stderr.contains("hunter2"));
     }
 }

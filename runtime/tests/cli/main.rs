@@ -1,4 +1,5 @@
-//! The `runtime` binary from a file to standard output. These tests need no server and no WebAssembly toolchain.
+//! The `runtime` binary from a file to standard output. These tests need no server and no
+//! WebAssembly toolchain.
 
 mod bundles;
 mod cases;
@@ -17,9 +18,13 @@ mod transform_docs;
 use serde_json::{Value, json};
 use weir_tests::{Finished, Runtime};
 
-/// One line of the file source, for table `users` with key `id`.
+/// Returns one line of the file source, for table `users` with key `id`.
 fn change(operation: &str, data: Value, old: Value) -> String {
-    let id = [&old["id"], &data["id"]][usize::from(operation != "DELETE")];
+    let id = if operation == "DELETE" {
+        &old["id"]
+    } else {
+        &data["id"]
+    };
     let time = "2026-10-15T08:30:00Z";
     let line = json!({"operation": operation, "table": "users", "timestamp": time, "key": {"id": id}, "data": data, "oldData": old});
     format!("{line}\n")
@@ -34,7 +39,7 @@ fn run(runtime: &Runtime, arguments: &str) -> Finished {
     runtime.run(arguments.split_whitespace())
 }
 
-/// A folder with `pipeline.toml` and, as its source, `in.jsonl`.
+/// Returns a folder with `pipeline.toml` and, as its source, `in.jsonl`.
 fn pipeline(toml: &str, input: impl AsRef<[u8]>) -> Runtime {
     let runtime = Runtime::new();
     runtime.write("pipeline.toml", format!("source.url = 'in.jsonl'\n{toml}"));
@@ -42,8 +47,8 @@ fn pipeline(toml: &str, input: impl AsRef<[u8]>) -> Runtime {
     runtime
 }
 
-/// What stands at a JSON pointer in each record.
-fn each(finished: &Finished, pointer: &str) -> Value {
+/// Returns what stands at a JSON pointer in each record.
+fn values_at(finished: &Finished, pointer: &str) -> Value {
     finished
         .json_lines()
         .iter()

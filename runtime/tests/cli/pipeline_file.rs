@@ -3,7 +3,7 @@
 use serde_json::json;
 use weir_tests::Runtime;
 
-use crate::{each, insert, pipeline, run};
+use crate::{insert, pipeline, run, values_at};
 
 fn row() -> String {
     insert(json!({"id": 1, "email": "a@example.com", "card": "4111111111111111"}))
@@ -11,14 +11,15 @@ fn row() -> String {
 
 #[test]
 fn keys_match_in_any_letter_case_and_the_file_may_be_saved_by_windows() {
-    let text = "\u{feff}[Source]\r\nURL = 'in.jsonl'\r\n\r\n[[Transform]]\r\nUse = 'Mask'\r\nConfig = { columns = ['email'] }\r\n\
+    let text = "\u{feff}[Source]\r\nURL = 'in.jsonl'\r\n\r\n[[Transform]]\r\nUse = 'Mask'\r\n\
+        Config = { columns = ['email'] }\r\n\
         [ERRORS]\r\non-failure = 'Dead_Letter'\r\ndeadLetterTopic = 'failed'\r\n";
     let utf16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
     for bytes in [text.as_bytes(), &utf16] {
         let runtime = pipeline("", row());
         runtime.write("pipeline.toml", bytes);
         assert_eq!(
-            each(&run(&runtime, "run").expect_success(), "/value/data/email"),
+            values_at(&run(&runtime, "run").expect_success(), "/value/data/email"),
             json!(["***"])
         );
     }
@@ -30,12 +31,13 @@ fn flags_add_to_the_usual_file_and_say_so() {
         "[[transform]]\nuse = 'mask'\nconfig.columns = ['email']",
         row(),
     );
-    let flags = "run --transform mask --set columns=card --set with=last --set keep=2 --opt transform.mask.config.text=# --opt topic=all";
+    let flags = "run --transform mask --set columns=card --set with=last --set keep=2 \
+        --opt transform.mask.config.text=# --opt topic=all";
     let finished = run(&runtime, flags)
         .expect_success()
         .expect_log("using ./pipeline.toml");
     assert_eq!(
-        each(&finished, "/value/data"),
+        values_at(&finished, "/value/data"),
         json!([{"id": 1, "email": "#", "card": "***11"}])
     );
     assert!(
@@ -52,13 +54,14 @@ fn paths_are_relative_to_the_file_that_names_them() {
     let runtime = Runtime::new();
     runtime.write(
         "shop/p.toml",
-        "state_dir = 's'\n[source]\nurl = 'in.jsonl'\n[[transform]]\nuse = 'g.wasm'\nname = '${file:name}'",
+        "state_dir = 's'\n[source]\nurl = 'in.jsonl'\n[[transform]]\nuse = 'g.wasm'\n\
+         name = '${file:name}'",
     );
     runtime.write("shop/in.jsonl", row());
     runtime.write("shop/name", "n\n");
     runtime.write("shop/g.wasm", weir_tests::wat_guest("trap"));
     assert_eq!(
-        each(
+        values_at(
             &run(&runtime, "run shop/p.toml").expect_success(),
             "/key/id"
         ),
@@ -86,7 +89,7 @@ fn references_are_resolved_and_never_printed() {
         runtime.write("one", "\u{feff}from-file\r\n");
         runtime.write("many", "# comment\nfirst=a\nsecond = b=c\r\n");
         assert_eq!(
-            each(&run(&runtime, "run").expect_success(), "/value/data/email"),
+            values_at(&run(&runtime, "run").expect_success(), "/value/data/email"),
             json!([expected])
         );
     }

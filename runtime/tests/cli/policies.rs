@@ -3,11 +3,11 @@
 use serde_json::{Value, json};
 use weir_tests::{Runtime, wat_guest};
 
-use crate::{change, each, insert, pipeline, run};
+use crate::{change, insert, pipeline, run, values_at};
 
 const TRUNCATE: &str = "{\"operation\":\"TRUNCATE\",\"table\":\"users\",\"data\":{}}\n";
 
-/// A pipeline that has stopped at `line`, between rows 1 and 3.
+/// Returns a pipeline that has stopped at `line`, between rows 1 and 3.
 #[track_caller]
 fn stopped_at(line: &str, message: &str) -> Runtime {
     let runtime = pipeline(
@@ -15,7 +15,7 @@ fn stopped_at(line: &str, message: &str) -> Runtime {
         insert(json!({"id": 1})) + line + &insert(json!({"id": 3})),
     );
     assert_eq!(
-        each(
+        values_at(
             &run(&runtime, "run").expect_code(1).expect_log(message),
             "/key/id"
         ),
@@ -49,17 +49,17 @@ fn a_key_change_stops_or_becomes_a_delete_and_an_insert() {
         "run --opt errors.on_key_change=split",
     )
     .expect_success();
-    assert_eq!(each(&split, "/key/id"), json!([2, 20, 3]));
+    assert_eq!(values_at(&split, "/key/id"), json!([2, 20, 3]));
     assert_eq!(
-        each(&split, "/headers/cdc-operation"),
+        values_at(&split, "/headers/cdc-operation"),
         json!(["DELETE", "INSERT", "INSERT"])
     );
     assert_eq!(
-        each(&split, "/value/data"),
+        values_at(&split, "/value/data"),
         json!([{}, {"id": 20, "n": 1}, {"id": 3}])
     );
     assert_eq!(
-        each(&split, "/value/oldData"),
+        values_at(&split, "/value/oldData"),
         json!([{"id": 2, "n": 0}, null, null])
     );
 }
@@ -78,7 +78,7 @@ fn a_split_stops_if_its_insert_would_lack_a_column_that_is_published() {
         "run --opt errors.on_key_change=split --transform drop --set columns=body",
     )
     .expect_success();
-    assert_eq!(each(&dropped, "/key/id"), json!([2, 20, 3]));
+    assert_eq!(values_at(&dropped, "/key/id"), json!([2, 20, 3]));
 }
 
 #[test]
@@ -111,7 +111,7 @@ fn a_truncate_stops_or_is_skipped_or_emitted() {
     )
     .expect_success();
     assert_eq!(
-        each(&skipped.expect_log("skipped TRUNCATE of users"), "/key"),
+        values_at(&skipped.expect_log("skipped TRUNCATE of users"), "/key"),
         json!([{"id": 3}])
     );
     let emitted = run(
@@ -120,11 +120,11 @@ fn a_truncate_stops_or_is_skipped_or_emitted() {
     )
     .expect_success();
     assert_eq!(
-        each(&emitted, "/key"),
+        values_at(&emitted, "/key"),
         json!([{"__table": "users"}, {"id": 3}])
     );
     assert_eq!(
-        each(&emitted, "/value/operation"),
+        values_at(&emitted, "/value/operation"),
         json!(["TRUNCATE", "INSERT"])
     );
 }
@@ -166,13 +166,14 @@ fn a_policy_can_be_set_for_some_tables() {
 
 #[test]
 fn an_oversize_row_stops_and_passes_once_a_step_drops_its_large_columns() {
-    let message = "bytes, over the limit of 1000000; its largest columns are photo (1200002 bytes), scan (1100002 bytes), note";
+    let message = "bytes, over the limit of 1000000; \
+        its largest columns are photo (1200002 bytes), scan (1100002 bytes), note";
     let passed = run(
         &stopped_at(&large_row(), message),
         "run --transform drop --set columns=photo,scan",
     )
     .expect_success();
-    assert_eq!(each(&passed, "/key/id"), json!([2, 3]));
+    assert_eq!(values_at(&passed, "/key/id"), json!([2, 3]));
 }
 
 #[test]
@@ -183,11 +184,11 @@ fn omitting_columns_leaves_out_the_largest_and_names_them() {
     )
     .expect_success();
     assert_eq!(
-        each(&passed, "/headers/cdc-omitted-columns"),
+        values_at(&passed, "/headers/cdc-omitted-columns"),
         json!([r#"["photo","scan"]"#, null])
     );
     assert_eq!(
-        each(&passed, "/value/data")[0],
+        values_at(&passed, "/value/data")[0],
         json!({"id": 2, "small": "s", "note": "n".repeat(9000)})
     );
     let large_key = insert(json!({"id": "k".repeat(600_000), "n": 1}));
@@ -223,7 +224,8 @@ fn the_size_limit_is_exact_on_standard_output_too() {
 
 #[test]
 fn a_dead_letter_takes_the_events_place_and_holds_no_value_unless_asked() {
-    let toml = "errors = { on_failure = 'dead-letter', on_oversize = 'dead-letter', dead_letter_topic = 'failed' }\n\
+    let toml = "errors = { on_failure = 'dead-letter', on_oversize = 'dead-letter', \
+        dead_letter_topic = 'failed' }\n\
         [[transform]]\nuse = 'guest.wasm'\nname = 'geo'";
     let runtime = pipeline(
         toml,
@@ -232,11 +234,11 @@ fn a_dead_letter_takes_the_events_place_and_holds_no_value_unless_asked() {
     runtime.write("guest.wasm", wat_guest("quote"));
     let finished = run(&runtime, "run --name shop").expect_success();
     assert_eq!(
-        each(&finished, "/topic"),
+        values_at(&finished, "/topic"),
         json!(["failed", "failed", "users"])
     );
     assert_eq!(
-        each(&finished, "/value/failure"),
+        values_at(&finished, "/value/failure"),
         json!(["transform", "oversize", null])
     );
     let letter = &finished.json_lines()[0];
@@ -256,11 +258,11 @@ fn a_dead_letter_takes_the_events_place_and_holds_no_value_unless_asked() {
 
     let with_payload = run(&runtime, "run --opt errors.dead_letter_payload=true").expect_success();
     assert_eq!(
-        each(&with_payload, "/value/original/data/note"),
+        values_at(&with_payload, "/value/original/data/note"),
         json!(["secret!", null, null])
     );
     assert_eq!(
-        each(&with_payload, "/value/originalOmitted"),
+        values_at(&with_payload, "/value/originalOmitted"),
         json!([Value::Null, true, Value::Null])
     );
 }

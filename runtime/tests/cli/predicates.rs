@@ -3,16 +3,17 @@
 use serde_json::{Value, json};
 use weir_tests::wat_guest;
 
-use crate::{change, each, insert, pipeline, run};
+use crate::{change, insert, pipeline, run, values_at};
 
-/// The ids of the events that a filter with this predicate discards, of those numbered from 1.
+/// Returns the ids of the events that a filter with this predicate discards, of those numbered from
+/// 1.
 #[track_caller]
 fn discarded(when: &str, events: &[String]) -> Vec<usize> {
     let runtime = pipeline(
         &format!("[[transform]]\nuse = 'filter'\nwhen = {{ {when} }}"),
         events.concat(),
     );
-    let kept = each(&run(&runtime, "run").expect_success(), "/key/id");
+    let kept = values_at(&run(&runtime, "run").expect_success(), "/key/id");
     (1..=events.len())
         .filter(|id| !kept.as_array().unwrap().contains(&json!(id)))
         .collect()
@@ -138,7 +139,7 @@ fn a_row_that_crosses_a_filter_is_deleted_or_inserted_downstream() {
     );
     let finished = run(&runtime, "run").expect_success();
     assert_eq!(
-        each(&finished, "/value/operation"),
+        values_at(&finished, "/value/operation"),
         json!(["INSERT", "DELETE", "INSERT", "UPDATE"])
     );
     assert!(!finished.stdout.contains("hidden"), "{}", finished.stdout);
@@ -159,7 +160,8 @@ fn a_privacy_step_runs_unless_its_test_is_false_on_both_images() {
     ];
     for step in ["mask", "drop"] {
         let toml = format!(
-            "[[transform]]\nuse = '{step}'\nconfig.columns = ['name']\nwhen = {{ column = 'country', equals = 'DE' }}"
+            "[[transform]]\nuse = '{step}'\nconfig.columns = ['name']\n\
+             when = {{ column = 'country', equals = 'DE' }}"
         );
         let finished = run(&pipeline(&toml, events.concat()), "run").expect_success();
         let shown: Vec<_> = finished
@@ -173,14 +175,18 @@ fn a_privacy_step_runs_unless_its_test_is_false_on_both_images() {
 
 #[test]
 fn a_predicate_sees_the_event_as_earlier_steps_left_it_and_works_on_custom_steps() {
-    let toml = "[[transform]]\nuse = 'route'\nconfig.topic = 'big'\nwhen = { column = 'n', at_least = 10 }\n\
+    let toml = "[[transform]]\nuse = 'route'\nconfig.topic = 'big'\n\
+        when = { column = 'n', at_least = 10 }\n\
         [[transform]]\nuse = 'guest.wasm'\nwhen.topic = 'b*'\n\
         [[transform]]\nuse = 'route'\nconfig.topic = 'graves'\nwhen.tombstone = true";
     let row = |id: u64, n: u64, note| insert(json!({"id": id, "n": n, "note": note}));
     let runtime = pipeline(toml, row(1, 1, "!") + &row(2, 10, "") + &row(3, 10, "!"));
     runtime.write("guest.wasm", wat_guest("tombstone"));
     let finished = run(&runtime, "run").expect_success();
-    assert_eq!(each(&finished, "/topic"), json!(["users", "big", "graves"]));
+    assert_eq!(
+        values_at(&finished, "/topic"),
+        json!(["users", "big", "graves"])
+    );
     assert_eq!(finished.json_lines()[2]["value"], Value::Null);
 }
 

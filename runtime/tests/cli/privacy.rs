@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use weir_tests::{Runtime, wat_guest};
 
-use crate::{change, each, insert, pipeline, run};
+use crate::{change, insert, pipeline, run, values_at};
 
 fn step(name: &str, config: &str) -> String {
     format!("[[transform]]\nuse = '{name}'\nconfig = {{ {config} }}\n")
@@ -14,7 +14,7 @@ fn row(id: u64, tenant: &str) -> Value {
 }
 
 #[track_caller]
-fn is_refused(toml: &str, message: &str) {
+fn assert_refused(toml: &str, message: &str) {
     let runtime = pipeline(toml, insert(row(1, "a")));
     runtime.write("tombstone.wasm", wat_guest("tombstone"));
     assert_eq!(
@@ -43,14 +43,14 @@ fn the_key_follows_a_hashed_column_for_deletes_and_tombstones_too() {
     );
     runtime.write("tombstone.wasm", wat_guest("tombstone"));
     let finished = run(&runtime, "run").expect_success();
-    let hashed = &each(&finished, "/value/data/id")[0];
+    let hashed = &values_at(&finished, "/value/data/id")[0];
     assert_eq!(hashed.as_str().unwrap().len(), 64);
     assert_eq!(
-        each(&finished, "/key/id"),
+        values_at(&finished, "/key/id"),
         json!([hashed, hashed, hashed, hashed])
     );
     assert_eq!(
-        each(&finished, "/value/oldData/id"),
+        values_at(&finished, "/value/oldData/id"),
         json!([null, hashed, hashed, null])
     );
     assert_eq!(finished.json_lines()[3]["value"], Value::Null);
@@ -58,26 +58,27 @@ fn the_key_follows_a_hashed_column_for_deletes_and_tombstones_too() {
 
 #[test]
 fn a_key_column_cannot_be_dropped_masked_or_changed_for_some_events() {
-    is_refused(
+    assert_refused(
         &step("drop", "columns = ['id']"),
-        "it removes key column id\n  help: to hide a key column and keep its rows apart, use the `hash`",
+        "it removes key column id\n  help: to hide a key column and keep its rows apart, \
+         use the `hash`",
     );
-    is_refused(
+    assert_refused(
         &step("mask", "columns = ['i*']"),
         "changes key column id in a way that could merge different rows",
     );
-    is_refused(
+    assert_refused(
         &(step(
             "hash",
             "columns = ['id'], key = 'a key that is long enough'",
         ) + "when.operation = 'insert'"),
         "for some events only",
     );
-    is_refused(
+    assert_refused(
         &(step("key", "columns = ['tenant']") + "when.operation = 'insert'"),
         "for some events only",
     );
-    is_refused(
+    assert_refused(
         &(step("key", "columns = ['email']") + &step("mask", "columns = ['email']")),
         "changes key column email",
     );
@@ -86,17 +87,17 @@ fn a_key_column_cannot_be_dropped_masked_or_changed_for_some_events() {
 #[test]
 fn a_privacy_step_that_comes_too_late_is_refused() {
     let mask = step("mask", "columns = ['tenant']");
-    is_refused(
+    assert_refused(
         &(step("route", "topic = 't.{tenant}'") + &mask),
         "too late to hide column tenant: step route has already copied it to the topic",
     );
-    is_refused(
+    assert_refused(
         &(step("./tombstone.wasm", "") + &mask),
         "step test has already replaced the value with a body",
     );
     let other_column = step("route", "topic = 't.{tenant}'") + &step("mask", "columns = ['email']");
     assert_eq!(
-        each(
+        values_at(
             &run(&pipeline(&other_column, insert(row(1, "a"))), "run").expect_success(),
             "/topic"
         ),
@@ -148,11 +149,11 @@ fn an_update_that_changes_the_topic_is_a_key_change() {
     let stopped = run(&runtime, "run")
         .expect_code(1)
         .expect_log("at line 2: it changes the row's topic");
-    assert_eq!(each(&stopped, "/topic"), json!(["t.a"]));
+    assert_eq!(values_at(&stopped, "/topic"), json!(["t.a"]));
     let split = run(&runtime, "run --opt errors.on_key_change=split").expect_success();
-    assert_eq!(each(&split, "/topic"), json!(["t.a", "t.a", "t.b"]));
+    assert_eq!(values_at(&split, "/topic"), json!(["t.a", "t.a", "t.b"]));
     assert_eq!(
-        each(&split, "/value/operation"),
+        values_at(&split, "/value/operation"),
         json!(["UPDATE", "DELETE", "INSERT"])
     );
 }
@@ -173,7 +174,7 @@ fn tables_share_a_topic_only_with_the_table_in_their_keys() {
     )
     .expect_success();
     assert_eq!(
-        each(&shared, "/key"),
+        values_at(&shared, "/key"),
         json!([{"__table": "users", "id": 1}, {"__table": "staff", "id": 1}])
     );
 }
@@ -189,7 +190,7 @@ fn only_listed_columns_and_tables_enter() {
         .expect_log("column email of users is not in")
         .expect_log("table staff is not in");
     assert_eq!(
-        each(&omitted, "/value/data"),
+        values_at(&omitted, "/value/data"),
         json!([{"id": 1, "tenant": "a"}])
     );
     assert_eq!(
@@ -204,7 +205,7 @@ fn only_listed_columns_and_tables_enter() {
         .expect_log("key column id of users is not in");
 }
 
-/// A pipeline that has run `before`, and now has `after` and one more row.
+/// Returns a pipeline that has run `before`, and now has `after` and one more row.
 fn edited(before: &str, after: &str) -> Runtime {
     let runtime = pipeline(
         &format!("state_dir = 'state'\n{before}"),
@@ -314,7 +315,7 @@ fn a_restart_that_hides_as_much_and_keeps_its_keys_just_runs() {
 
 #[test]
 fn a_protected_column_that_no_step_changes_is_refused() {
-    is_refused(
+    assert_refused(
         &format!("protect = ['email']\n{}", step("mask", "columns = ['doc']")),
         "protected column email of users enters",
     );

@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::json;
 use weir_tests::{Runtime, checkout};
 
-use crate::{each, run};
+use crate::{run, values_at};
 
 fn released() -> Runtime {
     let runtime = Runtime::new();
@@ -37,7 +37,7 @@ fn a_signed_bundle_loads_and_passes_its_cases() {
     let command = "run --source rows.jsonl --table users --key id --opt trust.keys=weir.pub \
         --transform initials.wasm --set columns=email --opt transform.1.grant=email";
     assert_eq!(
-        each(
+        values_at(
             &run(&runtime, command).expect_success(),
             "/value/data/email"
         ),
@@ -59,7 +59,7 @@ fn a_pipeline_goes_on_from_its_checkpoint_and_remembers_its_mask() {
     )
     .expect_success();
     assert_eq!(
-        each(&resumed, "/value/data"),
+        values_at(&resumed, "/value/data"),
         json!([{"id": 2, "email": "***"}])
     );
 }
@@ -67,11 +67,9 @@ fn a_pipeline_goes_on_from_its_checkpoint_and_remembers_its_mask() {
 #[test]
 fn every_command_keeps_its_flags() {
     let runtime = released();
-    for (command, flags) in String::from_utf8(runtime.read("flags.txt"))
-        .unwrap()
-        .lines()
-        .map(|line| line.split_once(':').unwrap())
-    {
+    let commands = String::from_utf8(runtime.read("flags.txt")).unwrap();
+    for line in commands.lines() {
+        let (command, flags) = line.split_once(':').unwrap();
         let help = run(&runtime, &format!("{command} --help"))
             .expect_success()
             .stdout;
@@ -79,9 +77,9 @@ fn every_command_keeps_its_flags() {
             .lines()
             .filter_map(|line| line.split_whitespace().find(|word| word.starts_with("--")))
             .collect();
-        flags
-            .split_whitespace()
-            .for_each(|flag| assert!(offered.contains(&flag), "{command} has lost {flag}"));
+        for flag in flags.split_whitespace() {
+            assert!(offered.contains(&flag), "{command} has lost {flag}");
+        }
     }
     assert!(
         run(&runtime, "completions bash")

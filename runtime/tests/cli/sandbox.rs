@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use serde_json::{Value, json};
 use weir_tests::{Runtime, wat_guest};
 
-use crate::{each, insert, pipeline, run};
+use crate::{insert, pipeline, run, values_at};
 
 /// Forty rows, of which the guest acts on those in `marked`.
 fn with_guest(guest: &str, step: &str, marked: &[u64]) -> Runtime {
@@ -27,54 +27,65 @@ fn ids(range: impl IntoIterator<Item = u64>) -> Value {
 }
 
 #[track_caller]
-fn is_stopped(guest: &str, step: &str, message: &str) {
+fn assert_stopped(guest: &str, step: &str, message: &str) {
     let runtime = with_guest(guest, step, &[23]);
     let stopped = run(&runtime, "run --state-dir state").expect_code(1);
     let stopped = stopped
         .expect_log("error: INSERT of users {\"id\":23} at line 23: step test ")
         .expect_log(message);
-    assert_eq!(each(&stopped, "/key/id"), ids(1..=22));
+    assert_eq!(values_at(&stopped, "/key/id"), ids(1..=22));
     assert!(!stopped.stderr.contains("secret@"), "{}", stopped.stderr);
 
     runtime.write("pipeline.toml", "source.url = 'in.jsonl'");
     let resumed = run(&runtime, "run --state-dir state").expect_success();
-    assert_eq!(each(&resumed, "/key/id"), ids(23..=40));
+    assert_eq!(values_at(&resumed, "/key/id"), ids(23..=40));
 }
 
 macro_rules! stopped {
     ($($test:ident: $guest:literal, $step:literal, $message:literal;)*) => {$(
         #[test]
         fn $test() {
-            is_stopped($guest, $step, $message);
+            assert_stopped($guest, $step, $message);
         }
     )*};
 }
 
 stopped! {
     an_endless_loop_is_stopped: "loop", "limits.time = '300ms'", "ran past its time limit of 300ms";
-    a_sleep_uses_up_the_time_limit: "sleep", "limits.time = '300ms'", "ran past its time limit of 300ms";
-    growing_memory_is_stopped: "grow", "limits.memory = '8MiB'", "more than its memory limit of 8.0 MiB";
-    a_growing_table_counts_as_memory: "grow-table", "limits.memory = '16MiB'", "more than its memory limit";
+    a_sleep_uses_up_the_time_limit:
+        "sleep", "limits.time = '300ms'", "ran past its time limit of 300ms";
+    growing_memory_is_stopped:
+        "grow", "limits.memory = '8MiB'", "more than its memory limit of 8.0 MiB";
+    a_growing_table_counts_as_memory:
+        "grow-table", "limits.memory = '16MiB'", "more than its memory limit";
     a_stack_overflow_is_stopped: "recurse", "", "overflowed its stack of 1.0 MiB";
     a_stack_limit_can_be_set: "recurse", "limits.stack = '8MiB'", "overflowed its stack of 8.0 MiB";
     a_trap_is_stopped: "trap", "", "trapped";
     hoarding_own_handles_is_stopped: "handles", "limits.handles = 50", "held more than 50 handles";
-    hoarding_host_handles_is_stopped: "host-handles", "limits.handles = 50", "held more than 50 handles";
+    hoarding_host_handles_is_stopped:
+        "host-handles", "limits.handles = 50", "held more than 50 handles";
     a_flood_of_output_is_stopped: "flood", "", "wrote more than 64.0 KiB to its standard output";
     a_huge_result_is_stopped: "huge", "", "returned more than 16.0 MiB";
     a_split_into_too_many_is_stopped: "split", "limits.events = 2", "into more than 2";
     bad_json_is_refused: "bad-json", "", "returned a row that is not valid JSON";
-    a_pointer_out_of_bounds_is_refused: "bad-pointer", "", "a value that the interface does not allow";
+    a_pointer_out_of_bounds_is_refused:
+        "bad-pointer", "", "a value that the interface does not allow";
     too_few_outcomes_are_refused: "too-few", "", "too few outcomes";
     too_many_outcomes_are_refused: "too-many", "", "too many outcomes";
-    a_write_outside_the_grant_is_refused: "write-email", "grant = ['note']", "wrote column email, which is outside its grant";
-    an_undeclared_write_to_the_key_is_refused: "write-key", "", "changed key column id without declaring";
-    an_undeclared_topic_is_refused: "undeclared-topic", "", "set the topic, which its plan does not declare";
-    an_undeclared_discard_is_refused: "undeclared-discard", "", "discarded the event, which its plan does not declare";
-    an_illegal_topic_is_refused_and_not_quoted: "bad-topic", "", "chose a topic name that has a character other than";
+    a_write_outside_the_grant_is_refused:
+        "write-email", "grant = ['note']", "wrote column email, which is outside its grant";
+    an_undeclared_write_to_the_key_is_refused:
+        "write-key", "", "changed key column id without declaring";
+    an_undeclared_topic_is_refused:
+        "undeclared-topic", "", "set the topic, which its plan does not declare";
+    an_undeclared_discard_is_refused:
+        "undeclared-discard", "", "discarded the event, which its plan does not declare";
+    an_illegal_topic_is_refused_and_not_quoted:
+        "bad-topic", "", "chose a topic name that has a character other than";
     a_negative_partition_is_refused: "bad-partition", "", "chose a partition that is negative";
     a_guests_reason_is_withheld: "quote", "", "--guest-output shows it";
-    there_is_no_file_variable_or_argument: "file", "", "the sandbox denies it all files and sockets";
+    there_is_no_file_variable_or_argument:
+        "file", "", "the sandbox denies it all files and sockets";
     there_is_no_socket: "socket", "", "the sandbox denies it all files and sockets";
 }
 
@@ -85,7 +96,7 @@ fn after_a_trap_only_that_event_fails_and_the_rest_pass() {
         .expect_success()
         .expect_log("skipped INSERT of users {\"id\":8}");
     assert_eq!(
-        each(&skipped, "/key/id"),
+        values_at(&skipped, "/key/id"),
         ids((2..40).filter(|id| ![7, 8].contains(id)))
     );
 }
@@ -94,7 +105,7 @@ fn after_a_trap_only_that_event_fails_and_the_rest_pass() {
 fn a_guest_too_slow_for_a_whole_batch_gets_smaller_ones() {
     let runtime = with_guest("nap", "limits.time = '600ms'", &Vec::from_iter(1..=40));
     assert_eq!(
-        each(&run(&runtime, "run").expect_success(), "/key/id"),
+        values_at(&run(&runtime, "run").expect_success(), "/key/id"),
         ids(1..=40)
     );
 }
@@ -152,7 +163,7 @@ fn a_granted_step_needs_leave_for_each_part_and_for_splitting() {
     )
     .expect_success();
     assert_eq!(
-        each(&allowed, "/key/id"),
+        values_at(&allowed, "/key/id"),
         ids([1, 2, 2].into_iter().chain(2..=40))
     );
 }
@@ -223,7 +234,7 @@ fn compiled_code_is_cached_privately_and_a_damaged_or_open_cache_is_not_trusted(
     let folder = runtime.path().join("cache");
     let passes = || {
         let finished = run(&runtime, "run").expect_success();
-        assert_eq!(each(&finished, "/key/id"), ids(1..=40));
+        assert_eq!(values_at(&finished, "/key/id"), ids(1..=40));
         finished
     };
     passes();

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use weir_tests::{Runtime, checkout};
 
-use crate::{each, insert, pipeline, run};
+use crate::{insert, pipeline, run, values_at};
 
 const COMMAND: &str = "run --source in.jsonl --table public.users --key id";
 
@@ -18,7 +18,7 @@ struct Example<'a> {
     output: &'a str,
 }
 
-/// Each block of TOML, with the two blocks after it.
+/// Returns each block of TOML, with the two blocks after it.
 fn examples(page: &str) -> Vec<Example<'_>> {
     let mut examples = Vec::new();
     for section in page.split("\n## ") {
@@ -45,7 +45,7 @@ fn examples(page: &str) -> Vec<Example<'_>> {
     examples
 }
 
-/// A record without what the page says that it leaves out.
+/// Returns a record without what the page says that it leaves out.
 fn as_shown(mut record: Value) -> String {
     let headers = record["headers"].as_object_mut().unwrap();
     headers
@@ -66,16 +66,20 @@ fn as_shown(mut record: Value) -> String {
 fn every_example_gives_the_output_shown() {
     let page = page();
     assert!(page.contains(&format!("runtime {COMMAND}")));
-    let wrong = examples(&page).into_iter().filter_map(|example| {
+    let mut wrong = Vec::new();
+    for example in examples(&page) {
         let runtime = Runtime::new().env("HASH_KEY", "Jefe");
         runtime.write("pipeline.toml", example.pipeline);
         runtime.write("in.jsonl", example.input);
         let finished = run(&runtime, COMMAND);
         let output: String = finished.json_lines().into_iter().map(as_shown).collect();
-        let is_right = finished.status.success() && output == example.output;
-        (!is_right).then(|| format!("{} gives\n{output}{}", example.heading, finished.stderr))
-    });
-    let wrong: Vec<_> = wrong.collect();
+        if !finished.status.success() || output != example.output {
+            wrong.push(format!(
+                "{} gives\n{output}{}",
+                example.heading, finished.stderr
+            ));
+        }
+    }
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
 }
 
@@ -117,23 +121,18 @@ fn the_published_hash_vectors_hold() {
         .lines()
         .skip_while(|line| !line.starts_with("| Value | Hash"))
         .skip(2);
-    let vectors: Vec<Vec<_>> = rows
-        .take_while(|row| !row.is_empty())
-        .map(|row| row.split('`').collect())
-        .collect();
-    assert!(!vectors.is_empty());
-    let line =
-        |cells: &Vec<&str>| insert(json!({"id": 1, "v": "VALUE"})).replace("\"VALUE\"", cells[1]);
+    let mut input = String::new();
+    let mut hashes = Vec::new();
+    for row in rows.take_while(|row| !row.is_empty()) {
+        let mut quoted = row.split('`').skip(1).step_by(2);
+        let value = quoted.next().unwrap();
+        input += &insert(json!({"id": 1, "v": "VALUE"})).replace("\"VALUE\"", value);
+        hashes.push(quoted.next().unwrap());
+    }
+    assert!(!hashes.is_empty());
     let step = "transform = [{ use = 'hash', config = { columns = ['v'], key = 'Jefe' } }]";
-    let finished = run(
-        &pipeline(step, vectors.iter().map(line).collect::<String>()),
-        "run",
-    )
-    .expect_success();
-    assert_eq!(
-        each(&finished, "/value/data/v"),
-        Value::from_iter(vectors.iter().map(|cells| cells[3]))
-    );
+    let finished = run(&pipeline(step, input), "run").expect_success();
+    assert_eq!(values_at(&finished, "/value/data/v"), Value::from(hashes));
 }
 
 #[test]
@@ -159,7 +158,7 @@ fn a_mask_after_flatten_is_refused_and_keep_can_pick_members() {
     )
     .expect_success();
     assert_eq!(
-        each(&kept, "/value/data"),
+        values_at(&kept, "/value/data"),
         json!([{"id": 1, "profile.city": "Oslo"}])
     );
 }

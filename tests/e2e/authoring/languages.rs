@@ -1,4 +1,5 @@
-//! Every SDK, used as an author would: from `runtime transform new`, with nothing from the checkout but the probe.
+//! Every SDK, used as an author would: from `runtime transform new`, with nothing from the checkout
+//! but the probe.
 
 use std::fs;
 use std::io::{BufWriter, Write};
@@ -8,10 +9,11 @@ use weir_tests::{Runtime, checkout};
 
 const SOAK_EVENTS: u64 = 200_000;
 /// A leak of 100 bytes an event exceeds it.
-const LEEWAY_MEGABYTES: f64 = 15.0;
+const ALLOWED_GROWTH_MEGABYTES: f64 = 15.0;
 
 fn soak(runtime: &Runtime) {
-    let command = "run --source - --table users --key id --transform example/example.wasm --set columns=email";
+    let command = "run --source - --table users --key id --transform example/example.wasm \
+        --set columns=email";
     let mut weir = runtime.start_with_stdin(command.split(' '), Stdio::piped());
     let mut input = BufWriter::new(weir.take_stdin());
     let mut peaks = Vec::new();
@@ -30,8 +32,10 @@ fn soak(runtime: &Runtime) {
         output.matches(r#""email":"😀***""#).count() as u64,
         SOAK_EVENTS
     );
+    let once_warm = peaks[3];
+    let at_the_end = *peaks.last().unwrap();
     assert!(
-        peaks[19] < peaks[3] + LEEWAY_MEGABYTES,
+        at_the_end < once_warm + ALLOWED_GROWTH_MEGABYTES,
         "peak memory grew: {peaks:.0?} MB"
     );
 }
@@ -117,7 +121,8 @@ fn a_core_module_is_wrapped_on_loading() {
         [1, 0, 0, 0],
         "the version of a core module"
     );
-    let command = "run --source - --table t --key id --transform example/.weir/built.wasm --set columns=email";
+    let command = "run --source - --table t --key id --transform example/.weir/built.wasm \
+        --set columns=email";
     let finished = runtime
         .run_with_input(command.split(' '), r#"{"id":1,"email":"ada"}"#)
         .expect_success();

@@ -155,8 +155,8 @@ fn a_reference_is_resolved_once_and_a_moved_tag_is_refused_under_a_pin() {
         .expect_success()
         .expect_log(digest);
 
-    let shelf = fs::read_dir(runtime.path().join("state/default.bundles")).unwrap();
-    let mut files = shelf.map(|entry| entry.unwrap().path());
+    let cache = fs::read_dir(runtime.path().join("state/default.bundles")).unwrap();
+    let mut files = cache.map(|entry| entry.unwrap().path());
     fs::write(
         files
             .find(|path| path.extension().unwrap() == "wasm")

@@ -67,26 +67,48 @@ fn input(random: &mut Rng, id: usize, tombstones: bool) -> Input {
 pub fn all() -> Vec<Trial> {
     let mut random = Rng::with_seed(20);
     let mut trials = Vec::new();
-    for (chains, tombstones, overlook_id) in [
-        (on_rows(), false, false),
-        (on_tombstones_too(), true, false),
-        (around_the_key(), false, true),
-    ] {
-        for (connect, weir) in chains {
+    let groups = [
+        Group {
+            chains: on_rows(),
+            tombstones: false,
+            overlook_id: false,
+        },
+        Group {
+            chains: on_tombstones_too(),
+            tombstones: true,
+            overlook_id: false,
+        },
+        Group {
+            chains: around_the_key(),
+            tombstones: false,
+            overlook_id: true,
+        },
+    ];
+    for group in groups {
+        for (connect, weir) in group.chains {
             let inputs = (0..RECORDS)
-                .map(|id| input(&mut random, id, tombstones))
+                .map(|id| input(&mut random, id, group.tombstones))
                 .collect();
             trials.push(Trial {
                 connect,
                 weir,
                 inputs,
-                overlook_id,
+                overlook_id: group.overlook_id,
             });
         }
     }
     trials
 }
 
+/// Chains that are tried in the same way.
+struct Group {
+    chains: Chains,
+    /// Whether some of the records are tombstones.
+    tombstones: bool,
+    overlook_id: bool,
+}
+
+/// Each chain's steps for Connect, and for Weir.
 type Chains = Vec<(Value, &'static str)>;
 
 fn on_rows() -> Chains {
@@ -101,7 +123,8 @@ fn on_rows() -> Chains {
         ),
         (
             json!([{"type": "MaskField$Value", "fields": "name,maybe,large,ratio,flag,doc"}]),
-            "{ use = 'mask', config = { columns = ['name', 'maybe', 'large', 'ratio', 'flag', 'doc'], with = 'zero' } }",
+            "{ use = 'mask', config = { columns = ['name', 'maybe', 'large', 'ratio', 'flag', \
+             'doc'], with = 'zero' } }",
         ),
         (
             json!([{"type": "MaskField$Value", "fields": "name,maybe", "replacement": "gone"}]),
@@ -120,7 +143,8 @@ fn on_rows() -> Chains {
                 {"type": "HeaderFrom$Value", "operation": "copy", "fields": "name,large", "headers": "n,l"},
                 {"type": "HeaderFrom$Value", "operation": "move", "fields": "maybe,flag", "headers": "m,f"},
             ]),
-            "{ use = 'header', config = { copy = { name = 'n', large = 'l' }, move = { maybe = 'm', flag = 'f' } } }",
+            "{ use = 'header', config = { copy = { name = 'n', large = 'l' }, \
+             move = { maybe = 'm', flag = 'f' } } }",
         ),
         (
             json!([{"type": "partitioner", "field": "name", "partitions": "1000"}]),
@@ -170,13 +194,15 @@ fn on_tombstones_too() -> Chains {
         ),
         (
             json!([{"type": "Cast$Value", "spec": "large:string,ratio:string,flag:string,maybe:string,digits:int16"}]),
-            "{ use = 'cast', config = { columns = ['large', 'ratio', 'flag', 'maybe'], to = 'text' } },
+            "{ use = 'cast', config = { columns = ['large', 'ratio', 'flag', 'maybe'], \
+             to = 'text' } },
              { use = 'cast', config = { columns = ['digits'], to = 'int16' } }",
         ),
         (
             json!([{"type": "Cast$Value", "spec": "small:int8,flag:int8,ratio:int32,digits:float32,word:boolean"}]),
             "{ use = 'cast', config = { columns = ['small', 'flag'], to = 'int8' } },
-             { use = 'cast', config = { columns = ['ratio'], to = 'int32', fraction = 'truncate' } },
+             { use = 'cast', config = { columns = ['ratio'], to = 'int32', fraction = 'truncate' } \
+                 },
              { use = 'cast', config = { columns = ['digits'], to = 'float32' } },
              { use = 'cast', config = { columns = ['word'], to = 'boolean' } }",
         ),
@@ -187,7 +213,11 @@ fn on_tombstones_too() -> Chains {
              { use = 'cast', config = { columns = ['digits'], to = 'int64' } }",
         ),
         (json!([{"type": "Flatten$Value"}]), "{ use = 'flatten' }"),
-        (json!([{"type": "Flatten$Value", "delimiter": "__"}]), "{ use = 'flatten', config.delimiter = '__' }"),
+        (
+            json!([{"type": "Flatten$Value", "delimiter": "__"}]),
+            "{ use = 'flatten', \
+            config.delimiter = '__' }",
+        ),
         (
             json!([{"type": "ExtractField$Value", "field": "place.city", "field.syntax.version": "V2"}]),
             "{ use = 'extract', config = { column = 'place/city', to = 'value' } }",
@@ -197,20 +227,26 @@ fn on_tombstones_too() -> Chains {
                 "type": "TimestampConverter$Value", "field": "millis", "target.type": "string",
                 "format": "dd/MM/yyyy HH:mm:ss.SSSZ",
             }]),
-            "{ use = 'timestamp', config = { columns = ['millis'], from = 'millis', to = 'text', format = '%d/%m/%Y %T.%3f%z' } }",
+            "{ use = 'timestamp', config = { columns = ['millis'], from = 'millis', to = 'text', \
+             format = '%d/%m/%Y %T.%3f%z' } }",
         ),
         (
             json!([{
                 "type": "TimestampConverter$Value", "field": "when", "target.type": "unix",
                 "format": "yyyy-MM-dd HH:mm:ss.SSS", "unix.precision": "microseconds",
             }]),
-            "{ use = 'timestamp', config = { columns = ['when'], from_format = '%F %T.%3f', to = 'micros' } }",
+            "{ use = 'timestamp', config = { columns = ['when'], from_format = '%F %T.%3f', \
+             to = 'micros' } }",
         ),
         (
             json!([{"type": "RegexRouter", "regex": "(?<db>s\\w+)\\.(.*)", "replacement": "$2_of.${db}$10"}]),
             r"{ use = 'route', config = { pattern = '(?<db>s\w+)\.(.*)', replacement = '$2_of.${db}$10' } }",
         ),
-        (json!([{"type": "TimestampRouter"}]), "{ use = 'route', config.topic = '{topic}-{date}' }"),
+        (
+            json!([{"type": "TimestampRouter"}]),
+            "{ use = 'route', \
+            config.topic = '{topic}-{date}' }",
+        ),
         (
             json!([
                 {"type": "TimestampRouter", "topic.format": "${timestamp}.${topic}", "timestamp.format": "yy-DDD-HHmm"},
@@ -248,7 +284,11 @@ fn on_tombstones_too() -> Chains {
             "{ use = 'header', config.insert.shop = 'yes', when.topic = 'shop.*' },
              { use = 'filter', when.not.header = 'shop' }",
         ),
-        (json!([{"type": "Filter", "predicate": "RecordIsTombstone"}]), "{ use = 'filter', when.tombstone = true }"),
+        (
+            json!([{"type": "Filter", "predicate": "RecordIsTombstone"}]),
+            "{ use = 'filter', \
+            when.tombstone = true }",
+        ),
         (
             json!([{"type": "Filter", "predicate": "RecordIsTombstone", "negate": "true"}]),
             "{ use = 'filter', when.not.tombstone = true }",

@@ -3,18 +3,18 @@
 use serde_json::{Value, json};
 
 use super::trial::{Input, Trial};
-use Outcome::{Fails, Gives};
+use Expected::{Fails, Gives};
 
 pub struct Difference {
     pub name: &'static str,
     pub trial: Trial,
     /// A JSON pointer into the list of messages.
     at: &'static str,
-    connect: Outcome,
-    weir: Outcome,
+    connect: Expected,
+    weir: Expected,
 }
 
-enum Outcome {
+enum Expected {
     Gives(Value),
     /// With this in the log, which is looked at only for Weir.
     Fails(&'static str),
@@ -305,7 +305,8 @@ pub fn all() -> Vec<Difference> {
         case(
             "Extracting a null as the value",
             json!([{"type": "ExtractField$Value", "field": "v"}, {"type": "Filter", "predicate": "RecordIsTombstone"}]),
-            "{ use = 'extract', config = { column = 'v', to = 'value' } }, { use = 'filter', when.tombstone = true }",
+            "{ use = 'extract', config = { column = 'v', to = 'value' } }, \
+             { use = 'filter', when.tombstone = true }",
             (
                 row(json!(null)),
                 "/0/topic",

@@ -9,8 +9,14 @@ use std::sync::LazyLock;
 use serde_json::Value;
 use weir_tests::checkout;
 
-/// What Connect makes of the agreements and of the differences, from one start of Java.
-static CONNECT: LazyLock<(Vec<Value>, Vec<Value>)> = LazyLock::new(|| {
+/// What Connect makes of each trial.
+struct ConnectResults {
+    agreements: Vec<Value>,
+    differences: Vec<Value>,
+}
+
+/// One start of Java serves both tests.
+static CONNECT: LazyLock<ConnectResults> = LazyLock::new(|| {
     let mut trials = agreements::all();
     let count = trials.len();
     trials.extend(
@@ -18,14 +24,17 @@ static CONNECT: LazyLock<(Vec<Value>, Vec<Value>)> = LazyLock::new(|| {
             .into_iter()
             .map(|difference| difference.trial),
     );
-    let mut results = trial::through_connect(&trials);
-    let rest = results.split_off(count);
-    (results, rest)
+    let mut agreements = trial::through_connect(&trials);
+    let differences = agreements.split_off(count);
+    ConnectResults {
+        agreements,
+        differences,
+    }
 });
 
 #[test]
 fn generated_records_come_out_as_they_do_from_connect() {
-    for (trial, connect) in agreements::all().iter().zip(&CONNECT.0) {
+    for (trial, connect) in agreements::all().iter().zip(&CONNECT.agreements) {
         let (weir, log) = trial.through_weir();
         let weir = weir.as_array().unwrap();
         let connect = connect.as_array().unwrap();
@@ -43,7 +52,7 @@ fn generated_records_come_out_as_they_do_from_connect() {
 
 #[test]
 fn each_deliberate_difference_is_as_stated() {
-    for (difference, connect) in differences::all().iter().zip(&CONNECT.1) {
+    for (difference, connect) in differences::all().iter().zip(&CONNECT.differences) {
         let (weir, log) = difference.trial.through_weir();
         let context = format!(
             "{}\nConnect: {connect}\nWeir: {weir}\n{log}",

@@ -53,7 +53,7 @@ pub fn through_connect(trials: &[Trial]) -> Vec<Value> {
 }
 
 impl Trial {
-    /// The messages, and the log.
+    /// Returns the messages, and the log.
     pub fn through_weir(&self) -> (Value, String) {
         let runtime = Runtime::new();
         let first = if self.inputs.iter().any(|input| input.tombstone) {
@@ -75,11 +75,14 @@ impl Trial {
             .into_iter()
             .map(|record| self.message(record))
             .collect();
-        messages.extend((!finished.status.success()).then(|| json!("fails")));
+        if !finished.status.success() {
+            messages.push(json!("fails"));
+        }
         (without_point_zero(messages.into()), finished.stderr)
     }
 
-    /// Connect's transforms work on a bare row, so the envelope and Weir's own headers are left out.
+    /// Connect's transforms work on a bare row, so the envelope and Weir's own headers are left
+    /// out.
     fn message(&self, mut record: Value) -> Value {
         let headers = record["headers"].as_object_mut().unwrap();
         headers.retain(|name, _| !name.starts_with("cdc-") && name != "content-type");
@@ -96,7 +99,9 @@ impl Trial {
                 Some(&record["key"]["id"])
             );
         }
-        record["partition"] = record["partition"].take();
+        if record.get("partition").is_none() {
+            record["partition"] = Value::Null;
+        }
         record
     }
 }
@@ -121,9 +126,9 @@ fn without_point_zero(value: Value) -> Value {
             .into_iter()
             .map(|(name, value)| (name, without_point_zero(value)))
             .collect(),
-        _ => value
-            .as_f64()
-            .filter(|number| value.is_f64() && number.fract() == 0.0)
-            .map_or(value, |n| json!(n as i64)),
+        _ => match value.as_f64() {
+            Some(number) if value.is_f64() && number.fract() == 0.0 => json!(number as i64),
+            _ => value,
+        },
     }
 }

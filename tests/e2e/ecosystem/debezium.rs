@@ -1,4 +1,5 @@
-//! The same changes through real Debezium on Connect, and through Weir with the imported configuration.
+//! The same changes through real Debezium on Connect, and through Weir with the imported
+//! configuration.
 
 use std::path::Path;
 
@@ -18,11 +19,15 @@ const SNAPSHOT_FACTS: [&str; 7] = ["ts_ms", "ts_us", "ts_ns", "txId", "lsn", "fi
 const SETTINGS: [&str; 5] = [
     "",
     "key.converter=org.apache.kafka.connect.json.JsonConverter\nkey.converter.schemas.enable=true\n\
-     value.converter=org.apache.kafka.connect.json.JsonConverter\nvalue.converter.schemas.enable=true",
-    "decimal.handling.mode=string\ntime.precision.mode=connect\nbinary.handling.mode=hex\ntombstones.on.delete=false\n\
-     unavailable.value.placeholder=?\ncolumn.exclude.list=SCHEMA.whole.card,SCHEMA\\\\.sample\\\\.(small|wide)\n\
+     value.converter=org.apache.kafka.connect.json.JsonConverter\n\
+     value.converter.schemas.enable=true",
+    "decimal.handling.mode=string\ntime.precision.mode=connect\nbinary.handling.mode=hex\n\
+     tombstones.on.delete=false\n\
+     unavailable.value.placeholder=?\n\
+     column.exclude.list=SCHEMA.whole.card,SCHEMA\\\\.sample\\\\.(small|wide)\n\
      column.mask.with.5.chars=SCHEMA.whole.email\ncolumn.truncate.to.3.chars=SCHEMA.whole.note",
-    "decimal.handling.mode=double\nbinary.handling.mode=base64\ntime.precision.mode=microseconds\ntransforms=unwrap,rename,stamp\n\
+    "decimal.handling.mode=double\nbinary.handling.mode=base64\ntime.precision.mode=microseconds\n\
+     transforms=unwrap,rename,stamp\n\
      transforms.unwrap.type=io.debezium.transforms.ExtractNewRecordState\n\
      transforms.unwrap.delete.tombstone.handling.mode=rewrite-with-tombstone\n\
      transforms.unwrap.add.fields=op,table,source.db:origin\n\
@@ -33,7 +38,8 @@ const SETTINGS: [&str; 5] = [
      transforms.stamp.predicate=sample\ntransforms.stamp.negate=true\npredicates=sample\n\
      predicates.sample.type=org.apache.kafka.connect.transforms.predicates.TopicNameMatches\n\
      predicates.sample.pattern=.*sample",
-    "time.precision.mode=isostring\ntransforms=unwrap\ntransforms.unwrap.type=io.debezium.transforms.ExtractNewRecordState",
+    "time.precision.mode=isostring\ntransforms=unwrap\n\
+     transforms.unwrap.type=io.debezium.transforms.ExtractNewRecordState",
 ];
 
 struct Source<'a> {
@@ -49,6 +55,12 @@ fn split(records: Vec<Record>) -> (Vec<Record>, Vec<Record>) {
     records
         .into_iter()
         .partition(|record| record.header("cdc-table").is_none())
+}
+
+/// Sorts the records by key, since a snapshot's rows come in no certain order.
+fn all_comparable(mut records: Vec<Record>) -> Value {
+    records.sort_by(|a, b| a.key.cmp(&b.key));
+    records.iter().map(comparable).collect()
 }
 
 /// Leaves out what may differ.
@@ -67,14 +79,14 @@ fn comparable(record: &Record) -> Value {
     };
     if payload.get("source").is_some() {
         let is_read = payload["op"] == "r";
-        ["ts_ms", "ts_us", "ts_ns"]
-            .into_iter()
-            .for_each(|time| assert!(payload[time].take().is_i64()));
+        for time in ["ts_ms", "ts_us", "ts_ns"] {
+            assert!(payload[time].take().is_i64());
+        }
         let source = &mut payload["source"];
-        let own = OWN_FACTS
-            .iter()
-            .chain(SNAPSHOT_FACTS.iter().filter(|_| is_read));
-        own.for_each(|fact| _ = source.get_mut(fact).map(Value::take));
+        forget_facts(source, &OWN_FACTS);
+        if is_read {
+            forget_facts(source, &SNAPSHOT_FACTS);
+        }
         source["snapshot"] = (source["snapshot"] != "false").into();
     }
     let own_headers = |name: &str| {
@@ -91,6 +103,15 @@ fn comparable(record: &Record) -> Value {
     serde_json::json!({"partition": record.partition, "key": record.key_text(), "headers": headers, "value": value})
 }
 
+/// Makes null those of the facts that `source` has.
+fn forget_facts(source: &mut Value, facts: &[&str]) {
+    for fact in facts {
+        if let Some(value) = source.get_mut(fact) {
+            *value = Value::Null;
+        }
+    }
+}
+
 /// Weir does not list an enum's labels.
 fn forget_labels(schema: &mut Value) {
     if schema["name"]
@@ -102,26 +123,24 @@ fn forget_labels(schema: &mut Value) {
             .unwrap()
             .retain(|name, _| !["name", "version", "parameters"].contains(&name.as_str()));
     }
-    schema
-        .get_mut("fields")
-        .and_then(Value::as_array_mut)
-        .into_iter()
-        .flatten()
-        .for_each(forget_labels);
+    if let Some(Value::Array(fields)) = schema.get_mut("fields") {
+        for field in fields {
+            forget_labels(field);
+        }
+    }
 }
 
 fn differences(path: String, debezium: &Value, weir: &Value, found: &mut Vec<String>) {
     match (debezium, weir) {
         (Value::Object(theirs), Value::Object(ours)) if theirs.keys().eq(ours.keys()) => {
-            theirs.iter().for_each(|(name, value)| {
-                differences(format!("{path}.{name}"), value, &ours[name], found)
-            });
+            for (name, value) in theirs {
+                differences(format!("{path}.{name}"), value, &ours[name], found);
+            }
         }
         (Value::Array(theirs), Value::Array(ours)) if theirs.len() == ours.len() => {
-            let pairs = theirs.iter().zip(ours).enumerate();
-            pairs.for_each(|(index, (theirs, ours))| {
-                differences(format!("{path}[{index}]"), theirs, ours, found)
-            });
+            for (index, value) in theirs.iter().enumerate() {
+                differences(format!("{path}[{index}]"), value, &ours[index], found);
+            }
         }
         _ if debezium == weir => {}
         _ => found.push(format!("{path}: Debezium has {debezium}, Weir has {weir}")),
@@ -148,9 +167,9 @@ fn compare(source: &Source<'_>) {
             text.replace("SCHEMA", source.schema),
         );
         command.arg(&file);
-        topics(name)
-            .iter()
-            .for_each(|topic| kafka.create_topic(topic, 3, &[]));
+        for topic in topics(name) {
+            kafka.create_topic(&topic, 3, &[]);
+        }
         runtime.write(
             &format!("{name}.toml"),
             import(&runtime, &folder, &file, &[]),
@@ -189,21 +208,25 @@ fn compare(source: &Source<'_>) {
         });
         let (theirs, ours) = split(kafka.records(&topic));
         assert!(theirs.len() >= 3);
-        let [theirs, ours] = [theirs, ours].map(|mut records| {
-            // A snapshot's rows come in no certain order.
-            records.sort_by(|a, b| a.key.cmp(&b.key));
-            Value::from_iter(records.iter().map(comparable))
-        });
-        differences(topic, &theirs, &ours, &mut found);
+        differences(
+            topic,
+            &all_comparable(theirs),
+            &all_comparable(ours),
+            &mut found,
+        );
     }
     assert!(found.is_empty(), "{}", found.join("\n"));
 }
 
 fn import(runtime: &Runtime, worker: &Workdir, connector: &Path, more: &[&str]) -> String {
-    let files = [connector, &worker.path().join("worker.properties")]
-        .map(|path| path.display().to_string());
+    let connector = connector.display().to_string();
+    let worker = worker
+        .path()
+        .join("worker.properties")
+        .display()
+        .to_string();
     runtime
-        .run([&["import", &files[0], "--worker", &files[1]], more].concat())
+        .run([&["import", &connector, "--worker", &worker], more].concat())
         .expect_success()
         .stdout
 }
@@ -220,7 +243,8 @@ fn wait_for_debezium(worker: &mut Process, topic: &str, key: &str) {
 fn postgres_connector(database: &Database, name: &str) -> String {
     format!(
         "connector.class=io.debezium.connector.postgresql.PostgresConnector\nplugin.name=pgoutput\n\
-         database.hostname=127.0.0.1\ndatabase.port={}\ndatabase.user=postgres\ndatabase.dbname={}\n\
+         database.hostname=127.0.0.1\ndatabase.port={}\ndatabase.user=postgres\n\
+         database.dbname={}\n\
          slot.name={name}\npublication.name={name}\nschema.include.list=public",
         database.port(),
         database.name()
@@ -246,7 +270,8 @@ fn mysql_records_equal_debeziums() {
     let database = server.database_named("shop");
     let connection = |name: &str, number: usize| {
         format!(
-            "connector.class=io.debezium.connector.mysql.MySqlConnector\ndatabase.hostname=127.0.0.1\n\
+            "connector.class=io.debezium.connector.mysql.MySqlConnector\n\
+             database.hostname=127.0.0.1\n\
              database.port={}\ndatabase.user=root\ndatabase.password=\ndatabase.ssl.mode=disabled\n\
              database.server.id={}\ndatabase.include.list=shop\ninclude.schema.changes=false\n\
              schema.history.internal=io.debezium.storage.file.history.FileSchemaHistory\n\
@@ -300,7 +325,7 @@ fn a_connectors_slot_is_taken_over_with_no_gap_and_no_snapshot() {
         import(&runtime, &folder, &file, &["--take-over"]),
     );
     runtime.run(["run", "--until-caught-up"]).expect_success();
-    let ours = split(kafka.records(&topic)).1;
+    let (_theirs, ours) = split(kafka.records(&topic));
     assert!(
         ours.iter().all(|record| record.value_json()["op"] == "c"),
         "{ours:?}"

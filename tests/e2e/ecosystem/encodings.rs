@@ -7,10 +7,12 @@ use weir_tests::{
 };
 
 const TABLE: &str = "
-CREATE TABLE t (id bigint PRIMARY KEY, amount numeric(12,2), at timestamptz, day date, tags text[], doc jsonb,
+CREATE TABLE t (id bigint PRIMARY KEY, amount numeric(12,2), at timestamptz, day date, \
+    tags text[], doc jsonb,
     \"e-mail\" int, card text, large text);
 ALTER TABLE t ALTER large SET STORAGE EXTERNAL;
-INSERT INTO t VALUES (9007199254740993, -1.10, '2031-02-03 04:05:06.7+00', '1969-12-31', '{a,NULL}', '{\"n\": 1.10}', 7, 'c', repeat('x', 3000))";
+INSERT INTO t VALUES (9007199254740993, -1.10, '2031-02-03 04:05:06.7+00', '1969-12-31', \
+    '{a,NULL}', '{\"n\": 1.10}', 7, 'c', repeat('x', 3000))";
 const CHANGES: &str =
     "ALTER TABLE t ADD added int, DROP day; UPDATE t SET added = 5, amount = NULL; DELETE FROM t";
 
@@ -28,9 +30,9 @@ impl Rig {
             name: unique_name("typed"),
         };
         rig.database.execute(TABLE);
-        ["public.t", "changes"].iter().for_each(|topic| {
-            Kafka::shared().create_topic(&format!("{}.{topic}", rig.name), 1, &[])
-        });
+        for topic in ["public.t", "changes"] {
+            Kafka::shared().create_topic(&format!("{}.{topic}", rig.name), 1, &[]);
+        }
         rig.configure(output, schemas);
         rig
     }
@@ -42,7 +44,8 @@ impl Rig {
         let text = format!(
             "name = '{name}'\nsource = {{ url = '{source}', tables = ['t'] }}\n\
              kafka = {{ bootstrap = '{brokers}', topic_prefix = '{name}.' }}\n\
-             transform = [{{ use = 'mask', config.columns = ['e-mail'] }}, {{ use = 'drop', config.columns = ['card'] }}]\n\
+             transform = [{{ use = 'mask', config.columns = ['e-mail'] }}, \
+             {{ use = 'drop', config.columns = ['card'] }}]\n\
              [output]\nregistry = {{ url = '{}', schemas = '{schemas}' }}\n{output}",
             SchemaRegistry::shared().url
         );

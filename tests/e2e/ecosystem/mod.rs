@@ -1,4 +1,5 @@
-//! Weir beside Debezium, Confluent's clients and Connect's converters, and with topics as its source.
+//! Weir beside Debezium, Confluent's clients and Connect's converters, and with topics as its
+//! source.
 
 mod debezium;
 mod encodings;

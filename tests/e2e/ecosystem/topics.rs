@@ -16,9 +16,8 @@ impl Rig {
             name: unique_name("in"),
             runtime: Runtime::new(),
         };
-        [&rig.name, &rig.output()]
-            .iter()
-            .for_each(|topic| Kafka::shared().create_topic(topic, partitions, &[]));
+        Kafka::shared().create_topic(&rig.name, partitions, &[]);
+        Kafka::shared().create_topic(&rig.output(), partitions, &[]);
         rig
     }
 
@@ -28,18 +27,13 @@ impl Rig {
 
     /// Empty text stands for null.
     fn produce(&self, records: &[(&str, &str)]) {
-        let bytes =
-            |text: &'_ str| Some(text.as_bytes().to_vec()).filter(|bytes| !bytes.is_empty());
-        let records: Vec<_> = records
+        fn bytes(text: &str) -> Option<&[u8]> {
+            (!text.is_empty()).then_some(text.as_bytes())
+        }
+        let records = records
             .iter()
-            .map(|(key, value)| (bytes(key), bytes(value)))
-            .collect();
-        Kafka::shared().produce(
-            &self.name,
-            records
-                .iter()
-                .map(|(key, value)| (key.as_deref(), value.as_deref())),
-        );
+            .map(|(key, value)| (bytes(key), bytes(value)));
+        Kafka::shared().produce(&self.name, records);
     }
 
     fn start(&self, more: &str) -> Process {
@@ -63,7 +57,7 @@ impl Rig {
     }
 }
 
-fn each(finished: Finished, pointer: &str) -> Value {
+fn values_at(finished: Finished, pointer: &str) -> Value {
     finished
         .expect_success()
         .json_lines()
@@ -134,11 +128,12 @@ fn every_envelope_and_delete_form_is_read_and_masked() {
     let operations = json!([
         "INSERT", "DELETE", null, "DELETE", "DELETE", "DELETE", "INSERT", "INSERT"
     ]);
-    assert_eq!(each(masked, "/value/operation"), operations);
+    assert_eq!(values_at(masked, "/value/operation"), operations);
 
     // The tombstone names no table, and here it is the first record that is read.
-    let hashed = "--transform hash --set columns=dbo.Users:id --set key=k --opt source.starting_offset=2 --opt source.ending_offset=4";
-    let keys = each(rig.try_out(hashed), "/key/id");
+    let hashed = "--transform hash --set columns=dbo.Users:id --set key=k \
+        --opt source.starting_offset=2 --opt source.ending_offset=4";
+    let keys = values_at(rig.try_out(hashed), "/key/id");
     assert!(
         keys[0].is_string() && keys == json!([keys[0], keys[0]]),
         "{keys}"
@@ -163,9 +158,9 @@ fn what_a_mask_cannot_reach_fails_and_never_goes_out() {
         .try_out(&format!("{mask} --opt errors.on_failure=skip"))
         .expect_log("its value is no row");
     assert!(!(skipped.stderr.clone() + &skipped.stdout).contains("ada@"));
-    assert_eq!(each(skipped, "/key"), json!(["k"]));
+    assert_eq!(values_at(skipped, "/key"), json!(["k"]));
     let routed = rig.try_out("--transform route --set topic=elsewhere");
-    assert_eq!(each(routed, "/value")[2], "email=ada@example.com");
+    assert_eq!(values_at(routed, "/value")[2], "email=ada@example.com");
 }
 
 #[test]
@@ -268,24 +263,23 @@ fn nothing_is_lost_through_kills_and_rebalances() {
     let kafka = Kafka::shared();
     let mut written = 0;
     let mut write = || {
-        let records = (written..written + ROUND).map(|n| {
-            (
-                format!(r#"{{"id":{}}}"#, n % 500),
-                format!(r#"{{"n":{n},"email":"e"}}"#),
-            )
-        });
-        rig.produce(
-            &records
-                .collect::<Vec<_>>()
-                .iter()
-                .map(|(key, value)| (&**key, &**value))
-                .collect::<Vec<_>>(),
-        );
+        let mut texts = Vec::new();
+        for n in written..written + ROUND {
+            let key = format!(r#"{{"id":{}}}"#, n % 500);
+            let value = format!(r#"{{"n":{n},"email":"e"}}"#);
+            texts.push((key, value));
+        }
+        let records: Vec<_> = texts
+            .iter()
+            .map(|(key, value)| (key.as_str(), value.as_str()))
+            .collect();
+        rig.produce(&records);
         written += ROUND;
         written
     };
     let member = |number: u32| {
-        let quick = "--opt source.client.session.timeout.ms=6000 --opt source.client.heartbeat.interval.ms=300";
+        let quick = "--opt source.client.session.timeout.ms=6000 \
+            --opt source.client.heartbeat.interval.ms=300";
         rig.start(&format!(
             "{} --state-dir state-{number} {quick} --transform mask --set columns=email",
             rig.to_kafka()
@@ -297,12 +291,10 @@ fn nothing_is_lost_through_kills_and_rebalances() {
     let mut seen = BTreeSet::new();
     let mut wait_for = |process: &mut Process, count: u64| {
         process.wait_until(&format!("{count} changes"), || {
-            records.extend(
-                reader
-                    .poll()
-                    .into_iter()
-                    .inspect(|record| _ = seen.insert(number(record))),
-            );
+            for record in reader.poll() {
+                seen.insert(number(&record));
+                records.push(record);
+            }
             seen.len() as u64 >= count
         });
         records.len() as u64
@@ -328,10 +320,9 @@ fn nothing_is_lost_through_kills_and_rebalances() {
     third.terminate().expect_success();
 
     let mut last = BTreeMap::new();
-    kafka
-        .records(&rig.output())
-        .iter()
-        .for_each(|record| _ = last.insert(record.key.clone(), number(record)));
+    for record in kafka.records(&rig.output()) {
+        last.insert(record.key.clone(), number(&record));
+    }
     assert!(
         last.into_values()
             .collect::<BTreeSet<_>>()

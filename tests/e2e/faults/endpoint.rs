@@ -2,63 +2,65 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use weir_tests::{Process, http_client, wait_for};
+use weir_tests::{Process, Reply, http_client, wait_for};
 
 type Labels = BTreeMap<String, String>;
 
-pub struct Endpoint(String);
+/// What may follow a family's name in a sample's, and the family's type then.
+const SUFFIXES: [(&str, &str); 5] = [
+    ("", "gauge"),
+    ("_total", "counter"),
+    ("_sum", "histogram"),
+    ("_count", "histogram"),
+    ("_bucket", "histogram"),
+];
+
+pub struct Endpoint {
+    base_url: String,
+}
 
 impl Endpoint {
     pub fn of(weir: &mut Process) -> Self {
         let line = weir.wait_for_log("metrics are at ");
-        Self(
-            line.split_once("metrics are at ")
-                .unwrap()
-                .1
-                .trim_end_matches("/metrics")
-                .to_owned(),
-        )
+        let (_, url) = line.split_once("metrics are at ").unwrap();
+        Self {
+            base_url: url.trim_end_matches("/metrics").to_owned(),
+        }
     }
 
-    /// The status, the content type and the body.
-    pub fn get(&self, path: &str) -> (u16, String, String) {
-        let url = format!("{}{path}", self.0);
-        let response = http_client().get(url).send().unwrap();
-        let status = response.status().as_u16();
-        let content_type = match response.headers().get("content-type") {
-            Some(value) => value.to_str().unwrap().to_owned(),
-            None => String::new(),
-        };
-        (status, content_type, response.text().unwrap())
+    pub fn get(&self, path: &str) -> Reply {
+        Reply::to(http_client().get(format!("{}{path}", self.base_url)))
     }
 
     /// Waits for this status of `/health` with `text` in its body.
     #[track_caller]
     pub fn wait_for_health(&self, status: u16, text: &str) -> String {
         wait_for(&format!("health {status} with {text:?}"), || {
-            let (found, _, body) = self.get("/health");
-            (found == status && body.contains(text)).then_some(body)
+            let reply = self.get("/health");
+            (reply.status == status && reply.body.contains(text)).then_some(reply.body)
         })
     }
 
     pub fn scrape(&self) -> Scrape {
-        let (status, kind, text) = self.get("/metrics");
-        assert!(
-            status == 200 && kind.starts_with("application/openmetrics-text"),
-            "{status} {kind}"
-        );
-        Scrape::parse(&text)
+        let reply = self.get("/metrics");
+        assert_eq!(reply.status, 200);
+        let kind = reply.content_type;
+        assert!(kind.starts_with("application/openmetrics-text"), "{kind}");
+        Scrape::parse(&reply.body)
     }
 
     /// Waits until a metric has one sample, whose value passes the test.
     #[track_caller]
     pub fn wait_for(&self, name: &str, test: impl Fn(f64) -> bool) -> Scrape {
         wait_for(&format!("a value of {name}"), || {
-            Some(self.scrape()).filter(|now| now.find(name, &[]).is_some_and(&test))
+            let scrape = self.scrape();
+            let value = scrape.find(name, &[])?;
+            test(value).then_some(scrape)
         })
     }
 }
 
+/// Each sample's value, by its name and labels.
 #[derive(Debug)]
 pub struct Scrape(BTreeMap<(String, Labels), f64>);
 
@@ -80,18 +82,12 @@ impl Scrape {
             } else if !line.starts_with("# HELP ") {
                 let (name, rest) = line.split_once('{').expect(line);
                 let (labels, value) = rest.rsplit_once("} ").expect(line);
-                let suffixes = [
-                    ("", "gauge"),
-                    ("_total", "counter"),
-                    ("_sum", "histogram"),
-                    ("_count", "histogram"),
-                    ("_bucket", "histogram"),
-                ];
+
                 let is_declared = |(suffix, kind)| {
                     name.strip_suffix(suffix).and_then(|it| kinds.get(it)) == Some(&kind)
                 };
                 assert!(
-                    is_name(name) && suffixes.into_iter().any(is_declared),
+                    is_name(name) && SUFFIXES.into_iter().any(is_declared),
                     "{line} has no type"
                 );
                 let earlier = samples.insert(
@@ -104,7 +100,7 @@ impl Scrape {
         Self(samples)
     }
 
-    /// The value of the only sample with this name and these labels.
+    /// Returns the value of the only sample with this name and these labels.
     #[track_caller]
     pub fn value(&self, name: &str, labels: &[(&str, &str)]) -> f64 {
         self.find(name, labels)
@@ -121,10 +117,9 @@ impl Scrape {
             .0
             .iter()
             .filter(|((found, labels), _)| found == name && has(labels));
-        found
-            .next()
-            .filter(|_| found.next().is_none())
-            .map(|(_, &value)| value)
+        let (_, &value) = found.next()?;
+        let is_the_only_one = found.next().is_none();
+        is_the_only_one.then_some(value)
     }
 }
 
@@ -140,19 +135,20 @@ fn parse_labels(mut text: &str) -> Option<Labels> {
         let mut value = String::new();
         let mut chars = rest.chars();
         loop {
-            value.push(match chars.next()? {
+            match chars.next()? {
                 '"' => break,
-                '\\' => chars
-                    .next()
-                    .filter(|c| "\\\"n".contains(*c))
-                    .map(|c| if c == 'n' { '\n' } else { c })?,
-                c => c,
-            });
+                '\\' => match chars.next()? {
+                    'n' => value.push('\n'),
+                    escaped @ ('\\' | '"') => value.push(escaped),
+                    _ => return None,
+                },
+                c => value.push(c),
+            }
         }
-        labels
-            .insert(name.to_owned(), value)
-            .is_none()
-            .then_some(())?;
+        let is_repeated = labels.insert(name.to_owned(), value).is_some();
+        if is_repeated {
+            return None;
+        }
         match chars.as_str() {
             "" => return Some(labels),
             rest => text = rest.strip_prefix(',')?,

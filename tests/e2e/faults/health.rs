@@ -15,16 +15,16 @@ fn a_pipeline_is_healthy_while_idle_and_while_moving() {
     let mut weir = pipeline.follow(&["metrics.unhealthy_after=3s"]);
     let endpoint = Endpoint::of(&mut weir);
     endpoint.wait_for_health(200, "ok");
-    let mut ids = 1..;
+    let mut id = 0;
     for is_moving in [false, true] {
         let began = Instant::now();
         wait_until("the limit to pass", || {
-            ids.next()
-                .filter(|_| is_moving)
-                .into_iter()
-                .for_each(|id| pipeline.insert(id..=id, 1));
-            let (status, _, body) = endpoint.get("/health");
-            assert_eq!((status, body.as_str()), (200, "ok\n"));
+            id += 1;
+            if is_moving {
+                pipeline.insert(id..=id, 1);
+            }
+            let reply = endpoint.get("/health");
+            assert_eq!((reply.status, reply.body.as_str()), (200, "ok\n"));
             began.elapsed() > Duration::from_secs(4)
         });
     }

@@ -66,7 +66,7 @@ fn events_records_steps_sizes_and_failures_are_counted_exactly() {
     ] {
         assert_eq!(now.value(quiet, &[]), 0.0, "{quiet}");
     }
-    assert_eq!(endpoint.get("/elsewhere").0, 404);
+    assert_eq!(endpoint.get("/elsewhere").status, 404);
 }
 
 #[test]
@@ -95,7 +95,8 @@ fn lag_and_retained_log_grow_while_kafka_is_silent_and_lag_returns_to_zero() {
         at_least <= lag && lag <= began.elapsed().as_secs_f64(),
         "{lag}"
     );
-    // The rows alone are a megabyte. Other tests write to the same log, so the upper bound is the server's.
+    // The rows alone are a megabyte. Other tests write to the same log, so the upper bound is the
+    // server's.
     let now = endpoint.wait_for("weir_retained_log_bytes", |bytes| bytes > 1e6);
     assert!(now.value("weir_lag_bytes", &[]) <= now.value("weir_retained_log_bytes", &[]));
     let slot = format!(

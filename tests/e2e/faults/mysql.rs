@@ -1,4 +1,5 @@
-//! MySQL and MariaDB under faults. What happens on the brokers' side is the same for any source, and is left to `suite`.
+//! MySQL and MariaDB under faults. What happens on the brokers' side is the same for any source,
+//! and is left to `suite`.
 
 use std::time::Duration;
 
@@ -13,18 +14,14 @@ fn survive(source: MysqlSource) {
     let snapshot = Episode::Snapshot(vec![Kill, DatabaseCut]);
     let streaming =
         [LogRotation, DatabaseCrash, DdlWhileDown, KillUnacknowledged].map(Episode::Streaming);
-    let episodes = [snapshot].into_iter().chain(streaming).collect();
-    println!(
-        "{}",
-        faults::run(
-            source,
-            &Plan {
-                seed: faults::seed(),
-                episodes,
-                outage: Duration::ZERO
-            }
-        )
-    );
+    let mut episodes = vec![snapshot];
+    episodes.extend(streaming);
+    let plan = Plan {
+        seed: faults::seed(),
+        episodes,
+        outage: Duration::ZERO,
+    };
+    println!("{}", faults::run(source, &plan));
 }
 
 #[test]
@@ -51,7 +48,8 @@ fn memory_stays_flat_in_one_transaction_of_a_million_rows_plain_or_compressed() 
     database.execute(
         "CREATE TABLE users (id int PRIMARY KEY, note varchar(100));
          CREATE TABLE numbers (n int PRIMARY KEY);
-         INSERT INTO numbers WITH RECURSIVE up AS (SELECT 0 AS n UNION ALL SELECT n + 1 FROM up WHERE n < 999) TABLE up",
+         INSERT INTO numbers WITH RECURSIVE up AS (SELECT 0 AS n UNION ALL SELECT n + 1 FROM up \
+             WHERE n < 999) TABLE up",
     );
     let command = format!(
         "run --source {} --table {}.users --state-dir state --opt metrics.listen=127.0.0.1:0",

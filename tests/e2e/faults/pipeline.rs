@@ -23,7 +23,9 @@ impl Pipeline {
         let kafka = KAFKA.lock().unwrap_or_else(PoisonError::into_inner);
         // An earlier test may have failed halfway.
         kafka.start();
-        kafka.proxies().for_each(Proxy::resume);
+        for proxy in kafka.proxies() {
+            proxy.resume();
+        }
         let name = unique_name("faults");
         let database = Postgres::shared().database();
         database.execute("CREATE TABLE users (id int PRIMARY KEY, email text, note text)");
@@ -53,7 +55,8 @@ impl Pipeline {
         } = self;
         let command = format!(
             "run --name {name} --source postgres://postgres@{to_database}/{} --table public.users \
-             --transform mask --set columns=email --kafka {} --opt topic_prefix={name}. --opt metrics.listen=127.0.0.1:0",
+             --transform mask --set columns=email --kafka {} --opt topic_prefix={name}. \
+             --opt metrics.listen=127.0.0.1:0",
             self.database.name(),
             self.kafka.proxied_bootstrap()
         );
@@ -64,7 +67,7 @@ impl Pipeline {
         )
     }
 
-    /// As `start`, and waits until it streams.
+    /// Starts it as `start` does, and waits until it streams.
     pub fn follow(&self, options: &[&str]) -> Process {
         let mut weir = self.start(options);
         weir.wait_for_log("following slot");
@@ -75,7 +78,8 @@ impl Pipeline {
     pub fn insert(&self, ids: RangeInclusive<u64>, note: usize) {
         let (first, last) = ids.into_inner();
         self.database.execute(&format!(
-            "INSERT INTO users SELECT id, id || '@example.com', repeat('x', {note}) FROM generate_series({first}, {last}) id"
+            "INSERT INTO users SELECT id, id || '@example.com', repeat('x', {note}) \
+             FROM generate_series({first}, {last}) id"
         ));
     }
 

@@ -19,7 +19,8 @@ impl Pipeline {
         let brokers = self.kafka.bootstrap();
         let source = format!("source = {{ url = '{source}', tables = ['public.users'] }}");
         let text = format!(
-            "name = '{name}'\nkafka.topic_prefix = '{name}.'\n{source}\nkafka.bootstrap = '{brokers}'\n{more}"
+            "name = '{name}'\nkafka.topic_prefix = '{name}.'\n{source}\n\
+             kafka.bootstrap = '{brokers}'\n{more}"
         );
         self.runtime.write("pipeline.toml", text);
     }
@@ -53,7 +54,8 @@ fn swaps_under_load_lose_nothing_repeat_nothing_and_leave_nothing_untransformed(
     let database = &pipeline.database;
     let transactions = thread::scope(|scope| {
         let writer = scope.spawn(|| {
-            let write = |step: &u64| {
+            let mut step = 0;
+            while step < MOST_TRANSACTIONS && !is_done.load(Ordering::Relaxed) {
                 let ids = format!(
                     "generate_series({} + 1, {})",
                     step * ROWS_AT_ONCE,
@@ -63,18 +65,17 @@ fn swaps_under_load_lose_nothing_repeat_nothing_and_leave_nothing_untransformed(
                     "INSERT INTO users SELECT id, 'a@example.com', pg_sleep(0) FROM {ids} id"
                 ));
                 database.execute("SELECT pg_sleep(0.02)");
-            };
-            (0..MOST_TRANSACTIONS)
-                .take_while(|_| !is_done.load(Ordering::Relaxed))
-                .inspect(write)
-                .count() as u64
+                step += 1;
+            }
+            step
         });
         for version in 1..=6 {
             pipeline.wait_for_email(&(version - 1).to_string());
             pipeline.mask_with(&version.to_string());
-            match version % 2 {
-                0 => weir.signal(Signal::HUP),
-                _ => drop(pipeline.runtime.run(["reload"]).expect_success()),
+            if version % 2 == 0 {
+                weir.signal(Signal::HUP);
+            } else {
+                pipeline.runtime.run(["reload"]).expect_success();
             }
         }
         pipeline.wait_for_email("6");

@@ -17,7 +17,8 @@ fn sigterm_while_kafka_is_down_ends_in_time_and_loses_nothing() {
     let pipeline = Pipeline::new();
     let mut weir = pipeline.follow(&["kafka.window=1MiB"]);
     pipeline.kafka.kill_node(1);
-    // More than the window and the queue hold, so that the workers and the source are blocked too.
+    // More than the window and the queue hold, so that the transform threads and the source are
+    // blocked too.
     pipeline.insert(1..=3_000, 1_800);
     Endpoint::of(&mut weir).wait_for("weir_lag_seconds", |lag| lag > 1.0);
 

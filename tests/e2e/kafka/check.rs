@@ -55,7 +55,7 @@ fn fails_on_a_wrong_password_an_untrusted_broker_or_a_dead_address() {
 #[test]
 fn one_live_broker_in_the_list_is_enough() {
     let rig = Rig::new();
-    let dead = [(); 3].map(|()| Port::reserve());
+    let dead = [Port::reserve(), Port::reserve(), Port::reserve()];
     let list = format!(
         "{},{},{},{}",
         dead[0],

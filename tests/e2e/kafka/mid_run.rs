@@ -26,14 +26,15 @@ fn a_truncate_waits_out_a_stall_and_finds_new_partitions_and_another_cluster_is_
     kafka.wait_for_records("orders", "the first row", |records| records.len() == 1);
 
     // Standard input has no checkpoint, so a start over would end the run.
-    kafka.proxies().for_each(|proxy| proxy.stall());
+    let proxy = kafka.proxies().next().unwrap();
+    proxy.stall();
     feed(json!({"operation": "TRUNCATE", "table": "orders"}));
     let more_partitions = ["--alter", "--topic", "orders", "--partitions", "3"];
     kafka
         .tool("org.apache.kafka.tools.TopicCommand", &more_partitions)
         .expect_success();
     running.wait_for_log("records are not acknowledged");
-    kafka.proxies().for_each(|proxy| proxy.resume());
+    proxy.resume();
     kafka.wait_for_records("orders", "a TRUNCATE in each partition", |records| {
         records.len() == 4
     });

@@ -19,7 +19,7 @@ pub struct Rig {
 }
 
 impl Rig {
-    /// On the broker with default settings.
+    /// Returns a rig on the broker with default settings.
     pub fn new() -> Self {
         Self::on(Kafka::shared())
     }
@@ -41,7 +41,8 @@ impl Rig {
             .set("topic_prefix", &prefix)
     }
 
-    /// On a listener of the secure broker, whose CA is trusted where the protocol has TLS.
+    /// Returns a rig on a listener of the secure broker, whose CA is trusted where the protocol has
+    /// TLS.
     pub fn secure(listener: &str, protocol: &str) -> Self {
         let SecureKafka { kafka, authority } = SecureKafka::shared();
         let rig = Self::on(kafka)
@@ -60,7 +61,7 @@ impl Rig {
             .set("sasl_password", SecureKafka::PASSWORD)
     }
 
-    /// As `--opt` does.
+    /// Sets a key, as `--opt` does.
     pub fn set(self, key: &str, value: &str) -> Self {
         let mut rig = self.unset(key);
         rig.options.push((key.into(), value.into()));
@@ -99,7 +100,7 @@ impl Rig {
         self.kafka.records(&self.topic(table))
     }
 
-    /// The `id` in each record's key.
+    /// Returns the `id` in each record's key.
     pub fn ids(&self, table: &str) -> Vec<u64> {
         self.records(table)
             .iter()
@@ -137,7 +138,7 @@ impl Rig {
         self.start("check", &[]).wait()
     }
 
-    /// One row goes into a topic that is made for it.
+    /// Fails unless one row goes into a topic that is made for it.
     #[track_caller]
     pub fn delivers(&self) {
         self.create_topic("orders", 1);
@@ -146,15 +147,15 @@ impl Rig {
         assert_eq!(self.ids("orders"), [7]);
     }
 
-    /// A run ends with this status, these phrases and a remedy, and tries nothing again first.
+    /// Fails unless a run ends with this status, these phrases and a remedy, and tries nothing
+    /// again first.
     #[track_caller]
     pub fn stops(&self, code: i32, phrases: &[&str]) -> String {
-        let log = phrases
-            .iter()
-            .fold(self.run().expect_code(code), |run, phrase| {
-                run.expect_log(phrase)
-            })
-            .stderr;
+        let mut finished = self.run().expect_code(code);
+        for phrase in phrases {
+            finished = finished.expect_log(phrase);
+        }
+        let log = finished.stderr;
         assert!(
             log.contains("help: ") && !log.contains("WARN") && !log.contains("warning"),
             "{log}"

@@ -37,7 +37,8 @@ fn refuses(rig: &Rig, code: i32, phrases: &[&str]) {
     }
 }
 
-/// Changes the settings of a pipeline that has run, since it would wait out what it took for an outage.
+/// Changes the settings of a pipeline that has run, since it would wait out what it took for an
+/// outage.
 fn after_a_good_run(change: impl FnOnce(Rig) -> Rig) -> Rig {
     let rig = Rig::secure("PLAINTEXT", "plaintext");
     rig.delivers();

@@ -5,7 +5,7 @@ use weir_tests::Record;
 
 use super::rig::{Rig, TIME, insert, noise};
 
-/// A change to `orders` whose message has exactly this size. `id` has one digit.
+/// Returns a change to `orders` whose message has exactly this size. `id` has one digit.
 fn sized(id: u64, size: usize, text: impl Fn(usize) -> String) -> Value {
     let value = json!({"operation": "INSERT", "table": "orders", "timestamp": TIME, "data": {"id": id, "note": ""}});
     let rest = [

@@ -44,19 +44,14 @@ fn missing_topics_are_all_named_before_a_slot_is_made() {
         .map(|table| format!("CREATE TABLE {table}(id int PRIMARY KEY);"));
     let database = rig.capture(&tables.concat());
     rig.create_topic("public_taken", 1);
-    let [orders, lines, taken, other] = [
-        "public.orders",
-        "public.lines",
-        "public.taken",
-        "public_taken",
-    ]
-    .map(|table| rig.topic(table));
-    let missing = [orders, lines].map(|topic| format!("topic {topic} does not exist"));
+    let missing = |table| format!("topic {} does not exist", rig.topic(table));
+    let taken = rig.topic("public.taken");
+    let other = rig.topic("public_taken");
     rig.stops(
         1,
         &[
-            &missing[0],
-            &missing[1],
+            &missing("public.orders"),
+            &missing("public.lines"),
             &format!("{taken} cannot exist, since Kafka treats it and {other} as one"),
         ],
     );

@@ -4,14 +4,15 @@ use weir_tests::{Flavor, Mysql, Port};
 
 use super::rig::{FLAVORS, Rig, own_servers};
 
-const CHART: &str = "CREATE TABLE chart(id int PRIMARY KEY, secret text); INSERT INTO chart VALUES (1, 's'), (2, 's');";
+const CHART: &str = "CREATE TABLE chart(id int PRIMARY KEY, secret text); \
+    INSERT INTO chart VALUES (1, 's'), (2, 's');";
 
 fn check(rig: &Rig, code: i32) -> String {
     let finished = rig.command("check", &[]).expect_code(code);
     finished.stdout + &finished.stderr
 }
 
-/// The statements in a report that start with `verb`.
+/// Returns the statements in a report that start with `verb`.
 fn statements(report: &str, verb: &str) -> Vec<String> {
     let statement = |line: &str| {
         Some(
@@ -51,7 +52,8 @@ fn a_user_needs_to_read_only_the_columns_that_enter() {
     for mut rig in Rig::each(CHART, &["chart"]) {
         let user = format!("{}@'127.0.0.1'", rig.name);
         rig.db.execute(&format!(
-            "CREATE USER {user}; GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO {user}; GRANT SELECT (id) ON chart TO {user}"
+            "CREATE USER {user}; GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO {user}; \
+             GRANT SELECT (id) ON chart TO {user}"
         ));
         rig.url = rig.db.url_as(&rig.name);
         rig.refuses(&["GRANT SELECT ON"]);
@@ -77,13 +79,11 @@ fn check_names_the_settings_that_are_wrong_with_statements_that_mend_them() {
             ("sync_binlog", "0"),
             ("binlog_expire_logs_seconds", "600"),
         ];
-        let builder = Mysql::builder(flavor).setting("binlog_ignore_db", "ignored");
-        let server = wrong
-            .iter()
-            .fold(builder, |builder, (name, value)| {
-                builder.setting(name, value)
-            })
-            .start();
+        let mut builder = Mysql::builder(flavor).setting("binlog_ignore_db", "ignored");
+        for (name, value) in wrong {
+            builder = builder.setting(name, value);
+        }
+        let server = builder.start();
         let mut rig = Rig::at(&server, CHART, &["chart"]);
         let report = check(&rig, 1);
         assert_eq!(statements(&report, "SET ").len(), wrong.len(), "{report}");
@@ -108,7 +108,8 @@ fn the_servers_limits_on_sessions_do_not_cut_a_snapshot_short() {
         let server = Mysql::builder(flavor).start();
         let rig = Rig::at(&server, CHART, &["chart"]);
         rig.db.execute(&format!(
-            "SET GLOBAL sql_select_limit = 1, GLOBAL max_join_size = 1, GLOBAL autocommit = 0, GLOBAL {time_limit}"
+            "SET GLOBAL sql_select_limit = 1, GLOBAL max_join_size = 1, GLOBAL autocommit = 0, \
+             GLOBAL {time_limit}"
         ));
         assert_eq!(rig.catch_up().len(), 2);
     }
@@ -124,7 +125,9 @@ fn each_way_of_giving_a_password_works_and_a_wrong_one_stops_at_once() {
         (&mysql, "WITH sha256_password"),
         (Mysql::shared(Flavor::Mariadb), ""),
     ];
-    logins.extend((mysql.version().0 < 9).then_some((&mysql, "WITH mysql_native_password")));
+    if mysql.version() < (9, 0, 0) {
+        logins.push((&mysql, "WITH mysql_native_password"));
+    }
     for (server, method) in logins {
         let mut rig = Rig::at(server, CHART, &["chart"]);
         rig.state = None;
@@ -133,7 +136,8 @@ fn each_way_of_giving_a_password_works_and_a_wrong_one_stops_at_once() {
             let name = weir_tests::unique_name("user");
             let user = format!("{name}@'127.0.0.1'");
             rig.db.execute(&format!(
-                "CREATE USER {user} IDENTIFIED {method} BY 'p@ss/wörd, longer than a nonce'; GRANT ALL ON *.* TO {user}"
+                "CREATE USER {user} IDENTIFIED {method} BY 'p@ss/wörd, longer than a nonce'; \
+                 GRANT ALL ON *.* TO {user}"
             ));
             let url = |password| {
                 format!(
@@ -141,11 +145,8 @@ fn each_way_of_giving_a_password_works_and_a_wrong_one_stops_at_once() {
                     rig.db.url_as(&format!("{name}:{password}"))
                 )
             };
-            let [right, wrong] = [
-                "p%40ss%2Fw%C3%B6rd,%20longer%20than%20a%20nonce",
-                "guess-1234",
-            ]
-            .map(url);
+            let right = url("p%40ss%2Fw%C3%B6rd,%20longer%20than%20a%20nonce");
+            let wrong = url("guess-1234");
             rig.url = right;
             assert_eq!(rig.catch_up().len(), 2, "{method} {mode}");
             rig.url = wrong;

@@ -12,11 +12,13 @@ fn replicate(primary: &Mysql, logs_updates: &str) -> Mysql {
     let port = primary.port();
     let source = match primary.flavor() {
         Flavor::Mysql => format!(
-            "REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_PORT = {port}, SOURCE_USER = 'root', SOURCE_AUTO_POSITION = 1"
+            "REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_PORT = {port}, \
+             SOURCE_USER = 'root', SOURCE_AUTO_POSITION = 1"
         ),
         Flavor::Mariadb => {
             format!(
-                "MASTER TO MASTER_HOST = '127.0.0.1', MASTER_PORT = {port}, MASTER_USER = 'root', MASTER_USE_GTID = slave_pos"
+                "MASTER TO MASTER_HOST = '127.0.0.1', MASTER_PORT = {port}, MASTER_USER = 'root', \
+                 MASTER_USE_GTID = slave_pos"
             )
         }
     };
@@ -71,7 +73,8 @@ fn a_pipeline_moves_to_a_replica_and_outlives_its_promotion_without_loss_or_repe
         wait_for_sale(&copy, 4);
         primary.crash();
         rig.db = copy;
-        let promoted = "STOP REPLICA; RESET REPLICA ALL; SET GLOBAL read_only = OFF; INSERT INTO sale VALUES (5)";
+        let promoted = "STOP REPLICA; RESET REPLICA ALL; SET GLOBAL read_only = OFF; \
+            INSERT INTO sale VALUES (5)";
         assert_eq!(rig.after(promoted), [inserted(4), inserted(5)]);
         assert_eq!(rig.catch_up(), NOTHING);
         assert_eq!(rig.read_again("sale").len(), 5);

@@ -21,7 +21,8 @@ fn a_session_returns_text_unchanged_and_outlives_an_error() {
             session.rows(r"SELECT @kept, NULL, '', 'a\tb\n\\n😀'"),
             [expected]
         );
-        let own = "SELECT /* a remark */ info FROM information_schema.processlist WHERE id = CONNECTION_ID()";
+        let own = "SELECT /* a remark */ info FROM information_schema.processlist \
+            WHERE id = CONNECTION_ID()";
         assert_eq!(session.value(own), own);
     }
 }

@@ -33,7 +33,10 @@ fn an_idle_table_keeps_up_with_the_log_and_a_log_that_is_gone_stops_the_run() {
     for server in own_servers() {
         let rig = Rig::at(&server, NOTE, &["note"]);
         let mut running = rig.follow();
-        rig.db.execute("FLUSH BINARY LOGS; INSERT INTO other VALUES (1, ''); FLUSH BINARY LOGS; DELETE FROM other");
+        rig.db.execute(
+            "FLUSH BINARY LOGS; INSERT INTO other VALUES (1, ''); FLUSH BINARY LOGS; \
+            DELETE FROM other",
+        );
         let file = last_file(&rig);
         running.wait_until("the checkpoint to move on", || {
             rig.checkpoint().contains(&file)
@@ -66,7 +69,10 @@ fn an_idle_table_keeps_up_with_the_log_and_a_log_that_is_gone_stops_the_run() {
         wait_until("the next second", || {
             rig.db.value("SELECT UNIX_TIMESTAMP()") != made
         });
-        rig.db.execute(&format!("{reset}; INSERT INTO note VALUES (1, ''), (2, ''), (3, ''); DELETE FROM note; INSERT INTO note VALUES (4, '')"));
+        rig.db.execute(&format!(
+            "{reset}; INSERT INTO note VALUES (1, ''), (2, ''), (3, ''); \
+            DELETE FROM note; INSERT INTO note VALUES (4, '')"
+        ));
         assert_eq!(rig.refuses(&["a new snapshot is needed"]).stdout, "");
     }
 }
@@ -77,10 +83,11 @@ fn a_checkpoint_of_another_server_is_refused() {
         let mut rig = Rig::shared(flavor, NOTE, &["note"]);
         rig.catch_up();
         let stranger = Mysql::builder(flavor).start();
-        for server in [
-            &stranger,
-            Mysql::shared(FLAVORS[usize::from(flavor == Flavor::Mysql)]),
-        ] {
+        let other_flavor = match flavor {
+            Flavor::Mysql => Flavor::Mariadb,
+            Flavor::Mariadb => Flavor::Mysql,
+        };
+        for server in [&stranger, Mysql::shared(other_flavor)] {
             let twin = server.database_named(rig.db.name());
             twin.execute(NOTE);
             rig.url = twin.url();
@@ -114,12 +121,9 @@ fn a_reader_that_is_displaced_by_one_with_its_id_stops_but_a_check_or_trial_disp
 fn a_pipeline_keeps_its_server_id_and_another_has_its_own() {
     let mut rig = Rig::shared(Flavor::Mysql, NOTE, &["note"]);
     let id = |rig: &Rig| {
-        rig.follow()
-            .wait_for_log("as server")
-            .rsplit_once("as server")
-            .unwrap()
-            .1
-            .to_owned()
+        let line = rig.follow().wait_for_log("as server");
+        let (_, id) = line.rsplit_once("as server").unwrap();
+        id.to_owned()
     };
     let first = id(&rig);
     assert_eq!(id(&rig), first);
@@ -186,12 +190,12 @@ fn gtids_may_have_tags_or_domains_and_be_switched_on_and_off() {
         "ON",
         "ON",
     ];
-    let modes = modes.map(|mode| format!("SET GLOBAL gtid_mode = {mode};"));
-    for (id, setting) in (1..).zip(
-        tags.iter()
-            .filter(|_| server.version() >= (8, 3, 0))
-            .chain(&modes),
-    ) {
+    let mut settings = Vec::new();
+    if server.version() >= (8, 3, 0) {
+        settings.extend(tags);
+    }
+    settings.extend(modes.map(|mode| format!("SET GLOBAL gtid_mode = {mode};")));
+    for (id, setting) in (1..).zip(settings) {
         assert_eq!(
             rig.after(&format!("{setting} {}", insert(id))),
             [format!(r#"INSERT {{"id":{id},"body":""}}"#)],
@@ -209,7 +213,8 @@ fn rows_that_were_logged_without_names_stop_the_run_until_they_are_read_again() 
         rig.catch_up();
         let unnamed = |sql| {
             format!(
-                "SET GLOBAL binlog_row_metadata = {metadata}; {sql}; SET GLOBAL binlog_row_metadata = FULL"
+                "SET GLOBAL binlog_row_metadata = {metadata}; {sql}; \
+                 SET GLOBAL binlog_row_metadata = FULL"
             )
         };
         assert_eq!(
@@ -222,8 +227,30 @@ fn rows_that_were_logged_without_names_stop_the_run_until_they_are_read_again() 
     }
 }
 
-/// Logs one row, and gives the finished file with the offsets of the row's event and of its text.
-fn log_row(server: &Mysql, rig: &Rig, id: u32) -> (PathBuf, usize, usize) {
+/// Where a row is in a finished file of the log.
+struct LoggedRow {
+    file: PathBuf,
+    event_offset: usize,
+    text_offset: usize,
+}
+
+impl LoggedRow {
+    fn overwrite_first_letter(&self, letter: u8) {
+        overwrite(&self.file, self.text_offset, letter);
+    }
+
+    fn overwrite_text_length(&self, length: u8) {
+        overwrite(&self.file, self.text_offset - 1, length);
+    }
+
+    /// An event's type follows its timestamp of four bytes.
+    fn overwrite_event_type(&self, event_type: u8) {
+        overwrite(&self.file, self.event_offset + 4, event_type);
+    }
+}
+
+/// Logs one row whose text is `precious`, in a file of its own.
+fn log_row(server: &Mysql, rig: &Rig, id: u32) -> LoggedRow {
     rig.db.execute(&format!(
         "FLUSH BINARY LOGS; INSERT INTO note VALUES ({id}, 'precious')"
     ));
@@ -236,16 +263,17 @@ fn log_row(server: &Mysql, rig: &Rig, id: u32) -> (PathBuf, usize, usize) {
             .is_some_and(|kind| kind.starts_with("Write_rows"))
     });
     let file = server.data().join(name);
-    let text = fs::read(&file)
+    let text_offset = fs::read(&file)
         .unwrap()
         .windows(8)
         .rposition(|bytes| bytes == b"precious")
         .unwrap();
-    (
+    let event_offset = event.unwrap()[1].as_ref().unwrap().parse().unwrap();
+    LoggedRow {
         file,
-        event.unwrap()[1].as_ref().unwrap().parse().unwrap(),
-        text,
-    )
+        event_offset,
+        text_offset,
+    }
 }
 
 fn overwrite(file: &Path, offset: usize, byte: u8) {
@@ -259,11 +287,11 @@ fn a_damaged_or_unknown_event_is_never_published_or_skipped() {
         let server = Mysql::builder(flavor).start();
         let rig = Rig::at(&server, NOTE, &["note"]);
         rig.catch_up();
-        let (file, _, text) = log_row(&server, &rig, 1);
-        overwrite(&file, text, b'P');
+        let row = log_row(&server, &rig, 1);
+        row.overwrite_first_letter(b'P');
         let mut running = rig.start();
         running.wait_for_log("does not match its checksum");
-        overwrite(&file, text, b'p');
+        row.overwrite_first_letter(b'p');
         running.wait_for_output("precious");
         assert_eq!(
             briefs(&running.terminate().expect_success().stdout).len(),
@@ -271,19 +299,19 @@ fn a_damaged_or_unknown_event_is_never_published_or_skipped() {
         );
 
         rig.db.execute("SET GLOBAL binlog_checksum = NONE");
-        let (file, _, text) = log_row(&server, &rig, 2);
-        overwrite(&file, text - 1, 200);
+        let row = log_row(&server, &rig, 2);
+        row.overwrite_text_length(200);
         assert_eq!(
             rig.refuses(&[&rig.full_name("note"), "does not fit its table map"])
                 .stdout,
             ""
         );
-        overwrite(&file, text - 1, 8);
+        row.overwrite_text_length(8);
         assert_eq!(rig.catch_up().len(), 1);
 
         // No server of today writes rows as type 20.
-        let (file, event, _) = log_row(&server, &rig, 3);
-        overwrite(&file, event + 4, 20);
+        let row = log_row(&server, &rig, 3);
+        row.overwrite_event_type(20);
         assert_eq!(rig.pass_over(&rig.refuses(&["event of type 20"])), NOTHING);
     }
 }
@@ -298,8 +326,10 @@ fn a_transaction_that_crosses_4_gib_of_a_file_is_resumed_at_its_row() {
     let mut rig = Rig::at(&server, &schema, &["note"]);
     rig.catch_up();
     rig.db.execute(
-        "BEGIN; INSERT INTO note VALUES (1, ''); INSERT INTO slab SELECT REPEAT('x', 4400000) FROM numbers;
-         INSERT INTO note VALUES (2, ''); UPDATE note SET id = 3 WHERE id = 2; COMMIT; INSERT INTO note VALUES (4, '')",
+        "BEGIN; INSERT INTO note VALUES (1, ''); \
+         INSERT INTO slab SELECT REPEAT('x', 4400000) FROM numbers;
+         INSERT INTO note VALUES (2, ''); UPDATE note SET id = 3 WHERE id = 2; COMMIT; \
+             INSERT INTO note VALUES (4, '')",
     );
     let sizes = rig.db.rows("SHOW BINARY LOGS");
     assert!(

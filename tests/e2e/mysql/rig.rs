@@ -1,7 +1,7 @@
 //! A database and a pipeline that reads it.
 //!
-//! Every pipeline on a shared server reads the whole log. A test needs a server of its own if it writes much, prepares
-//! an XA transaction, or changes a global setting.
+//! Every pipeline on a shared server reads the whole log. A test needs a server of its own if it
+//! writes much, prepares an XA transaction, or changes a global setting.
 
 use weir_tests::{Finished, Flavor, Mysql, MysqlDatabase, Process};
 
@@ -12,13 +12,13 @@ pub const FLAVORS: [Flavor; 2] = [Flavor::Mysql, Flavor::Mariadb];
 
 pub type Rig = crate::source::Rig<MysqlDatabase>;
 
-/// A new server for each way of keeping a position: MySQL's GTIDs, file and offset, and MariaDB's GTIDs.
+/// Returns a new server for each way of keeping a position: MySQL's GTIDs, file and offset, and
+/// MariaDB's GTIDs.
 pub fn own_servers() -> impl Iterator<Item = Mysql> {
-    let [mysql, mariadb] = FLAVORS;
     [
-        Mysql::builder(mysql),
-        Mysql::builder(mysql).setting("gtid_mode", "OFF"),
-        Mysql::builder(mariadb),
+        Mysql::builder(Flavor::Mysql),
+        Mysql::builder(Flavor::Mysql).setting("gtid_mode", "OFF"),
+        Mysql::builder(Flavor::Mariadb),
     ]
     .into_iter()
     .map(|builder| builder.start())
@@ -26,14 +26,15 @@ pub fn own_servers() -> impl Iterator<Item = Mysql> {
 
 /// A table `numbers` whose column `n` counts from 1 to 1,000.
 pub const NUMBERS: &str = "CREATE TABLE numbers(n int PRIMARY KEY);
-    INSERT INTO numbers WITH RECURSIVE up AS (SELECT 1 AS n UNION ALL SELECT n + 1 FROM up WHERE n < 1000) SELECT n FROM up;";
+    INSERT INTO numbers WITH RECURSIVE up AS (SELECT 1 AS n UNION ALL SELECT n + 1 FROM up \
+        WHERE n < 1000) SELECT n FROM up;";
 
 impl Rig {
     pub fn shared(flavor: Flavor, schema: &str, tables: &[&str]) -> Self {
         Self::at(Mysql::shared(flavor), schema, tables)
     }
 
-    /// One on each shared server in turn.
+    /// Returns a rig on each shared server in turn.
     pub fn each(schema: &str, tables: &[&str]) -> impl Iterator<Item = Self> {
         FLAVORS
             .into_iter()
@@ -51,7 +52,7 @@ impl Rig {
         self.db.flavor() == Flavor::Mariadb
     }
 
-    /// A table's name as events have it.
+    /// Returns a table's name as events have it.
     pub fn full_name(&self, table: &str) -> String {
         format!("{}.{table}", self.db.name())
     }
@@ -93,7 +94,8 @@ impl Rig {
         )
     }
 
-    /// Fails unless each key's events, merged in order, are the table's rows. For tables of integers and plain text.
+    /// Fails unless each key's events, merged in order, are the table's rows. For tables of
+    /// integers and plain text.
     #[track_caller]
     pub fn assert_mirrored(&self, table: &str, events: &[Event]) {
         let columns = self.db.rows(&format!("SHOW COLUMNS FROM {table}"));

@@ -8,14 +8,18 @@ use crate::source::random::{many, pick};
 
 #[test]
 fn a_row_has_one_key_in_key_order_and_its_delete_holds_it_twice() {
-    let schema = "CREATE TABLE badge(a int, b binary(4), n int, PRIMARY KEY (b, a)); INSERT INTO badge VALUES (1, x'C0DE', 0)";
+    let schema = "CREATE TABLE badge(a int, b binary(4), n int, PRIMARY KEY (b, a)); \
+        INSERT INTO badge VALUES (1, x'C0DE', 0)";
     for rig in Rig::each(schema, &["badge"]) {
         let mut output = rig.run(&[]).expect_success().stdout;
         rig.db.execute(
             "UPDATE badge SET n = 1; DELETE FROM badge; INSERT INTO badge VALUES (1, x'C0DE', 2)",
         );
         output += &rig.run(&[]).expect_success().stdout;
-        let [zero, one, two] = [0, 1, 2].map(|n| format!(r#"{{"a":1,"b":"wN4AAA==","n":{n}}}"#));
+        let row = |n| format!(r#"{{"a":1,"b":"wN4AAA==","n":{n}}}"#);
+        let zero = row(0);
+        let one = row(1);
+        let two = row(2);
         assert_eq!(
             briefs(&output),
             [
@@ -44,7 +48,10 @@ fn a_change_has_the_time_of_its_commit() {
                 .value("SELECT DATE_FORMAT(UTC_TIMESTAMP(), '%Y-%m-%dT%T')")
         };
         let mut session = rig.db.connect();
-        session.execute("SET timestamp = 1000000000; BEGIN; INSERT INTO tick VALUES (1); SET timestamp = DEFAULT");
+        session.execute(
+            "SET timestamp = 1000000000; BEGIN; INSERT INTO tick VALUES (1); \
+            SET timestamp = DEFAULT",
+        );
         let before = now();
         session.execute("INSERT INTO tick VALUES (2); COMMIT");
         let after = now();
@@ -64,7 +71,8 @@ fn a_column_that_was_not_logged_is_absent() {
     for rig in Rig::each(schema, &["parcel"]) {
         rig.catch_up();
         let changes = rig.after(
-            "SET binlog_row_image = MINIMAL; INSERT INTO parcel(id, u) VALUES (1, 4000000000); UPDATE parcel SET n = 9;
+            "SET binlog_row_image = MINIMAL; INSERT INTO parcel(id, u) VALUES (1, 4000000000); \
+             UPDATE parcel SET n = 9;
              SET binlog_row_image = NOBLOB; UPDATE parcel SET n = 10;
              SET binlog_row_image = MINIMAL; DELETE FROM parcel",
         );
@@ -80,7 +88,8 @@ fn a_column_that_was_not_logged_is_absent() {
 
 #[test]
 fn a_key_whose_bytes_change_stops_the_run_or_is_split_whatever_the_collation() {
-    let schema = "CREATE TABLE tag(k varchar(9) PRIMARY KEY, u int UNIQUE); INSERT INTO tag VALUES ('oak', 1)";
+    let schema = "CREATE TABLE tag(k varchar(9) PRIMARY KEY, u int UNIQUE); \
+        INSERT INTO tag VALUES ('oak', 1)";
     for rig in Rig::each(schema, &["tag"]) {
         rig.catch_up();
         for (change, old, new) in [
@@ -93,7 +102,9 @@ fn a_key_whose_bytes_change_stops_the_run_or_is_split_whatever_the_collation() {
                     .stdout,
                 ""
             );
-            let [old, new] = [old, new].map(|key| format!(r#"{{"k":"{key}","u":1}}"#));
+            let row = |key| format!(r#"{{"k":"{key}","u":1}}"#);
+            let old = row(old);
+            let new = row(new);
             let split = rig
                 .run(&["--opt", "errors.on_key_change=split"])
                 .expect_success();
@@ -105,7 +116,7 @@ fn a_key_whose_bytes_change_stops_the_run_or_is_split_whatever_the_collation() {
     }
 }
 
-/// An edit of `j` that the server can log as a list of differences.
+/// Returns an edit of `j` that the server can log as a list of differences.
 fn edit(random: &mut Rng) -> String {
     let legs = [
         ".a",
@@ -132,16 +143,18 @@ fn edit(random: &mut Rng) -> String {
         "JSON_ARRAY(1, 2)",
         "JSON_OBJECT('a', 1)",
     ];
-    (0..random.u8(1..4)).fold("j".into(), |inner, _| {
-        match pick(random, &["SET", "SET", "REPLACE", "REMOVE"]).as_str() {
+    let mut inner = "j".to_owned();
+    for _ in 0..random.u8(1..4) {
+        inner = match pick(random, &["SET", "SET", "REPLACE", "REMOVE"]).as_str() {
             "REMOVE" => format!("JSON_REMOVE({inner}, {})", path(random)),
             verb => format!(
                 "JSON_{verb}({inner}, {}, {})",
                 path(random),
                 pick(random, &values)
             ),
-        }
-    })
+        };
+    }
+    inner
 }
 
 #[test]
@@ -149,7 +162,8 @@ fn a_partial_json_update_publishes_the_whole_document() {
     let document = r#"{"a": [1, [2, 3], {"a": 4}], "b": {"a": "long enough", "é": [5]}, "c d": [6, 7], "pad": "PAD"}"#;
     let schema = format!(
         "{NUMBERS} CREATE TABLE prefs(id int PRIMARY KEY, first json, j json, last json);
-         INSERT INTO prefs SELECT n, '[1]', REPLACE('{document}', 'PAD', REPEAT('x', 300)), NULL FROM numbers WHERE n <= 200"
+         INSERT INTO prefs SELECT n, '[1]', REPLACE('{document}', 'PAD', REPEAT('x', 300)), NULL \
+             FROM numbers WHERE n <= 200"
     );
     let mut rig = Rig::shared(Flavor::Mysql, &schema, &["prefs"]);
     rig.opt("source.snapshot_mode=never").catch_up();
@@ -175,9 +189,11 @@ fn a_partial_json_update_publishes_the_whole_document() {
     }
     assert!(all.len() > 400);
 
-    // Without the old document, which shows that only the difference was logged, the new one is not known.
+    // Without the old document, which shows that only the difference was logged, the new one is not
+    // known.
     let minimal = format!(
-        "{partial} SET binlog_row_image = MINIMAL; UPDATE prefs SET j = JSON_SET(j, '$.pad', 1) WHERE id = 1"
+        "{partial} SET binlog_row_image = MINIMAL; \
+         UPDATE prefs SET j = JSON_SET(j, '$.pad', 1) WHERE id = 1"
     );
     assert_eq!(rig.after(&minimal), [r#"UPDATE {"id":1} was {"id":1}"#]);
 }
@@ -200,7 +216,8 @@ fn compressed_logs_are_published_as_any_other() {
         rig.opt("errors.on_truncate=emit").catch_up();
         rig.db.execute(&format!(
             "{setting} INSERT INTO memo VALUES (0, REPEAT('y', 200)); TRUNCATE TABLE memo;
-             BEGIN; INSERT INTO memo SELECT n, REPEAT(n, 100) FROM numbers; UPDATE memo SET body = 'z' WHERE id % 2;
+             BEGIN; INSERT INTO memo SELECT n, REPEAT(n, 100) FROM numbers; \
+                 UPDATE memo SET body = 'z' WHERE id % 2;
              DELETE FROM memo WHERE id > 900; COMMIT"
         ));
         let events = rig.events();
@@ -221,7 +238,10 @@ fn columns_that_the_server_keeps_for_its_indexes_stay_out() {
         );
         let rig = Rig::shared(flavor, &schema, &["post"]);
         rig.catch_up();
-        rig.db.execute("INSERT INTO post VALUES (1, 'a', 2); ALTER TABLE post ADD late int; UPDATE post SET late = 3");
+        rig.db.execute(
+            "INSERT INTO post VALUES (1, 'a', 2); ALTER TABLE post ADD late int; \
+            UPDATE post SET late = 3",
+        );
         let expected = [
             r#"INSERT {"id":1,"body":"a","n":2}"#,
             r#"UPDATE {"id":1,"body":"a","n":2,"late":3} was {"id":1,"body":"a","n":2,"late":null}"#,
@@ -233,16 +253,20 @@ fn columns_that_the_server_keeps_for_its_indexes_stay_out() {
 
 #[test]
 fn partitions_other_engines_key_prefixes_and_triggers_make_no_difference() {
-    let schema = "CREATE TABLE parted(id int PRIMARY KEY, n int) PARTITION BY HASH (id) PARTITIONS 3;
+    let schema = "CREATE TABLE parted(id int PRIMARY KEY, n int) \
+        PARTITION BY HASH (id) PARTITIONS 3;
         CREATE TABLE plain(id int PRIMARY KEY, n int) ENGINE = MyISAM;
         CREATE TABLE prefixed(id text, n int, PRIMARY KEY (id(3)));
-        CREATE TRIGGER copy AFTER INSERT ON parted FOR EACH ROW INSERT INTO prefixed VALUES (CONCAT(NEW.id, 'long'), 0);
+        CREATE TRIGGER copy AFTER INSERT ON parted FOR EACH ROW INSERT INTO prefixed \
+            VALUES (CONCAT(NEW.id, 'long'), 0);
         INSERT INTO parted VALUES (1, 0), (2, 0); INSERT INTO plain VALUES (1, 0), (2, 0)";
     for rig in Rig::each(schema, &["*"]) {
         let mut all = rig.events();
         rig.db.execute(
-            "INSERT INTO parted VALUES (3, 0); INSERT INTO plain VALUES (3, 0); UPDATE plain SET n = 5; DELETE FROM plain WHERE id = 1;
-             UPDATE parted, prefixed SET parted.n = 1, prefixed.n = 2; DELETE FROM parted WHERE id = 2",
+            "INSERT INTO parted VALUES (3, 0); INSERT INTO plain VALUES (3, 0); \
+             UPDATE plain SET n = 5; DELETE FROM plain WHERE id = 1;
+             UPDATE parted, prefixed SET parted.n = 1, prefixed.n = 2; \
+                 DELETE FROM parted WHERE id = 2",
         );
         all.extend(rig.events());
         for table in ["parted", "plain", "prefixed"] {
@@ -259,7 +283,8 @@ fn a_row_larger_than_the_servers_packets_passes_if_its_large_column_stays_out() 
             .start();
         let fill = "REPEAT('x', 18000000)";
         let schema = format!(
-            "CREATE TABLE scan(id int PRIMARY KEY, image longblob, n int); CREATE TABLE other LIKE scan;
+            "CREATE TABLE scan(id int PRIMARY KEY, image longblob, n int); \
+             CREATE TABLE other LIKE scan;
              INSERT INTO scan VALUES (1, {fill}, 0)"
         );
         let mut rig = Rig::at(&server, &schema, &["scan"]);
@@ -275,7 +300,8 @@ fn a_row_larger_than_the_servers_packets_passes_if_its_large_column_stays_out() 
 
 #[test]
 fn a_mask_holds_on_both_images_and_an_unlisted_column_never_enters() {
-    let schema = "CREATE TABLE person(id int PRIMARY KEY, secret text, email text); INSERT INTO person VALUES (1, 'hunter2', 'ann@a.b')";
+    let schema = "CREATE TABLE person(id int PRIMARY KEY, secret text, email text); \
+        INSERT INTO person VALUES (1, 'hunter2', 'ann@a.b')";
     for mut rig in Rig::each(schema, &["person"]) {
         rig.runtime.write(
             "pipeline.toml",

@@ -10,8 +10,10 @@ const SHELF: &str =
 #[test]
 fn each_change_has_the_columns_that_it_was_made_with_whether_running_or_stopped() {
     let changes = "INSERT INTO route VALUES (1, 10, 20);
-        ALTER TABLE route MODIFY dst int AFTER id; INSERT INTO route(id, src, dst) VALUES (2, 10, 20);
-        ALTER TABLE route ADD fee enum('low', 'high') FIRST, DROP src; INSERT INTO route VALUES ('high', 3, -1);
+        ALTER TABLE route MODIFY dst int AFTER id; INSERT INTO route(id, src, dst) \
+            VALUES (2, 10, 20);
+        ALTER TABLE route ADD fee enum('low', 'high') FIRST, DROP src; \
+            INSERT INTO route VALUES ('high', 3, -1);
         ALTER TABLE route MODIFY fee enum('high', 'low'), CHANGE dst goal varchar(5) CHARSET latin1;
         INSERT INTO route VALUES ('high', 4, 'é')";
     let expected = [
@@ -47,7 +49,10 @@ fn a_masked_column_that_is_renamed_does_not_get_out() {
         rig.flags
             .extend(["--transform", "mask", "--set", "columns=email"].map(String::from));
         let running = rig.follow();
-        rig.db.execute("ALTER TABLE person RENAME COLUMN email TO mail; INSERT INTO person VALUES (1, 'ann@a.b')");
+        rig.db.execute(
+            "ALTER TABLE person RENAME COLUMN email TO mail; \
+            INSERT INTO person VALUES (1, 'ann@a.b')",
+        );
         assert_eq!(running.wait().expect_log("email").stdout, "");
     }
 }
@@ -59,7 +64,8 @@ fn a_swap_with_an_online_tools_working_copy_is_followed_by_name() {
             rig.catch_up();
             let changes = rig.after(&format!(
                 "CREATE TABLE {copy} LIKE shelf; ALTER TABLE {copy} ADD b int DEFAULT 2 AFTER id;
-                 INSERT INTO {copy}(id, a) SELECT * FROM shelf; RENAME /* swap */ TABLE shelf TO {old}, {copy} TO shelf;
+                 INSERT INTO {copy}(id, a) SELECT * FROM shelf; \
+                     RENAME /* swap */ TABLE shelf TO {old}, {copy} TO shelf;
                  INSERT INTO shelf VALUES (2, 7, 8); DROP TABLE {old}"
             ));
             assert_eq!(changes, [r#"INSERT {"id":2,"b":7,"a":8}"#]);
@@ -70,8 +76,10 @@ fn a_swap_with_an_online_tools_working_copy_is_followed_by_name() {
 #[test]
 fn rows_that_vanish_without_row_events_are_a_truncate_and_those_that_appear_are_read() {
     let schema = "CREATE TABLE bin(id int PRIMARY KEY) PARTITION BY RANGE (id)
-            (PARTITION p0 VALUES LESS THAN (10), PARTITION p1 VALUES LESS THAN (20), PARTITION p2 VALUES LESS THAN (99));
-        CREATE TABLE spare(id int PRIMARY KEY); INSERT INTO spare VALUES (15); INSERT INTO bin VALUES (1), (11), (21)";
+            (PARTITION p0 VALUES LESS THAN (10), PARTITION p1 VALUES LESS THAN (20), PARTITION p2 \
+                VALUES LESS THAN (99));
+        CREATE TABLE spare(id int PRIMARY KEY); INSERT INTO spare VALUES (15); \
+            INSERT INTO bin VALUES (1), (11), (21)";
     for rig in Rig::each(schema, &["bin"]) {
         let mut all = rig.events();
         for (id, statement) in (30..).zip([
@@ -126,7 +134,10 @@ fn a_table_that_is_gone_has_its_last_changes_published_before_the_stop() {
 fn a_new_primary_key_stops_the_run_until_the_table_is_read_again() {
     for rig in Rig::each(SHELF, &["shelf"]) {
         rig.catch_up();
-        rig.db.execute("ALTER TABLE shelf DROP PRIMARY KEY, ADD PRIMARY KEY (a, id); INSERT INTO shelf VALUES (1, 2)");
+        rig.db.execute(
+            "ALTER TABLE shelf DROP PRIMARY KEY, ADD PRIMARY KEY (a, id); \
+            INSERT INTO shelf VALUES (1, 2)",
+        );
         assert_eq!(
             rig.refuses(&["primary key of", "has changed to (a,id)"])
                 .stdout,
@@ -144,8 +155,10 @@ fn a_new_table_that_matches_is_captured_and_an_unusable_one_is_named() {
     for rig in Rig::each(SHELF, &["s*"]) {
         let mut running = rig.follow();
         rig.db.execute(
-            "CREATE TABLE scrap(n int); INSERT INTO scrap VALUES (1); CREATE TABLE other LIKE shelf; INSERT INTO other VALUES (7, 7);
-             CREATE TABLE stand LIKE shelf; INSERT INTO stand VALUES (2, 2); RENAME TABLE other TO stool",
+            "CREATE TABLE scrap(n int); INSERT INTO scrap VALUES (1); \
+             CREATE TABLE other LIKE shelf; INSERT INTO other VALUES (7, 7);
+             CREATE TABLE stand LIKE shelf; INSERT INTO stand VALUES (2, 2); \
+                 RENAME TABLE other TO stool",
         );
         running.wait_for_output(".stool");
         running.wait_for_output(".stand");
@@ -187,7 +200,8 @@ fn a_table_that_cannot_be_captured_is_refused_at_the_start() {
 #[test]
 fn a_cascade_is_warned_of_by_name() {
     let schema = "CREATE TABLE hive(id int PRIMARY KEY);
-        CREATE TABLE bee(id int PRIMARY KEY, h int, g int, CONSTRAINT lives_in FOREIGN KEY (h) REFERENCES hive(id) ON DELETE CASCADE,
+        CREATE TABLE bee(id int PRIMARY KEY, h int, g int, CONSTRAINT lives_in FOREIGN KEY (h) \
+            REFERENCES hive(id) ON DELETE CASCADE,
                          CONSTRAINT visits FOREIGN KEY (g) REFERENCES hive(id))";
     for rig in Rig::each(schema, &["bee"]) {
         assert!(
@@ -202,7 +216,8 @@ fn a_cascade_is_warned_of_by_name() {
 
 #[test]
 fn names_may_hold_any_character_and_differ_only_in_case() {
-    let schema = "CREATE TABLE `Bin`(`it's ``é\\` int PRIMARY KEY); CREATE TABLE bin(id int PRIMARY KEY, n int);
+    let schema = "CREATE TABLE `Bin`(`it's ``é\\` int PRIMARY KEY); \
+        CREATE TABLE bin(id int PRIMARY KEY, n int);
                   INSERT INTO `Bin` VALUES (1)";
     for rig in Rig::each(schema, &["Bin"]) {
         assert_eq!(rig.catch_up(), [r#"READ {"it's `é\\":1}"#]);

@@ -13,9 +13,12 @@ const ROWS: usize = 80_000;
 /// The rows are not logged, so that other tests need not read past them.
 fn stock(rows: usize) -> String {
     format!(
-        "SET sql_log_bin = 0; {NUMBERS} CREATE TABLE stock(id int PRIMARY KEY, version int, filler text);
-         INSERT INTO stock SELECT (high.n - 1) * 1000 + low.n AS id, 0, REPEAT('x', 20) FROM numbers high, numbers low
-         WHERE high.n <= {rows} / 1000 + 1 HAVING id <= {rows} ORDER BY id; ANALYZE TABLE stock; SET sql_log_bin = 1;"
+        "SET sql_log_bin = 0; \
+         {NUMBERS} CREATE TABLE stock(id int PRIMARY KEY, version int, filler text);
+         INSERT INTO stock SELECT (high.n - 1) * 1000 + low.n AS id, 0, REPEAT('x', 20) \
+             FROM numbers high, numbers low
+         WHERE high.n <= {rows} / 1000 + 1 HAVING id <= {rows} ORDER BY id; ANALYZE TABLE stock; \
+             SET sql_log_bin = 1;"
     )
 }
 
@@ -24,15 +27,18 @@ fn while_writing<T>(db: &MysqlDatabase, rows: usize, work: impl FnOnce() -> T) -
     let mut session = db.connect();
     let mut random = fastrand::Rng::with_seed(3);
     let write = |version| {
-        let [put, gone] = [(); 2].map(|()| random.usize(1..rows + 100));
+        let put = random.usize(1..rows + 100);
+        let gone = random.usize(1..rows + 100);
         session.execute(&format!(
-            "INSERT INTO stock VALUES ({put}, {version}, '') ON DUPLICATE KEY UPDATE version = {version};
+            "INSERT INTO stock VALUES ({put}, {version}, '') \
+             ON DUPLICATE KEY UPDATE version = {version};
              DELETE FROM stock WHERE id = {gone}; DO SLEEP(0.005)"
         ));
     };
     while_repeating(write, work)
 }
 
+/// A key column's type, and two of its values in the server's order.
 type Part<'a> = (&'a str, &'a str, &'a str);
 
 #[test]
@@ -46,7 +52,10 @@ fn a_killed_snapshot_goes_on_from_its_ranges_and_meets_the_log_without_a_gap() {
         });
         let before = all.len();
         // Some of these have been published, and only the log can tell that they are gone.
-        rig.db.execute("DELETE FROM stock WHERE id % 1000 = 1; UPDATE stock SET version = -1 WHERE id % 1000 = 2");
+        rig.db.execute(
+            "DELETE FROM stock WHERE id % 1000 = 1; UPDATE stock SET version = -1 \
+            WHERE id % 1000 = 2",
+        );
         all.extend(while_writing(&rig.db, ROWS, || rig.events()));
         all.extend(rig.events());
         rig.assert_mirrored("stock", &all);
@@ -108,7 +117,8 @@ fn a_kill_at_any_step_of_the_first_start_needs_no_help() {
 
 #[test]
 fn a_snapshot_resumes_in_key_order_whatever_the_keys_types() {
-    // Each pair of values sorts in another order as text or as bytes, or is one value to a careless comparison.
+    // Each pair of values sorts in another order as text or as bytes, or is one value to a careless
+    // comparison.
     let usual = [
         ("enum('red', 'blue')", "'red'", "'blue'"),
         ("set('z', 'a')", "'z'", "'a'"),
@@ -154,7 +164,8 @@ fn a_snapshot_resumes_in_key_order_whatever_the_keys_types() {
         };
         let schema = format!(
             "SET sql_log_bin = 0; CREATE TABLE mixed({}, filler text, PRIMARY KEY ({}));
-             INSERT INTO mixed WITH b AS (SELECT 0 AS high UNION SELECT 1) SELECT {}, REPEAT('x', 600) FROM {}",
+             INSERT INTO mixed WITH b AS (SELECT 0 AS high UNION SELECT 1) \
+                 SELECT {}, REPEAT('x', 600) FROM {}",
             list(&|index, (kind, ..)| format!("c{index} {kind}")),
             list(&|index, _| format!("c{index}")),
             list(&|index, (_, low, high)| format!("IF(b{index}.high, {high}, {low})")),
@@ -187,7 +198,8 @@ fn a_snapshot_resumes_in_key_order_whatever_the_keys_types() {
 #[test]
 fn a_table_with_sparse_keys_is_cut_too_and_a_lost_reader_repeats_nothing() {
     let sparse = "SET sql_log_bin = 0; CREATE TABLE sparse(code char(40) PRIMARY KEY, filler text);
-        INSERT INTO sparse SELECT CONCAT('k', id) AS code, REPEAT('x', 200) FROM stock ORDER BY code; ANALYZE TABLE sparse";
+        INSERT INTO sparse SELECT CONCAT('k', id) AS code, REPEAT('x', 200) FROM stock \
+            ORDER BY code; ANALYZE TABLE sparse";
     for mut rig in Rig::each(&format!("{} {sparse}", stock(ROWS)), &["sparse"]) {
         let proxy = weir_tests::Proxy::start(rig.db.port());
         rig.url = format!("mysql://root@{proxy}/{}", rig.db.name());
@@ -234,7 +246,8 @@ fn a_repeated_snapshot_comes_after_every_older_change() {
     for mut rig in Rig::each("CREATE TABLE memo(id int PRIMARY KEY, n int)", &["memo"]) {
         rig.opt("errors.on_truncate=emit").catch_up();
         rig.db.execute(
-            "INSERT INTO memo VALUES (1, 0); TRUNCATE memo; INSERT INTO memo VALUES (2, 0); UPDATE memo SET n = 1;
+            "INSERT INTO memo VALUES (1, 0); TRUNCATE memo; INSERT INTO memo VALUES (2, 0); \
+             UPDATE memo SET n = 1;
              SET sql_log_bin = 0; UPDATE memo SET n = 50",
         );
         let events = rig::events(&rig.run(&["--resnapshot", "memo"]).expect_success().stdout);
@@ -258,7 +271,10 @@ fn a_table_that_is_added_and_read_again_under_writes_ends_at_its_rows() {
         &["first"],
     ) {
         rig.catch_up();
-        rig.db.execute("TRUNCATE stock; INSERT INTO stock SELECT n, 0, '' FROM numbers; INSERT INTO first VALUES (1)");
+        rig.db.execute(
+            "TRUNCATE stock; INSERT INTO stock SELECT n, 0, '' FROM numbers; \
+            INSERT INTO first VALUES (1)",
+        );
         rig.tables.push("stock".into());
         let mut output = while_writing(&rig.db, 200, || {
             [&[][..], &["--resnapshot", "stock"], &[]]

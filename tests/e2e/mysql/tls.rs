@@ -13,19 +13,19 @@ fn each_mode_checks_what_it_promises() {
     let client = authority.issue("certified");
     let stranger = Certificate::authority("other");
     for flavor in FLAVORS {
-        let files = [
-            ("ssl_cert", own.pem()),
-            ("ssl_key", own.key_pem()),
-            ("ssl_ca", authority.pem()),
-        ];
-        let server = files
-            .into_iter()
-            .fold(Mysql::builder(flavor), |server, (name, pem)| {
-                server.file(name, pem).setting(name, name)
-            })
+        let server = Mysql::builder(flavor)
+            .file("ssl_cert", own.pem())
+            .setting("ssl_cert", "ssl_cert")
+            .file("ssl_key", own.key_pem())
+            .setting("ssl_key", "ssl_key")
+            .file("ssl_ca", authority.pem())
+            .setting("ssl_ca", "ssl_ca")
             .start();
         let users = [("sealed", "SSL"), ("certified", "X509")].map(|(user, need)| {
-            format!("CREATE USER {user}@'127.0.0.1' REQUIRE {need}; GRANT ALL ON *.* TO {user}@'127.0.0.1';")
+            format!(
+                "CREATE USER {user}@'127.0.0.1' REQUIRE {need}; \
+                GRANT ALL ON *.* TO {user}@'127.0.0.1';"
+            )
         });
         let mut rig = Rig::at(
             &server,
@@ -80,7 +80,9 @@ fn each_mode_checks_what_it_promises() {
                 rig.db.name()
             );
             match refusal {
-                Some(phrase) => drop(rig.refuses(&[phrase])),
+                Some(phrase) => {
+                    rig.refuses(&[phrase]);
+                }
                 None => assert_eq!(
                     rig.after("UPDATE lamp SET n = n + 1").len(),
                     1,
@@ -90,7 +92,8 @@ fn each_mode_checks_what_it_promises() {
             }
         }
         // Enough for events to straddle reads, and for the reader to pause.
-        let many = "INSERT INTO lamp SELECT high.n * 1000 + low.n, 0 FROM numbers high, numbers low WHERE high.n <= 20";
+        let many = "INSERT INTO lamp SELECT high.n * 1000 + low.n, 0 FROM numbers high, \
+            numbers low WHERE high.n <= 20";
         assert_eq!(rig.after(many).len(), 20_000);
     }
 }

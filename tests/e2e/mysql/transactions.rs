@@ -29,11 +29,15 @@ fn rows_that_a_rollback_undid_are_not_published_although_they_were_logged() {
         };
         let temporary = "CREATE TEMPORARY TABLE brief(i int); DROP TEMPORARY TABLE brief;";
         let changes = rig.after(&format!(
-            "BEGIN; INSERT INTO purse VALUES (1); SAVEPOINT s; INSERT INTO purse VALUES (2); {taint} {temporary}
-             SAVEPOINT `in ner`; INSERT INTO purse VALUES (3); ROLLBACK TO `in ner`; INSERT INTO purse VALUES (4); ROLLBACK TO S;
-             INSERT INTO purse VALUES (5); SAVEPOINT s; INSERT INTO purse VALUES (6); ROLLBACK TO s; COMMIT;
+            "BEGIN; INSERT INTO purse VALUES (1); SAVEPOINT s; INSERT INTO purse VALUES (2); \
+             {taint} {temporary}
+             SAVEPOINT `in ner`; INSERT INTO purse VALUES (3); ROLLBACK TO `in ner`; \
+                 INSERT INTO purse VALUES (4); ROLLBACK TO S;
+             INSERT INTO purse VALUES (5); SAVEPOINT s; INSERT INTO purse VALUES (6); \
+                 ROLLBACK TO s; COMMIT;
              BEGIN; INSERT INTO purse VALUES (7); {temporary} ROLLBACK;
-             BEGIN; SAVEPOINT early; INSERT INTO purse VALUES (8); {taint} ROLLBACK TO early; INSERT INTO purse VALUES (9); COMMIT"
+             BEGIN; SAVEPOINT early; INSERT INTO purse VALUES (8); {taint} ROLLBACK TO early; \
+                 INSERT INTO purse VALUES (9); COMMIT"
         ));
         assert_eq!(changes, inserts([1, 5, 9]));
     }
@@ -52,7 +56,8 @@ fn xa_rows_are_published_once_when_they_commit_across_restarts_and_rotations() {
         rig.refuses(&["prepared before the pipeline began"]);
         assert_eq!(rig.read_again("purse"), [r#"READ {"id":100}"#]);
 
-        let [mut kept, mut undone] = [(); 2].map(|()| rig.db.connect());
+        let mut kept = rig.db.connect();
+        let mut undone = rig.db.connect();
         kept.execute(&prepare("'p q', 'branch', 7", 1));
         undone.execute(&prepare("'p q'", 2));
         let one_phase =
@@ -81,17 +86,17 @@ fn xa_rows_are_published_once_when_they_commit_across_restarts_and_rotations() {
 #[test]
 fn a_stop_inside_a_transaction_resumes_at_that_very_row() {
     let schema = format!("{PURSE} {NUMBERS}");
-    let compressed = (Flavor::Mysql, "SET binlog_transaction_compression = ON;");
-    for (flavor, setting) in FLAVORS
-        .map(|flavor| (flavor, ""))
-        .into_iter()
-        .chain([compressed])
-    {
+    for (flavor, setting) in [
+        (Flavor::Mysql, ""),
+        (Flavor::Mariadb, ""),
+        (Flavor::Mysql, "SET binlog_transaction_compression = ON;"),
+    ] {
         let mut rig = Rig::shared(flavor, &schema, &["purse"]);
         rig.catch_up();
         rig.db.execute(&format!(
             "{setting} INSERT INTO numbers VALUES (0);
-             BEGIN; INSERT INTO purse SELECT n FROM numbers WHERE n > 0; UPDATE purse SET id = 0 WHERE id = 1;
+             BEGIN; INSERT INTO purse SELECT n FROM numbers WHERE n > 0; \
+                 UPDATE purse SET id = 0 WHERE id = 1;
              INSERT INTO purse VALUES (1); COMMIT"
         ));
         assert_eq!(briefs(&rig.refuses(&["on_key_change"]).stdout).len(), 1000);
@@ -116,7 +121,8 @@ fn a_change_that_is_logged_as_sql_stops_the_run_until_it_is_made_up_for() {
             .start();
         let schema = format!(
             "{PURSE} CREATE TABLE other(id int);
-             DELIMITER //\nCREATE FUNCTION pay() RETURNS int BEGIN INSERT INTO purse VALUES (9); RETURN 1; END //\nDELIMITER ;"
+             DELIMITER //\nCREATE FUNCTION pay() RETURNS int BEGIN INSERT INTO purse VALUES (9); \
+                 RETURN 1; END //\nDELIMITER ;"
         );
         let rig = Rig::at(&server, &schema.replace("             ", ""), &["purse"]);
         rig.catch_up();
@@ -161,11 +167,15 @@ fn statements_that_change_no_row_are_passed() {
     for rig in Rig::each(PURSE, &["purse"]) {
         rig.catch_up();
         let changes = rig.after(&format!(
-            "ANALYZE TABLE purse; OPTIMIZE TABLE purse; CREATE INDEX twice ON purse(id); CREATE VIEW seen AS SELECT * FROM purse;
-             CREATE PROCEDURE wipe() DELETE FROM purse; CREATE USER {0}; GRANT SELECT, DELETE ON purse TO {0}; DROP USER {0};
+            "ANALYZE TABLE purse; OPTIMIZE TABLE purse; CREATE INDEX twice ON purse(id); \
+             CREATE VIEW seen AS SELECT * FROM purse;
+             CREATE PROCEDURE wipe() DELETE FROM purse; CREATE USER {0}; GRANT SELECT, DELETE \
+                 ON purse TO {0}; DROP USER {0};
              ALTER TABLE purse COMMENT 'rename to x, drop partition p'; FLUSH PRIVILEGES;
-             CREATE TEMPORARY TABLE purse(id int); INSERT INTO purse VALUES (5); TRUNCATE purse; DROP TABLE purse;
-             CREATE TABLE copy(id int PRIMARY KEY) SELECT 2 AS id; TRUNCATE copy; DROP TABLE copy; INSERT INTO purse VALUES (1)",
+             CREATE TEMPORARY TABLE purse(id int); INSERT INTO purse VALUES (5); TRUNCATE purse; \
+                 DROP TABLE purse;
+             CREATE TABLE copy(id int PRIMARY KEY) SELECT 2 AS id; TRUNCATE copy; DROP TABLE copy; \
+                 INSERT INTO purse VALUES (1)",
             rig.name
         ));
         assert_eq!(changes, inserts([1]));

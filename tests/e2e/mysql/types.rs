@@ -1,5 +1,5 @@
-//! Random tables of random values: a row has the same key and data from a snapshot as from the log. `WEIR_SEED` repeats
-//! a run.
+//! Random tables of random values: a row has the same key and data from a snapshot as from the log.
+//! `WEIR_SEED` repeats a run.
 
 use std::collections::BTreeMap;
 
@@ -21,7 +21,8 @@ struct Type {
     value: Box<dyn Fn(&mut Rng) -> String>,
 }
 
-/// One of each type, with random lengths, precisions and character sets. The server clamps what does not fit.
+/// One of each type, with random lengths, precisions and character sets. The server clamps what
+/// does not fit.
 fn types(flavor: Flavor, random: &mut Rng) -> Vec<Type> {
     let mut all = Vec::new();
     let mut add = |declared: String, can_be_key, value: Box<dyn Fn(&mut Rng) -> String>| {
@@ -86,7 +87,8 @@ fn types(flavor: Flavor, random: &mut Rng) -> Vec<Type> {
             Box::new(value),
         );
     }
-    let [fixed, varying] = [random.u8(1..=100), random.u8(1..=150)];
+    let fixed = random.u8(1..=100);
+    let varying = random.u8(1..=150);
     for kind in [
         &format!("char({fixed})"),
         &format!("varchar({varying})"),
@@ -340,26 +342,24 @@ impl Table {
         )
     }
 
+    fn random_row(&self, random: &mut Rng) -> String {
+        let mut values = Vec::new();
+        for (index, column) in self.columns.iter().enumerate() {
+            let is_null = !self.key.contains(&index) && random.u8(..6) == 0;
+            values.push(if is_null {
+                "NULL".into()
+            } else {
+                (column.value)(random)
+            });
+        }
+        values.join(", ")
+    }
+
     fn insert(&self, random: &mut Rng) -> String {
         let names: Vec<_> = (0..self.columns.len())
             .map(|index| format!("c{index}"))
             .collect();
-        let mut value = |(index, column): (usize, &Type)| match !self.key.contains(&index)
-            && random.u8(..6) == 0
-        {
-            true => "NULL".into(),
-            false => (column.value)(random),
-        };
-        let rows: Vec<_> = (0..ROWS)
-            .map(|_| {
-                self.columns
-                    .iter()
-                    .enumerate()
-                    .map(&mut value)
-                    .collect::<Vec<_>>()
-                    .join(", ")
-            })
-            .collect();
+        let rows: Vec<_> = (0..ROWS).map(|_| self.random_row(random)).collect();
         format!(
             "INSERT IGNORE INTO {}(turn, {}) VALUES (1, {});\n",
             self.name,
@@ -369,32 +369,30 @@ impl Table {
     }
 }
 
-/// One image of each event of one operation, by table and key.
-fn images<'a>(
-    events: &'a [Event],
-    operation: &str,
-    old: bool,
-) -> BTreeMap<(&'a str, &'a str), &'a str> {
-    let image = |event: &'a Event| {
-        if old {
-            event.old.as_ref().unwrap()
-        } else {
-            &event.data
-        }
-    };
-    let chosen = events.iter().filter(|event| event.operation == operation);
-    chosen
-        .map(|event| {
-            (
-                (event.table.as_str(), event.key.as_str()),
-                image(event).as_str(),
-            )
-        })
-        .collect()
+/// Rows by their table and key.
+type Images<'a> = BTreeMap<(&'a str, &'a str), &'a str>;
+
+#[derive(Clone, Copy)]
+enum Image {
+    Before,
+    After,
+}
+
+/// Returns one image of each event of one operation.
+fn images<'a>(events: &'a [Event], operation: &str, image: Image) -> Images<'a> {
+    let mut images = Images::new();
+    for event in events.iter().filter(|event| event.operation == operation) {
+        let row = match image {
+            Image::Before => event.old.as_ref().unwrap(),
+            Image::After => &event.data,
+        };
+        images.insert((&event.table, &event.key), row);
+    }
+    images
 }
 
 #[track_caller]
-fn assert_same(read: &BTreeMap<(&str, &str), &str>, logged: &BTreeMap<(&str, &str), &str>) {
+fn assert_same(read: &Images<'_>, logged: &Images<'_>) {
     assert!(
         read.keys().eq(logged.keys()),
         "{:?}\n{:?}",
@@ -440,35 +438,39 @@ fn any_row_of_any_table_has_the_same_bytes_from_a_snapshot_as_from_the_log() {
                 "SET sql_mode = 'ALLOW_INVALID_DATES', time_zone = '{}';",
                 pick(&mut random, &ZONES)
             );
-            let mut for_each = |sql: fn(&Table, &mut Rng) -> String| {
-                tables
-                    .iter()
-                    .fold(session.clone(), |all, table| all + &sql(table, &mut random))
+            let mut for_all_tables = |statement: fn(&Table, &mut Rng) -> String| {
+                let mut sql = session.clone();
+                for table in &tables {
+                    sql += &statement(table, &mut random);
+                }
+                sql
             };
             let rig = Rig::at(
                 &server,
                 &format!(
                     "SET GLOBAL time_zone = '{zone}'; {}",
-                    for_each(Table::create)
+                    for_all_tables(Table::create)
                 ),
                 &["*"],
             );
             rig.catch_up();
-            rig.db.execute(&for_each(Table::insert));
+            rig.db.execute(&for_all_tables(Table::insert));
             let first = events(&rig.run(&["--resnapshot", "*"]).expect_success().stdout);
-            rig.db.execute(&for_each(|table, _| {
+            rig.db.execute(&for_all_tables(|table, _| {
                 format!("UPDATE {} SET turn = 2;", table.name)
             }));
             let second = events(&rig.run(&["--resnapshot", "*"]).expect_success().stdout);
-            rig.db
-                .execute(&for_each(|table, _| format!("DELETE FROM {};", table.name)));
+            rig.db.execute(&for_all_tables(|table, _| {
+                format!("DELETE FROM {};", table.name)
+            }));
 
-            let [before, after] = [&first, &second].map(|events| images(events, "READ", false));
+            let before = images(&first, "READ", Image::After);
+            let after = images(&second, "READ", Image::After);
             assert!(before.len() >= tables.len());
-            assert_same(&before, &images(&first, "INSERT", false));
-            assert_same(&before, &images(&second, "UPDATE", true));
-            assert_same(&after, &images(&second, "UPDATE", false));
-            assert_same(&after, &images(&rig.events(), "DELETE", true));
+            assert_same(&before, &images(&first, "INSERT", Image::After));
+            assert_same(&before, &images(&second, "UPDATE", Image::Before));
+            assert_same(&after, &images(&second, "UPDATE", Image::After));
+            assert_same(&after, &images(&rig.events(), "DELETE", Image::Before));
         }
     }
 }

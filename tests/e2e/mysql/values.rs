@@ -186,7 +186,7 @@ fn text_becomes_utf8_whatever_comes_before_its_column() {
     assert_encoded(&cases);
     let mysql = Mysql::shared(Flavor::Mysql);
     cases.push(("text CHARSET gb18030", "'中ß😀'", r#""中ß😀""#));
-    if mysql.version().0 >= 9 {
+    if mysql.version() >= (9, 0, 0) {
         cases.insert(
             1,
             (
@@ -221,8 +221,10 @@ fn every_character_set_of_the_server_is_converted_as_the_server_does() {
         // Letters of many scripts. A character set turns those that it lacks into question marks.
         rig.db.execute(&format!(
             "CREATE TABLE word(id int PRIMARY KEY, {}); SET group_concat_max_len = 1000000;
-             SELECT GROUP_CONCAT(CONVERT(CHAR(code USING utf32) USING utf8mb4) SEPARATOR '') INTO @all FROM (
-                 SELECT n + 31 AS code FROM numbers UNION SELECT n + 1031 FROM numbers UNION SELECT n * 50 FROM numbers) codes;
+             SELECT GROUP_CONCAT(CONVERT(CHAR(code USING utf32) USING utf8mb4) SEPARATOR '') \
+                 INTO @all FROM (
+                 SELECT n + 31 AS code FROM numbers UNION SELECT n + 1031 FROM numbers UNION \
+                     SELECT n * 50 FROM numbers) codes;
              SET sql_mode = ''; INSERT INTO word VALUES (1, {})",
             each(|name| format!("`{name}` text CHARSET {name}")),
             each(|name| format!("CONVERT(@all USING {name})")),
@@ -263,7 +265,8 @@ fn bytes_that_stand_for_no_character_stop_the_run_and_stay_out_of_the_log() {
 
 #[test]
 fn json_is_nested_with_the_servers_own_digits() {
-    let document = "JSON_OBJECT('price', 19.90, 'at', TIMESTAMP'2022-05-06 07:08:09', 'raw', x'BEEF', 'zz', 1e0, \
+    let document = "JSON_OBJECT('price', 19.90, 'at', TIMESTAMP'2022-05-06 07:08:09', 'raw', \
+                    x'BEEF', 'zz', 1e0, \
                     'big', 18446744073709551615)";
     let json = r#"{"at":"2022-05-06 07:08:09.000000","zz":1.0,"big":18446744073709551615,"raw":"base64:type15:vu8=","price":19.90}"#;
     assert_encoded_at(Mysql::shared(Flavor::Mysql), &[("json", document, json)]);

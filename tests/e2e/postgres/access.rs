@@ -4,7 +4,8 @@ use weir_tests::{Finished, Port, Postgres, Runtime, unique_name};
 
 use super::rig::{NOTHING, Rig};
 
-const CHART: &str = "CREATE TABLE chart(id int PRIMARY KEY, secret text); INSERT INTO chart VALUES (1, 's'), (2, 's');";
+const CHART: &str = "CREATE TABLE chart(id int PRIMARY KEY, secret text); \
+    INSERT INTO chart VALUES (1, 's'), (2, 's');";
 
 fn report(finished: Finished) -> String {
     finished.stdout + &finished.stderr
@@ -123,13 +124,11 @@ fn check_passes_beside_a_running_pipeline_and_a_copy_of_its_state_cannot_remove_
 #[test]
 fn each_way_of_giving_a_password_works_and_a_wrong_one_stops_at_once() {
     let methods = ["scram-sha-256", "md5", "password"];
-    let hba = |method| format!(r#"host all "{method}" 127.0.0.1/32 {method}"#);
-    let server = methods
-        .iter()
-        .fold(Postgres::builder(), |server, method| {
-            server.hba(&hba(method))
-        })
-        .start();
+    let mut builder = Postgres::builder();
+    for method in methods {
+        builder = builder.hba(&format!(r#"host all "{method}" 127.0.0.1/32 {method}"#));
+    }
+    let server = builder.start();
     let mut rig = Rig::on(&server, CHART, &["chart"]);
     rig.state = None;
     for method in methods {
@@ -140,7 +139,8 @@ fn each_way_of_giving_a_password_works_and_a_wrong_one_stops_at_once() {
             "scram-sha-256"
         };
         rig.db.execute(&format!(
-            "SET password_encryption = '{stored}'; CREATE ROLE \"{method}\" LOGIN SUPERUSER PASSWORD 'p@ss\u{a0}word'"
+            "SET password_encryption = '{stored}'; \
+             CREATE ROLE \"{method}\" LOGIN SUPERUSER PASSWORD 'p@ss\u{a0}word'"
         ));
         rig.url = rig.db.url_as(&format!("{method}:p%40ss%C2%A0word"));
         assert_eq!(rig.catch_up().len(), 2);

@@ -14,7 +14,8 @@ fn rows_of_all_partitions_go_under_the_parents_name_and_a_move_is_a_delete_and_a
     let rig = Rig::new(TRIPS, &["public.*"]);
     let mut all = rig.events();
     rig.db.execute(
-        "UPDATE trip SET zone = 2 WHERE id = 1; CREATE TABLE trip_c PARTITION OF trip FOR VALUES IN (3);
+        "UPDATE trip SET zone = 2 WHERE id = 1; CREATE TABLE trip_c PARTITION OF trip FOR \
+         VALUES IN (3);
          INSERT INTO trip_c VALUES (3, 3, 'c')",
     );
     all.extend(rig.events());
@@ -34,7 +35,8 @@ fn an_old_row_is_whole_only_if_its_partition_logged_all_of_it() {
     rig.catch_up();
     // By the time that the delete is read, the catalog says that every partition is full.
     let changes = rig.after(
-        "DELETE FROM trip WHERE id = 2; ALTER TABLE trip_a REPLICA IDENTITY FULL; ALTER TABLE trip_b REPLICA IDENTITY FULL",
+        "DELETE FROM trip WHERE id = 2; ALTER TABLE trip_a REPLICA IDENTITY FULL; \
+         ALTER TABLE trip_b REPLICA IDENTITY FULL",
     );
     assert_eq!(changes, [r#"DELETE {} was {"id":2,"zone":2}"#]);
     let whole = r#"UPDATE {"id":1,"zone":1,"note":null} was {"id":1,"zone":1,"note":"a"}"#;

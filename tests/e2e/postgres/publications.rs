@@ -79,7 +79,8 @@ fn someone_elses_publication_is_checked_and_never_changed() {
         "leaves out inserts, updates or deletes",
     ]);
     rig.db.execute(
-        "ALTER PUBLICATION theirs ADD TABLE b; ALTER PUBLICATION theirs SET (publish = 'insert, update, delete')",
+        "ALTER PUBLICATION theirs ADD TABLE b; \
+         ALTER PUBLICATION theirs SET (publish = 'insert, update, delete')",
     );
     rig.opt("source.snapshot_readers=1").tables.clear();
     assert_eq!(rig.catch_up(), [r#"READ {"id":1}"#, r#"READ {"id":2}"#]);
@@ -154,7 +155,8 @@ fn a_table_that_was_out_of_the_publication_for_a_while_stops_the_pipeline() {
     rig.catch_up();
     let name = rig.slot();
     rig.db.execute(&format!(
-        "ALTER PUBLICATION {name} DROP TABLE a; INSERT INTO a VALUES (3); ALTER PUBLICATION {name} ADD TABLE a"
+        "ALTER PUBLICATION {name} DROP TABLE a; INSERT INTO a VALUES (3); \
+         ALTER PUBLICATION {name} ADD TABLE a"
     ));
     rig.refuses(&[
         "public.a was taken out of publication",

@@ -18,12 +18,12 @@ impl Rig {
         Self::reading(db.clone(), db.url(), tables)
     }
 
-    /// The name of the slot and of the pipeline's own publication.
+    /// Returns the name of the slot and of the pipeline's own publication.
     pub fn slot(&self) -> String {
         format!("weir_{}", self.name)
     }
 
-    /// A column of `pg_replication_slots`, or an expression over it.
+    /// Returns a column of `pg_replication_slots`, or an expression over it.
     pub fn slot_state(&self, what: &str) -> String {
         let sql = format!(
             "SELECT {what} FROM pg_replication_slots WHERE slot_name = '{}'",
@@ -37,7 +37,7 @@ impl Rig {
             .unwrap_or_default()
     }
 
-    /// The names of the database's slots and publications.
+    /// Returns the names of the database's slots and publications.
     pub fn leftovers(&self) -> Vec<String> {
         let sql = "SELECT slot_name FROM pg_replication_slots WHERE database = current_database()
                    UNION ALL SELECT pubname FROM pg_publication";

@@ -41,7 +41,8 @@ fn rows_are_read_then_changes_follow_with_the_key_in_key_order() {
 #[test]
 fn an_unchanged_toasted_value_is_absent_unless_the_old_row_has_it() {
     let mut rig = Rig::new(
-        "CREATE TABLE memo(id int PRIMARY KEY, n int, body text); ALTER TABLE memo ALTER body SET STORAGE EXTERNAL;
+        "CREATE TABLE memo(id int PRIMARY KEY, n int, body text); \
+         ALTER TABLE memo ALTER body SET STORAGE EXTERNAL;
          INSERT INTO memo VALUES (1, 0, repeat('z', 9000))",
         &["public.memo"],
     );
@@ -49,7 +50,8 @@ fn an_unchanged_toasted_value_is_absent_unless_the_old_row_has_it() {
     let row = |n| format!(r#"{{"id":1,"n":{n},"body":"{}"}}"#, "z".repeat(9000));
     assert_eq!(
         rig.after(
-            "UPDATE memo SET n = 1; ALTER TABLE memo REPLICA IDENTITY FULL; UPDATE memo SET n = 2; DELETE FROM memo"
+            "UPDATE memo SET n = 1; ALTER TABLE memo REPLICA IDENTITY FULL; UPDATE memo SET n = 2; \
+             DELETE FROM memo"
         ),
         [
             r#"UPDATE {"id":1,"n":1}"#.to_owned(),
@@ -62,7 +64,8 @@ fn an_unchanged_toasted_value_is_absent_unless_the_old_row_has_it() {
 #[test]
 fn a_toasted_key_is_known_and_is_no_key_change() {
     let mut rig = Rig::new(
-        "CREATE TABLE slug(k text PRIMARY KEY, n int); ALTER TABLE slug ALTER k SET STORAGE EXTERNAL;
+        "CREATE TABLE slug(k text PRIMARY KEY, n int); \
+         ALTER TABLE slug ALTER k SET STORAGE EXTERNAL;
          INSERT INTO slug VALUES (repeat('k', 2400), 0)",
         &["public.slug"],
     );
@@ -87,8 +90,10 @@ fn a_toasted_key_is_known_and_is_no_key_change() {
 #[test]
 fn an_identity_index_must_cover_the_primary_key() {
     let rig = Rig::new(
-        "CREATE TABLE badge(id int PRIMARY KEY, code text NOT NULL UNIQUE, note text, UNIQUE (id, code));
-         ALTER TABLE badge REPLICA IDENTITY USING INDEX badge_code_key; INSERT INTO badge VALUES (1, 'a', 'x')",
+        "CREATE TABLE badge(id int PRIMARY KEY, code text NOT NULL UNIQUE, note text, \
+         UNIQUE (id, code));
+         ALTER TABLE badge REPLICA IDENTITY USING INDEX badge_code_key; \
+             INSERT INTO badge VALUES (1, 'a', 'x')",
         &["public.badge"],
     );
     rig.refuses(&[
@@ -114,7 +119,8 @@ fn a_change_logged_without_the_key_stops_the_stream_until_a_snapshot_stands_in()
     );
     rig.catch_up();
     rig.db.execute(
-        "ALTER TABLE badge REPLICA IDENTITY USING INDEX badge_code_key; INSERT INTO badge VALUES (1, 'a');
+        "ALTER TABLE badge REPLICA IDENTITY USING INDEX badge_code_key; \
+         INSERT INTO badge VALUES (1, 'a');
          UPDATE badge SET id = 2; ALTER TABLE badge REPLICA IDENTITY DEFAULT",
     );
     let stopped = rig.refuses(&["did not hold its primary key", "--resnapshot public.badge"]);
@@ -132,8 +138,10 @@ fn a_table_can_be_added_although_the_log_has_changes_from_before_it_had_a_key() 
     rig.opt("source.publication=everything").catch_up();
     rig.tables.push("late".into());
     let published = rig.after(
-        "CREATE TABLE late(n int); INSERT INTO late VALUES (1); ALTER TABLE late ADD id int, REPLICA IDENTITY FULL;
-         INSERT INTO late VALUES (2); DELETE FROM late WHERE n = 2; ALTER TABLE late ALTER id TYPE int USING n;
+        "CREATE TABLE late(n int); INSERT INTO late VALUES (1); \
+         ALTER TABLE late ADD id int, REPLICA IDENTITY FULL;
+         INSERT INTO late VALUES (2); DELETE FROM late WHERE n = 2; \
+             ALTER TABLE late ALTER id TYPE int USING n;
          ALTER TABLE late ADD PRIMARY KEY (id)",
     );
     assert_eq!(published, [r#"READ {"n":1,"id":1}"#]);
@@ -178,7 +186,8 @@ fn generated_columns_are_in_no_event_and_do_not_break_updates() {
 
 #[test]
 fn publishing_never_makes_updates_of_a_table_with_a_computed_column_fail() {
-    // Only PostgreSQL 18 has columns that are not stored, and with a full identity it cannot publish them.
+    // Only PostgreSQL 18 has columns that are not stored, and with a full identity it cannot
+    // publish them.
     let is_virtual = Postgres::major_version() >= 18;
     let kind = if is_virtual { "VIRTUAL" } else { "STORED" };
     let rig = Rig::new(
@@ -230,7 +239,10 @@ fn a_stop_inside_a_transaction_resumes_at_the_very_change() {
         &["a", "b"],
     );
     rig.catch_up();
-    rig.db.execute("INSERT INTO b VALUES (1); INSERT INTO a VALUES (2); TRUNCATE a, b; INSERT INTO a VALUES (3)");
+    rig.db.execute(
+        "INSERT INTO b VALUES (1); INSERT INTO a VALUES (2); TRUNCATE a, b; \
+        INSERT INTO a VALUES (3)",
+    );
     let before = events(&rig.refuses(&["on_truncate"]).stdout);
     assert_eq!(
         before.iter().map(|event| &event.key).collect::<Vec<_>>(),
@@ -264,7 +276,8 @@ fn rows_larger_than_the_read_buffer_pass_among_small_ones() {
     let rig = Rig::new("CREATE TABLE doc(id int PRIMARY KEY, body text)", &["doc"]);
     let fill = |from| {
         format!(
-            "INSERT INTO doc SELECT n, repeat('é', n % 2 * 400000) FROM generate_series({from}, {from} + 4) n"
+            "INSERT INTO doc SELECT n, repeat('é', n % 2 * 400000) \
+             FROM generate_series({from}, {from} + 4) n"
         )
     };
     rig.db.execute(&fill(0));

@@ -8,8 +8,10 @@ fn each_change_has_the_columns_that_its_table_had_at_the_time() {
         "INSERT INTO item VALUES (1, '7')",
         "ALTER TABLE item ADD extra bool; INSERT INTO item VALUES (2, '7', true)",
         "ALTER TABLE item ALTER v TYPE int USING v::int; INSERT INTO item VALUES (3, 7, true)",
-        "ALTER TABLE item DROP v; ALTER TABLE item RENAME extra TO flag; INSERT INTO item VALUES (4, false)",
-        "CREATE DOMAIN qty AS int; ALTER TABLE item ADD q qty; INSERT INTO item VALUES (5, NULL, 1)",
+        "ALTER TABLE item DROP v; ALTER TABLE item RENAME extra TO flag; \
+         INSERT INTO item VALUES (4, false)",
+        "CREATE DOMAIN qty AS int; ALTER TABLE item ADD q qty; \
+         INSERT INTO item VALUES (5, NULL, 1)",
         "DROP DOMAIN qty CASCADE; INSERT INTO item VALUES (6)",
     ];
     let expected = [
@@ -59,7 +61,10 @@ fn steps_bind_again_so_that_a_new_column_is_masked_from_its_first_value() {
     rig.flags
         .extend(["--transform", "mask", "--set", "columns=*email"].map(String::from));
     let mut process = rig.follow();
-    rig.db.execute("ALTER TABLE person ADD work_email text; INSERT INTO person VALUES (1, 'ann@a.org', 'ann@b.org')");
+    rig.db.execute(
+        "ALTER TABLE person ADD work_email text; \
+        INSERT INTO person VALUES (1, 'ann@a.org', 'ann@b.org')",
+    );
     let line = process.wait_for_output("work_email");
     assert!(!line.contains("ann@"), "{line}");
 }
@@ -69,7 +74,8 @@ fn a_key_column_that_was_renamed_since_is_still_the_key() {
     for identity in ["DEFAULT", "FULL"] {
         let rig = Rig::new(
             &format!(
-                "CREATE TABLE t(a int, v int, b int, PRIMARY KEY (b, a)); ALTER TABLE t REPLICA IDENTITY {identity}"
+                "CREATE TABLE t(a int, v int, b int, PRIMARY KEY (b, a)); \
+                 ALTER TABLE t REPLICA IDENTITY {identity}"
             ),
             &["t"],
         );
@@ -89,7 +95,8 @@ fn a_new_table_that_matches_joins_with_its_rows_and_an_unusable_one_only_warns()
     );
     let mut process = rig.follow();
     rig.db.execute(
-        "CREATE TABLE log_b(id int PRIMARY KEY); INSERT INTO log_b VALUES (1); CREATE TABLE log_keyless(id int);
+        "CREATE TABLE log_b(id int PRIMARY KEY); INSERT INTO log_b VALUES (1); \
+         CREATE TABLE log_keyless(id int);
          INSERT INTO log_a VALUES (0)",
     );
     process.wait_for_output("READ");
@@ -113,7 +120,8 @@ fn a_table_that_is_dropped_and_made_again_stops_the_pipeline_after_its_last_chan
     let rig = Rig::new("CREATE TABLE bolt(id int PRIMARY KEY)", &["public.bolt"]);
     let process = rig.follow();
     rig.db.execute(
-        "INSERT INTO bolt VALUES (1); DROP TABLE bolt; CREATE TABLE bolt(id int PRIMARY KEY); INSERT INTO bolt VALUES (4)",
+        "INSERT INTO bolt VALUES (1); DROP TABLE bolt; CREATE TABLE bolt(id int PRIMARY KEY); \
+         INSERT INTO bolt VALUES (4)",
     );
     let stopped = process
         .wait()
@@ -149,7 +157,8 @@ fn a_locked_table_holds_up_no_other() {
 #[test]
 fn unlisted_columns_never_enter() {
     let rig = Rig::new(
-        "CREATE TABLE person(secret text, id int PRIMARY KEY, name text); ALTER TABLE person REPLICA IDENTITY FULL;
+        "CREATE TABLE person(secret text, id int PRIMARY KEY, name text); \
+         ALTER TABLE person REPLICA IDENTITY FULL;
          CREATE TABLE unlisted(n int); INSERT INTO person VALUES ('s', 1, 'a')",
         &["public.*"],
     );
@@ -160,7 +169,8 @@ fn unlisted_columns_never_enter() {
     assert_eq!(rig.catch_up(), [r#"READ {"id":1,"name":"a"}"#]);
     assert_eq!(
         rig.after(
-            "ALTER TABLE person ADD newer int DEFAULT 1; UPDATE person SET name = 'b'; UPDATE unlisted SET n = 1"
+            "ALTER TABLE person ADD newer int DEFAULT 1; UPDATE person SET name = 'b'; \
+             UPDATE unlisted SET n = 1"
         ),
         [r#"UPDATE {"id":1,"name":"b"} was {"id":1,"name":"a"}"#]
     );

@@ -1,4 +1,5 @@
-//! The slot: what is acknowledged, what is refused, and what happens when connections and servers fail.
+//! The slot: what is acknowledged, what is refused, and what happens when connections and servers
+//! fail.
 
 use weir_tests::{Postgres, Proxy, wait_until};
 
@@ -25,7 +26,8 @@ fn an_idle_table_does_not_hold_the_log_back() {
     process.wait_until("the slot to move", || {
         rig.slot_state(&format!("confirmed_flush_lsn >= '{end}'")) == "t"
     });
-    // The checkpoint must have moved first, or this would look like a slot that someone else has read.
+    // The checkpoint must have moved first, or this would look like a slot that someone else has
+    // read.
     process.kill();
     rig.wait_for_release();
     assert_eq!(rig.catch_up(), NOTHING);

@@ -13,7 +13,8 @@ const ROWS: usize = 60_000;
 fn stock(rows: usize) -> String {
     format!(
         "CREATE TABLE stock(id int PRIMARY KEY, version int, filler text);
-         INSERT INTO stock SELECT n, 0, repeat('x', 100) FROM generate_series(1, {rows}) n; ANALYZE stock;"
+         INSERT INTO stock SELECT n, 0, repeat('x', 100) FROM generate_series(1, {rows}) n; \
+             ANALYZE stock;"
     )
 }
 
@@ -22,9 +23,11 @@ fn while_writing<T>(db: &Database, rows: usize, work: impl FnOnce() -> T) -> T {
     let mut client = db.connect();
     let mut random = fastrand::Rng::with_seed(3);
     let write = |version| {
-        let [put, gone] = [(); 2].map(|()| random.usize(1..rows + 100));
+        let put = random.usize(1..rows + 100);
+        let gone = random.usize(1..rows + 100);
         let sql = format!(
-            "INSERT INTO stock VALUES ({put}, {version}) ON CONFLICT (id) DO UPDATE SET version = {version};
+            "INSERT INTO stock VALUES ({put}, {version}) \
+             ON CONFLICT (id) DO UPDATE SET version = {version};
              DELETE FROM stock WHERE id = {gone}; SELECT pg_sleep(0.002)"
         );
         client.batch_execute(&sql).unwrap();
@@ -108,7 +111,8 @@ fn a_lost_reader_resumes_in_key_order_whatever_the_keys_type() {
     tap.read_lines(&mut process, 2000);
     rig.db.execute(
         "SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-         WHERE datname = current_database() AND application_name LIKE 'weir%' AND query LIKE '%ORDER BY \"s\"%'",
+         WHERE datname = current_database() AND application_name LIKE 'weir%' \
+             AND query LIKE '%ORDER BY \"s\"%'",
     );
     let (finished, events) = tap.finish(process);
     finished.expect_success().expect_log("trying again");
@@ -135,12 +139,14 @@ fn a_table_that_is_rewritten_before_its_turn_is_read_from_a_later_snapshot() {
 #[test]
 fn a_repeated_snapshot_comes_after_every_older_change() {
     let mut rig = Rig::new(
-        "CREATE TABLE memo(id int PRIMARY KEY, n int, body text); ALTER TABLE memo ALTER body SET STORAGE EXTERNAL",
+        "CREATE TABLE memo(id int PRIMARY KEY, n int, body text); \
+         ALTER TABLE memo ALTER body SET STORAGE EXTERNAL",
         &["memo"],
     );
     rig.opt("errors.on_truncate=emit").catch_up();
     rig.db.execute(
-        "INSERT INTO memo VALUES (1, 0, ''); TRUNCATE memo; INSERT INTO memo VALUES (2, 0, repeat('z', 9000));
+        "INSERT INTO memo VALUES (1, 0, ''); TRUNCATE memo; \
+         INSERT INTO memo VALUES (2, 0, repeat('z', 9000));
          UPDATE memo SET n = 1; ALTER TABLE memo ALTER n TYPE bigint USING n * 100",
     );
     let events = rig::events(

@@ -113,7 +113,9 @@ fn each_mode_checks_what_it_promises() {
             rig.db.name()
         );
         match refusal {
-            Some(phrase) => drop(rig.refuses(&[phrase])),
+            Some(phrase) => {
+                rig.refuses(&[phrase]);
+            }
             None => assert_eq!(rig.after("UPDATE lamp SET id = 1").len(), 1, "{}", rig.url),
         }
     }

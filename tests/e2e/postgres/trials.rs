@@ -37,7 +37,8 @@ fn what_a_killed_trial_leaves_is_swept_by_the_next_run() {
     let mut rig = Rig::new(LAMP, &["lamp"]);
     rig.state = None;
     rig.follow().kill();
-    let sessions = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND application_name ~ 'weir'";
+    let sessions = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() \
+        AND application_name ~ 'weir'";
     wait_until("the trial's sessions to end", || {
         rig.db.value(sessions) == "0"
     });
@@ -52,7 +53,8 @@ fn a_trial_that_loses_its_slot_says_so_and_clears_up() {
     rig.state = None;
     let trial = rig.follow();
     rig.db.execute(
-        "SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots WHERE database = current_database()",
+        "SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots \
+         WHERE database = current_database()",
     );
     trial
         .wait()

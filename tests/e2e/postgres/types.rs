@@ -91,18 +91,13 @@ fn input(kind: &str, random: &mut Rng) -> String {
         );
     }
     if let Some(prefix) = kind.strip_suffix("range") {
-        let longer = [
-            ("num", "numeric"),
-            ("ts", "timestamp"),
-            ("tstz", "timestamptz"),
-        ];
-        let bound = input(
-            longer
-                .iter()
-                .find(|(short, _)| *short == prefix)
-                .map_or(prefix, |(_, long)| long),
-            random,
-        );
+        let bound_kind = match prefix {
+            "num" => "numeric",
+            "ts" => "timestamp",
+            "tstz" => "timestamptz",
+            same => same,
+        };
+        let bound = input(bound_kind, random);
         return pick(
             random,
             &[
@@ -208,7 +203,10 @@ fn every_built_in_type_has_the_same_bytes_from_snapshot_and_stream() {
             ),
         };
         let values = kinds.iter().enumerate().map(|(index, kind)| {
-            let [one, a, b, c] = [(); 4].map(|()| literal(kind));
+            let one = literal(kind);
+            let a = literal(kind);
+            let b = literal(kind);
+            let c = literal(kind);
             match (index % 3 == id % 3, id % 2) {
                 (false, _) => ", NULL, NULL".to_owned(),
                 (true, 0) => format!(r#", {one}, ARRAY[{a}, {b}, {c}]::"_{kind}""#),

@@ -2,7 +2,8 @@
 
 use super::rig::{Rig, members};
 
-/// Each case is a column's type, an SQL value and its JSON. The database's own settings are hostile.
+/// Each case is a column's type, an SQL value and its JSON. The database's own settings are
+/// hostile.
 #[track_caller]
 fn assert_encoded(schema: &str, cases: &[(&str, &str, &str)]) {
     let columns: String = cases
@@ -161,8 +162,10 @@ fn arrays_are_nested_and_only_a_bare_null_is_null() {
 #[test]
 fn a_domain_is_its_base_and_any_other_type_is_its_text() {
     assert_encoded(
-        "CREATE TYPE hue AS ENUM ('red', 'sea green'); CREATE DOMAIN qty AS int; CREATE DOMAIN qty2 AS qty;
-         CREATE DOMAIN pair AS qty[]; CREATE TYPE spot AS (x int, name text); CREATE TYPE int8 AS ENUM ('x');
+        "CREATE TYPE hue AS ENUM ('red', 'sea green'); CREATE DOMAIN qty AS int; \
+         CREATE DOMAIN qty2 AS qty;
+         CREATE DOMAIN pair AS qty[]; CREATE TYPE spot AS (x int, name text); \
+             CREATE TYPE int8 AS ENUM ('x');
          CREATE EXTENSION hstore",
         &[
             ("hue", "'sea green'", r#""sea green""#),
@@ -179,7 +182,11 @@ fn a_domain_is_its_base_and_any_other_type_is_its_text() {
             ("bytea", r"'\x00ff41'", r#""AP9B""#),
             ("char(3)", "'é'", r#""é  ""#),
             ("text", r"E'tab\t\\N\n😀'", r#""tab\t\\N\n😀""#),
-            ("json", r#"E'{"a":1,\n"a":1e999, "b c": 1.10}'"#, r#"{"a":1,"a":1e999,"b c":1.10}"#),
+            (
+                "json",
+                r#"E'{"a":1,\n"a":1e999, "b c": 1.10}'"#,
+                r#"{"a":1,"a":1e999,"b c":1.10}"#,
+            ),
         ],
     );
 }

@@ -56,12 +56,8 @@ fn a_connector_keeps_its_place_through_pause_update_and_the_workers_restart() {
             .count(),
         4
     );
-    assert!(
-        worker
-            .send("GET /metrics", &[], "")
-            .1
-            .contains(&format!("weir_records_total{{pipeline=\"{name}\"}}"))
-    );
+    let metrics = worker.send("GET /metrics", &[], "").body;
+    assert!(metrics.contains(&format!("weir_records_total{{pipeline=\"{name}\"}}")));
 
     // The state folder is that of `run`.
     worker.process.terminate().expect_success();
@@ -129,7 +125,8 @@ fn offsets_can_be_read_set_and_reset_while_stopped() {
 
 #[test]
 fn a_failing_pipeline_harms_no_other_and_its_status_holds_no_value() {
-    let [good, bad] = [(); 2].map(|()| Counters::postgres());
+    let good = Counters::postgres();
+    let bad = Counters::postgres();
     let runtime = Runtime::new();
     let worker = Worker::start(&runtime, "");
     let mut config = bad.config();
@@ -174,29 +171,27 @@ fn validation_reaches_the_database_and_creates_nothing() {
 
 #[test]
 fn fifty_pipelines_run_in_one_process() {
-    let settings = [
-        ("max_replication_slots", "120"),
-        ("max_wal_senders", "120"),
-        ("max_connections", "400"),
-    ];
-    let server = settings
-        .iter()
-        .fold(Postgres::builder(), |server, (name, value)| {
-            server.setting(name, value)
-        })
+    let server = Postgres::builder()
+        .setting("max_replication_slots", "120")
+        .setting("max_wal_senders", "120")
+        .setting("max_connections", "400")
         .start();
     let pipelines = Vec::from_iter((0..50).map(|_| Counters::on(&server)));
     let runtime = Runtime::new();
     let worker = Worker::start(&runtime, "");
     let run = |pipelines: &[Counters]| {
-        pipelines
-            .iter()
-            .for_each(|counters| _ = worker.create(&counters.name, &at_least_once(counters)));
-        pipelines
-            .iter()
-            .for_each(|counters| _ = counters.catch_up());
-        pipelines.iter().for_each(Counters::step);
-        pipelines.iter().for_each(Counters::assert_exactly_once);
+        for counters in pipelines {
+            worker.create(&counters.name, &at_least_once(counters));
+        }
+        for counters in pipelines {
+            counters.catch_up();
+        }
+        for counters in pipelines {
+            counters.step();
+        }
+        for counters in pipelines {
+            counters.assert_exactly_once();
+        }
         wait_for("the worker's memory", || worker.process.peak_megabytes())
     };
     let one = run(&pipelines[..1]);

@@ -15,7 +15,7 @@ use super::counters::Counters;
 type Placement = BTreeMap<String, String>;
 
 /// Waits until every task runs on one of `workers`, in equal shares.
-fn settle(workers: &[&Worker]) -> Placement {
+fn wait_for_placement(workers: &[&Worker]) -> Placement {
     wait_for("the tasks to be shared out", || {
         let all = workers[0].get("/connectors?expand=status");
         let mut placement = Placement::new();
@@ -51,18 +51,18 @@ struct Observer {
 
 impl Observer {
     fn note_starts(&mut self, workers: &[&Worker]) {
-        for (worker, name) in workers
-            .iter()
-            .flat_map(|worker| self.placement.keys().map(move |name| (worker, name)))
-        {
-            self.starts
-                .insert((worker.id().into(), name.clone()), starts(worker, name));
+        for worker in workers {
+            for name in self.placement.keys() {
+                self.starts
+                    .insert((worker.id().into(), name.clone()), starts(worker, name));
+            }
         }
     }
 
-    /// Waits until `workers` have everything flowing again. Two pipelines must have moved, and no other restarted.
+    /// Waits until `workers` have everything flowing again. Two pipelines must have moved, and no
+    /// other restarted.
     fn recover(&mut self, what: &str, workers: &[&Worker], began: Instant) {
-        let before = std::mem::replace(&mut self.placement, settle(workers));
+        let before = std::mem::replace(&mut self.placement, wait_for_placement(workers));
         let (moved, stayed): (Vec<_>, Vec<_>) = self
             .placement
             .iter()
@@ -85,14 +85,13 @@ impl Observer {
         wait_until("the moved pipelines to start", || {
             moved.iter().copied().all(has_started)
         });
-        let readers = self
+        let readers: Vec<_> = self
             .placement
             .keys()
-            .map(|name| Kafka::shared().reader(name));
-        for (end, reader) in readers
-            .map(|reader| (reader.end_offsets(), reader))
-            .collect::<Vec<_>>()
-        {
+            .map(|name| Kafka::shared().reader(name))
+            .collect();
+        let ends: Vec<_> = readers.iter().map(|reader| reader.end_offsets()).collect();
+        for (reader, end) in readers.iter().zip(ends) {
             wait_until("a further commit", || reader.end_offsets() > end);
         }
         println!("{what}: all flows again after {:.1?}", began.elapsed());
@@ -110,7 +109,9 @@ fn six_pipelines_stay_exact_while_workers_die_freeze_and_join() {
     let runtime = Runtime::new();
     let group = unique_name("cluster");
     let start = || Worker::start(&runtime, &format!("--group {group}"));
-    let [first, second, mut third] = [(); 3].map(|()| start());
+    let first = start();
+    let second = start();
+    let mut third = start();
     let pipelines: Vec<_> = (0..6)
         .map(|number| {
             if number % 3 == 0 {
@@ -127,12 +128,12 @@ fn six_pipelines_stay_exact_while_workers_die_freeze_and_join() {
         worker.create(&counters.name, &counters.config());
     }
     let mut observer = Observer {
-        placement: settle(&[&first, &second, &third]),
+        placement: wait_for_placement(&[&first, &second, &third]),
         starts: BTreeMap::new(),
     };
-    pipelines
-        .iter()
-        .for_each(|counters| _ = counters.catch_up());
+    for counters in &pipelines {
+        counters.catch_up();
+    }
     let writers: Vec<_> = pipelines.iter().map(Counters::keep_writing).collect();
     observer.note_starts(&[&first, &second, &third]);
 
@@ -153,7 +154,9 @@ fn six_pipelines_stay_exact_while_workers_die_freeze_and_join() {
     observer.recover("a worker is stopped", &[&third, &first], began);
 
     drop(writers);
-    pipelines.iter().for_each(Counters::assert_exactly_once);
+    for counters in &pipelines {
+        counters.assert_exactly_once();
+    }
 }
 
 #[test]
@@ -195,16 +198,16 @@ fn a_topic_pipeline_has_several_tasks_and_offsets_that_can_be_moved() {
     let kafka = Kafka::shared();
     let name = unique_name("in");
     let output = format!("out-{name}");
-    [&name, &output]
-        .iter()
-        .for_each(|topic| kafka.create_topic(topic, 2, &[]));
+    kafka.create_topic(&name, 2, &[]);
+    kafka.create_topic(&output, 2, &[]);
     let keys: Vec<_> = (0..100).map(|number| number.to_string()).collect();
     kafka.produce(
         &name,
         keys.iter()
             .map(|key| (Some(key.as_bytes()), Some(&b"{}"[..]))),
     );
-    let workers = [(); 2].map(|()| Worker::start(&runtime, &format!("--group {name}-workers")));
+    let start = || Worker::start(&runtime, &format!("--group {name}-workers"));
+    let workers = [start(), start()];
     let config = json!({
         "source.url": format!("kafka://{}/{name}", kafka.bootstrap()),
         "kafka.topic_prefix": "out-",
@@ -255,12 +258,7 @@ fn the_records_of_a_released_cluster_open_whole() {
     let runtime = Runtime::new();
     let kafka = Kafka::shared();
     let group = unique_name("cluster");
-    let [connector, report, position] = [
-        ("configs", "orders"),
-        ("status", "orders/0"),
-        ("positions", "orders"),
-    ]
-    .map(|(part, key)| {
+    let restore = |part: &str, key: &str| {
         let topic = format!("{group}-{part}");
         let file = format!("tests/released/v1/cluster/{part}.json");
         let text = std::fs::read_to_string(checkout().join(file)).unwrap();
@@ -281,7 +279,10 @@ fn the_records_of_a_released_cluster_open_whole() {
             .unwrap();
         producer.flush(WAIT_LIMIT).unwrap();
         text.parse::<Value>().unwrap()
-    });
+    };
+    let connector = restore("configs", "orders");
+    let report = restore("status", "orders/0");
+    let position = restore("positions", "orders");
     let worker = Worker::start(&runtime, &format!("--group {group}"));
     assert_eq!(worker.get("/connectors/orders/config"), connector["config"]);
     assert_eq!(

@@ -20,7 +20,11 @@ pub struct Counters {
     connect: Box<dyn Fn() -> Box<dyn Session + Send>>,
 }
 
-pub struct Writer(Arc<AtomicBool>, Option<JoinHandle<()>>);
+/// A thread that counts up until this is dropped.
+pub struct Writer {
+    is_over: Arc<AtomicBool>,
+    thread: Option<JoinHandle<()>>,
+}
 
 impl Counters {
     pub fn postgres() -> Self {
@@ -51,11 +55,11 @@ impl Counters {
             connect,
         };
         counters.run("CREATE TABLE counters (id int PRIMARY KEY, n int, email text)");
-        (0..ROWS).for_each(|id| {
-            _ = counters.run(&format!(
+        for id in 0..ROWS {
+            counters.run(&format!(
                 "INSERT INTO counters VALUES ({id}, 0, 'ada@example.com')"
-            ))
-        });
+            ));
+        }
         Kafka::shared().create_topic(&counters.name, 2, &[]);
         counters
     }
@@ -68,18 +72,19 @@ impl Counters {
         self.run(STEP);
     }
 
-    /// For `runtime run`, or another command that takes a pipeline.
+    /// Returns the flags for `runtime run`, or another command that takes a pipeline.
     pub fn flags(&self) -> String {
         let Self {
             name, url, table, ..
         } = self;
         format!(
-            "--name {name} --source {url} --table {table} --kafka {} --opt topic={name} --transform mask --set columns=email",
+            "--name {name} --source {url} --table {table} --kafka {} --opt topic={name} \
+             --transform mask --set columns=email",
             Kafka::shared().bootstrap()
         )
     }
 
-    /// The same pipeline for the API, with exactly-once delivery.
+    /// Returns the same pipeline for the API, with exactly-once delivery.
     pub fn config(&self) -> Value {
         json!({
             "source.url": self.url,
@@ -101,7 +106,10 @@ impl Counters {
                 thread::sleep(Duration::from_millis(20));
             }
         };
-        Writer(is_over, Some(thread::spawn(write)))
+        Writer {
+            is_over,
+            thread: Some(thread::spawn(write)),
+        }
     }
 
     /// Waits until all that is in the table now is committed to the topic.
@@ -123,7 +131,8 @@ impl Counters {
         records
     }
 
-    /// Each row must have counted from nought to its present value, with nothing left out or said twice.
+    /// Each row must have counted from nought to its present value, with nothing left out or said
+    /// twice.
     #[track_caller]
     pub fn assert_exactly_once(&self) {
         self.catch_up();
@@ -153,8 +162,8 @@ fn count(record: &Record) -> u64 {
 
 impl Drop for Writer {
     fn drop(&mut self) {
-        self.0.store(true, Ordering::Release);
-        let ended = self.1.take().unwrap().join();
+        self.is_over.store(true, Ordering::Release);
+        let ended = self.thread.take().unwrap().join();
         assert!(ended.is_ok() || thread::panicking(), "a writer has failed");
     }
 }

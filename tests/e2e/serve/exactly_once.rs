@@ -1,4 +1,5 @@
-//! `delivery = "exactly-once"` under `runtime run`. The tests' consumers read only what is committed.
+//! `delivery = "exactly-once"` under `runtime run`. The tests' consumers read only what is
+//! committed.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -13,7 +14,7 @@ fn start(runtime: &Runtime, flags: &str) -> Process {
     runtime.start(format!("run {flags} {ONCE}").split_whitespace())
 }
 
-/// Once it has sent something new, which is most likely not yet committed.
+/// Kills it once it has sent something new, which is most likely not yet committed.
 fn kill_at_work(mut weir: Process, topic: &str, records: i64) {
     weir.wait_for_log("is publishing to");
     let reader = Kafka::shared().uncommitted_reader(topic);
@@ -77,7 +78,8 @@ fn resumes_inside_a_transaction(counters: &Counters) {
     let flags = format!("{} --until-caught-up", counters.flags());
     start(&runtime, &flags).wait().expect_success();
     counters.run(&format!(
-        "INSERT INTO counters SELECT 10 + a.d + 16 * b.d + 256 * c.d + 4096 * d.d + 65536 * e.id, 0, 'x' \
+        "INSERT INTO counters SELECT 10 + a.d + 16 * b.d + 256 * c.d + 4096 * d.d + 65536 * \
+         e.id, 0, 'x' \
          FROM {digits} a, {digits} b, {digits} c, {digits} d, counters e"
     ));
     let committed = || kafka.reader(&counters.name).end_offsets().unwrap();
@@ -113,9 +115,8 @@ fn a_topics_records_arrive_once_through_kills() {
     let name = unique_name("in");
     let output = format!("out-{name}");
     let brokers = kafka.bootstrap();
-    [&name, &output]
-        .iter()
-        .for_each(|topic| kafka.create_topic(topic, 3, &[]));
+    kafka.create_topic(&name, 3, &[]);
+    kafka.create_topic(&output, 3, &[]);
     let flags = format!(
         "--name {name} --source kafka://{brokers}/{name} --kafka {brokers} --opt topic_prefix=out- \
          --opt source.client.session.timeout.ms=6000"
@@ -155,7 +156,8 @@ fn a_topics_records_arrive_once_through_kills() {
 }
 
 fn fences_the_one_before(counters: &Counters) {
-    let [here, there] = [(); 2].map(|()| Runtime::new());
+    let here = Runtime::new();
+    let there = Runtime::new();
     let mut old = start(&here, &counters.flags());
     counters.catch_up();
     let writer = counters.keep_writing();
@@ -208,7 +210,10 @@ fn a_checkpoint_file_moves_to_the_topic_and_remove_clears_it() {
 fn an_interrupted_snapshot_misses_no_row() {
     let counters = Counters::postgres();
     let runtime = Runtime::new();
-    counters.run("INSERT INTO counters SELECT id, 0, 'x' FROM generate_series(10, 200000) id; ANALYZE counters");
+    counters.run(
+        "INSERT INTO counters SELECT id, 0, 'x' FROM generate_series(10, 200000) id; \
+        ANALYZE counters",
+    );
     let flags = format!(
         "{} --until-caught-up --opt kafka.window=1MiB",
         counters.flags()

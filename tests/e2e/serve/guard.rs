@@ -26,7 +26,7 @@ fn malformed_oversize_and_foreign_requests_change_nothing() {
     assert_eq!(
         worker
             .send("POST /connectors/", &[JSON], &paused("kept", &config))
-            .0,
+            .status,
         201
     );
     worker.wait_for_state("kept", "PAUSED");
@@ -38,12 +38,10 @@ fn malformed_oversize_and_foreign_requests_change_nothing() {
     };
     let before = state();
     let refused = |line: &str, headers: &[(&str, &str)], body: &str, status: u16| {
-        let (found, answer) = worker.send(line, headers, body);
+        let reply = worker.send(line, headers, body);
+        let answer: Value = reply.body.parse().unwrap();
         assert_eq!(
-            (
-                found,
-                answer.parse::<Value>().unwrap()["error_code"].clone()
-            ),
+            (reply.status, answer["error_code"].clone()),
             (status, status.into()),
             "{line} {body:.80}"
         );
@@ -112,11 +110,14 @@ fn malformed_oversize_and_foreign_requests_change_nothing() {
     assert_eq!(state(), before);
 
     let just_fits = " ".repeat((256 << 10) - sound.len()) + &sound;
-    assert_eq!(worker.send("POST /connectors", &[JSON], &just_fits).0, 201);
+    assert_eq!(
+        worker.send("POST /connectors", &[JSON], &just_fits).status,
+        201
+    );
     assert_eq!(
         worker
             .send("POST /connectors", &[JSON], &paused("../a b", &config))
-            .0,
+            .status,
         201
     );
     assert_eq!(worker.get("/connectors/..%2Fa%20b")["name"], "../a b");
@@ -143,16 +144,9 @@ fn only_loopback_is_served_without_a_token_and_only_its_bearer_with_one() {
         TOKEN,
     ] {
         for line in ["POST /connectors", "GET /", "GET /ui", "GET /metrics"] {
-            assert_eq!(
-                worker
-                    .send(
-                        line,
-                        &[JSON, ("authorization", offered)],
-                        if line.starts_with("POST") { &body } else { "" }
-                    )
-                    .0,
-                401
-            );
+            let body = if line.starts_with("POST") { &body } else { "" };
+            let reply = worker.send(line, &[JSON, ("authorization", offered)], body);
+            assert_eq!(reply.status, 401);
         }
     }
     let basic = format!(
@@ -160,10 +154,8 @@ fn only_loopback_is_served_without_a_token_and_only_its_bearer_with_one() {
         openssl::base64::encode_block(format!("anyone:{TOKEN}").as_bytes())
     );
     for offered in [format!("Bearer {TOKEN}"), basic] {
-        assert_eq!(
-            worker.send("GET /connectors", &[("authorization", &offered)], ""),
-            (200, "[]".into())
-        );
+        let reply = worker.send("GET /connectors", &[("authorization", &offered)], "");
+        assert_eq!((reply.status, reply.body.as_str()), (200, "[]"));
     }
 }
 

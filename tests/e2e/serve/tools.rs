@@ -30,7 +30,7 @@ fn a_connect_client_gets_the_codes_and_shapes_that_connect_gives() {
     connect.wait_until("Connect to be ready", || {
         http_get(&format!("http://{rest}/health")).is_ok()
     });
-    let [theirs, ours] = [format!("http://{rest}"), worker.url.clone()].map(|url| {
+    let answers_of = |url: String| {
         let database = Postgres::shared().database();
         let name = unique_name("dbz").replace('-', "_");
         database.execute("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)");
@@ -57,7 +57,9 @@ fn a_connect_client_gets_the_codes_and_shapes_that_connect_gives() {
             json!({"id": 1})
         );
         answers
-    });
+    };
+    let theirs = answers_of(format!("http://{rest}"));
+    let ours = answers_of(worker.url.clone());
     let differences = theirs
         .iter()
         .zip(&ours)
@@ -74,7 +76,8 @@ fn a_connect_client_gets_the_codes_and_shapes_that_connect_gives() {
 /// With `WEIR_SCREENSHOT=FILE`, it keeps a picture.
 #[test]
 fn the_page_shows_and_steers_pipelines_in_a_browser() {
-    let [good, bad] = [(); 2].map(|()| Counters::postgres());
+    let good = Counters::postgres();
+    let bad = Counters::postgres();
     let runtime = Runtime::new();
     let worker = Worker::start(&runtime, "");
     let mut config = bad.config();

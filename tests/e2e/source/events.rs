@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-/// Key and rows are the very bytes that were published.
+/// A published event. Its key and rows are the very bytes that were published.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Event {
     pub operation: String,
@@ -16,12 +16,12 @@ pub struct Event {
     pub old: Option<String>,
 }
 
-/// The members of a JSON object, each as it was written.
+/// Returns the members of a JSON object, each as it was written.
 pub fn members(json: &str) -> HashMap<String, &RawValue> {
     serde_json::from_str(json).unwrap_or_else(|error| panic!("{error}: {json}"))
 }
 
-/// Leaves out a last line that a kill cut short.
+/// Reads a run's output, but for a last line that a kill cut short.
 pub fn events(output: &str) -> Vec<Event> {
     let event = |line| {
         let record = members(line);
@@ -46,16 +46,11 @@ pub fn events(output: &str) -> Vec<Event> {
         .collect()
 }
 
-/// Each event as `OPERATION data`, then ` was oldData` if it has that.
+/// Returns each event as `OPERATION data`, then ` was oldData` if it has that.
 pub fn briefs(output: &str) -> Vec<String> {
-    let brief = |Event {
-                     operation,
-                     data,
-                     old,
-                     ..
-                 }| match old {
-        Some(old) => format!("{operation} {data} was {old}"),
-        None => format!("{operation} {data}"),
+    let brief = |event: Event| match event.old {
+        Some(old) => format!("{} {} was {old}", event.operation, event.data),
+        None => format!("{} {}", event.operation, event.data),
     };
     events(output).into_iter().map(brief).collect()
 }
@@ -70,7 +65,9 @@ pub fn assert_merged(table: &str, events: &[Event], stored: &[Option<String>]) {
     let mut merged: BTreeMap<&str, Map<String, Value>> = BTreeMap::new();
     for event in events.iter().filter(|event| event.table == table) {
         match event.operation.as_str() {
-            "DELETE" => drop(merged.remove(event.key.as_str())),
+            "DELETE" => {
+                merged.remove(event.key.as_str());
+            }
             "TRUNCATE" => merged.clear(),
             _ => merged
                 .entry(&event.key)

@@ -16,6 +16,7 @@ pub use self::tap::Tap;
 
 pub const NOTHING: [&str; 0] = [];
 
+/// A database, and a pipeline that reads it to standard output.
 pub struct Rig<D> {
     pub db: D,
     pub runtime: Runtime,
@@ -49,7 +50,7 @@ impl<D> Rig<D> {
         self
     }
 
-    /// The text of the checkpoint, which is empty until there is one.
+    /// Returns the text of the checkpoint, which is empty until there is one.
     pub fn checkpoint(&self) -> String {
         let file = self
             .runtime
@@ -127,17 +128,17 @@ impl<D> Rig<D> {
     /// Runs, and expects a failure whose message has each of the phrases.
     #[track_caller]
     pub fn refuses(&self, phrases: &[&str]) -> Finished {
-        phrases
-            .iter()
-            .fold(self.run(&[]).expect_code(1), |finished, phrase| {
-                finished.expect_log(phrase)
-            })
+        let mut finished = self.run(&[]).expect_code(1);
+        for phrase in phrases {
+            finished = finished.expect_log(phrase);
+        }
+        finished
     }
 
     /// Lets a run go on slowly until its checkpoint has no range left that starts at the first key.
     pub fn wait_for_cursor(&self, process: &mut Process, tap: &mut Tap) {
         process.wait_until("the checkpoint to pass the first rows", || {
-            tap.sip();
+            tap.read_a_little();
             let checkpoint = self.checkpoint().replace([' ', '\n'], "");
             checkpoint.contains("partly") && !checkpoint.contains(r#""after":null"#)
         });
@@ -145,7 +146,7 @@ impl<D> Rig<D> {
 }
 
 /// Does `work`, while another thread calls `write` with 1, 2, 3 and so on.
-pub fn while_repeating<T>(write: impl FnMut(usize) + Send, work: impl FnOnce() -> T) -> T {
+pub fn while_repeating<T>(mut write: impl FnMut(usize) + Send, work: impl FnOnce() -> T) -> T {
     struct Done<'a>(&'a AtomicBool);
     impl Drop for Done<'_> {
         fn drop(&mut self) {
@@ -155,9 +156,11 @@ pub fn while_repeating<T>(write: impl FnMut(usize) + Send, work: impl FnOnce() -
     let done = AtomicBool::new(false);
     std::thread::scope(|scope| {
         scope.spawn(|| {
-            (1..)
-                .take_while(|_| !done.load(Ordering::Relaxed))
-                .for_each(write)
+            let mut turn = 1;
+            while !done.load(Ordering::Relaxed) {
+                write(turn);
+                turn += 1;
+            }
         });
         let _done = Done(&done);
         work()

@@ -24,7 +24,7 @@ impl Tap {
     }
 
     /// Reads a little, if there is anything. Returns how many lines have been read in all.
-    pub fn sip(&mut self) -> usize {
+    pub fn read_a_little(&mut self) -> usize {
         self.read(16 << 10);
         self.lines
     }
@@ -55,9 +55,11 @@ impl Tap {
     /// Kills the process, and returns all events that it wrote.
     pub fn kill(self, mut process: Process) -> Vec<Event> {
         process.signal(weir_tests::Signal::KILL);
-        self.finish(process).1
+        let (_, events) = self.finish(process);
+        events
     }
 
+    /// Reads up to `most` bytes, and returns whether there were any.
     fn read(&mut self, most: u64) -> bool {
         let before = self.bytes.len();
         // An error says that the pipe is empty for now; what came before it has been kept.
