@@ -1,1 +1,32 @@
-//! engine
+//! Runs a pipeline: from its configuration to its threads, checkpoint, health and control.
+//!
+//! The engine knows sources, targets and checkpoint stores only by the contracts of
+//! `weir-connector`. Each module below uses only those that stand before it:
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `config` | Reads the pipeline file, and builds its source and target |
+//! | `checkpoint` | Keeps the checkpoint in a file, or in the target's own store |
+//! | `metrics` | Counts, and says whether the pipeline makes progress |
+//! | `run` | One run, from a checkpoint until a stop or a failure |
+//! | `pipeline` | A configuration with its steps compiled |
+//! | `preflight` | All that can be found out before the first event |
+//! | `check`, `lifecycle`, `reload`, `stored` | The commands: check, run, reload and remove |
+
+mod check;
+mod checkpoint;
+mod config;
+mod lifecycle;
+mod metrics;
+mod pipeline;
+mod preflight;
+mod reload;
+mod run;
+mod stored;
+
+pub use check::CheckReport;
+pub use config::{Config, MetricsConfig, TaskContext, pipeline_keys, shorthands};
+pub use metrics::{Figures, Monitor, OPEN_METRICS, encode_metrics};
+pub use pipeline::Pipeline;
+pub use reload::{Reloader, request_reload};
+pub use run::{RunOptions, Stop};

@@ -1,0 +1,151 @@
+//! `runtime run`: one run after another. After an environment failure the pipeline goes back to its
+//! checkpoint, with a new session on the target.
+
+use std::sync::Arc;
+
+use tokio::sync::Mutex;
+use weir_connector::{Backoff, Checkpoint, CheckpointStore, blocking};
+use weir_model::{Error, Progress, Result};
+
+use crate::checkpoint::{self, NoStore};
+use crate::pipeline::Pipeline;
+use crate::preflight::Preflight;
+use crate::run::{OpenSession, Run, RunOptions, RunParts, Stop};
+
+impl Pipeline {
+    /// Runs until the source ends, a stop is requested, or an error needs a person.
+    pub async fn run(&self, options: RunOptions, stop: &Stop) -> Result<()> {
+        let mut store: Arc<dyn CheckpointStore> = Arc::new(NoStore);
+        if self.keeps_checkpoint() {
+            store = checkpoint::open_for_writing(&self.config)?;
+            self.locked.notify_one();
+        }
+        let mut lifecycle = Lifecycle {
+            pipeline: self,
+            store,
+            acquiring: Arc::default(),
+            options,
+            stop,
+            earlier_failure: None,
+        };
+        let result = lifecycle.run_until_done().await;
+        if self.config.is_task {
+            // A stop can leave a thread in the middle of acquiring the checkpoint. In a process
+            // that goes on, it would lock out or fence the task's successor.
+            drop(lifecycle.acquiring.lock().await);
+        }
+        result
+    }
+}
+
+struct Lifecycle<'a> {
+    pipeline: &'a Pipeline,
+    store: Arc<dyn CheckpointStore>,
+    /// The thread that acquires the store holds this for as long as it uses the store.
+    acquiring: Arc<Mutex<()>>,
+    options: RunOptions,
+    stop: &'a Stop,
+    /// The cause of the error that ended the last run which got as far as starting.
+    earlier_failure: Option<String>,
+}
+
+impl Lifecycle<'_> {
+    async fn run_until_done(&mut self) -> Result<()> {
+        let monitor = &self.pipeline.monitor;
+        let mut backoff = Backoff::default();
+        loop {
+            let records_before = monitor.records.get();
+            let error = match self.run_once().await {
+                Err(error) if self.is_worth_retrying(&error) => error,
+                ended => return ended,
+            };
+            monitor.note_obstacle(error.cause.clone());
+            monitor.restarts.inc();
+            if monitor.records.get() > records_before {
+                backoff.reset();
+            }
+            tokio::select! {
+                () = backoff.pause(&error) => {}
+                () = self.stop.requested() => return Ok(()),
+            }
+        }
+    }
+
+    /// A pipeline with no checkpoint has never worked, so a wrong address is likelier than an outage.
+    fn is_worth_retrying(&self, error: &Error) -> bool {
+        error.is_retryable() && !self.stop.is_requested() && self.store.may_have_run()
+    }
+
+    async fn run_once(&mut self) -> Result<()> {
+        let mut parts = tokio::select! {
+            parts = self.prepare() => parts?,
+            () = self.stop.requested() => return Ok(()),
+        };
+        parts.earlier_failure = self.earlier_failure.take();
+        let pipeline = self.pipeline;
+        let from = self.describe(&parts.progress, ", from ");
+        tracing::info!("pipeline {} is publishing to {}{from}", pipeline.config.name, parts.target);
+
+        let run = Run::start(parts)?;
+        pipeline.live_run.send_replace(Some(run.live.clone()));
+        let result = run.finish(&mut self.options, self.stop).await;
+        pipeline.live_run.send_replace(None);
+
+        let saved = result.inspect_err(|error| self.earlier_failure = Some(error.cause.clone()))?;
+        let at = self.describe(&saved, "; the checkpoint is at ");
+        tracing::info!("stopped after {} records{at}", pipeline.monitor.records.get());
+        Ok(())
+    }
+
+    /// Does all that can fail before anything is created on the source.
+    async fn prepare(&self) -> Result<RunParts> {
+        let pipeline = self.pipeline;
+        let checkpoint = self.acquire_checkpoint().await?;
+        let Preflight { review, target } = pipeline.preflight(checkpoint.as_ref(), &self.options).await?;
+        review.findings.verdict()?;
+        review.log_warnings();
+        review.chain.compiled().keep_bundles(pipeline.bundle_cache().as_ref())?;
+
+        let opening = pipeline.config.target.clone();
+        let session = blocking(move || opening.open().map(OpenSession)).await?;
+        let preparing = session.0.clone();
+        let destinations = review.destinations;
+        blocking(move || preparing.prepare(&destinations)).await?;
+
+        Ok(RunParts {
+            source: pipeline.config.source.clone(),
+            start: pipeline.source_start(&self.options),
+            progress: checkpoint.unwrap_or_default().source,
+            chain: review.chain,
+            guard: review.guard,
+            transform_threads: pipeline.config.transform_threads,
+            target: target.unwrap_or_default(),
+            session,
+            commit_mode: pipeline.config.target.commit_mode(),
+            store: self.store.clone(),
+            monitor: pipeline.monitor.clone(),
+            earlier_failure: None,
+        })
+    }
+
+    async fn acquire_checkpoint(&self) -> Result<Option<Checkpoint>> {
+        let store = self.store.clone();
+        let acquiring = self.acquiring.clone().lock_owned().await;
+        blocking(move || {
+            let checkpoint = store.acquire().and_then(|()| store.load());
+            drop(store);
+            drop(acquiring);
+            checkpoint
+        })
+        .await
+    }
+
+    /// Returns `lead` and the position for a log line, or nothing if no position is kept.
+    fn describe(&self, progress: &Progress, lead: &str) -> String {
+        let source = &self.pipeline.config.source;
+        match progress.position.as_ref().and_then(|position| source.describe(position)) {
+            Some(position) if self.pipeline.keeps_checkpoint() => format!("{lead}{position}"),
+            _ => String::new(),
+        }
+    }
+}

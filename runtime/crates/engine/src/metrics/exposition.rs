@@ -1,0 +1,210 @@
+//! Writes the metrics of one or more pipelines as OpenMetrics text.
+//!
+//! The format wants all samples of a metric together, under one description. So this goes metric
+//! by metric, and asks each pipeline for its samples.
+
+use std::fmt;
+use std::sync::Arc;
+
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric, text};
+use prometheus_client::metrics::counter::ConstCounter;
+use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::registry::Registry;
+use weir_connector::SnapshotStatus;
+
+use super::monitor::{Monitor, ReloadOutcome, StepMetrics};
+
+pub const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+/// Returns the metrics of these pipelines, each with its label `pipeline`.
+pub fn encode_metrics(monitors: Vec<Arc<Monitor>>) -> String {
+    let mut registry = Registry::with_prefix("weir");
+    registry.register_collector(Box::new(Pipelines(monitors)));
+    let mut out = String::new();
+    // Writing to a string cannot fail.
+    let _ = text::encode(&mut out, &registry);
+    out
+}
+
+struct Metric {
+    name: &'static str,
+    help: &'static str,
+    samples: fn(&Monitor) -> Vec<Sample>,
+}
+
+struct Sample {
+    /// The labels after `pipeline`.
+    labels: Vec<(&'static str, String)>,
+    value: Box<dyn EncodeMetric>,
+}
+
+impl Sample {
+    fn new(value: impl EncodeMetric + 'static) -> Self {
+        Self { labels: Vec::new(), value: Box::new(value) }
+    }
+
+    fn label(mut self, name: &'static str, value: &str) -> Self {
+        self.labels.push((name, value.to_owned()));
+        self
+    }
+}
+
+const METRICS: &[Metric] = &[
+    Metric {
+        name: "record_bytes",
+        help: "Sizes of the records sent.",
+        samples: |monitor| only(monitor.record_bytes.clone()),
+    },
+    Metric {
+        name: "events",
+        help: "Events read from the source.",
+        samples: |monitor| only(monitor.events.clone()),
+    },
+    Metric {
+        name: "records",
+        help: "Records that the target has acknowledged.",
+        samples: |monitor| only(monitor.records.clone()),
+    },
+    Metric {
+        name: "restarts",
+        help: "Returns to the checkpoint after an environment failure.",
+        samples: |monitor| only(monitor.restarts.clone()),
+    },
+    Metric {
+        name: "checkpoint_failures",
+        help: "Attempts to save the checkpoint that failed.",
+        samples: |monitor| only(monitor.checkpoint_failures.clone()),
+    },
+    Metric {
+        name: "step_events",
+        help: "Events that a step was applied to.",
+        samples: |monitor| by_step(monitor, |step| Sample::new(step.events.clone())),
+    },
+    Metric {
+        name: "step_seconds",
+        help: "Time spent in a step, host work included.",
+        samples: |monitor| by_step(monitor, |step| Sample::new(step.seconds.clone())),
+    },
+    Metric {
+        name: "failures",
+        help: "Events that could not go out as they were, by kind and by what was done.",
+        samples: failures,
+    },
+    Metric {
+        name: "reloads",
+        help: "Reloads of the chain, by outcome.",
+        samples: reloads,
+    },
+    Metric {
+        name: "lag_seconds",
+        help: "Time since the commit of the oldest change that is not yet acknowledged.",
+        samples: |monitor| only(ConstGauge::new(monitor.lag_seconds())),
+    },
+    Metric {
+        name: "lag_bytes",
+        help: "How far the checkpoint is behind the end of the source's log.",
+        samples: |monitor| only(gauge(monitor.source.lock().lag_bytes)),
+    },
+    Metric {
+        name: "retained_log_bytes",
+        help: "Log that the source keeps for this pipeline.",
+        samples: |monitor| only(gauge(monitor.source.lock().retained_bytes)),
+    },
+    Metric {
+        name: "source_retries",
+        help: "Failures of the source that were retried.",
+        samples: |monitor| only(ConstCounter::new(monitor.source.lock().retries)),
+    },
+    Metric {
+        name: "stalled_seconds",
+        help: "Time since the pipeline last made progress or had nothing to do.",
+        samples: |monitor| only(ConstGauge::new(monitor.stalled_seconds())),
+    },
+    Metric {
+        name: "snapshot_rows",
+        help: "Rows of a table's snapshot read in this run.",
+        samples: |monitor| by_snapshot(monitor, |snapshot| snapshot.rows),
+    },
+    Metric {
+        name: "snapshot_expected_rows",
+        help: "The source's estimate of the rows to read in this run.",
+        samples: |monitor| by_snapshot(monitor, |snapshot| snapshot.expected_rows),
+    },
+    Metric {
+        name: "snapshot_done",
+        help: "1 once a table's snapshot has been read.",
+        samples: |monitor| by_snapshot(monitor, |snapshot| snapshot.done.into()),
+    },
+];
+
+fn only(value: impl EncodeMetric + 'static) -> Vec<Sample> {
+    vec![Sample::new(value)]
+}
+
+fn gauge(value: u64) -> ConstGauge {
+    ConstGauge::new(value.cast_signed())
+}
+
+fn by_step(monitor: &Monitor, sample: fn(&StepMetrics) -> Sample) -> Vec<Sample> {
+    let steps = monitor.steps.lock();
+    steps.iter().map(|step| sample(step).label("step", &step.name)).collect()
+}
+
+fn by_snapshot(monitor: &Monitor, value: fn(&SnapshotStatus) -> u64) -> Vec<Sample> {
+    let mut samples = Vec::new();
+    for (table, snapshot) in &monitor.source.lock().snapshots {
+        samples.push(Sample::new(gauge(value(snapshot))).label("table", table));
+    }
+    samples
+}
+
+fn failures(monitor: &Monitor) -> Vec<Sample> {
+    let mut samples = Vec::new();
+    for (labels, &count) in monitor.failures.lock().iter() {
+        let sample = Sample::new(ConstCounter::new(count));
+        samples.push(sample.label("kind", &labels.kind).label("action", &labels.action));
+    }
+    samples
+}
+
+fn reloads(monitor: &Monitor) -> Vec<Sample> {
+    let mut samples = Vec::new();
+    for (outcome, &count) in monitor.reloads.lock().iter() {
+        let outcome = match outcome {
+            ReloadOutcome::Swapped => "swapped",
+            ReloadOutcome::Refused => "refused",
+        };
+        samples.push(Sample::new(ConstCounter::new(count)).label("outcome", outcome));
+    }
+    samples
+}
+
+struct Pipelines(Vec<Arc<Monitor>>);
+
+impl fmt::Debug for Pipelines {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.0.iter().map(|monitor| &monitor.pipeline)).finish()
+    }
+}
+
+impl Collector for Pipelines {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
+        for metric in METRICS {
+            let mut samples = Vec::new();
+            for monitor in &self.0 {
+                for mut sample in (metric.samples)(monitor) {
+                    sample.labels.insert(0, ("pipeline", monitor.pipeline.clone()));
+                    samples.push(sample);
+                }
+            }
+            let Some(first) = samples.first() else { continue };
+            let metric_type = first.value.metric_type();
+            let mut family = encoder.encode_descriptor(metric.name, metric.help, None, metric_type)?;
+            for sample in &samples {
+                sample.value.encode(family.encode_family(&sample.labels)?)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,84 @@
+//! A pipeline, with its steps compiled and nothing yet connected.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::{Notify, watch};
+use weir_bundle::BundleCache;
+use weir_chain::{ChainContext, CompiledChain, Host};
+use weir_connector::{Inputs, Start};
+use weir_model::{Error, Result};
+
+use crate::config::Config;
+use crate::metrics::Monitor;
+use crate::run::{LiveRun, RunOptions};
+
+pub struct Pipeline {
+    /// The configuration that it started with. A reload changes only `chain`.
+    pub config: Config,
+    pub monitor: Arc<Monitor>,
+    pub(crate) chain: Mutex<Arc<CompiledChain>>,
+    /// What the source reads, if that is in the very system that the target writes to.
+    pub(crate) own_inputs: Mutex<Option<Inputs>>,
+    /// The run that is under way.
+    pub(crate) live_run: watch::Sender<Option<LiveRun>>,
+    /// This is notified once the process holds the lock on the state folder's checkpoint.
+    pub(crate) locked: Notify,
+}
+
+impl Pipeline {
+    /// Compiles the steps. It blocks, so it must not be called on the async runtime's threads.
+    pub fn new(config: Config, host: &Host) -> Result<Arc<Self>> {
+        if config.remote_store.is_some() && !config.source.can_resume() {
+            return Err(Error::usage(
+                "this source cannot be read twice, so it has no position to keep in a topic",
+            ));
+        }
+        let monitor = Arc::new(if config.is_task {
+            Monitor::with_details(&config.checkpoint_name)
+        } else {
+            Monitor::new(&config.checkpoint_name)
+        });
+        let chain = compile_chain(&config, host, &monitor)?;
+        Ok(Arc::new(Self {
+            config,
+            monitor,
+            chain: Mutex::new(chain),
+            own_inputs: Mutex::default(),
+            live_run: watch::Sender::default(),
+            locked: Notify::new(),
+        }))
+    }
+
+    pub(crate) fn keeps_checkpoint(&self) -> bool {
+        !self.config.is_trial && self.config.source.can_resume()
+    }
+
+    /// Returns where pulled bundles are to be kept. A trial keeps nothing.
+    pub(crate) fn bundle_cache(&self) -> Option<BundleCache> {
+        (!self.config.is_trial).then(|| self.config.bundles())
+    }
+
+    /// Returns how a run of the source with these options is to go.
+    pub(crate) fn source_start(&self, options: &RunOptions) -> Start {
+        Start {
+            is_trial: self.config.is_trial,
+            until_caught_up: options.until_caught_up,
+            resnapshot: options.resnapshot_patterns(),
+            has_fenced: self.config.remote_store.as_ref().is_some_and(|store| store.fences()),
+            commits_with_data: self.config.commits_with_data(),
+        }
+    }
+}
+
+/// Loads and compiles a configuration's steps. It blocks.
+pub fn compile_chain(config: &Config, host: &Host, monitor: &Arc<Monitor>) -> Result<Arc<CompiledChain>> {
+    let context = ChainContext {
+        host,
+        encoding: config.target.encoding(),
+        dialect: config.source.dialect(),
+        bundles: config.bundles(),
+        observer: monitor.clone(),
+    };
+    Ok(Arc::new(CompiledChain::load(&config.chain, context)?))
+}

@@ -1,0 +1,208 @@
+//! Starts a run's source and threads, does its supervisor's waiting, and says how it has ended.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
+use tokio::time::{self, MissedTickBehavior};
+use tracing::Instrument;
+use weir_chain::{Chain, Guard};
+use weir_connector::{
+    CheckpointRequests, CheckpointStore, CommitMode, Feed, Saved, Source, Start, SystemId,
+    TargetSession, blocking,
+};
+use weir_model::{Error, Progress, Result};
+
+use super::flow::Flow;
+use super::options::{RunOptions, Stop};
+use super::publisher::Publisher;
+use super::shutdown::DRAIN_TIME;
+use super::supervisor::{Ending, Next, Supervisor, SupervisorParts, TICK, Wake};
+use super::switch::ChainSwitch;
+use super::threads::TransformThreads;
+use crate::metrics::Monitor;
+
+/// How long the source has, once the run is wound down, to take leave of its server.
+const PARTING_TIME: Duration = Duration::from_secs(3);
+
+/// Closes a target's session however its run ends, so that no thread stays blocked in it.
+pub struct OpenSession(pub Arc<dyn TargetSession>);
+
+impl Drop for OpenSession {
+    fn drop(&mut self) {
+        self.0.close();
+    }
+}
+
+/// All that a run starts from.
+pub struct RunParts {
+    pub source: Arc<dyn Source>,
+    pub start: Start,
+    /// The saved checkpoint's progress.
+    pub progress: Progress,
+    /// A chain that is bound to today's tables, and the guard that has accepted it.
+    pub chain: Chain,
+    pub guard: Guard,
+    pub transform_threads: usize,
+    pub target: SystemId,
+    pub session: OpenSession,
+    pub commit_mode: CommitMode,
+    pub store: Arc<dyn CheckpointStore>,
+    pub monitor: Arc<Monitor>,
+    /// The cause of the error that ended the run before this one.
+    pub earlier_failure: Option<String>,
+}
+
+/// What a reload needs of the run that is under way.
+#[derive(Clone)]
+pub struct LiveRun {
+    pub flow: Arc<Flow>,
+    pub switch: Arc<ChainSwitch>,
+    pub session: Arc<dyn TargetSession>,
+    pub saved: watch::Receiver<Saved>,
+    pub checkpoint_requests: CheckpointRequests,
+}
+
+pub struct Run {
+    pub live: LiveRun,
+    supervisor: Supervisor,
+    source_task: JoinHandle<Result<()>>,
+    can_resume: bool,
+    _session: OpenSession,
+}
+
+impl Run {
+    /// Starts the transform threads and the source.
+    pub fn start(parts: RunParts) -> Result<Self> {
+        let monitor = parts.monitor;
+        let session = parts.session.0.clone();
+        let (feed, intake) = Feed::open(parts.progress.clone(), monitor.source.clone());
+        let flow = Arc::new(Flow::new(parts.progress.clone(), parts.guard));
+        let live = LiveRun {
+            flow: flow.clone(),
+            switch: Arc::new(ChainSwitch::new(parts.chain.compiled().clone())),
+            session: session.clone(),
+            saved: intake.saved.subscribe(),
+            checkpoint_requests: intake.checkpoint_requests,
+        };
+
+        let threads = TransformThreads {
+            batches: Mutex::new(intake.batches),
+            switch: live.switch.clone(),
+            flow: flow.clone(),
+            publisher: Publisher::new(flow.clone(), session.clone(), monitor.clone(), &parts.progress),
+            monitor: monitor.clone(),
+        };
+        threads.start(parts.chain, parts.transform_threads)?;
+
+        monitor.source.recovered();
+        let supervisor_parts = SupervisorParts {
+            flow,
+            session,
+            store: parts.store,
+            monitor,
+            commit_mode: parts.commit_mode,
+            target: parts.target,
+            saved: intake.saved,
+            stop_source: intake.stop,
+            earlier_failure: parts.earlier_failure,
+        };
+        Ok(Self {
+            live,
+            supervisor: Supervisor::new(supervisor_parts, Instant::now()),
+            can_resume: parts.source.can_resume(),
+            source_task: tokio::spawn(read_source(parts.source, feed, parts.start).in_current_span()),
+            _session: parts.session,
+        })
+    }
+
+    /// Goes on until the source ends, a stop is requested or something fails. Returns the progress
+    /// that was saved last. Whatever `options` asks for is taken out once a checkpoint holds it.
+    pub async fn finish(mut self, options: &mut RunOptions, stop: &Stop) -> Result<Progress> {
+        let mut source_result = self.supervise(options, stop).await;
+
+        let mut supervisor = self.supervisor;
+        let saved_before = supervisor.saved_progress();
+        let (ending, saved) = blocking(move || {
+            let ending = supervisor.wind_down(Instant::now);
+            Ok((ending, supervisor.saved_progress()))
+        })
+        .await?;
+        if saved != saved_before {
+            options.forget_fulfilled(&saved);
+        }
+
+        if source_result.is_none() {
+            if let Ok(Ok(result)) = time::timeout(PARTING_TIME, &mut self.source_task).await {
+                source_result = Some(result);
+            }
+            self.source_task.abort();
+        }
+        judge(ending, source_result.unwrap_or(Ok(())), self.can_resume)?;
+        Ok(saved)
+    }
+
+    /// Wakes the supervisor until it has nothing left to wait for, or until the source ends. In
+    /// that case it returns the source's result.
+    async fn supervise(&mut self, options: &mut RunOptions, stop: &Stop) -> Option<Result<()>> {
+        // A tick ends a request for a checkpoint. One at the very start could make a new source
+        // wait a whole tick for its first.
+        let mut ticks = time::interval_at(time::Instant::now() + TICK, TICK);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let supervisor = &mut self.supervisor;
+        loop {
+            let wake = tokio::select! {
+                ended = &mut self.source_task => return Some(ended.unwrap_or(Err(Error::crashed()))),
+                _ = ticks.tick() => Wake::Tick,
+                () = stop.requested(), if !supervisor.is_stopping() => Wake::StopRequested,
+                () = self.live.checkpoint_requests.next() => Wake::CheckpointRequested,
+                () = self.live.flow.changed(), if supervisor.awaits_drain() => Wake::FlowChanged,
+            };
+            let commit = match supervisor.wake(wake, Instant::now()) {
+                Next::Wait => continue,
+                Next::WindDown => return None,
+                Next::Commit(commit) => commit,
+            };
+            match blocking(move || Ok((commit.write(), commit))).await {
+                Ok((result, commit)) => {
+                    let has_succeeded = result.is_ok();
+                    supervisor.committed(*commit, result, Instant::now());
+                    if has_succeeded {
+                        options.forget_fulfilled(&supervisor.saved_progress());
+                    }
+                }
+                Err(crash) => self.live.flow.break_with(crash),
+            }
+        }
+    }
+}
+
+async fn read_source(source: Arc<dyn Source>, feed: Feed, start: Start) -> Result<()> {
+    let result = source.run(feed.clone(), &start).await;
+    // What came before a source's error still goes out.
+    let _ = time::timeout(DRAIN_TIME, feed.flush()).await;
+    result
+}
+
+/// Returns the error that a run has ended with, if any.
+fn judge(ending: Ending, source_result: Result<()>, can_resume: bool) -> Result<()> {
+    if let Some(error) = ending.flow_error {
+        return Err(error);
+    }
+    // The source's error comes first, since it may last, and a failed commit would only be retried.
+    source_result?;
+    if let Some(error) = ending.commit_error {
+        return Err(error);
+    }
+    if !ending.has_unacknowledged_records {
+        return Ok(());
+    }
+    if !can_resume {
+        return Err(Error::fatal("stopped with records that are not acknowledged, and may not have arrived")
+            .remedy("this input cannot be read twice, so give it to Weir again"));
+    }
+    tracing::warn!("stopping with records that are not acknowledged; the next run sends them again");
+    Ok(())
+}

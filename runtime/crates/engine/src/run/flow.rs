@@ -1,0 +1,182 @@
+//! What the transform threads, the target and the supervisor of one run share.
+//!
+//! Batches are transformed side by side, and published in turns, by their numbers. The flow can be
+//! *paused*, which holds the next turn back, and *halted*, which ends publishing for good.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
+use tokio::sync::Notify;
+use weir_chain::Guard;
+use weir_connector::DeliveryListener;
+use weir_model::{Error, Progress};
+
+use super::ledger::Ledger;
+
+pub struct Flow {
+    pub ledger: Mutex<Ledger>,
+    /// It sees each version of each table in the order in which they are published.
+    pub guard: Mutex<Guard>,
+    /// This goes up whenever a reload replaces the guard, whose history must then be saved.
+    guard_revision: AtomicU64,
+    turn: Mutex<Turn>,
+    turn_changed: Condvar,
+    halted: AtomicBool,
+    failure: Mutex<Option<Failure>>,
+    changed: Notify,
+}
+
+#[derive(Default)]
+struct Turn {
+    /// The number of the batch that is published next, or is being published.
+    batch: u64,
+    is_taken: bool,
+    is_paused: bool,
+}
+
+struct Failure {
+    error: Error,
+    /// Whether some record that was sent will never be acknowledged or committed.
+    is_broken: bool,
+}
+
+impl Flow {
+    pub fn new(progress: Progress, guard: Guard) -> Self {
+        Self {
+            ledger: Mutex::new(Ledger::new(progress)),
+            guard: Mutex::new(guard),
+            guard_revision: AtomicU64::new(0),
+            turn: Mutex::default(),
+            turn_changed: Condvar::new(),
+            halted: AtomicBool::new(false),
+            failure: Mutex::default(),
+            changed: Notify::new(),
+        }
+    }
+
+    /// Waits for the turn of this batch, and runs `publish` in it, unless the flow halts first.
+    pub fn in_turn(&self, batch: u64, publish: impl FnOnce()) {
+        let mut turn = self.turn.lock();
+        self.turn_changed.wait_while(&mut turn, |turn| self.must_wait(turn, batch));
+        if self.is_halted() {
+            return;
+        }
+        turn.is_taken = true;
+        MutexGuard::unlocked(&mut turn, publish);
+        turn.is_taken = false;
+        turn.batch = batch + 1;
+        self.turn_changed.notify_all();
+        if turn.is_paused || self.is_halted() {
+            // The supervisor waits for this turn to end.
+            self.changed.notify_one();
+        }
+    }
+
+    /// Returns whether [`Flow::in_turn`] would wait.
+    #[cfg(test)]
+    pub fn would_wait(&self, batch: u64) -> bool {
+        self.must_wait(&self.turn.lock(), batch)
+    }
+
+    fn must_wait(&self, turn: &Turn, batch: u64) -> bool {
+        !self.is_halted() && (turn.is_paused || turn.batch != batch)
+    }
+
+    /// Lets no further turn begin. One that is under way goes on.
+    pub fn pause(&self) {
+        self.turn.lock().is_paused = true;
+    }
+
+    pub fn resume(&self) {
+        self.turn.lock().is_paused = false;
+        self.turn_changed.notify_all();
+    }
+
+    /// Returns whether no batch is being published, and all that have been are acknowledged. That
+    /// stays so only while the flow is paused or halted.
+    pub fn is_drained(&self) -> bool {
+        let turn = self.turn.lock();
+        !turn.is_taken && self.ledger.lock().is_all_acknowledged()
+    }
+
+    /// Waits until the flow may have drained or halted. A change while nobody waited counts too.
+    pub async fn changed(&self) {
+        self.changed.notified().await;
+    }
+
+    /// Lets no further batch be published. What has been sent may still be acknowledged.
+    pub fn halt(&self) {
+        self.halted.store(true, Ordering::Release);
+        // A thread that has just found the flow running holds this lock until it is waiting. Taking
+        // the lock therefore makes sure that it hears the notification.
+        drop(self.turn.lock());
+        self.turn_changed.notify_all();
+        self.changed.notify_one();
+    }
+
+    pub fn is_halted(&self) -> bool {
+        self.halted.load(Ordering::Acquire)
+    }
+
+    /// Returns the flag that is set at a halt, by which a running guest is interrupted.
+    pub fn halt_flag(&self) -> &AtomicBool {
+        &self.halted
+    }
+
+    /// Halts because an event cannot go out. All before it may still be acknowledged.
+    pub fn stop_with(&self, error: Error) {
+        self.fail(Failure { error, is_broken: false });
+    }
+
+    /// Halts because something that was sent will never be acknowledged or committed, so that
+    /// waiting for it would be in vain.
+    pub fn break_with(&self, error: Error) {
+        self.fail(Failure { error, is_broken: true });
+    }
+
+    fn fail(&self, failure: Failure) {
+        match &mut *self.failure.lock() {
+            Some(first) => {
+                first.is_broken |= failure.is_broken;
+                // A passing error is often only the echo of a lasting one that is reported later.
+                if first.error.is_retryable() && !failure.error.is_retryable() {
+                    first.error = failure.error;
+                }
+            }
+            none => *none = Some(failure),
+        }
+        self.halt();
+    }
+
+    pub fn is_broken(&self) -> bool {
+        self.failure.lock().as_ref().is_some_and(|failure| failure.is_broken)
+    }
+
+    /// Returns why the flow has halted, if it has failed.
+    pub fn error(&self) -> Option<Error> {
+        self.failure.lock().as_ref().map(|failure| failure.error.clone())
+    }
+
+    pub fn replace_guard(&self, guard: Guard) {
+        *self.guard.lock() = guard;
+        self.guard_revision.fetch_add(1, Ordering::Release);
+    }
+
+    pub fn guard_revision(&self) -> u64 {
+        self.guard_revision.load(Ordering::Acquire)
+    }
+}
+
+impl DeliveryListener for Flow {
+    fn acknowledged(&self, batch: u64) {
+        let mut ledger = self.ledger.lock();
+        ledger.acknowledge(batch);
+        if ledger.is_all_acknowledged() {
+            self.changed.notify_one();
+        }
+    }
+
+    fn failed(&self, error: Error) {
+        self.break_with(error);
+    }
+}

@@ -1,0 +1,140 @@
+//! Says whether a run makes progress, for the health route, the metrics and the log.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use weir_connector::TargetSession;
+use weir_model::{Class, Error};
+
+use super::flow::Flow;
+use crate::metrics::Monitor;
+
+/// How long a run that follows a failed one must last, with nothing to send, to count as healthy.
+const PROBATION: Duration = Duration::from_secs(10);
+/// A stall is logged once it has lasted this long, and as often again.
+const STALL_WARNING: Duration = Duration::from_secs(10);
+
+pub struct Health {
+    flow: Arc<Flow>,
+    session: Arc<dyn TargetSession>,
+    monitor: Arc<Monitor>,
+    standing: Standing,
+    /// The ledger's revision and its count of records at the last look.
+    seen_revision: u64,
+    seen_records: u64,
+    last_warning: Instant,
+}
+
+enum Standing {
+    /// The run before this one failed, and this one has yet to do better. Without this, a pipeline
+    /// that fails soon after every start would look healthy.
+    OnProbation { earlier_failure: String, until: Instant },
+    Proven,
+}
+
+/// What keeps a run from making progress. If several things do, the first of these is blamed.
+enum Obstacle {
+    CommitFails(String),
+    Unacknowledged { target_trouble: Option<Error> },
+    SourceFails(String),
+    EarlierRunFailed(String),
+}
+
+/// What has happened in the ledger since the last look.
+struct Movement {
+    /// Whether records wait, and no batch has joined the acknowledged prefix.
+    is_stuck: bool,
+    /// The commit time that the run has got to, unless it has caught up.
+    behind_since: Option<i64>,
+}
+
+impl Health {
+    /// `earlier_failure` is the cause of the error that ended the run before this one.
+    pub fn new(
+        flow: Arc<Flow>,
+        session: Arc<dyn TargetSession>,
+        monitor: Arc<Monitor>,
+        earlier_failure: Option<String>,
+        now: Instant,
+    ) -> Self {
+        let standing = match earlier_failure {
+            Some(earlier_failure) => Standing::OnProbation { earlier_failure, until: now + PROBATION },
+            None => Standing::Proven,
+        };
+        Self { flow, session, monitor, standing, seen_revision: 0, seen_records: 0, last_warning: now }
+    }
+
+    /// Brings the metrics and the health up to date. Returns the target's trouble if records are
+    /// stuck behind it and it will not pass, so that the run must end.
+    pub fn look(&mut self, commit_failure: Option<&Error>, now: Instant) -> Option<Error> {
+        let movement = self.read_ledger();
+        if let Standing::OnProbation { until, .. } = self.standing
+            && (self.seen_records > 0 || now > until)
+        {
+            self.standing = Standing::Proven;
+        }
+        // On probation an empty ledger does not mean caught up, so the earlier run's lag stands.
+        if movement.behind_since.is_some() || matches!(self.standing, Standing::Proven) {
+            self.monitor.set_behind_since(movement.behind_since);
+        }
+
+        let target_trouble = if movement.is_stuck { self.session.trouble() } else { None };
+        let obstacle = if let Some(error) = commit_failure {
+            Some(Obstacle::CommitFails(error.cause.clone()))
+        } else if movement.is_stuck {
+            Some(Obstacle::Unacknowledged { target_trouble: target_trouble.clone() })
+        } else if let Some(cause) = self.monitor.source.lock().trouble.clone() {
+            Some(Obstacle::SourceFails(cause))
+        } else if let Standing::OnProbation { earlier_failure, .. } = &self.standing {
+            Some(Obstacle::EarlierRunFailed(earlier_failure.clone()))
+        } else {
+            None
+        };
+        match obstacle {
+            Some(obstacle) => self.monitor.note_obstacle(obstacle.to_string()),
+            None => self.monitor.note_progress(),
+        }
+        self.warn_of_stall(now);
+        target_trouble.filter(|trouble| trouble.class == Class::Fatal)
+    }
+
+    fn read_ledger(&mut self) -> Movement {
+        let ledger = self.flow.ledger.lock();
+        let acknowledged = ledger.acknowledged();
+        let new_records = acknowledged.records - self.seen_records;
+        let mut behind_since = ledger.oldest_open_commit_time();
+        if behind_since.is_none() && new_records > 0 {
+            // Nothing is open at this instant, but records are flowing and more may be on the way.
+            behind_since = acknowledged.commit_time;
+        }
+        let is_stuck = !ledger.is_all_acknowledged() && acknowledged.revision == self.seen_revision;
+        self.seen_revision = acknowledged.revision;
+        self.seen_records = acknowledged.records;
+        self.monitor.records.inc_by(new_records);
+        Movement { is_stuck, behind_since }
+    }
+
+    fn warn_of_stall(&mut self, now: Instant) {
+        if now - self.last_warning > STALL_WARNING
+            && let Some(stall) = self.monitor.stall(STALL_WARNING)
+        {
+            tracing::warn!("{stall}; still trying");
+            self.last_warning = now;
+        }
+    }
+}
+
+impl fmt::Display for Obstacle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::CommitFails(cause) | Self::SourceFails(cause) | Self::EarlierRunFailed(cause) => {
+                f.write_str(cause)
+            }
+            Self::Unacknowledged { target_trouble: None } => f.write_str("records are not acknowledged"),
+            Self::Unacknowledged { target_trouble: Some(last) } => {
+                write!(f, "records are not acknowledged (last error: {})", last.cause)
+            }
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! Sends transformed batches to the target, in the source's order. So every key's events stay in
+//! order without anyone knowing the keys.
+//!
+//! Whatever depends on that order happens here, in the batch's turn: the guard sees each table's
+//! schemas as they change, and a schema is announced ahead of its first record.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use weir_chain::{Processed, TableUse};
+use weir_connector::{DeliveryListener, Receipt, TargetSession};
+use weir_model::{Mark, Progress};
+
+use super::flow::Flow;
+use super::ledger::SentBatch;
+use crate::metrics::Monitor;
+
+/// A step that fails every event must not flood the log. The metrics count them all.
+const MAX_DROP_LINES_A_SECOND: u32 = 20;
+
+pub struct Publisher {
+    flow: Arc<Flow>,
+    session: Arc<dyn TargetSession>,
+    monitor: Arc<Monitor>,
+    /// For each table, the digest of the last schema notice that was sent. It reaches the
+    /// checkpoint as a mark, and so only once the notice is acknowledged.
+    announced_schemas: Mutex<BTreeMap<String, String>>,
+    drop_log: Mutex<DropLog>,
+}
+
+impl Publisher {
+    pub fn new(
+        flow: Arc<Flow>,
+        session: Arc<dyn TargetSession>,
+        monitor: Arc<Monitor>,
+        saved: &Progress,
+    ) -> Self {
+        Self {
+            flow,
+            session,
+            monitor,
+            announced_schemas: Mutex::new(BTreeMap::clone(&saved.announced_schemas)),
+            drop_log: Mutex::new(DropLog { second_began: Instant::now(), lines: 0 }),
+        }
+    }
+
+    /// Waits for the turn of the batch with this number, and sends what the chain has made of it.
+    /// `marks` is the progress that the whole batch makes.
+    pub fn publish(&self, number: u64, marks: Vec<Mark>, processed: &mut Processed) {
+        self.flow.in_turn(number, || self.publish_in_turn(number, marks, processed));
+    }
+
+    fn publish_in_turn(&self, number: u64, mut marks: Vec<Mark>, processed: &mut Processed) {
+        let tables = std::mem::take(&mut processed.tables);
+        let commit_time = self.admit_tables(&tables, processed);
+        let announcements = self.announce_schemas(&tables, processed);
+        processed.cut();
+        if let Some(stop) = &processed.stop {
+            // Only the events before this one go out, so the next run must start with it.
+            marks = Vec::from_iter(stop.event.origin.resume_mark());
+        }
+        marks.extend(announcements);
+        self.observe(processed);
+
+        let records = processed.records.record_count() as u64;
+        self.flow.ledger.lock().enter(SentBatch {
+            number,
+            marks,
+            is_cut_short: processed.stop.is_some(),
+            records,
+            commit_time,
+        });
+        if records == 0 {
+            self.flow.acknowledged(number);
+        } else {
+            let receipt = Receipt::new(number, self.flow.clone());
+            if let Err(error) = self.session.send(&*processed.records, receipt) {
+                self.flow.break_with(error);
+                return;
+            }
+        }
+        if let Some(stop) = processed.stop.take() {
+            self.flow.stop_with(stop.error);
+        }
+    }
+
+    /// Shows the batch's tables to the guard, and stops the batch at the first event of one that it
+    /// refuses. Returns the commit time of the batch's first change from the log.
+    fn admit_tables(&self, tables: &[TableUse], processed: &mut Processed) -> Option<i64> {
+        let mut commit_time = None;
+        let mut guard = self.flow.guard.lock();
+        for TableUse { summary, first, .. } in tables {
+            // A table whose first event is the very one that stops the batch has still been seen.
+            if processed.stop.as_ref().is_some_and(|stop| stop.event.ordinal < first.ordinal) {
+                break;
+            }
+            if let Err(refusal) = guard.admit(summary, &first.origin) {
+                processed.stop_at(first, refusal);
+            }
+            if commit_time.is_none() && !first.origin.is_snapshot() {
+                commit_time = Some(first.timestamp);
+            }
+        }
+        commit_time
+    }
+
+    /// Puts a notice ahead of the records of each table whose schema is news to the target. Returns
+    /// the marks that record this.
+    fn announce_schemas(&self, tables: &[TableUse], processed: &mut Processed) -> Vec<Mark> {
+        let mut marks = Vec::new();
+        for TableUse { summary, notice, first } in tables {
+            if processed.stop.as_ref().is_some_and(|stop| stop.event.ordinal <= first.ordinal) {
+                break;
+            }
+            let Some(notice) = notice else { continue };
+            let table = &summary.table.name;
+            let mut announced = self.announced_schemas.lock();
+            if announced.get(table).is_some_and(|digest| digest == notice.digest()) {
+                continue;
+            }
+            if let Err(error) = notice.insert(first, &mut *processed.records) {
+                processed.stop_at(first, error);
+                continue;
+            }
+            let digest = notice.digest().to_owned();
+            announced.insert(table.clone(), digest.clone());
+            marks.push(Mark::AnnouncedSchema { table: table.clone(), digest });
+        }
+        marks
+    }
+
+    /// Tells the log and the metrics what the batch has become.
+    fn observe(&self, processed: &Processed) {
+        for dropped in &processed.dropped {
+            self.drop_log.lock().warn(&dropped.note);
+        }
+        self.monitor.note_topics(processed.records.destinations());
+        let sizes = &self.monitor.record_bytes;
+        processed.records.for_each_size(&mut |size| sizes.observe(size as f64));
+    }
+}
+
+/// Logs the events that a policy has dropped, up to a number each second.
+struct DropLog {
+    second_began: Instant,
+    lines: u32,
+}
+
+impl DropLog {
+    fn warn(&mut self, note: &str) {
+        if self.second_began.elapsed() > Duration::from_secs(1) {
+            self.second_began = Instant::now();
+            self.lines = 0;
+        }
+        self.lines += 1;
+        if self.lines <= MAX_DROP_LINES_A_SECOND {
+            tracing::warn!("{note}");
+        } else if self.lines == MAX_DROP_LINES_A_SECOND + 1 {
+            tracing::warn!("more events fail than the log shows; weir_failures_total counts them all");
+        }
+    }
+}

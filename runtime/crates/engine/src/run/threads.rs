@@ -1,0 +1,83 @@
+//! The transform threads. Each takes a whole batch, runs it through its own copy of the chain, and
+//! publishes it in its turn.
+
+use std::sync::Arc;
+use std::thread;
+
+use parking_lot::Mutex;
+use tokio::sync::mpsc::Receiver;
+use weir_chain::{Chain, CompiledChain, Processed};
+use weir_connector::QueuedBatch;
+use weir_model::{Error, Result};
+
+use super::flow::Flow;
+use super::publisher::Publisher;
+use super::switch::ChainSwitch;
+use crate::metrics::Monitor;
+
+pub struct TransformThreads {
+    pub batches: Mutex<Receiver<QueuedBatch>>,
+    pub switch: Arc<ChainSwitch>,
+    pub flow: Arc<Flow>,
+    pub publisher: Publisher,
+    pub monitor: Arc<Monitor>,
+}
+
+impl TransformThreads {
+    /// Starts `count` threads, the first of them with a chain that is already bound to the tables.
+    ///
+    /// They end when the feed closes or the flow halts. Nobody waits for them, since one may be
+    /// blocked on a standard output that no one reads.
+    pub fn start(self, bound: Chain, count: usize) -> Result<()> {
+        let mut chains: Vec<Chain> = (1..count).map(|_| Chain::new(bound.compiled().clone())).collect();
+        chains.insert(0, bound);
+        let shared = Arc::new(self);
+        for chain in chains {
+            let threads = shared.clone();
+            let span = tracing::Span::current();
+            thread::Builder::new()
+                .name("transform".into())
+                .spawn(move || span.in_scope(|| threads.work(chain)))
+                .map_err(|error| Error::fatal(format!("cannot start a thread: {error}")))?;
+        }
+        Ok(())
+    }
+
+    fn work(&self, mut chain: Chain) {
+        let _on_panic = BreakOnPanic(&self.flow);
+        let mut processed = Processed::new(chain.compiled());
+        while let Some((mut queued, compiled)) = self.next_batch() {
+            if !Arc::ptr_eq(&compiled, chain.compiled()) {
+                chain = Chain::new(compiled);
+            }
+            self.monitor.events.inc_by(queued.batch.len() as u64);
+            // `queued` lives until the batch is published, and so keeps its room in the queue.
+            let changes = std::mem::take(&mut queued.batch.changes);
+            let marks = std::mem::take(&mut queued.batch.marks);
+            chain.process(changes, self.flow.halt_flag(), &mut processed);
+            self.publisher.publish(queued.number, marks, &mut processed);
+        }
+    }
+
+    /// Waits for a batch, and returns it with the chain that it is to run through.
+    fn next_batch(&self) -> Option<(QueuedBatch, Arc<CompiledChain>)> {
+        if self.flow.is_halted() {
+            return None;
+        }
+        // The queue stays locked until the switch is passed, so that batches pass it in order.
+        let mut batches = self.batches.lock();
+        let queued = batches.blocking_recv()?;
+        Some((queued, self.switch.pass()))
+    }
+}
+
+/// Without this, the other threads would wait for ever for the turn of one that has crashed.
+struct BreakOnPanic<'a>(&'a Flow);
+
+impl Drop for BreakOnPanic<'_> {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            self.0.break_with(Error::crashed());
+        }
+    }
+}
