@@ -46,7 +46,12 @@ impl Pipeline {
 
 /// It runs guests, so it blocks.
 fn report(review: Review, samples: Vec<Batch>) -> CheckReport {
-    let Review { findings, mut chain, mut tables, .. } = review;
+    let Review {
+        findings,
+        mut chain,
+        mut tables,
+        ..
+    } = review;
     if tables.is_empty() {
         // A source with no schema shows its tables only through its rows.
         let sampled = samples.iter().flat_map(|batch| &batch.changes);
@@ -54,12 +59,17 @@ fn report(review: Review, samples: Vec<Batch>) -> CheckReport {
     }
     let mut report = CheckReport {
         findings,
-        tables: tables.iter().filter_map(|table| chain.explain(table)).collect(),
+        tables: tables
+            .iter()
+            .filter_map(|table| chain.explain(table))
+            .collect(),
         samples: Vec::new(),
         column_list: column_list(&tables),
     };
     for batch in samples {
-        report.samples.extend(chain.show_sample(batch, &mut report.findings));
+        report
+            .samples
+            .extend(chain.show_sample(batch, &mut report.findings));
     }
     report
 }

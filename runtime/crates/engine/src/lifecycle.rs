@@ -84,7 +84,11 @@ impl Lifecycle<'_> {
         parts.earlier_failure = self.earlier_failure.take();
         let pipeline = self.pipeline;
         let from = self.describe(&parts.progress, ", from ");
-        tracing::info!("pipeline {} is publishing to {}{from}", pipeline.config.name, parts.target);
+        tracing::info!(
+            "pipeline {} is publishing to {}{from}",
+            pipeline.config.name,
+            parts.target
+        );
 
         let run = Run::start(parts)?;
         pipeline.live_run.send_replace(Some(run.live.clone()));
@@ -93,7 +97,10 @@ impl Lifecycle<'_> {
 
         let saved = result.inspect_err(|error| self.earlier_failure = Some(error.cause.clone()))?;
         let at = self.describe(&saved, "; the checkpoint is at ");
-        tracing::info!("stopped after {} records{at}", pipeline.monitor.records.get());
+        tracing::info!(
+            "stopped after {} records{at}",
+            pipeline.monitor.records.get()
+        );
         Ok(())
     }
 
@@ -101,10 +108,15 @@ impl Lifecycle<'_> {
     async fn prepare(&self) -> Result<RunParts> {
         let pipeline = self.pipeline;
         let checkpoint = self.acquire_checkpoint().await?;
-        let Preflight { review, target } = pipeline.preflight(checkpoint.as_ref(), &self.options).await?;
+        let Preflight { review, target } = pipeline
+            .preflight(checkpoint.as_ref(), &self.options)
+            .await?;
         review.findings.verdict()?;
         review.log_warnings();
-        review.chain.compiled().keep_bundles(pipeline.bundle_cache().as_ref())?;
+        review
+            .chain
+            .compiled()
+            .keep_bundles(pipeline.bundle_cache().as_ref())?;
 
         let opening = pipeline.config.target.clone();
         let session = blocking(move || opening.open().map(OpenSession)).await?;
@@ -143,7 +155,11 @@ impl Lifecycle<'_> {
     /// Returns `lead` and the position for a log line, or nothing if no position is kept.
     fn describe(&self, progress: &Progress, lead: &str) -> String {
         let source = &self.pipeline.config.source;
-        match progress.position.as_ref().and_then(|position| source.describe(position)) {
+        match progress
+            .position
+            .as_ref()
+            .and_then(|position| source.describe(position))
+        {
             Some(position) if self.pipeline.keeps_checkpoint() => format!("{lead}{position}"),
             _ => String::new(),
         }

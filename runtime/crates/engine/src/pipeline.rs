@@ -65,14 +65,22 @@ impl Pipeline {
             is_trial: self.config.is_trial,
             until_caught_up: options.until_caught_up,
             resnapshot: options.resnapshot_patterns(),
-            has_fenced: self.config.remote_store.as_ref().is_some_and(|store| store.fences()),
+            has_fenced: self
+                .config
+                .remote_store
+                .as_ref()
+                .is_some_and(|store| store.fences()),
             commits_with_data: self.config.commits_with_data(),
         }
     }
 }
 
 /// Loads and compiles a configuration's steps. It blocks.
-pub fn compile_chain(config: &Config, host: &Host, monitor: &Arc<Monitor>) -> Result<Arc<CompiledChain>> {
+pub fn compile_chain(
+    config: &Config,
+    host: &Host,
+    monitor: &Arc<Monitor>,
+) -> Result<Arc<CompiledChain>> {
     let context = ChainContext {
         host,
         encoding: config.target.encoding(),

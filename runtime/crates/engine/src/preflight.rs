@@ -22,10 +22,21 @@ pub struct Review {
 
 impl Review {
     /// Binds the chain, and adds what is wrong with it to `findings`. It runs guests, so it blocks.
-    pub fn new(mut chain: Chain, tables: Vec<Arc<Table>>, history: History, mut findings: Findings) -> Self {
+    pub fn new(
+        mut chain: Chain,
+        tables: Vec<Arc<Table>>,
+        history: History,
+        mut findings: Findings,
+    ) -> Self {
         let mut guard = Guard::new(history);
         let destinations = chain.review(&tables, &mut guard, &mut findings);
-        Self { findings, chain, tables, guard, destinations }
+        Self {
+            findings,
+            chain,
+            tables,
+            guard,
+            destinations,
+        }
     }
 
     /// Logs those warnings that have not been logged for this chain.
@@ -51,7 +62,9 @@ impl Pipeline {
         options: &RunOptions,
     ) -> Result<Preflight> {
         let mut findings = Findings::default();
-        let progress = checkpoint.map(|checkpoint| checkpoint.source.clone()).unwrap_or_default();
+        let progress = checkpoint
+            .map(|checkpoint| checkpoint.source.clone())
+            .unwrap_or_default();
         let start = self.source_start(options);
         let (inspection, target) = tokio::join!(
             self.config.source.inspect(&progress, &start, &mut findings),
@@ -61,7 +74,9 @@ impl Pipeline {
         if let Some(target) = &target
             && !self.config.target.is_display()
         {
-            findings.passed.push(format!("{target} answers and accepts the connection"));
+            findings
+                .passed
+                .push(format!("{target} answers and accepts the connection"));
         }
         findings.warnings.extend(self.config.target.warnings());
 
@@ -78,8 +93,12 @@ impl Pipeline {
             _ => History::default(),
         };
         let tables = inspection.tables;
-        let review = blocking(move || Ok(Review::new(Chain::new(compiled), tables, history, findings)));
-        Ok(Preflight { review: review.await?, target })
+        let review =
+            blocking(move || Ok(Review::new(Chain::new(compiled), tables, history, findings)));
+        Ok(Preflight {
+            review: review.await?,
+            target,
+        })
     }
 
     /// Reaches the target and returns who it is, unless the checkpoint belongs to another.

@@ -51,7 +51,10 @@ impl Config {
         })
         .await?;
 
-        let mut done = self.source.remove(&checkpoint.unwrap_or_default().source).await?;
+        let mut done = self
+            .source
+            .remove(&checkpoint.unwrap_or_default().source)
+            .await?;
         if let Some(folder) = self.bundles().remove()? {
             done.push(format!("removed the bundles in {}", folder.display()));
         }

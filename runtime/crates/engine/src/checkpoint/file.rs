@@ -59,13 +59,19 @@ impl CheckpointFile {
     /// Makes the state folder if need be, and takes the lock on the checkpoint.
     pub fn lock(folder: &Path, name: &str) -> Result<Self> {
         let unusable = |error: io::Error| {
-            Error::fatal(format!("cannot use the state folder {}: {error}", folder.display()))
-                .remedy("give a writable one with --state-dir")
+            Error::fatal(format!(
+                "cannot use the state folder {}: {error}",
+                folder.display()
+            ))
+            .remedy("give a writable one with --state-dir")
         };
         make_folder(folder).map_err(unusable)?;
         let lock = create(&folder.join(format!("{name}.lock"))).map_err(unusable)?;
         match lock.try_lock() {
-            Ok(()) => Ok(Self { _lock: Some(lock), ..Self::unlocked(folder, name) }),
+            Ok(()) => Ok(Self {
+                _lock: Some(lock),
+                ..Self::unlocked(folder, name)
+            }),
             Err(TryLockError::Error(error)) => Err(unusable(error)),
             Err(TryLockError::WouldBlock) => Err(Error::fatal(format!(
                 "pipeline {name} is already running: another process has locked its checkpoint \
@@ -83,8 +89,11 @@ impl CheckpointFile {
     /// Renames the file once its checkpoint is in a topic. A run without that topic must then
     /// neither use the old checkpoint nor start over.
     pub fn mark_moved(&self) -> Result<()> {
-        let moved = fs::rename(&self.path, self.moved_path()).and_then(|()| sync_folder(&self.folder));
-        moved.map_err(|error| Error::environment(format!("cannot rename {}: {error}", self.location())))
+        let moved =
+            fs::rename(&self.path, self.moved_path()).and_then(|()| sync_folder(&self.folder));
+        moved.map_err(|error| {
+            Error::environment(format!("cannot rename {}: {error}", self.location()))
+        })
     }
 
     fn moved_path(&self) -> PathBuf {
@@ -124,7 +133,11 @@ impl CheckpointFile {
     }
 
     fn has_moved(&self) -> Error {
-        Error::fatal(format!("the checkpoint {} has moved to a topic", self.location())).remedy(format!(
+        Error::fatal(format!(
+            "the checkpoint {} has moved to a topic",
+            self.location()
+        ))
+        .remedy(format!(
             "set positions_topic in [kafka] as before; to start over, delete {}",
             self.moved_path().display()
         ))
@@ -137,11 +150,12 @@ impl CheckpointFile {
                 "the checkpoint {path} has format {version}, and this Weir reads up to {VERSION}"
             ))
             .remedy("run the newer Weir that wrote it"),
-            Unreadable::Damaged(why) => Error::fatal(format!("the checkpoint {path} is damaged: {why}"))
-                .remedy(
+            Unreadable::Damaged(why) => {
+                Error::fatal(format!("the checkpoint {path} is damaged: {why}")).remedy(
                     "move it away and start with --opt source.adopt_slot=true, which goes on from \
                      a PostgreSQL slot; other sources start over",
-                ),
+                )
+            }
         }
     }
 }
@@ -154,12 +168,16 @@ impl CheckpointStore for CheckpointFile {
 
     fn load(&self) -> Result<Option<Checkpoint>> {
         let mut bytes = Vec::new();
-        let read = File::open(&self.path).and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut bytes));
+        let read = File::open(&self.path)
+            .and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut bytes));
         match read {
-            Ok(_) => lines::parse(&bytes).map(Some).map_err(|why| self.refusal(why)),
-            Err(error) if error.kind() != io::ErrorKind::NotFound => {
-                Err(Error::fatal(format!("cannot read the checkpoint {}: {error}", self.location())))
-            }
+            Ok(_) => lines::parse(&bytes)
+                .map(Some)
+                .map_err(|why| self.refusal(why)),
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(Error::fatal(format!(
+                "cannot read the checkpoint {}: {error}",
+                self.location()
+            ))),
             Err(_) if self.moved_path().exists() => Err(self.has_moved()),
             Err(_) => Ok(None),
         }
@@ -169,11 +187,17 @@ impl CheckpointStore for CheckpointFile {
         // If this fails, `written` stays empty. So nothing is ever appended behind a broken line.
         let mut written = self.written.lock();
         let saved = match written.take() {
-            Some(earlier) if earlier.is_worth_appending_to() => self.append_change(earlier, checkpoint),
+            Some(earlier) if earlier.is_worth_appending_to() => {
+                self.append_change(earlier, checkpoint)
+            }
             _ => self.write_whole(checkpoint),
         };
         *written = Some(saved.map_err(|error| {
-            Error::environment(format!("cannot save the checkpoint {}: {error}", self.location())).remedy(
+            Error::environment(format!(
+                "cannot save the checkpoint {}: {error}",
+                self.location()
+            ))
+            .remedy(
                 "make room on that disk; the last saved checkpoint is intact, and nothing is lost",
             )
         })?);
@@ -185,8 +209,9 @@ impl CheckpointStore for CheckpointFile {
         *self.written.lock() = None;
         for path in [self.draft_path(), self.moved_path(), self.path.clone()] {
             if path.symlink_metadata().is_ok() {
-                fs::remove_file(&path)
-                    .map_err(|error| Error::fatal(format!("cannot remove {}: {error}", path.display())))?;
+                fs::remove_file(&path).map_err(|error| {
+                    Error::fatal(format!("cannot remove {}: {error}", path.display()))
+                })?;
             }
         }
         Ok(())
@@ -207,7 +232,10 @@ impl CheckpointStore for CheckpointFile {
 
 fn make_folder(folder: &Path) -> io::Result<()> {
     let is_new = !folder.is_dir();
-    DirBuilder::new().recursive(true).mode(OWNER_ONLY_FOLDER).create(folder)?;
+    DirBuilder::new()
+        .recursive(true)
+        .mode(OWNER_ONLY_FOLDER)
+        .create(folder)?;
     if is_new {
         sync_folder(&folder.join(".."))?;
     }
@@ -215,7 +243,12 @@ fn make_folder(folder: &Path) -> io::Result<()> {
 }
 
 fn create(path: &Path) -> io::Result<File> {
-    OpenOptions::new().write(true).create(true).truncate(true).mode(OWNER_ONLY_FILE).open(path)
+    OpenOptions::new()
+        .write(true)
+        .create(true)
+        .truncate(true)
+        .mode(OWNER_ONLY_FILE)
+        .open(path)
 }
 
 /// Makes the folder's list of names durable.

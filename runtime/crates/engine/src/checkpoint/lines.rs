@@ -45,7 +45,11 @@ impl Line {
     pub fn whole(checkpoint: &Checkpoint) -> serde_json::Result<Self> {
         let state = to_raw_value(checkpoint)?;
         let checksum = digest(state.get().as_bytes());
-        let line = WholeLine { version: VERSION, checksum: checksum.clone(), state: &state };
+        let line = WholeLine {
+            version: VERSION,
+            checksum: checksum.clone(),
+            state: &state,
+        };
         let text = serde_json::to_string(&line)? + "\n";
         Ok(Self { text, checksum })
     }
@@ -61,7 +65,10 @@ impl Line {
             entries: checkpoint.entries_since(earlier),
         })?;
         let checksum = chained_checksum(earlier_checksum, &change);
-        let line = ChangeLine { checksum: checksum.clone(), change: &change };
+        let line = ChangeLine {
+            checksum: checksum.clone(),
+            change: &change,
+        };
         let text = serde_json::to_string(&line)? + "\n";
         Ok(Self { text, checksum })
     }
@@ -100,7 +107,10 @@ pub fn parse(bytes: &[u8]) -> Result<Checkpoint, Unreadable> {
     };
 
     let mut checksum = whole.checksum;
-    let mut lines = rest.trim_ascii().split_inclusive(|&byte| byte == b'\n').peekable();
+    let mut lines = rest
+        .trim_ascii()
+        .split_inclusive(|&byte| byte == b'\n')
+        .peekable();
     while let Some(line) = lines.next() {
         match parse_change(line, &checksum) {
             Some((change, own_checksum)) => {

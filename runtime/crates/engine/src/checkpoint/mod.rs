@@ -21,7 +21,10 @@ pub fn open_for_reading(config: &Config) -> Arc<dyn CheckpointStore> {
     if let Some(store) = cluster_store(config) {
         return store;
     }
-    with_file(config, CheckpointFile::unlocked(&config.state_dir, &config.checkpoint_name))
+    with_file(
+        config,
+        CheckpointFile::unlocked(&config.state_dir, &config.checkpoint_name),
+    )
 }
 
 /// Returns the pipeline's store for writing. It holds the state folder's lock until it is dropped.
@@ -43,7 +46,11 @@ fn cluster_store(config: &Config) -> Option<Arc<dyn CheckpointStore>> {
 
 fn with_file(config: &Config, file: CheckpointFile) -> Arc<dyn CheckpointStore> {
     match &config.remote_store {
-        Some(remote) => Arc::new(MovingStore::new(file, remote.clone(), &config.checkpoint_name)),
+        Some(remote) => Arc::new(MovingStore::new(
+            file,
+            remote.clone(),
+            &config.checkpoint_name,
+        )),
         None => Arc::new(file),
     }
 }

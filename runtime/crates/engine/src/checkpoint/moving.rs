@@ -17,8 +17,16 @@ pub struct MovingStore {
 }
 
 impl MovingStore {
-    pub fn new(file: CheckpointFile, remote: Arc<dyn CheckpointStore>, checkpoint_name: &str) -> Self {
-        Self { file, remote, checkpoint_name: checkpoint_name.to_owned() }
+    pub fn new(
+        file: CheckpointFile,
+        remote: Arc<dyn CheckpointStore>,
+        checkpoint_name: &str,
+    ) -> Self {
+        Self {
+            file,
+            remote,
+            checkpoint_name: checkpoint_name.to_owned(),
+        }
     }
 
     fn two_checkpoints(&self) -> Error {

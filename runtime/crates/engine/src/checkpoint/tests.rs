@@ -12,18 +12,36 @@ use weir_model::{KeyRange, Mark, Opaque, PartialSnapshot, Snapshot, TableProgres
 use super::file::CheckpointFile;
 
 fn random_table(number: usize, random: &mut Rng) -> Mark {
-    let range = KeyRange { after: Some(vec![random.char(..).into()]), through: None };
-    let partial = PartialSnapshot { ranges: [(random.u32(..), range)].into(), ..Default::default() };
-    let snapshot = random.choice([Snapshot::Wanted, Snapshot::Done, Snapshot::Partly(partial)]).unwrap();
+    let range = KeyRange {
+        after: Some(vec![random.char(..).into()]),
+        through: None,
+    };
+    let partial = PartialSnapshot {
+        ranges: [(random.u32(..), range)].into(),
+        ..Default::default()
+    };
+    let snapshot = random
+        .choice([Snapshot::Wanted, Snapshot::Done, Snapshot::Partly(partial)])
+        .unwrap();
     Mark::Table {
         name: format!("t{number}"),
-        progress: Some(TableProgress { identity: Opaque::new(&7), snapshot, ..Default::default() }),
+        progress: Some(TableProgress {
+            identity: Opaque::new(&7),
+            snapshot,
+            ..Default::default()
+        }),
     }
 }
 
 fn random_checkpoint(tables: usize, random: &mut Rng) -> Checkpoint {
-    let target = SystemId { kind: "Kafka cluster".into(), id: Some("\"é\"\n".into()) };
-    let mut checkpoint = Checkpoint { target, ..Checkpoint::default() };
+    let target = SystemId {
+        kind: "Kafka cluster".into(),
+        id: Some("\"é\"\n".into()),
+    };
+    let mut checkpoint = Checkpoint {
+        target,
+        ..Checkpoint::default()
+    };
     advance(&mut checkpoint, random);
     for number in 0..tables {
         checkpoint.source.apply(random_table(number, random));
@@ -32,7 +50,10 @@ fn random_checkpoint(tables: usize, random: &mut Rng) -> Checkpoint {
 }
 
 fn advance(checkpoint: &mut Checkpoint, random: &mut Rng) {
-    checkpoint.source.apply(Mark::Position(Opaque::new(&[random.u64(..), random.u64(..)])));
+    checkpoint.source.apply(Mark::Position(Opaque::new(&[
+        random.u64(..),
+        random.u64(..),
+    ])));
 }
 
 #[test]
@@ -77,7 +98,11 @@ fn a_save_among_20_000_tables_writes_only_what_has_changed() {
     }
     let last = fs::read(file.location()).unwrap();
     assert!(last.starts_with(&first), "the file was written anew");
-    assert!(last.len() - first.len() < 100 * 300, "{} bytes", last.len() - first.len());
+    assert!(
+        last.len() - first.len() < 100 * 300,
+        "{} bytes",
+        last.len() - first.len()
+    );
     assert_eq!(file.load().unwrap(), Some(checkpoint));
 }
 
@@ -89,7 +114,9 @@ fn appended_changes_never_outgrow_the_checkpoint() {
     let mut checkpoint = random_checkpoint(300, &mut random);
     for _ in 0..40 {
         for _ in 0..30 {
-            checkpoint.source.apply(random_table(random.usize(..300), &mut random));
+            checkpoint
+                .source
+                .apply(random_table(random.usize(..300), &mut random));
         }
         file.save(&checkpoint).unwrap();
         assert_eq!(file.load().unwrap().as_ref(), Some(&checkpoint));
@@ -120,7 +147,10 @@ fn a_save_that_was_cut_short_leaves_the_one_before_and_earlier_damage_is_refused
 
     let last_line_start = text.len() - lines[4].len();
     for end in (last_line_start..text.len() - 1).step_by(7) {
-        assert_eq!(load(&text.as_bytes()[..end]).unwrap().as_ref(), Some(&saves[3]));
+        assert_eq!(
+            load(&text.as_bytes()[..end]).unwrap().as_ref(),
+            Some(&saves[3])
+        );
     }
     for _ in 0..30 {
         let mut bytes = text.clone().into_bytes();
@@ -141,7 +171,11 @@ fn a_released_checkpoint_of_each_source_migrates_whole() {
         let stored: Value = fs::read_to_string(old.location()).unwrap().parse().unwrap();
         let new = CheckpointFile::lock(folder.path(), name).unwrap();
         new.save(&old.load().unwrap().unwrap()).unwrap();
-        assert!(fs::read_to_string(new.location()).unwrap().starts_with(r#"{"version":2,"#));
+        assert!(
+            fs::read_to_string(new.location())
+                .unwrap()
+                .starts_with(r#"{"version":2,"#)
+        );
 
         let migrated = new.load().unwrap().unwrap();
         let in_old_form = serde_json::to_value(version_1::State::from(&migrated)).unwrap();

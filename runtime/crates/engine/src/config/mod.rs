@@ -11,8 +11,8 @@ use weir_bundle::BundleCache;
 use weir_chain::{ChainConfig, ChainSettings, GivenComponent};
 use weir_config::{Access, Flags, NamePattern, Node, Secrets};
 use weir_connector::{
-    CheckpointStore, CommitMode, Connectors, Owner, Selection, SnapshotMode, Source, TableOutput, TableRules,
-    Target, TargetContext, TargetKind,
+    CheckpointStore, CommitMode, Connectors, Owner, Selection, SnapshotMode, Source, TableOutput,
+    TableRules, Target, TargetContext, TargetKind,
 };
 use weir_model::{Error, Result};
 use weir_names::Glob;
@@ -81,7 +81,10 @@ impl Config {
         let fixed_sections = fixed_sections(&root, connectors);
         secrets.resolve(&mut root)?;
         let config = Self::read(&root, connectors, Purpose::Own)?;
-        Ok(Self { fixed_sections, ..config })
+        Ok(Self {
+            fixed_sections,
+            ..config
+        })
     }
 
     /// Reads one task of a worker's pipeline, from a document whose secrets are resolved.
@@ -182,7 +185,8 @@ impl Config {
             || !settings.transform.is_empty()
             || !settings.protect.is_empty();
         let no_source = || Node::empty_table("source", root.place.clone());
-        let source_section = SourceSection::read(settings.source.unwrap_or_else(no_source), connectors)?;
+        let source_section =
+            SourceSection::read(settings.source.unwrap_or_else(no_source), connectors)?;
         let snapshot_modes = snapshot_modes(&settings.table);
         let chain = ChainConfig::new(ChainSettings {
             pipeline: name.to_owned(),
@@ -256,11 +260,18 @@ fn fixed_sections(root: &Node, connectors: &Connectors) -> Vec<FixedSection> {
     let mut keys = vec!["source"];
     keys.extend(connectors.targets.iter().map(|target| target.section));
     keys.extend(["workers", "metrics"]);
-    let section = |key| FixedSection { key, value: root.get(key).map(Node::to_json) };
+    let section = |key| FixedSection {
+        key,
+        value: root.get(key).map(Node::to_json),
+    };
     keys.into_iter().map(section).collect()
 }
 
-fn target_kind(root: &Node, connectors: &Connectors, is_rehearsal: bool) -> Result<&'static TargetKind> {
+fn target_kind(
+    root: &Node,
+    connectors: &Connectors,
+    is_rehearsal: bool,
+) -> Result<&'static TargetKind> {
     let mut kinds = connectors.targets.iter();
     let kind = if is_rehearsal {
         kinds.last()
@@ -284,7 +295,10 @@ fn keep_offline_keys(root: &mut Node, connectors: &Connectors) {
     let Some((offline, others)) = connectors.targets.split_last() else {
         return;
     };
-    for other in others.iter().filter(|other| other.section != offline.section) {
+    for other in others
+        .iter()
+        .filter(|other| other.section != offline.section)
+    {
         root.remove(other.section);
     }
     if let Some(section) = root.get_mut(offline.section) {
@@ -309,7 +323,12 @@ fn snapshot_modes(tables: &[TableSettings]) -> Vec<(Glob, SnapshotMode)> {
     let mut modes = Vec::new();
     for table in tables {
         if let Some(mode) = table.snapshot_mode {
-            modes.extend(table.patterns.iter().map(|pattern| (pattern.0.clone(), mode)));
+            modes.extend(
+                table
+                    .patterns
+                    .iter()
+                    .map(|pattern| (pattern.0.clone(), mode)),
+            );
         }
     }
     modes

@@ -91,7 +91,10 @@ pub struct PipelineSettings {
 pub struct SourceSettings {
     /// A postgres://, mysql:// or kafka:// URL, or the path of a JSON Lines file.
 
-    #[expect(dead_code, reason = "it is read before the others, since it decides which keys there are")]
+    #[expect(
+        dead_code,
+        reason = "it is read before the others, since it decides which keys there are"
+    )]
     url: Option<String>,
     /// The tables to capture.
     pub tables: Vec<NamePattern>,
@@ -136,7 +139,9 @@ impl From<MetricsSettings> for MetricsConfig {
     fn from(settings: MetricsSettings) -> Self {
         Self {
             listen: settings.listen.map(|address| address.0),
-            unhealthy_after: settings.unhealthy_after.map_or(DEFAULT_UNHEALTHY_AFTER, |time| time.0),
+            unhealthy_after: settings
+                .unhealthy_after
+                .map_or(DEFAULT_UNHEALTHY_AFTER, |time| time.0),
         }
     }
 }

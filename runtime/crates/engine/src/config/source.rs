@@ -45,7 +45,12 @@ impl SourceSection {
             tables: NamePattern::globs(&settings.tables),
             key: settings.key,
         };
-        Ok(Self { node, kind, url, selection })
+        Ok(Self {
+            node,
+            kind,
+            url,
+            selection,
+        })
     }
 
     pub fn is_standard_input(&self) -> bool {
@@ -53,7 +58,11 @@ impl SourceSection {
     }
 
     pub fn build(&self, needs: SourceNeeds<'_>) -> Result<Arc<dyn Source>> {
-        let Selection { tables, key, admission } = &self.selection;
+        let Selection {
+            tables,
+            key,
+            admission,
+        } = &self.selection;
         let picks_rows = !tables.is_empty() || !key.is_empty() || admission.is_listed();
         let url_place = &self.node.get("url").unwrap_or(&self.node).place;
         (self.kind.build)(SourceContext {
@@ -70,7 +79,10 @@ impl SourceSection {
 }
 
 fn kind_of(url: &Secret, connectors: &Connectors) -> Result<&'static SourceKind> {
-    let scheme = url.expose().split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase());
+    let scheme = url
+        .expose()
+        .split_once("://")
+        .map(|(scheme, _)| scheme.to_ascii_lowercase());
     let is_meant = |kind: &&SourceKind| match &scheme {
         Some(scheme) => kind.schemes.contains(&scheme.as_str()),
         None => kind.schemes.is_empty(),
@@ -83,7 +95,10 @@ fn kind_of(url: &Secret, connectors: &Connectors) -> Result<&'static SourceKind>
         known.extend(kind.schemes.first().map(|usual| format!("{usual}://")));
     }
     let last = known.pop().unwrap_or_default();
-    let cause = format!("{}:// is not a kind of source that Weir reads", scheme.unwrap_or_default());
+    let cause = format!(
+        "{}:// is not a kind of source that Weir reads",
+        scheme.unwrap_or_default()
+    );
     Err(Error::usage(cause).remedy(format!(
         "give a {} or {last} URL, the path of a JSON Lines file, or - for standard input",
         known.join(", ")

@@ -41,7 +41,10 @@ struct Sample {
 
 impl Sample {
     fn new(value: impl EncodeMetric + 'static) -> Self {
-        Self { labels: Vec::new(), value: Box::new(value) }
+        Self {
+            labels: Vec::new(),
+            value: Box::new(value),
+        }
     }
 
     fn label(mut self, name: &'static str, value: &str) -> Self {
@@ -148,7 +151,10 @@ fn gauge(value: u64) -> ConstGauge {
 
 fn by_step(monitor: &Monitor, sample: fn(&StepMetrics) -> Sample) -> Vec<Sample> {
     let steps = monitor.steps.lock();
-    steps.iter().map(|step| sample(step).label("step", &step.name)).collect()
+    steps
+        .iter()
+        .map(|step| sample(step).label("step", &step.name))
+        .collect()
 }
 
 fn by_snapshot(monitor: &Monitor, value: fn(&SnapshotStatus) -> u64) -> Vec<Sample> {
@@ -163,7 +169,11 @@ fn failures(monitor: &Monitor) -> Vec<Sample> {
     let mut samples = Vec::new();
     for (labels, &count) in monitor.failures.lock().iter() {
         let sample = Sample::new(ConstCounter::new(count));
-        samples.push(sample.label("kind", &labels.kind).label("action", &labels.action));
+        samples.push(
+            sample
+                .label("kind", &labels.kind)
+                .label("action", &labels.action),
+        );
     }
     samples
 }
@@ -184,7 +194,9 @@ struct Pipelines(Vec<Arc<Monitor>>);
 
 impl fmt::Debug for Pipelines {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.0.iter().map(|monitor| &monitor.pipeline)).finish()
+        f.debug_list()
+            .entries(self.0.iter().map(|monitor| &monitor.pipeline))
+            .finish()
     }
 }
 
@@ -194,13 +206,18 @@ impl Collector for Pipelines {
             let mut samples = Vec::new();
             for monitor in &self.0 {
                 for mut sample in (metric.samples)(monitor) {
-                    sample.labels.insert(0, ("pipeline", monitor.pipeline.clone()));
+                    sample
+                        .labels
+                        .insert(0, ("pipeline", monitor.pipeline.clone()));
                     samples.push(sample);
                 }
             }
-            let Some(first) = samples.first() else { continue };
+            let Some(first) = samples.first() else {
+                continue;
+            };
             let metric_type = first.value.metric_type();
-            let mut family = encoder.encode_descriptor(metric.name, metric.help, None, metric_type)?;
+            let mut family =
+                encoder.encode_descriptor(metric.name, metric.help, None, metric_type)?;
             for sample in &samples {
                 sample.value.encode(family.encode_family(&sample.labels)?)?;
             }

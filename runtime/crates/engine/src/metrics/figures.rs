@@ -81,7 +81,9 @@ impl Monitor {
 
     /// Returns what the chain does to each table, as far as there is room.
     pub fn explained_tables(&self) -> Vec<String> {
-        let Some(details) = &self.details else { return Vec::new() };
+        let Some(details) = &self.details else {
+            return Vec::new();
+        };
         let mut room = MAX_TABLES_BYTES;
         let mut explained = Vec::new();
         for text in details.lock().tables.values() {

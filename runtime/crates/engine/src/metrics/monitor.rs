@@ -76,7 +76,8 @@ struct LastProgress {
 
 impl Monitor {
     pub(crate) fn new(pipeline: &str) -> Self {
-        let size_buckets = exponential_buckets(SMALLEST_SIZE_BUCKET, SIZE_BUCKET_FACTOR, SIZE_BUCKETS);
+        let size_buckets =
+            exponential_buckets(SMALLEST_SIZE_BUCKET, SIZE_BUCKET_FACTOR, SIZE_BUCKETS);
         Self {
             source: Arc::default(),
             pipeline: pipeline.to_owned(),
@@ -99,7 +100,10 @@ impl Monitor {
 
     /// Returns a monitor that also gathers the details which a worker reports.
     pub(crate) fn with_details(pipeline: &str) -> Self {
-        Self { details: Some(Mutex::default()), ..Self::new(pipeline) }
+        Self {
+            details: Some(Mutex::default()),
+            ..Self::new(pipeline)
+        }
     }
 
     pub(crate) fn count_reload(&self, outcome: ReloadOutcome) {
@@ -136,7 +140,8 @@ impl Monitor {
     pub fn stall(&self, limit: Duration) -> Option<String> {
         let last = self.last_progress.lock();
         let stalled = last.at.elapsed();
-        (stalled > limit).then(|| format!("no progress for {}s: {}", stalled.as_secs(), last.obstacle))
+        (stalled > limit)
+            .then(|| format!("no progress for {}s: {}", stalled.as_secs(), last.obstacle))
     }
 
     /// This and the lag are worked out when asked for, so they grow while the pipeline cannot run.
@@ -146,7 +151,9 @@ impl Monitor {
 
     pub(super) fn lag_seconds(&self) -> f64 {
         match *self.behind_since.lock() {
-            Some(commit_time) => time::now().saturating_sub(commit_time).max(0) as f64 / MICROS_A_SECOND,
+            Some(commit_time) => {
+                time::now().saturating_sub(commit_time).max(0) as f64 / MICROS_A_SECOND
+            }
             None => 0.0,
         }
     }
@@ -169,7 +176,10 @@ impl ChainObserver for Monitor {
     }
 
     fn handled(&self, kind: &str, action: &str, count: u64) {
-        let labels = FailureLabels { kind: kind.to_owned(), action: action.to_owned() };
+        let labels = FailureLabels {
+            kind: kind.to_owned(),
+            action: action.to_owned(),
+        };
         *self.failures.lock().entry(labels).or_default() += count;
     }
 

@@ -14,8 +14,8 @@ use weir_config::{Flags, Secrets};
 use weir_connector::{Connectors, blocking};
 use weir_model::{Error, Result};
 
-use self::socket::{ControlSocket, Request};
 pub use self::socket::request_reload;
+use self::socket::{ControlSocket, Request};
 use self::stamps::FileStamps;
 use crate::config::Config;
 use crate::metrics::ReloadOutcome;
@@ -46,7 +46,12 @@ struct Loaded {
 
 impl Reloader {
     /// Loads the pipeline. It blocks, so it must not be called on the async runtime's threads.
-    pub fn new(flags: Flags, host: Arc<Host>, secrets: Secrets, connectors: Connectors) -> Result<Self> {
+    pub fn new(
+        flags: Flags,
+        host: Arc<Host>,
+        secrets: Secrets,
+        connectors: Connectors,
+    ) -> Result<Self> {
         let config = Config::load(&flags, &secrets, &connectors)?;
         let loaded = Loaded {
             files: stamps_of(&flags, &config),
@@ -81,7 +86,12 @@ impl Reloader {
         }
     }
 
-    async fn attempt(&self, loaded: &mut Loaded, flags: Flags, accept_change: bool) -> Result<String> {
+    async fn attempt(
+        &self,
+        loaded: &mut Loaded,
+        flags: Flags,
+        accept_change: bool,
+    ) -> Result<String> {
         // A file that cannot be loaded is not tried again until it changes once more.
         loaded.files = loaded.files.renewed();
         let config = Config::load(&flags, &self.secrets, &self.connectors)?;
@@ -105,8 +115,15 @@ impl Reloader {
         loaded.has_trust = has_trust;
 
         let steps = chain.step_names();
-        let steps = if steps.is_empty() { "no step".into() } else { steps.join(", ") };
-        Ok(format!("reloaded pipeline {}, which now runs: {steps}", self.pipeline.config.name))
+        let steps = if steps.is_empty() {
+            "no step".into()
+        } else {
+            steps.join(", ")
+        };
+        Ok(format!(
+            "reloaded pipeline {}, which now runs: {steps}",
+            self.pipeline.config.name
+        ))
     }
 
     /// Reloads whenever a file of the pipeline has changed and then come to rest.
@@ -127,7 +144,9 @@ impl Reloader {
     /// Answers `runtime reload`, from when the pipeline holds its checkpoint.
     pub async fn serve(&self) -> Infallible {
         self.pipeline.locked.notified().await;
-        let Config { state_dir, name, .. } = &self.pipeline.config;
+        let Config {
+            state_dir, name, ..
+        } = &self.pipeline.config;
         let socket = match ControlSocket::bind(state_dir, name) {
             Ok(socket) => socket,
             Err(error) => {
@@ -139,7 +158,10 @@ impl Reloader {
             }
         };
         loop {
-            let reload = async |request: Request| self.reload(Some(request.flags), request.accept_change).await;
+            let reload = async |request: Request| {
+                self.reload(Some(request.flags), request.accept_change)
+                    .await
+            };
             if let Err(error) = socket.serve_one(&self.secrets, reload).await {
                 tracing::warn!("a call of `runtime reload` failed: {error}");
                 tokio::time::sleep(SOCKET_RETRY).await;

@@ -39,7 +39,11 @@ pub struct Request {
 #[serde(rename_all = "snake_case")]
 enum Answer {
     Swapped(String),
-    Refused { is_usage: bool, cause: String, remedy: Option<String> },
+    Refused {
+        is_usage: bool,
+        cause: String,
+        remedy: Option<String>,
+    },
 }
 
 impl Answer {
@@ -58,9 +62,16 @@ impl Answer {
     fn into_outcome(self) -> Result<String> {
         match self {
             Self::Swapped(text) => Ok(text),
-            Self::Refused { is_usage, cause, remedy } => {
+            Self::Refused {
+                is_usage,
+                cause,
+                remedy,
+            } => {
                 let class = if is_usage { Class::Usage } else { Class::Fatal };
-                Err(Error { remedy, ..Error::new(class, cause) })
+                Err(Error {
+                    remedy,
+                    ..Error::new(class, cause)
+                })
             }
         }
     }
@@ -79,7 +90,10 @@ impl ControlSocket {
         let _ = fs::remove_file(&address.path);
         let listener = UnixListener::bind(address.short_path())?;
         fs::set_permissions(&address.path, Permissions::from_mode(OWNER_ONLY))?;
-        Ok(Self { listener, path: address.path })
+        Ok(Self {
+            listener,
+            path: address.path,
+        })
     }
 
     /// Waits for a caller, and answers with the outcome of `reload`.
@@ -93,11 +107,14 @@ impl ControlSocket {
         if caller != ROOT_USER && caller != rustix::process::geteuid().as_raw() {
             return Err(io::Error::other("the caller is another user"));
         }
-        let outcome = match tokio::time::timeout(REQUEST_TIMEOUT, receive::<Request>(&mut stream)).await? {
-            Ok(request) if request.version == PROTOCOL_VERSION => reload(request).await,
-            _ => Err(Error::fatal("the running pipeline does not understand this request")
-                .remedy("reload with the binary that it runs, or send it SIGHUP")),
-        };
+        let outcome =
+            match tokio::time::timeout(REQUEST_TIMEOUT, receive::<Request>(&mut stream)).await? {
+                Ok(request) if request.version == PROTOCOL_VERSION => reload(request).await,
+                _ => Err(
+                    Error::fatal("the running pipeline does not understand this request")
+                        .remedy("reload with the binary that it runs, or send it SIGHUP"),
+                ),
+            };
         send(&mut stream, &Answer::new(outcome, secrets)).await
     }
 }
@@ -118,16 +135,20 @@ pub async fn request_reload(
     let (pipeline, state_dir) = Config::locate(&flags, secrets, connectors)?;
     let mut stream = connect(&state_dir, &pipeline).await.map_err(|error| {
         let folder = state_dir.display();
-        Error::fatal(format!("pipeline {pipeline} is not running from {folder}: {error}")).remedy(
+        Error::fatal(format!(
+            "pipeline {pipeline} is not running from {folder}: {error}"
+        ))
+        .remedy(
             "give the arguments that it runs with, as its user; a pipeline with no checkpoint \
              takes SIGHUP",
         )
     })?;
     match ask(&mut stream, flags, accept_change).await {
         Ok(answer) => answer.into_outcome(),
-        Err(error) => {
-            Err(Error::fatal(format!("pipeline {pipeline} gave no answer: {error}")).remedy("see its log"))
-        }
+        Err(error) => Err(
+            Error::fatal(format!("pipeline {pipeline} gave no answer: {error}"))
+                .remedy("see its log"),
+        ),
     }
 }
 
@@ -137,7 +158,11 @@ async fn connect(state_dir: &Path, pipeline: &str) -> io::Result<UnixStream> {
 }
 
 async fn ask(stream: &mut UnixStream, flags: Flags, accept_change: bool) -> io::Result<Answer> {
-    let request = Request { version: PROTOCOL_VERSION, flags: flags.anchored()?, accept_change };
+    let request = Request {
+        version: PROTOCOL_VERSION,
+        flags: flags.anchored()?,
+        accept_change,
+    };
     send(stream, &request).await?;
     receive(stream).await
 }
@@ -152,7 +177,11 @@ struct Address {
 impl Address {
     fn new(state_dir: &Path, pipeline: &str) -> io::Result<Self> {
         let file_name = format!("{pipeline}.sock");
-        Ok(Self { path: state_dir.join(&file_name), folder: File::open(state_dir)?, file_name })
+        Ok(Self {
+            path: state_dir.join(&file_name),
+            folder: File::open(state_dir)?,
+            file_name,
+        })
     }
 
     /// Returns a path that is short enough for a socket. It may lead through the open folder, and
@@ -161,7 +190,12 @@ impl Address {
         if self.path.as_os_str().len() <= MAX_PATH_BYTES {
             return self.path.clone();
         }
-        format!("/proc/self/fd/{}/{}", self.folder.as_raw_fd(), self.file_name).into()
+        format!(
+            "/proc/self/fd/{}/{}",
+            self.folder.as_raw_fd(),
+            self.file_name
+        )
+        .into()
     }
 }
 
@@ -172,6 +206,9 @@ async fn send(stream: &mut UnixStream, message: &impl Serialize) -> io::Result<(
 
 async fn receive<T: DeserializeOwned>(stream: &mut UnixStream) -> io::Result<T> {
     let mut bytes = Vec::new();
-    stream.take(MAX_MESSAGE_BYTES).read_to_end(&mut bytes).await?;
+    stream
+        .take(MAX_MESSAGE_BYTES)
+        .read_to_end(&mut bytes)
+        .await?;
     Ok(serde_json::from_slice(&bytes)?)
 }

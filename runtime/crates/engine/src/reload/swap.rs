@@ -22,7 +22,11 @@ use crate::run::{LiveRun, RunOptions};
 const WAIT_LIMIT: Duration = Duration::from_secs(30);
 
 impl Pipeline {
-    pub(super) async fn swap(&self, new_chain: Arc<CompiledChain>, accept_change: bool) -> Result<()> {
+    pub(super) async fn swap(
+        &self,
+        new_chain: Arc<CompiledChain>,
+        accept_change: bool,
+    ) -> Result<()> {
         let mut run = self.wait_for_live_run().await?;
         let tables = self.known_tables(&run).await;
         if let Some(inputs) = &*self.own_inputs.lock() {
@@ -69,11 +73,19 @@ impl Pipeline {
     async fn known_tables(&self, run: &LiveRun) -> Vec<Arc<Table>> {
         let saved = run.saved.borrow().progress.clone();
         let start = self.source_start(&RunOptions::default());
-        let inspection = self.config.source.inspect(&saved, &start, &mut Findings::default()).await;
+        let inspection = self
+            .config
+            .source
+            .inspect(&saved, &start, &mut Findings::default())
+            .await;
         let mut tables = inspection.tables;
         let listed: HashSet<String> = tables.iter().map(|table| table.name.clone()).collect();
         let last_seen = run.flow.guard.lock().tables();
-        tables.extend(last_seen.into_iter().filter(|table| !listed.contains(&table.name)));
+        tables.extend(
+            last_seen
+                .into_iter()
+                .filter(|table| !listed.contains(&table.name)),
+        );
         tables
     }
 
@@ -87,9 +99,19 @@ impl Pipeline {
 }
 
 /// Holds a chain against what the run has hidden so far, and fails if the review finds a problem.
-async fn review_for(run: &LiveRun, chain: Chain, tables: Vec<Arc<Table>>, accept_change: bool) -> Result<Review> {
-    let history = if accept_change { History::default() } else { run.flow.guard.lock().history().clone() };
-    let review = blocking(move || Ok(Review::new(chain, tables, history, Findings::default()))).await?;
+async fn review_for(
+    run: &LiveRun,
+    chain: Chain,
+    tables: Vec<Arc<Table>>,
+    accept_change: bool,
+) -> Result<Review> {
+    let history = if accept_change {
+        History::default()
+    } else {
+        run.flow.guard.lock().history().clone()
+    };
+    let review =
+        blocking(move || Ok(Review::new(chain, tables, history, Findings::default()))).await?;
     review.findings.verdict()?;
     Ok(review)
 }
@@ -97,6 +119,8 @@ async fn review_for(run: &LiveRun, chain: Chain, tables: Vec<Arc<Table>>, accept
 /// Returns whether the saved checkpoint came to cover so many batches, or the run ended, in time.
 async fn wait_until_saved(run: &mut LiveRun, batches: u64) -> bool {
     run.checkpoint_requests.request();
-    let saved = run.saved.wait_for(|saved| saved.batches >= batches || saved.is_final);
+    let saved = run
+        .saved
+        .wait_for(|saved| saved.batches >= batches || saved.is_final);
     matches!(timeout(WAIT_LIMIT, saved).await, Ok(Ok(_)))
 }

@@ -110,10 +110,13 @@ pub struct CommitterParts {
 impl Committer {
     pub fn new(parts: CommitterParts, now: Instant) -> Self {
         let method = match parts.mode {
-            CommitMode::AfterAcknowledgement { delay } => {
-                Method::AfterAcknowledgement { delay: CheckpointDelay::new(delay) }
-            }
-            CommitMode::WithData => Method::WithData { session: parts.session, phase: Phase::Filling },
+            CommitMode::AfterAcknowledgement { delay } => Method::AfterAcknowledgement {
+                delay: CheckpointDelay::new(delay),
+            },
+            CommitMode::WithData => Method::WithData {
+                session: parts.session,
+                phase: Phase::Filling,
+            },
         };
         Self {
             method,
@@ -121,7 +124,10 @@ impl Committer {
             store: parts.store,
             target: parts.target,
             saved: parts.saved,
-            last_commit: LastCommit { revision: Revision::default(), at: now },
+            last_commit: LastCommit {
+                revision: Revision::default(),
+                at: now,
+            },
             failure: None,
         }
     }
@@ -157,7 +163,13 @@ impl Committer {
     }
 
     pub fn is_draining(&self) -> bool {
-        matches!(self.method, Method::WithData { phase: Phase::Draining, .. })
+        matches!(
+            self.method,
+            Method::WithData {
+                phase: Phase::Draining,
+                ..
+            }
+        )
     }
 
     /// Returns whether a commit needs the target's session to be open.
@@ -193,7 +205,11 @@ impl Committer {
         }
         let latest = self.flow.ledger.lock().acknowledged().clone();
         let guard_revision = self.flow.guard_revision();
-        let has_news = self.last_commit.revision != Revision { ledger: latest.revision, guard: guard_revision };
+        let has_news = self.last_commit.revision
+            != Revision {
+                ledger: latest.revision,
+                guard: guard_revision,
+            };
         if !has_news && !self.is_ownership_check_due(&latest, now) {
             return None;
         }
@@ -201,7 +217,10 @@ impl Committer {
         let (acknowledged, writer) = match &mut self.method {
             Method::AfterAcknowledgement { delay } => {
                 let records = latest.records;
-                (delay.pass(latest, records, now)?, Writer::Store(self.store.clone()))
+                (
+                    delay.pass(latest, records, now)?,
+                    Writer::Store(self.store.clone()),
+                )
             }
             Method::WithData { session, .. } => (latest, Writer::Session(session.clone())),
         };
@@ -211,8 +230,16 @@ impl Committer {
             source: without_private_keys(&acknowledged.progress, &guard),
             chain: guard.history().clone(),
         };
-        let revision = Revision { ledger: acknowledged.revision, guard: guard_revision };
-        Some(Commit { checkpoint, writer, acknowledged, revision })
+        let revision = Revision {
+            ledger: acknowledged.revision,
+            guard: guard_revision,
+        };
+        Some(Commit {
+            checkpoint,
+            writer,
+            acknowledged,
+            revision,
+        })
     }
 
     /// Returns whether a failed commit can simply be tried again. It cannot if the failure may mean
@@ -231,7 +258,10 @@ impl Committer {
         if self.failure.take().is_some() {
             tracing::info!("the checkpoint can be saved again");
         }
-        self.last_commit = LastCommit { revision: commit.revision, at: now };
+        self.last_commit = LastCommit {
+            revision: commit.revision,
+            at: now,
+        };
         self.saved.send_replace(Saved {
             progress: commit.acknowledged.progress,
             batches: commit.acknowledged.batches,

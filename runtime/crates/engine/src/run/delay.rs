@@ -20,7 +20,12 @@ struct Held<T> {
 
 impl<T> CheckpointDelay<T> {
     pub fn new(delay: Duration) -> Self {
-        Self { delay, records: 0, records_ripe_at: None, held: VecDeque::new() }
+        Self {
+            delay,
+            records: 0,
+            records_ripe_at: None,
+            held: VecDeque::new(),
+        }
     }
 
     /// Takes the progress that so many acknowledged records have made. Returns the newest progress
@@ -51,8 +56,22 @@ mod tests {
     fn progress_waits_for_its_last_record_and_no_longer() {
         let mut delay = CheckpointDelay::new(Duration::from_secs(10));
         let start = Instant::now();
-        let steps = [(0, 0), (1, 5), (2, 5), (6, 9), (10, 9), (11, 9), (16, 9), (17, 9)];
-        let passed = steps.map(|(second, records)| delay.pass(second, records, start + Duration::from_secs(second)));
-        assert_eq!(passed, [Some(0), None, None, None, None, Some(2), Some(16), Some(17)]);
+        let steps = [
+            (0, 0),
+            (1, 5),
+            (2, 5),
+            (6, 9),
+            (10, 9),
+            (11, 9),
+            (16, 9),
+            (17, 9),
+        ];
+        let passed = steps.map(|(second, records)| {
+            delay.pass(second, records, start + Duration::from_secs(second))
+        });
+        assert_eq!(
+            passed,
+            [Some(0), None, None, None, None, Some(2), Some(16), Some(17)]
+        );
     }
 }

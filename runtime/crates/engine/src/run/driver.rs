@@ -92,7 +92,12 @@ impl Run {
             batches: Mutex::new(intake.batches),
             switch: live.switch.clone(),
             flow: flow.clone(),
-            publisher: Publisher::new(flow.clone(), session.clone(), monitor.clone(), &parts.progress),
+            publisher: Publisher::new(
+                flow.clone(),
+                session.clone(),
+                monitor.clone(),
+                &parts.progress,
+            ),
             monitor: monitor.clone(),
         };
         threads.start(parts.chain, parts.transform_threads)?;
@@ -113,7 +118,9 @@ impl Run {
             live,
             supervisor: Supervisor::new(supervisor_parts, Instant::now()),
             can_resume: parts.source.can_resume(),
-            source_task: tokio::spawn(read_source(parts.source, feed, parts.start).in_current_span()),
+            source_task: tokio::spawn(
+                read_source(parts.source, feed, parts.start).in_current_span(),
+            ),
             _session: parts.session,
         })
     }
@@ -200,9 +207,13 @@ fn judge(ending: Ending, source_result: Result<()>, can_resume: bool) -> Result<
         return Ok(());
     }
     if !can_resume {
-        return Err(Error::fatal("stopped with records that are not acknowledged, and may not have arrived")
-            .remedy("this input cannot be read twice, so give it to Weir again"));
+        return Err(Error::fatal(
+            "stopped with records that are not acknowledged, and may not have arrived",
+        )
+        .remedy("this input cannot be read twice, so give it to Weir again"));
     }
-    tracing::warn!("stopping with records that are not acknowledged; the next run sends them again");
+    tracing::warn!(
+        "stopping with records that are not acknowledged; the next run sends them again"
+    );
     Ok(())
 }

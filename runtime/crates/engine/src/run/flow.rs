@@ -57,7 +57,8 @@ impl Flow {
     /// Waits for the turn of this batch, and runs `publish` in it, unless the flow halts first.
     pub fn in_turn(&self, batch: u64, publish: impl FnOnce()) {
         let mut turn = self.turn.lock();
-        self.turn_changed.wait_while(&mut turn, |turn| self.must_wait(turn, batch));
+        self.turn_changed
+            .wait_while(&mut turn, |turn| self.must_wait(turn, batch));
         if self.is_halted() {
             return;
         }
@@ -125,13 +126,19 @@ impl Flow {
 
     /// Halts because an event cannot go out. All before it may still be acknowledged.
     pub fn stop_with(&self, error: Error) {
-        self.fail(Failure { error, is_broken: false });
+        self.fail(Failure {
+            error,
+            is_broken: false,
+        });
     }
 
     /// Halts because something that was sent will never be acknowledged or committed, so that
     /// waiting for it would be in vain.
     pub fn break_with(&self, error: Error) {
-        self.fail(Failure { error, is_broken: true });
+        self.fail(Failure {
+            error,
+            is_broken: true,
+        });
     }
 
     fn fail(&self, failure: Failure) {
@@ -149,12 +156,18 @@ impl Flow {
     }
 
     pub fn is_broken(&self) -> bool {
-        self.failure.lock().as_ref().is_some_and(|failure| failure.is_broken)
+        self.failure
+            .lock()
+            .as_ref()
+            .is_some_and(|failure| failure.is_broken)
     }
 
     /// Returns why the flow has halted, if it has failed.
     pub fn error(&self) -> Option<Error> {
-        self.failure.lock().as_ref().map(|failure| failure.error.clone())
+        self.failure
+            .lock()
+            .as_ref()
+            .map(|failure| failure.error.clone())
     }
 
     pub fn replace_guard(&self, guard: Guard) {

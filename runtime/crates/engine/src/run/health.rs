@@ -29,7 +29,10 @@ pub struct Health {
 enum Standing {
     /// The run before this one failed, and this one has yet to do better. Without this, a pipeline
     /// that fails soon after every start would look healthy.
-    OnProbation { earlier_failure: String, until: Instant },
+    OnProbation {
+        earlier_failure: String,
+        until: Instant,
+    },
     Proven,
 }
 
@@ -59,10 +62,21 @@ impl Health {
         now: Instant,
     ) -> Self {
         let standing = match earlier_failure {
-            Some(earlier_failure) => Standing::OnProbation { earlier_failure, until: now + PROBATION },
+            Some(earlier_failure) => Standing::OnProbation {
+                earlier_failure,
+                until: now + PROBATION,
+            },
             None => Standing::Proven,
         };
-        Self { flow, session, monitor, standing, seen_revision: 0, seen_records: 0, last_warning: now }
+        Self {
+            flow,
+            session,
+            monitor,
+            standing,
+            seen_revision: 0,
+            seen_records: 0,
+            last_warning: now,
+        }
     }
 
     /// Brings the metrics and the health up to date. Returns the target's trouble if records are
@@ -79,14 +93,23 @@ impl Health {
             self.monitor.set_behind_since(movement.behind_since);
         }
 
-        let target_trouble = if movement.is_stuck { self.session.trouble() } else { None };
+        let target_trouble = if movement.is_stuck {
+            self.session.trouble()
+        } else {
+            None
+        };
         let obstacle = if let Some(error) = commit_failure {
             Some(Obstacle::CommitFails(error.cause.clone()))
         } else if movement.is_stuck {
-            Some(Obstacle::Unacknowledged { target_trouble: target_trouble.clone() })
+            Some(Obstacle::Unacknowledged {
+                target_trouble: target_trouble.clone(),
+            })
         } else if let Some(cause) = self.monitor.source.lock().trouble.clone() {
             Some(Obstacle::SourceFails(cause))
-        } else if let Standing::OnProbation { earlier_failure, .. } = &self.standing {
+        } else if let Standing::OnProbation {
+            earlier_failure, ..
+        } = &self.standing
+        {
             Some(Obstacle::EarlierRunFailed(earlier_failure.clone()))
         } else {
             None
@@ -112,7 +135,10 @@ impl Health {
         self.seen_revision = acknowledged.revision;
         self.seen_records = acknowledged.records;
         self.monitor.records.inc_by(new_records);
-        Movement { is_stuck, behind_since }
+        Movement {
+            is_stuck,
+            behind_since,
+        }
     }
 
     fn warn_of_stall(&mut self, now: Instant) {
@@ -131,9 +157,17 @@ impl fmt::Display for Obstacle {
             Self::CommitFails(cause) | Self::SourceFails(cause) | Self::EarlierRunFailed(cause) => {
                 f.write_str(cause)
             }
-            Self::Unacknowledged { target_trouble: None } => f.write_str("records are not acknowledged"),
-            Self::Unacknowledged { target_trouble: Some(last) } => {
-                write!(f, "records are not acknowledged (last error: {})", last.cause)
+            Self::Unacknowledged {
+                target_trouble: None,
+            } => f.write_str("records are not acknowledged"),
+            Self::Unacknowledged {
+                target_trouble: Some(last),
+            } => {
+                write!(
+                    f,
+                    "records are not acknowledged (last error: {})",
+                    last.cause
+                )
             }
         }
     }

@@ -49,17 +49,26 @@ impl Ledger {
     pub fn new(progress: Progress) -> Self {
         Self {
             open: VecDeque::new(),
-            acknowledged: Acknowledged { progress, ..Acknowledged::default() },
+            acknowledged: Acknowledged {
+                progress,
+                ..Acknowledged::default()
+            },
         }
     }
 
     /// Enters a batch. Batches must come in order, each before any of its records is sent.
     pub fn enter(&mut self, sent: SentBatch) {
-        self.open.push_back(OpenBatch { sent, is_acknowledged: false });
+        self.open.push_back(OpenBatch {
+            sent,
+            is_acknowledged: false,
+        });
     }
 
     pub fn acknowledge(&mut self, number: u64) {
-        let Ok(index) = self.open.binary_search_by_key(&number, |batch| batch.sent.number) else {
+        let Ok(index) = self
+            .open
+            .binary_search_by_key(&number, |batch| batch.sent.number)
+        else {
             return;
         };
         self.open[index].is_acknowledged = true;
@@ -88,7 +97,11 @@ impl Ledger {
         for mark in batch.marks {
             prefix.progress.apply(mark);
         }
-        prefix.batches = if batch.is_cut_short { batch.number } else { batch.number + 1 };
+        prefix.batches = if batch.is_cut_short {
+            batch.number
+        } else {
+            batch.number + 1
+        };
         prefix.records += batch.records;
         prefix.commit_time = batch.commit_time.or(prefix.commit_time);
         prefix.revision += 1;
@@ -101,11 +114,16 @@ impl Ledger {
         if index == 0 || !self.open[index - 1].is_acknowledged {
             return;
         }
-        let Some(OpenBatch { sent: mut earlier, .. }) = self.open.remove(index - 1) else {
+        let Some(OpenBatch {
+            sent: mut earlier, ..
+        }) = self.open.remove(index - 1)
+        else {
             return;
         };
         let later = &mut self.open[index - 1].sent;
-        earlier.marks.retain(|mark| !later.marks.iter().any(|newer| newer.replaces(mark)));
+        earlier
+            .marks
+            .retain(|mark| !later.marks.iter().any(|newer| newer.replaces(mark)));
         earlier.marks.append(&mut later.marks);
         later.marks = earlier.marks;
         later.records += earlier.records;
@@ -126,16 +144,25 @@ mod tests {
             let mut marks = vec![Mark::Position(Opaque::new(&number))];
             if number == 7 {
                 let value = Some(Opaque::new(&"slot"));
-                marks.push(Mark::Fact { name: "made".into(), value });
+                marks.push(Mark::Fact {
+                    name: "made".into(),
+                    value,
+                });
             }
-            ledger.enter(SentBatch { number, marks, ..SentBatch::default() });
+            ledger.enter(SentBatch {
+                number,
+                marks,
+                ..SentBatch::default()
+            });
             ledger.acknowledge(number);
         }
         assert_eq!(ledger.open.len(), 2);
         assert_eq!(ledger.acknowledged().progress, Progress::default());
 
         ledger.acknowledge(0);
-        let Acknowledged { progress, batches, .. } = ledger.acknowledged();
+        let Acknowledged {
+            progress, batches, ..
+        } = ledger.acknowledged();
         assert_eq!(*batches, 1001);
         assert_eq!(progress.position, Some(Opaque::new(&1000)));
         assert_eq!(progress.facts.len(), 1);

@@ -22,7 +22,8 @@ impl RunOptions {
     /// second time if the pipeline goes back to that checkpoint.
     pub(super) fn forget_fulfilled(&mut self, saved: &Progress) {
         self.accept_change = false;
-        self.resnapshot.retain(|name| !has_open_snapshot(saved, &Glob::new(name)));
+        self.resnapshot
+            .retain(|name| !has_open_snapshot(saved, &Glob::new(name)));
     }
 }
 

@@ -42,14 +42,18 @@ impl Publisher {
             session,
             monitor,
             announced_schemas: Mutex::new(BTreeMap::clone(&saved.announced_schemas)),
-            drop_log: Mutex::new(DropLog { second_began: Instant::now(), lines: 0 }),
+            drop_log: Mutex::new(DropLog {
+                second_began: Instant::now(),
+                lines: 0,
+            }),
         }
     }
 
     /// Waits for the turn of the batch with this number, and sends what the chain has made of it.
     /// `marks` is the progress that the whole batch makes.
     pub fn publish(&self, number: u64, marks: Vec<Mark>, processed: &mut Processed) {
-        self.flow.in_turn(number, || self.publish_in_turn(number, marks, processed));
+        self.flow
+            .in_turn(number, || self.publish_in_turn(number, marks, processed));
     }
 
     fn publish_in_turn(&self, number: u64, mut marks: Vec<Mark>, processed: &mut Processed) {
@@ -93,7 +97,11 @@ impl Publisher {
         let mut guard = self.flow.guard.lock();
         for TableUse { summary, first, .. } in tables {
             // A table whose first event is the very one that stops the batch has still been seen.
-            if processed.stop.as_ref().is_some_and(|stop| stop.event.ordinal < first.ordinal) {
+            if processed
+                .stop
+                .as_ref()
+                .is_some_and(|stop| stop.event.ordinal < first.ordinal)
+            {
                 break;
             }
             if let Err(refusal) = guard.admit(summary, &first.origin) {
@@ -110,14 +118,26 @@ impl Publisher {
     /// the marks that record this.
     fn announce_schemas(&self, tables: &[TableUse], processed: &mut Processed) -> Vec<Mark> {
         let mut marks = Vec::new();
-        for TableUse { summary, notice, first } in tables {
-            if processed.stop.as_ref().is_some_and(|stop| stop.event.ordinal <= first.ordinal) {
+        for TableUse {
+            summary,
+            notice,
+            first,
+        } in tables
+        {
+            if processed
+                .stop
+                .as_ref()
+                .is_some_and(|stop| stop.event.ordinal <= first.ordinal)
+            {
                 break;
             }
             let Some(notice) = notice else { continue };
             let table = &summary.table.name;
             let mut announced = self.announced_schemas.lock();
-            if announced.get(table).is_some_and(|digest| digest == notice.digest()) {
+            if announced
+                .get(table)
+                .is_some_and(|digest| digest == notice.digest())
+            {
                 continue;
             }
             if let Err(error) = notice.insert(first, &mut *processed.records) {
@@ -126,7 +146,10 @@ impl Publisher {
             }
             let digest = notice.digest().to_owned();
             announced.insert(table.clone(), digest.clone());
-            marks.push(Mark::AnnouncedSchema { table: table.clone(), digest });
+            marks.push(Mark::AnnouncedSchema {
+                table: table.clone(),
+                digest,
+            });
         }
         marks
     }
@@ -138,7 +161,9 @@ impl Publisher {
         }
         self.monitor.note_topics(processed.records.destinations());
         let sizes = &self.monitor.record_bytes;
-        processed.records.for_each_size(&mut |size| sizes.observe(size as f64));
+        processed
+            .records
+            .for_each_size(&mut |size| sizes.observe(size as f64));
     }
 }
 
@@ -158,7 +183,9 @@ impl DropLog {
         if self.lines <= MAX_DROP_LINES_A_SECOND {
             tracing::warn!("{note}");
         } else if self.lines == MAX_DROP_LINES_A_SECOND + 1 {
-            tracing::warn!("more events fail than the log shows; weir_failures_total counts them all");
+            tracing::warn!(
+                "more events fail than the log shows; weir_failures_total counts them all"
+            );
         }
     }
 }

@@ -17,7 +17,9 @@ pub struct Shutdown {
 enum Stage {
     Running,
     /// The source has been asked to stop, and what it has sent may go out until the deadline.
-    Draining { deadline: Instant },
+    Draining {
+        deadline: Instant,
+    },
 }
 
 impl Shutdown {
@@ -27,14 +29,20 @@ impl Shutdown {
             CommitMode::AfterAcknowledgement { delay } => DRAIN_TIME + delay.min(DRAIN_TIME),
             CommitMode::WithData => DRAIN_TIME,
         };
-        Self { stage: Stage::Running, drain_time, stop_source }
+        Self {
+            stage: Stage::Running,
+            drain_time,
+            stop_source,
+        }
     }
 
     /// Asks the source to stop, unless that has been done.
     pub fn begin(&mut self, now: Instant) {
         if !self.has_begun() {
             self.stop_source.send_replace(true);
-            self.stage = Stage::Draining { deadline: now + self.drain_time };
+            self.stage = Stage::Draining {
+                deadline: now + self.drain_time,
+            };
         }
     }
 

@@ -84,7 +84,12 @@ pub struct Ending {
 
 impl Supervisor {
     pub fn new(parts: SupervisorParts, now: Instant) -> Self {
-        let SupervisorParts { flow, session, monitor, .. } = &parts;
+        let SupervisorParts {
+            flow,
+            session,
+            monitor,
+            ..
+        } = &parts;
         let committer = CommitterParts {
             mode: parts.commit_mode,
             flow: flow.clone(),
@@ -93,7 +98,13 @@ impl Supervisor {
             target: parts.target,
             saved: parts.saved,
         };
-        let health = Health::new(flow.clone(), session.clone(), monitor.clone(), parts.earlier_failure, now);
+        let health = Health::new(
+            flow.clone(),
+            session.clone(),
+            monitor.clone(),
+            parts.earlier_failure,
+            now,
+        );
         let mut supervisor = Self {
             committer: Committer::new(committer, now),
             health,
@@ -114,7 +125,9 @@ impl Supervisor {
     /// Returns whether someone waits for the flow to drain. Under load it drains all the time, so
     /// [`Wake::FlowChanged`] is wanted only while this holds.
     pub fn awaits_drain(&self) -> bool {
-        self.cadence == Cadence::WheneverDrained || self.committer.is_draining() || self.is_stopping()
+        self.cadence == Cadence::WheneverDrained
+            || self.committer.is_draining()
+            || self.is_stopping()
     }
 
     pub fn wake(&mut self, wake: Wake, now: Instant) -> Next {

@@ -20,7 +20,11 @@ struct Setting {
 impl ChainSwitch {
     pub fn new(chain: Arc<CompiledChain>) -> Self {
         Self {
-            setting: Mutex::new(Setting { chain, batches_passed: 0, is_held: false }),
+            setting: Mutex::new(Setting {
+                chain,
+                batches_passed: 0,
+                is_held: false,
+            }),
             released: Condvar::new(),
         }
     }
@@ -29,7 +33,8 @@ impl ChainSwitch {
     /// order.
     pub fn pass(&self) -> Arc<CompiledChain> {
         let mut setting = self.setting.lock();
-        self.released.wait_while(&mut setting, |setting| setting.is_held);
+        self.released
+            .wait_while(&mut setting, |setting| setting.is_held);
         setting.batches_passed += 1;
         setting.chain.clone()
     }
@@ -38,7 +43,10 @@ impl ChainSwitch {
     pub fn hold(&self) -> Hold<'_> {
         let mut setting = self.setting.lock();
         setting.is_held = true;
-        Hold { switch: self, batches_passed: setting.batches_passed }
+        Hold {
+            switch: self,
+            batches_passed: setting.batches_passed,
+        }
     }
 }
 

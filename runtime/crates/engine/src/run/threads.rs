@@ -29,7 +29,9 @@ impl TransformThreads {
     /// They end when the feed closes or the flow halts. Nobody waits for them, since one may be
     /// blocked on a standard output that no one reads.
     pub fn start(self, bound: Chain, count: usize) -> Result<()> {
-        let mut chains: Vec<Chain> = (1..count).map(|_| Chain::new(bound.compiled().clone())).collect();
+        let mut chains: Vec<Chain> = (1..count)
+            .map(|_| Chain::new(bound.compiled().clone()))
+            .collect();
         chains.insert(0, bound);
         let shared = Arc::new(self);
         for chain in chains {
