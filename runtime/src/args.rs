@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use clap::error::ErrorKind;
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
-use weir_pipeline::{Flags, RunOptions};
+use weir_config::Flags;
+use weir_engine::RunOptions;
 
 use crate::bundle::BundleCommand;
 use crate::import::ImportArgs;
@@ -108,11 +109,14 @@ pub struct ServeArgs {
 
 impl ServeArgs {
     pub fn into_flags(self) -> Flags {
-        let own = [("listen", self.listen), ("group", self.group)].into_iter();
-        let opts = own
-            .filter_map(|(key, value)| Some(format!("serve.{key}={}", value?)))
-            .chain(self.opt)
-            .collect();
+        let mut opts = Vec::new();
+        if let Some(listen) = self.listen {
+            opts.push(format!("serve.listen={listen}"));
+        }
+        if let Some(group) = self.group {
+            opts.push(format!("serve.group={group}"));
+        }
+        opts.extend(self.opt);
         Flags {
             file: self.file,
             kafka: self.kafka,
@@ -184,7 +188,7 @@ pub struct PipelineArgs {
     pub guest_output: bool,
     /// For each --set, the index of its --transform.
     #[arg(skip)]
-    owners: Vec<usize>,
+    transform_of_set: Vec<usize>,
 }
 
 impl Cli {
@@ -192,43 +196,49 @@ impl Cli {
     pub fn read() -> Self {
         let matches = Self::command().get_matches();
         let mut cli = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-        if let (
-            Command::Run(args)
-            | Command::Reload(args)
-            | Command::Remove(args)
-            | Command::Check(CheckArgs { pipeline: args, .. }),
-            Some((_, matches)),
-        ) = (&mut cli.command, matches.subcommand())
+        if let Some(args) = cli.command.pipeline_args()
+            && let Some((_, matches)) = matches.subcommand()
         {
-            args.owners = owners(matches).unwrap_or_else(|| {
+            let Some(transform_of_set) = transform_of_each_set(matches) else {
+                let problem = "--set belongs to the --transform before it, and there is none";
                 Self::command()
-                    .error(
-                        ErrorKind::ArgumentConflict,
-                        "--set belongs to the --transform before it, and there is none",
-                    )
+                    .error(ErrorKind::ArgumentConflict, problem)
                     .exit()
-            });
+            };
+            args.transform_of_set = transform_of_set;
         }
         cli
     }
 }
 
-fn owners(matches: &ArgMatches) -> Option<Vec<usize>> {
-    let places = |flag| matches.indices_of(flag).into_iter().flatten();
-    places("set")
-        .map(|set| {
-            places("transform")
-                .filter(|&transform| transform < set)
-                .count()
-                .checked_sub(1)
-        })
-        .collect()
+impl Command {
+    fn pipeline_args(&mut self) -> Option<&mut PipelineArgs> {
+        match self {
+            Self::Run(args) | Self::Reload(args) | Self::Remove(args) => Some(args),
+            Self::Check(args) => Some(&mut args.pipeline),
+            _ => None,
+        }
+    }
 }
 
+/// Returns, for each --set, the index of the --transform before it; or `None` if one has none.
+fn transform_of_each_set(matches: &ArgMatches) -> Option<Vec<usize>> {
+    let positions_of = |flag| matches.indices_of(flag).into_iter().flatten();
+    let mut indexes = Vec::new();
+    for set in positions_of("set") {
+        let transforms_before = positions_of("transform").filter(|&at| at < set).count();
+        indexes.push(transforms_before.checked_sub(1)?);
+    }
+    Some(indexes)
+}
+
+/// Returns ./pipeline.toml, if it exists.
 pub fn usual_file() -> Option<PathBuf> {
-    let file = Some(Path::new(USUAL_FILE)).filter(|file| file.exists())?;
+    if !Path::new(USUAL_FILE).exists() {
+        return None;
+    }
     tracing::info!("using ./{USUAL_FILE}, with the flags laid over it");
-    Some(file.to_owned())
+    Some(USUAL_FILE.into())
 }
 
 impl PipelineArgs {
@@ -246,10 +256,10 @@ impl PipelineArgs {
             .into_iter()
             .map(|reference| (reference, Vec::new()))
             .collect();
-        self.owners
-            .into_iter()
-            .zip(self.set)
-            .for_each(|(owner, setting)| transforms[owner].1.push(setting));
+        for (index, setting) in self.transform_of_set.into_iter().zip(self.set) {
+            let (_, settings) = &mut transforms[index];
+            settings.push(setting);
+        }
         Flags {
             folder: PathBuf::new(),
             file: self.file.or_else(usual_file),

@@ -1,17 +1,25 @@
 //! The commands about a pipeline.
 
-use std::fmt::Write as _;
-use std::io::{IsTerminal, Write as _};
+use std::io::{self, IsTerminal, Write};
 use std::sync::Arc;
 
 use tokio::runtime::Handle;
-use weir_model::{Class, Error, Result};
-use weir_pipeline::{Config, Host, Pipeline, Reloader, Secrets, request_reload};
+use weir_chain::Host;
+use weir_config::Secrets;
+use weir_engine::{CheckReport, Config, Pipeline, Reloader, request_reload};
+use weir_model::{Class, Error, Findings, Result};
 
 use crate::args::{CheckArgs, PipelineArgs, ServeArgs};
+use crate::connectors::CONNECTORS;
 use crate::logs::Log;
 use crate::{progress, signals};
 
+const EXAMPLE_LINE: &str = concat!(
+    r#"{"operation":"INSERT","table":"users","key":{"id":1},"#,
+    r#""data":{"id":1,"email":"someone@example.com"}}"#
+);
+
+/// What every command works with.
 pub struct Context {
     pub reactor: Handle,
     pub secrets: Secrets,
@@ -21,118 +29,79 @@ impl Context {
     pub fn run(&self, args: PipelineArgs, log: &Log) -> Result<()> {
         let stop = signals::stop_on_signal(&self.reactor)?;
         let hangups = signals::hangups(&self.reactor)?;
-        let (options, watch, host) = (
-            args.options(),
-            args.watch,
-            Arc::new(self.host(args.guest_output)),
-        );
-        let reloader = Reloader::new(args.into_flags(), host.clone(), self.secrets.clone())?;
+        let options = args.options();
+        let watches_files = args.watch;
+        let host = Arc::new(self.host(args.guest_output));
+        let reloader = Reloader::new(
+            args.into_flags(),
+            host.clone(),
+            self.secrets.clone(),
+            CONNECTORS,
+        )?;
         let pipeline = &reloader.pipeline;
         if host.guest_output {
             tracing::warn!("--guest-output is on, so logs and dead letters may hold personal data");
         }
-        if pipeline.config.source.url.expose() == "-" && std::io::stdin().is_terminal() {
+        if pipeline.config.reads_standard_input && io::stdin().is_terminal() {
             tracing::info!(
-                "reading changes from standard input, one a line, until Ctrl-D; --source names a database or file. Try:\n{}",
-                r#"{"operation":"INSERT","table":"users","key":{"id":1},"data":{"id":1,"email":"someone@example.com"}}"#
+                "reading changes from standard input, one a line, until Ctrl-D; --source names a \
+                 database or file. Try:\n{EXAMPLE_LINE}"
             );
         }
         self.reactor.block_on(async {
-            weir_server::serve_metrics(
-                &pipeline.config.metrics,
-                pipeline.monitor.clone(),
-                self.secrets.clone(),
-            )
-            .await?;
+            let monitor = pipeline.monitor.clone();
+            weir_server::serve_metrics(&pipeline.config.metrics, monitor, self.secrets.clone())
+                .await?;
             tokio::select! {
                 result = pipeline.run(options, &stop) => result,
                 never = progress::show(&pipeline.monitor.source, log) => match never {},
                 never = reloader.serve() => match never {},
-                never = reloader.watch(), if watch => match never {},
+                never = reloader.watch(), if watches_files => match never {},
                 never = signals::reload_on(hangups, &reloader) => match never {},
             }
         })
     }
 
     pub fn check(&self, args: CheckArgs) -> Result<()> {
-        let (options, host) = (args.pipeline.options(), self.host(true));
-        let pipeline = Pipeline::new(
-            Config::load(&args.pipeline.into_flags(), &self.secrets)?,
-            &host,
-        )?;
+        let options = args.pipeline.options();
+        let config = Config::load(&args.pipeline.into_flags(), &self.secrets, &CONNECTORS)?;
+        // `check` talks only to the person who runs it, so guests may say why they fail.
+        let shows_guest_output = true;
+        let pipeline = Pipeline::new(config, &self.host(shows_guest_output))?;
+        let sample_rows = args.sample.map_or(0, usize::from);
         let report = self
             .reactor
-            .block_on(pipeline.check(&options, args.sample.map_or(0, usize::from)))?;
-        let findings = &report.findings;
+            .block_on(pipeline.check(&options, sample_rows))?;
         if args.print_columns {
-            return findings
-                .verdict()
-                .and_then(|()| self.print(&report.column_list));
+            report.findings.verdict()?;
+            return self.print(&report.column_list);
         }
-        let mut text = String::new();
-        findings
-            .passed
-            .iter()
-            .for_each(|line| _ = writeln!(text, "ok: {line}"));
-        report
-            .tables
-            .iter()
-            .chain(&report.samples)
-            .for_each(|block| _ = write!(text, "\n{block}"));
-        findings
-            .warnings
-            .iter()
-            .for_each(|warning| _ = write!(text, "\nwarning: {warning}\n"));
-        findings
-            .problems
-            .iter()
-            .for_each(|problem| _ = write!(text, "\nproblem: {problem}\n"));
-        if findings.problems.is_empty() {
-            text += "\nNo problem found.\n";
-        }
-        self.print(&text)?;
-        let count = findings.problems.len();
-        findings.verdict().map_err(|verdict| {
-            let cause = format!(
-                "the check found {count} problem{}",
-                if count == 1 { "" } else { "s" }
-            );
-            if verdict.class == Class::Usage {
-                Error::usage(cause)
-            } else {
-                Error::fatal(cause)
-            }
-        })
+        self.print(&render(&report))?;
+        count_problems(&report.findings)
     }
 
     pub fn reload(&self, args: PipelineArgs) -> Result<()> {
         let accept_change = args.options().accept_change;
-        self.print(
-            &(self.reactor.block_on(request_reload(
-                args.into_flags(),
-                accept_change,
-                &self.secrets,
-            ))? + "\n"),
-        )
+        let request = request_reload(args.into_flags(), accept_change, &self.secrets, &CONNECTORS);
+        let answer = self.reactor.block_on(request)?;
+        self.print(&format!("{answer}\n"))
     }
 
     pub fn remove(&self, args: PipelineArgs) -> Result<()> {
-        let config = Config::load(&args.into_flags(), &self.secrets)?;
-        let done = self.reactor.block_on(config.remove())?.ok_or_else(|| {
-            Error::fatal(format!(
-                "pipeline {} has no checkpoint, so nothing is known to be its own",
-                config.name
+        let config = Config::load(&args.into_flags(), &self.secrets, &CONNECTORS)?;
+        let Some(done) = self.reactor.block_on(config.remove())? else {
+            let name = &config.name;
+            return Err(Error::fatal(format!(
+                "pipeline {name} has no checkpoint, so nothing is known to be its own"
             ))
-            .remedy("give the --name and --state-dir that it ran with")
-        })?;
+            .remedy("give the --name and --state-dir that it ran with"));
+        };
         self.print(&(done.join("\n") + "\n"))
     }
 
     pub fn serve(&self, args: ServeArgs) -> Result<()> {
-        let (stop, host) = (
-            signals::stop_on_signal(&self.reactor)?,
-            self.host(args.guest_output),
-        );
+        let stop = signals::stop_on_signal(&self.reactor)?;
+        let host = self.host(args.guest_output);
         if host.guest_output {
             tracing::warn!(
                 "--guest-output is on, so logs, status and dead letters may hold personal data"
@@ -141,6 +110,7 @@ impl Context {
         weir_server::serve(
             &args.into_flags(),
             &self.secrets,
+            CONNECTORS,
             host,
             &self.reactor,
             &stop,
@@ -151,13 +121,53 @@ impl Context {
         Host::new(self.reactor.clone(), guest_output)
     }
 
-    /// A reader that has gone away, as `head` does, is no error.
+    /// Prints to standard output. A reader that has gone away, as `head` does, is no error.
     pub fn print(&self, text: &str) -> Result<()> {
-        match std::io::stdout().write_all(self.secrets.scrub(text).as_bytes()) {
-            Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(Error::fatal(
-                format!("cannot write to standard output: {error}"),
-            )),
+        match io::stdout().write_all(self.secrets.scrub(text).as_bytes()) {
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Error::fatal(format!(
+                "cannot write to standard output: {error}"
+            ))),
             _ => Ok(()),
         }
+    }
+}
+
+fn render(report: &CheckReport) -> String {
+    let Findings {
+        passed,
+        warnings,
+        problems,
+    } = &report.findings;
+    let mut text = String::new();
+    for line in passed {
+        text += &format!("ok: {line}\n");
+    }
+    for block in report.tables.iter().chain(&report.samples) {
+        text += &format!("\n{block}");
+    }
+    for warning in warnings {
+        text += &format!("\nwarning: {warning}\n");
+    }
+    for problem in problems {
+        text += &format!("\nproblem: {problem}\n");
+    }
+    if problems.is_empty() {
+        text += "\nNo problem found.\n";
+    }
+    text
+}
+
+/// Fails with the number of problems, which have been printed already.
+fn count_problems(findings: &Findings) -> Result<()> {
+    let Err(verdict) = findings.verdict() else {
+        return Ok(());
+    };
+    let cause = match findings.problems.len() {
+        1 => "the check found 1 problem".to_owned(),
+        count => format!("the check found {count} problems"),
+    };
+    match verdict.class {
+        Class::Usage => Err(Error::usage(cause)),
+        Class::Environment | Class::Fatal => Err(Error::fatal(cause)),
     }
 }

@@ -7,8 +7,8 @@ use tracing::Level;
 use tracing_subscriber::Layer;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
+use weir_config::Secrets;
 use weir_model::Error;
-use weir_pipeline::Secrets;
 
 use crate::args::LogFormat;
 
@@ -50,29 +50,27 @@ pub fn start(format: LogFormat, level: Level, secrets: Secrets) -> Log {
 
 impl Log {
     /// Reports the error that ends the process.
-    pub fn last_words(&self, error: &Error) {
+    pub fn report_final_error(&self, error: &Error) {
         match self.format {
-            LogFormat::Text => _ = self.clone().write(format!("error: {error}\n").as_bytes()),
+            LogFormat::Text => self.write_line(&format!("error: {error}\n")),
             LogFormat::Json => tracing::error!(help = error.remedy, "{}", error.cause),
         }
+    }
+
+    fn write_line(&self, line: &str) {
+        let write = || io::stderr().write_all(self.secrets.scrub(line).as_bytes());
+        // With no standard error there is nowhere to complain, and the pipeline should go on.
+        let _ = match &self.bars {
+            Some(bars) => bars.suspend(write),
+            None => write(),
+        };
     }
 }
 
 impl Write for Log {
-    /// Gets one whole line at a time.
+    /// The subscriber hands over one whole line at a time, so no secret is split between calls.
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        let write = || {
-            io::stderr().write_all(
-                self.secrets
-                    .scrub(&String::from_utf8_lossy(line))
-                    .as_bytes(),
-            )
-        };
-        // With no standard error there is nowhere to complain, and the pipeline should go on.
-        let _ = self
-            .bars
-            .as_ref()
-            .map_or_else(write, |bars| bars.suspend(write));
+        self.write_line(&String::from_utf8_lossy(line));
         Ok(line.len())
     }
 

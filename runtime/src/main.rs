@@ -3,6 +3,7 @@
 mod args;
 mod bundle;
 mod commands;
+mod connectors;
 mod demo;
 mod import;
 mod logs;
@@ -15,10 +16,11 @@ mod transform;
 
 use std::process::ExitCode;
 
+use weir_config::Secrets;
 use weir_model::{Class, Error};
-use weir_pipeline::Secrets;
 
 use crate::args::{Cli, Command};
+use crate::connectors::CONNECTORS;
 
 /// It replaces `malloc` too, which librdkafka calls for each record and header.
 #[global_allocator]
@@ -26,6 +28,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Sources read and decode on these threads. Transforms have threads of their own.
 const MOST_REACTOR_THREADS: usize = 4;
+
+const USAGE_EXIT_CODE: u8 = 2;
 
 fn main() -> ExitCode {
     // First, so that OpenSSL does not free its state at exit while another thread still uses it.
@@ -36,8 +40,11 @@ fn main() -> ExitCode {
     match execute(cli.command, secrets, &log) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            log.last_words(&error);
-            ExitCode::from(if error.class == Class::Usage { 2 } else { 1 })
+            log.report_final_error(&error);
+            match error.class {
+ Class::Usage => ExitCode::from(USAGE_EXIT_CODE),
+ Class::Environment | Class::Fatal => ExitCode::FAILURE,
+}
         }
     }
 }

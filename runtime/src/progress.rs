@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
 use indicatif::{HumanCount, HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
-use weir_capture::SourceStatus;
+use weir_connector::SourceStatus;
 
 use crate::logs::Log;
 
@@ -12,52 +12,90 @@ const REFRESH: Duration = Duration::from_millis(200);
 const LINE_EVERY: Duration = Duration::from_secs(10);
 
 pub async fn show(source: &SourceStatus, log: &Log) -> Infallible {
-    // When the snapshot under way began and how many rows earlier ones had read, and its bar.
-    let mut current: Option<(Instant, u64, Option<ProgressBar>)> = None;
-    let mut last_line = Instant::now();
+    let mut display = None;
     loop {
         tokio::time::sleep(REFRESH).await;
-        let snapshots: Vec<_> = source.lock().snapshots.values().copied().collect();
-        let open = snapshots.iter().filter(|snapshot| !snapshot.done).count();
-        if open == 0 {
-            (current, last_line) = (None, Instant::now());
-            continue;
+        let totals = Totals::of(source);
+        if totals.tables_left == 0 {
+            display = None;
+        } else {
+            display
+                .get_or_insert_with(|| SnapshotDisplay::new(&totals, log))
+                .update(&totals);
         }
-        let rows: u64 = snapshots.iter().map(|snapshot| snapshot.rows).sum();
-        let left: u64 = snapshots
-            .iter()
-            .filter(|snapshot| !snapshot.done)
-            .map(|snapshot| snapshot.expected_rows.saturating_sub(snapshot.rows))
-            .sum();
-        let (began, before, bar) = current.get_or_insert_with(|| {
-            (
-                Instant::now(),
-                rows,
-                log.bars.as_ref().map(|bars| bars.add(new_bar())),
-            )
-        });
-        let rate = rows.saturating_sub(*before) as f64 / began.elapsed().max(REFRESH).as_secs_f64();
-        let time_left = Duration::try_from_secs_f64(left as f64 / rate)
-            .ok()
-            .filter(|_| left > 0);
-        let text = format!(
-            "{} of about {} rows, {} rows/s{}, {open} of {} tables to go",
-            HumanCount(rows),
-            HumanCount(rows + left),
-            HumanCount(rate as u64),
-            time_left
-                .map(|time| format!(", {} left", HumanDuration(time)))
-                .unwrap_or_default(),
-            snapshots.len(),
-        );
-        if let Some(bar) = bar {
-            bar.set_length(rows + left);
-            bar.set_position(rows);
+    }
+}
+
+/// The sums over all snapshots of this process.
+#[derive(Default)]
+struct Totals {
+    rows_read: u64,
+    rows_left: u64,
+    tables: usize,
+    tables_left: usize,
+}
+
+impl Totals {
+    fn of(source: &SourceStatus) -> Self {
+        let mut totals = Self::default();
+        for snapshot in source.lock().snapshots.values() {
+            totals.tables += 1;
+            totals.rows_read += snapshot.rows;
+            if !snapshot.done {
+                totals.tables_left += 1;
+                totals.rows_left += snapshot.expected_rows.saturating_sub(snapshot.rows);
+            }
+        }
+        totals
+    }
+}
+
+/// It lives for as long as some table is being read.
+struct SnapshotDisplay {
+    began: Instant,
+    /// How many rows had been read when it began. They do not count towards the rate.
+    rows_before: u64,
+    bar: Option<ProgressBar>,
+    last_line: Instant,
+}
+
+impl SnapshotDisplay {
+    fn new(totals: &Totals, log: &Log) -> Self {
+        Self {
+            began: Instant::now(),
+            rows_before: totals.rows_read,
+            bar: log.bars.as_ref().map(|bars| bars.add(new_bar())),
+            last_line: Instant::now(),
+        }
+    }
+
+    fn update(&mut self, totals: &Totals) {
+        let text = self.describe(totals);
+        if let Some(bar) = &self.bar {
+            bar.set_length(totals.rows_read + totals.rows_left);
+            bar.set_position(totals.rows_read);
             bar.set_message(text);
-        } else if last_line.elapsed() >= LINE_EVERY {
+        } else if self.last_line.elapsed() >= LINE_EVERY {
             tracing::info!("snapshot: {text}");
-            last_line = Instant::now();
+            self.last_line = Instant::now();
         }
+    }
+
+    fn describe(&self, totals: &Totals) -> String {
+        let seconds = self.began.elapsed().max(REFRESH).as_secs_f64();
+        let rate = totals.rows_read.saturating_sub(self.rows_before) as f64 / seconds;
+        let mut text = format!(
+            "{} of about {} rows, {} rows/s",
+            HumanCount(totals.rows_read),
+            HumanCount(totals.rows_read + totals.rows_left),
+            HumanCount(rate as u64),
+        );
+        if totals.rows_left > 0
+            && let Ok(time_left) = Duration::try_from_secs_f64(totals.rows_left as f64 / rate)
+        {
+            text += &format!(", {} left", HumanDuration(time_left));
+        }
+        text + &format!(", {} of {} tables to go", totals.tables_left, totals.tables)
     }
 }
 

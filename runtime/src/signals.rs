@@ -4,16 +4,15 @@ use std::convert::Infallible;
 
 use tokio::runtime::Handle;
 use tokio::signal::unix::{Signal, SignalKind, signal};
+use weir_engine::{Reloader, Stop};
 use weir_model::{Error, Result};
-use weir_pipeline::{Reloader, Stop};
 
 /// The first signal asks for a clean stop. A second ends the process, which loses nothing either.
+/// Returns a stop that the first SIGINT or SIGTERM requests. The second ends the process.
 pub fn stop_on_signal(reactor: &Handle) -> Result<Stop> {
     let _entered = reactor.enter();
-    let (mut interrupt, mut terminate) = (
-        listen(SignalKind::interrupt())?,
-        listen(SignalKind::terminate())?,
-    );
+    let mut interrupt = listen(SignalKind::interrupt())?;
+    let mut terminate = listen(SignalKind::terminate())?;
     let stop = Stop::default();
     let requester = stop.clone();
     reactor.spawn(async move {
@@ -27,6 +26,7 @@ pub fn stop_on_signal(reactor: &Handle) -> Result<Stop> {
 }
 
 /// From here on SIGHUP does not end the process.
+/// Starts to listen for SIGHUP, which would otherwise end the process.
 pub fn hangups(reactor: &Handle) -> Result<Signal> {
     let _entered = reactor.enter();
     listen(SignalKind::hangup())
