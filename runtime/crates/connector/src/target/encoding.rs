@@ -39,11 +39,25 @@ pub struct TableTraits {
     pub splits_key_changes: bool,
     /// Whether a row's DELETE gives no record, so that nothing in it can leak.
     pub omits_deletes: bool,
+    /// Which of an event's rows its record shows. The guard need not search the others.
+    pub shown_rows: ShownRows,
     /// Why a TRUNCATE cannot be published, if it cannot.
     pub truncate_refusal: Option<Error>,
     /// Stands for the settings that bear on a key's bytes. It is empty for the defaults, and is
     /// stored in the checkpoint.
     pub key_signature: String,
+}
+
+/// Which of an event's rows its record shows, besides the key's columns.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ShownRows {
+    /// The row and its before image. This is the safe answer for any target.
+    #[default]
+    Both,
+    /// Only the first of the event's [identifying rows](Event::identifying_rows).
+    One,
+    /// As `One`, but none for a DELETE.
+    OneUnlessDeleted,
 }
 
 /// A table as the chain leaves it.

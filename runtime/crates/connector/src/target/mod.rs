@@ -14,7 +14,7 @@ use weir_model::{Error, Result};
 
 pub use self::encoding::{
     Binding, DeadLetter, EncodeError, EncodeReport, EncodedBatch, Encoder, Encoding, OriginalEvent,
-    RecordPreview, Rejection, SchemaNotice, TableTraits,
+    RecordPreview, Rejection, SchemaNotice, ShownRows, TableTraits,
 };
 pub use self::receipt::{DeliveryListener, Receipt};
 use crate::checkpoint::{Checkpoint, CheckpointStore};
