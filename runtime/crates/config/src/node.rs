@@ -157,6 +157,11 @@ impl Node {
         }
     }
 
+    /// Fails unless this is a table that has only the keys with these names, each once.
+    pub fn check_key_names(&self, known: &[&str]) -> Result<()> {
+        self.check_names(known, &[])
+    }
+
     /// Fails unless this is a table that has only the `known` and `ignored` keys, each once.
     pub(crate) fn check_names(&self, known: &[&str], ignored: &[&str]) -> Result<()> {
         let entries = self.entries()?;
