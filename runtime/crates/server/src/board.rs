@@ -8,8 +8,8 @@ use std::ops::Range;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use weir_engine::Figures;
 use weir_model::time;
-use weir_pipeline::Figures;
 
 use crate::record::TaskId;
 

@@ -10,8 +10,9 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use axum::routing::get;
 use tokio::net::TcpListener;
+use weir_config::Secrets;
+use weir_engine::{MetricsConfig, Monitor, OPEN_METRICS, encode_metrics};
 use weir_model::{Error, Result};
-use weir_pipeline::{MetricsConfig, Monitor, OPEN_METRICS, Secrets};
 
 #[derive(Clone)]
 struct Endpoint {
@@ -49,7 +50,8 @@ pub async fn serve_metrics(
 }
 
 async fn metrics(State(endpoint): State<Endpoint>) -> impl IntoResponse {
-    ([(CONTENT_TYPE, OPEN_METRICS)], endpoint.monitor.render())
+    let text = encode_metrics(vec![endpoint.monitor]);
+    ([(CONTENT_TYPE, OPEN_METRICS)], text)
 }
 
 async fn health(State(endpoint): State<Endpoint>) -> (StatusCode, String) {

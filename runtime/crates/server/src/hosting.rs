@@ -1,16 +1,24 @@
 //! What a worker gives to the pipelines that come through its API, and what it holds them to.
+//!
+//! Whoever may use the API is trusted less than whoever wrote the worker's file. So a pipeline
+//! gets its brokers, its trust and its state folder from the worker, and only the files, variables,
+//! code, threads and memory that the worker allows.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use bytesize::ByteSize;
-use weir_kafka::ProducerSettings;
+use weir_chain::{Code, TrustSettings};
+use weir_config::{Node, Secrets, Value, same_name};
+use weir_connector::{Connectors, Owner};
+use weir_engine::{Config, TaskContext};
+use weir_kafka::{CheckpointTopic, KafkaSettings, ProducerSettings};
 use weir_model::{Error, Result};
 
-use super::node::{Node, Value, same_name};
-use super::{Code, Config, Secrets, kafka, trust};
-use crate::checkpoint::Positions;
+use crate::group::Group;
 
-const KEYS: &[&str] = &[
+/// The keys at the top of a pipeline that a connector may set. The others are the worker's.
+pub const PIPELINE_KEYS: &[&str] = &[
     "protect",
     "workers",
     "source",
@@ -20,186 +28,203 @@ const KEYS: &[&str] = &[
     "errors",
     "table",
 ];
+/// The keys of `[kafka]` that name a pipeline's topics. Only one of them can be set.
+const NAMING_KEYS: [&str; 2] = ["topic", "topic_prefix"];
+const POSITIONS_TOPIC_KEY: &str = "positions_topic";
 
 pub struct Hosting {
-    /// Says who this worker is.
-    pub owner: String,
+    pub connectors: Connectors,
     pub state_dir: PathBuf,
-    /// The worker's own sections, with their secrets resolved.
+    /// The cluster, if the worker is in one.
+    pub group: Option<Group>,
+    /// The worker's own `[kafka]`, with its secrets resolved.
     pub kafka: Node,
+    /// The worker's own `[trust]`, with its secrets resolved.
     pub trust: Option<Node>,
-    /// The keys of `[kafka]` that a pipeline may set.
+    /// The keys of `[kafka]` that a pipeline may set, or `*`.
     pub overrides: Vec<String>,
-    /// Limited to what the worker allows.
+    /// They are limited to the files and variables that the worker allows.
     pub secrets: Secrets,
-    pub max_workers: usize,
+    pub max_transform_threads: usize,
     pub max_memory: ByteSize,
-    /// In a cluster.
-    pub positions_topic: Option<String>,
+}
+
+/// Says which task a configuration is for.
+pub struct HostedTask<'a> {
+    pub pipeline: &'a str,
+    pub number: u32,
+    pub worker_id: &'a str,
 }
 
 impl Hosting {
-    /// The worker's own, which also shows that its sections are sound.
-    pub fn producer(&self) -> Result<ProducerSettings> {
-        self.trust.as_ref().map(trust::read).transpose()?;
-        let own = kafka::read(Some(&self.kafka), "worker")?.kafka;
-        own.ok_or_else(|| Error::usage("a worker needs brokers").remedy("give --kafka HOST:PORT"))
+    /// Fails if the worker's `[trust]` is unsound, which would otherwise show only with the first
+    /// connector.
+    pub fn check_trust(&self) -> Result<()> {
+        if let Some(trust) = &self.trust {
+            trust.read::<TrustSettings>()?;
+        }
+        Ok(())
     }
 
-    pub fn config(&self, name: &str, task: u32, mut root: Node) -> Result<Config> {
-        let top = root.section(KEYS)?;
-        top.require("source")?;
-        let has_workers = top.get("workers").is_some();
+    /// Returns the settings with which the worker itself writes to its brokers.
+    pub fn brokers(&self) -> Result<ProducerSettings> {
+        if !(weir_kafka::TARGET.is_meant_by)(Some(&self.kafka)) {
+            return Err(Error::usage("a worker needs brokers").remedy("give --kafka HOST:PORT"));
+        }
+        Ok(KafkaSettings::read(&self.kafka, "worker")?.producer)
+    }
+
+    /// Says whether a pipeline may set this key of `[kafka]`.
+    pub fn may_override(&self, key: &str) -> bool {
+        let allows = |allowed: &String| allowed == "*" || same_name(allowed, key);
+        !same_name(key, POSITIONS_TOPIC_KEY) && self.overrides.iter().any(allows)
+    }
+
+    /// Returns a task's configuration: the connector's document, completed by the worker.
+    pub fn configure(&self, task: &HostedTask<'_>, mut root: Node) -> Result<Config> {
+        root.check_key_names(PIPELINE_KEYS)?;
+        if root.get("source").is_none() {
+            return Err(root.needs("source"));
+        }
+        // This comes before the worker's sections are added, so that no secret of the worker's is
+        // read as a reference.
         self.secrets.resolve(&mut root)?;
         refuse_client_files(&root)?;
-        let (kafka, is_elsewhere) = self.merged_kafka(root.entry_mut("kafka").map(|own| &*own))?;
-        root.retain(
-            &KEYS
-                .iter()
-                .copied()
-                .filter(|key| *key != "kafka")
-                .collect::<Vec<_>>(),
-        );
-        let named = Node {
-            key: "name".into(),
-            value: Value::Text(name.into()),
-            place: root.place.clone(),
-        };
-        if let Value::Table(entries) = &mut root.value {
-            entries.extend([named, kafka].into_iter().chain(self.trust.clone()));
+
+        let own_kafka = root.get("kafka");
+        let has_own_brokers = own_kafka.is_some_and(|own| own.get("bootstrap").is_some());
+        let kafka = self.kafka_section(own_kafka, task.pipeline)?;
+        root.insert(kafka);
+        root.insert(text_entry(&root, "name", task.pipeline));
+        if let Some(trust) = &self.trust {
+            root.insert(trust.clone());
         }
-        let mut config = Config::read(&root, None)?;
-        (config.state_dir, config.task, config.is_hosted) = (self.state_dir.clone(), task, true);
-        config.workers = if has_workers { config.workers } else { 1 };
-        config.source.access = self.secrets.access.clone();
-        self.check_steps(&config)?;
-        let exactly_once = config
-            .target
-            .positions
-            .as_ref()
-            .is_some_and(|positions| positions.exactly_once);
-        if let Some(topic) = self.positions_topic.clone() {
-            if exactly_once && is_elsewhere {
+
+        let owner = match self.group {
+            Some(_) => Owner::Worker(task.worker_id.into()),
+            None => Owner::Process,
+        };
+        let context = TaskContext {
+            task: task.number,
+            state_dir: self.state_dir.clone(),
+            owner: owner.clone(),
+            access: self.secrets.access().clone(),
+        };
+        let mut config = Config::for_task(&root, &self.connectors, context)?;
+        self.check_code(&config)?;
+        self.check_resources(&config)?;
+
+        // In a cluster, the checkpoint is on the worker's brokers, wherever the rows go. A target
+        // that commits it with its data has a store there already.
+        if let Some(group) = &self.group {
+            if !config.commits_with_data() {
+                let topic = group.positions_topic();
+                let name = &config.checkpoint_name;
+                let store = CheckpointTopic::new(self.brokers()?, &topic, name, &owner);
+                config.remote_store = Some(Arc::new(store));
+            } else if has_own_brokers {
                 return Err(Error::usage(
-                    "exactly-once delivery needs the cluster that holds the positions, so not `bootstrap`",
+                    "exactly-once delivery needs the cluster that holds the positions, \
+                     so not `bootstrap`",
                 ));
             }
-            let producer = config
-                .target
-                .kafka
-                .clone()
-                .filter(|_| exactly_once)
-                .map_or_else(|| self.producer(), Ok)?;
-            config.target.positions = Some(Positions {
-                producer,
-                topic,
-                exactly_once,
-                owner: self.owner.clone(),
-                has_folder: false,
-            });
         }
         Ok(config)
     }
 
-    /// Also says whether the pipeline has brokers of its own.
-    fn merged_kafka(&self, own: Option<&Node>) -> Result<(Node, bool)> {
-        let own = own
-            .map(|own| own.section(kafka::KEYS).and_then(|_| own.entries()))
-            .transpose()?
-            .unwrap_or_default();
-        let is_allowed = |entry: &&Node| {
-            !same_name(&entry.key, "positions_topic")
-                && self
-                    .overrides
-                    .iter()
-                    .any(|key| key == "*" || same_name(key, &entry.key))
-        };
-        if let Some(refused) = own.iter().find(|entry| !is_allowed(entry)) {
-            return Err(refused
-                .error("is the worker's to set")
-                .remedy("list it under `overrides` in the worker's [serve]"));
+    /// Returns the pipeline's `[kafka]`: its own keys, laid over the worker's.
+    fn kafka_section(&self, own: Option<&Node>, pipeline: &str) -> Result<Node> {
+        let mut section = self.kafka.clone();
+        if let Some(own) = own {
+            self.check_overrides(own)?;
+            if own.get("bootstrap").is_some() {
+                // The worker's credentials go to no other cluster.
+                section.retain(&[]);
+            }
+            if NAMING_KEYS.iter().any(|key| own.get(key).is_some()) {
+                for key in NAMING_KEYS {
+                    section.remove(key);
+                }
+            }
+            for entry in own.entries()? {
+                section.insert(entry.clone());
+            }
         }
-        let sets = |key: &str| own.iter().any(|entry| same_name(&entry.key, key));
-        let is_inherited = |entry: &&Node| {
-            let is_naming = same_name(&entry.key, "topic") || same_name(&entry.key, "topic_prefix");
-            // The worker's credentials go to no other cluster.
-            !sets(&entry.key)
-                && !sets("bootstrap")
-                && !(is_naming && (sets("topic") || sets("topic_prefix")))
-        };
-        let entries = self
-            .kafka
-            .entries()?
-            .iter()
-            .filter(is_inherited)
-            .chain(own)
-            .cloned()
-            .collect();
-        Ok((
-            Node {
-                value: Value::Table(entries),
-                ..self.kafka.clone()
-            },
-            sets("bootstrap"),
-        ))
+        if let Some(group) = &self.group
+            && KafkaSettings::read(&section, pipeline)?.is_exactly_once()
+        {
+            let topic = group.positions_topic();
+            section.insert(text_entry(&section, POSITIONS_TOPIC_KEY, &topic));
+        }
+        Ok(section)
     }
 
-    fn check_steps(&self, config: &Config) -> Result<()> {
-        for step in &config.steps {
-            if !step.code.is_standard() && config.trust.is_none() {
-                return Err(
-                    Error::usage("this worker runs only the standard transforms")
-                        .within(&step.place)
-                        .remedy("sign it as a bundle, and list the key in the worker's [trust]"),
-                );
+    fn check_overrides(&self, own: &Node) -> Result<()> {
+        own.check_keys(&(weir_kafka::TARGET.keys)())?;
+        for entry in own.entries()? {
+            if !self.may_override(&entry.key) {
+                return Err(entry
+                    .error("is the worker's to set")
+                    .remedy("list it under `overrides` in the worker's [serve]"));
+            }
+        }
+        Ok(())
+    }
+
+    /// With a `[trust]`, the chain itself refuses what that does not cover.
+    fn check_code(&self, config: &Config) -> Result<()> {
+        for step in &config.chain.steps {
+            if !step.code.is_standard() && self.trust.is_none() {
+                let error = Error::usage("this worker runs only the standard transforms")
+                    .remedy("sign it as a bundle, and list the key in the worker's [trust]");
+                return Err(step.place.locate(error));
             }
             if let Code::File(path) = &step.code {
-                self.secrets
-                    .access
-                    .check_file(path)
-                    .map_err(|error| error.within(&step.place))?;
+                let allowed = self.secrets.access().check_file(path);
+                allowed.map_err(|error| step.place.locate(error))?;
             }
         }
-        let memory: u64 = config
-            .steps
-            .iter()
-            .map(|step| step.limits.memory.as_u64())
-            .sum();
-        let most = (self.max_workers, self.max_memory);
-        match (
-            config.workers > most.0,
-            memory * config.workers as u64 > most.1.as_u64(),
-        ) {
-            (true, _) => Err(Error::usage(format!(
-                "workers: this worker allows a pipeline at most {}",
-                most.0
-            ))),
-            (_, true) => Err(Error::usage(format!(
-                "the steps' memory limits, times `workers`, are over this worker's max_memory of {}",
-                most.1
-            ))),
-            _ => Ok(()),
+        Ok(())
+    }
+
+    fn check_resources(&self, config: &Config) -> Result<()> {
+        if config.transform_threads > self.max_transform_threads {
+            let most = self.max_transform_threads;
+            let mut error = Error::usage(format!(
+                "workers: this worker allows a pipeline at most {most}"
+            ));
+            error.key = Some("workers".into());
+            return Err(error);
         }
+        let steps = config.chain.steps.iter();
+        let memory_of_one_thread: u64 = steps.map(|step| step.limits.memory.as_u64()).sum();
+        if memory_of_one_thread * config.transform_threads as u64 > self.max_memory.as_u64() {
+            return Err(Error::usage(format!(
+                "the steps' memory limits, times `workers`, are over this worker's max_memory \
+                 of {}",
+                self.max_memory
+            )));
+        }
+        Ok(())
     }
 }
 
-/// Some of librdkafka's own settings name files.
+/// Returns an entry that the worker adds to a table.
+fn text_entry(table: &Node, key: &str, text: &str) -> Node {
+    Node::new(key, table.place.clone(), Value::Text(text.into()))
+}
+
+/// Some of librdkafka's own settings name files, which it would read past the worker's list.
 fn refuse_client_files(root: &Node) -> Result<()> {
-    let sections = root.entries()?.iter().filter(|section| {
-        ["source", "kafka"]
-            .iter()
-            .any(|name| same_name(name, &section.key))
-    });
-    let clients = sections
-        .flat_map(|section| section.entries().unwrap_or_default())
-        .filter(|entry| same_name(&entry.key, "client"));
-    for client in clients {
-        if let Some(entry) = client
-            .dotted_entries()?
-            .iter()
-            .find(|entry| entry.key.to_lowercase().contains("location"))
-        {
-            return Err(entry.error("names a file, which a pipeline from the API may not"));
+    for name in ["kafka", "source"] {
+        // There is only one that counts: a section that has a key twice is refused when it is read.
+        let Some(client) = root.get(name).and_then(|section| section.get("client")) else {
+            continue;
+        };
+        for entry in client.dotted_entries()? {
+            if entry.key.to_lowercase().contains("location") {
+                return Err(entry.error("names a file, which a pipeline from the API may not"));
+            }
         }
     }
     Ok(())

@@ -9,6 +9,8 @@
 mod api;
 mod board;
 mod endpoint;
+mod group;
+mod hosting;
 mod http;
 mod loading;
 mod masking;
@@ -25,8 +27,11 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
 use tokio::runtime::Handle;
+use weir_chain::Host;
+use weir_config::{Flags, Secrets};
+use weir_connector::Connectors;
+use weir_engine::Stop;
 use weir_model::{Error, Result};
-use weir_pipeline::{Flags, Host, Secrets, Stop};
 
 pub use self::endpoint::serve_metrics;
 use self::server::Server;
@@ -37,19 +42,23 @@ use self::state::Shared;
 pub fn serve(
     flags: &Flags,
     secrets: &Secrets,
+    connectors: Connectors,
     host: Host,
     reactor: &Handle,
     stop: &Stop,
 ) -> Result<()> {
-    let mut settings = Settings::load(flags, secrets)?;
+    let settings = Settings::load(flags, secrets, connectors)?;
     let listener = reactor.block_on(bind(settings.listen))?;
-    settings.set_bound_address(listener.local_addr().unwrap_or(settings.listen));
+    // It differs from the setting if that has port 0.
+    let address = listener.local_addr().unwrap_or(settings.listen);
 
-    let cluster = weir_publish::KafkaTarget::identify(&settings.hosting.producer()?)?;
-    let cluster_id = cluster.rsplit(' ').next().unwrap_or_default().into();
+    settings.hosting.check_trust()?;
+    let brokers = settings.hosting.brokers()?;
+    let cluster_id = brokers.identify()?.id.unwrap_or_default();
     let shared = Arc::new(Shared::default());
-    let store = store::open(&settings, &shared)?;
+    let store = store::open(&settings, &brokers, shared.clone())?;
     let server = Arc::new(Server {
+        worker_id: settings.worker_id(address),
         settings,
         host,
         shared,
@@ -68,10 +77,7 @@ pub fn serve(
         Some(_) => "https",
         None => "http",
     };
-    tracing::info!(
-        "serving at {scheme}://{}, with a page at /ui",
-        settings.listen
-    );
+    tracing::info!("serving at {scheme}://{address}, with a page at /ui");
     let result = reactor.block_on(async {
         tokio::select! {
             result = worker::run(server.clone(), stop) => result,

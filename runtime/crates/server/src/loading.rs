@@ -4,11 +4,12 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
+use weir_config::Node;
 use weir_connect::{Properties, Refusal, Start, pipeline_name};
+use weir_engine::{Config, Pipeline};
 use weir_model::Error;
-use weir_pipeline::node::Node;
-use weir_pipeline::{Config, Pipeline, document};
 
+use crate::hosting::HostedTask;
 use crate::server::Server;
 
 pub const CLASS_KEY: &str = "connector.class";
@@ -49,11 +50,10 @@ impl Problem {
             Some(remedy) => format!("{}; {remedy}", error.cause),
             None => error.cause.clone(),
         };
-        let key = config
-            .keys()
-            .find(|key| reason.starts_with(&format!("{key}: ")))
-            .cloned();
-        Self::Invalid { key, reason }
+        match &error.key {
+            Some(key) if config.contains_key(&**key) => Self::with_key(key, reason),
+            _ => Self::general(reason),
+        }
     }
 
     /// Returns the key of the connector's configuration that is at fault, if it is known.
@@ -92,7 +92,7 @@ pub fn try_out(server: &Server, name: &str, config: &Properties) -> Result<Trial
     let pipeline_config = configure(server, name, config, 0)?;
     let max_tasks = max_tasks(config).map_err(|problem| vec![problem])?;
     // A database is one task.
-    let task_count = if pipeline_config.source.topics.is_some() {
+    let task_count = if pipeline_config.source.can_be_shared() {
         max_tasks.min(MAX_TASKS)
     } else {
         1
@@ -126,14 +126,17 @@ pub fn configure(
 ) -> Result<Config, Vec<Problem>> {
     let invalid = |error: Error| vec![Problem::from_error(&error, config)];
     let root = if has_weir_keys(config) {
-        read_weir_keys(config).map_err(invalid)?
+        read_weir_keys(server, config).map_err(invalid)?
     } else {
         import_debezium_keys(server, config)?
     };
+    let task = HostedTask {
+        pipeline: &pipeline_name(name),
+        number: task_number,
+        worker_id: &server.worker_id,
+    };
     let hosting = &server.settings.hosting;
-    hosting
-        .config(&pipeline_name(name), task_number, root)
-        .map_err(invalid)
+    hosting.configure(&task, root).map_err(invalid)
 }
 
 fn has_weir_keys(config: &Properties) -> bool {
@@ -143,12 +146,12 @@ fn has_weir_keys(config: &Properties) -> bool {
     }
 }
 
-fn read_weir_keys(config: &Properties) -> Result<Node, Error> {
+fn read_weir_keys(server: &Server, config: &Properties) -> Result<Node, Error> {
     let entries = config
         .iter()
         .map(|(key, value)| (key.as_str(), value.as_str()))
         .filter(|(key, _)| !CONNECTOR_KEYS.contains(key));
-    document::from_entries(entries)
+    weir_engine::shorthands(&server.settings.hosting.connectors).document(entries)
 }
 
 fn import_debezium_keys(server: &Server, config: &Properties) -> Result<Node, Vec<Problem>> {
@@ -161,7 +164,7 @@ fn import_debezium_keys(server: &Server, config: &Properties) -> Result<Node, Ve
     // The worker gives the pipeline its name, and its brokers unless it names others.
     root.remove("name");
     if !config.contains_key("producer.override.bootstrap.servers")
-        && let Some(kafka) = root.entry_mut("kafka")
+        && let Some(kafka) = root.get_mut("kafka")
     {
         kafka.remove("bootstrap");
     }

@@ -1,8 +1,8 @@
 //! A configuration as the API shows it: a secret comes back as its reference, or not at all.
 
 use serde_json::Value;
+use weir_config::{Node, Place, parse_flag_value};
 use weir_connect::Properties;
-use weir_pipeline::document;
 
 const MASK: &str = "********";
 /// A key names a secret if it has one of these in it, whatever its case and separators.
@@ -74,12 +74,10 @@ fn names_secret(key: &str) -> bool {
     is_transform_key || SECRET_WORDS.iter().any(|word| letters.contains(word))
 }
 
-/// A value that cannot be read is taken to hold a secret.
-fn toml_holds_secret(key: &str, value: &str) -> bool {
-    match document::from_entries([(key, value)]) {
-        Ok(root) => holds_secret("", &root.to_json()),
-        Err(_) => true,
-    }
+fn toml_holds_secret(key: &str, toml: &str) -> bool {
+    let place = Place::flag(key);
+    let value = parse_flag_value(key, toml, &place);
+    holds_secret(key, &Node::new(key, place, value).to_json())
 }
 
 /// `path` has the keys that lead to the value.

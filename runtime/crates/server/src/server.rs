@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use weir_pipeline::Host;
+use weir_chain::Host;
 
 use crate::settings::Settings;
 use crate::state::Shared;
 use crate::store::Store;
 
 pub struct Server {
+    /// This worker's name in a status.
+    pub worker_id: String,
     pub settings: Settings,
     pub host: Host,
     pub shared: Arc<Shared>,

@@ -11,9 +11,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use weir_config::{
     Access, Count, FilePath, Flags, FromNode, ListenAddress, Located, NamePattern, Node, Secrets,
-    Shorthands, Size, TimeSpan, setting,
+    Size, TimeSpan, setting,
 };
 use weir_connect::Properties;
+use weir_connector::Connectors;
 use weir_model::{Error, Result, Secret};
 
 use crate::group::Group;
@@ -29,7 +30,7 @@ const DEFAULT_OVERRIDES: [&str; 5] = [
     "compression",
     "delivery",
 ];
-const DEFAULT_MAX_WORKERS: usize = 4;
+const DEFAULT_MAX_THREADS: usize = 4;
 const DEFAULT_MAX_MEMORY: ByteSize = ByteSize::gib(4);
 const LEAST_TOKEN_CHARS: usize = 16;
 
@@ -105,8 +106,8 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn load(flags: &Flags, shorthands: &Shorthands, secrets: &Secrets) -> Result<Self> {
-        let mut root = flags.document(shorthands)?;
+    pub fn load(flags: &Flags, secrets: &Secrets, connectors: Connectors) -> Result<Self> {
+        let mut root = flags.document(&weir_engine::shorthands(&connectors))?;
         secrets.resolve(&mut root)?;
         let file: WorkerFile = root.read()?;
         let (serve, tls) = match file.serve {
@@ -138,6 +139,7 @@ impl Settings {
             variables: NamePattern::globs(&serve.variables),
         };
         let hosting = Hosting {
+            connectors,
             state_dir: match file.state_dir {
                 Some(FilePath(path)) => path,
                 None => root.place.path(DEFAULT_STATE_DIR),
@@ -150,7 +152,7 @@ impl Settings {
                 None => DEFAULT_OVERRIDES.map(String::from).into(),
             },
             secrets: secrets.limited_to(access),
-            max_workers: serve.max_workers.map_or(DEFAULT_MAX_WORKERS, |max| max.0),
+            max_transform_threads: serve.max_workers.map_or(DEFAULT_MAX_THREADS, |max| max.0),
             max_memory: serve.max_memory.map_or(DEFAULT_MAX_MEMORY, |max| max.0),
         };
         Ok(Self {
@@ -235,7 +237,8 @@ mod tests {
         let docs = include_str!("../../../../docs/serve.md");
         let keys = Keys::of::<WorkerFile>().and::<ServeSection>();
         for name in keys.names() {
-            let is_named = docs.contains(&format!("`{name}`")) || docs.contains(&format!("`[{name}]`"));
+            let is_named =
+                docs.contains(&format!("`{name}`")) || docs.contains(&format!("`[{name}]`"));
             assert!(is_named, "{name}");
         }
     }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
+use weir_engine::Monitor;
 use weir_model::Error;
-use weir_pipeline::Monitor;
 
 use crate::board::{Board, TaskReport};
 use crate::record::{Connector, TaskId};

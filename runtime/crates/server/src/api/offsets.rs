@@ -7,9 +7,9 @@ use axum::Json;
 use axum::extract::State;
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
-use weir_kafka::{Admin, ConsumerSettings, Offsets};
-use weir_model::topic;
-use weir_pipeline::Config;
+use weir_engine::Config;
+use weir_kafka::{Offsets, TopicSource};
+use weir_model::{Partition, topic};
 
 use super::extract::{ExistingConnector, JsonBody};
 use super::views;
@@ -57,11 +57,10 @@ pub async fn reset(
 fn read_offsets(server: &Server, connector: &Connector) -> ApiResult<Vec<Value>> {
     let config = task_config(server, connector, 0)?;
     let mut shown = Vec::new();
-    if let Some(topics) = &config.source.topics {
-        let admin = Admin::new(&topics.consumer.connection)?;
-        for ((topic, partition), offset) in admin.offsets(&topics.group, &topics.consumer)? {
+    if let Some(source) = TopicSource::of(&*config.source) {
+        for (partition, offset) in source.group_offsets()? {
             shown.push(json!({
-                "partition": {"kafka_topic": &*topic, "kafka_partition": partition},
+                "partition": {"kafka_topic": partition.name, "kafka_partition": partition.number},
                 "offset": {"kafka_offset": offset},
             }));
         }
@@ -74,9 +73,9 @@ fn read_offsets(server: &Server, connector: &Connector) -> ApiResult<Vec<Value>>
 fn write_offsets(server: &Server, connector: &Connector, given: &[Value]) -> ApiResult<()> {
     wait_until_stopped(server, connector)?;
     let config = task_config(server, connector, 0)?;
-    if let Some(topics) = &config.source.topics {
-        let offsets = group_offsets(given, &topics.consumer).ok_or_else(malformed)?;
-        Admin::new(&topics.consumer.connection)?.set_offsets(&topics.group, &offsets)?;
+    if let Some(source) = TopicSource::of(&*config.source) {
+        let offsets = parse_group_offsets(given, source).ok_or_else(malformed)?;
+        source.set_group_offsets(&offsets)?;
     } else if let [only] = given {
         config.set_position(&only["offset"])?;
     } else {
@@ -86,17 +85,20 @@ fn write_offsets(server: &Server, connector: &Connector, given: &[Value]) -> Api
 }
 
 /// Returns `None` unless each is a valid offset in a topic that the pipeline reads.
-fn group_offsets(given: &[Value], consumer: &ConsumerSettings) -> Option<Offsets> {
+fn parse_group_offsets(given: &[Value], source: &TopicSource) -> Option<Offsets> {
     let mut offsets = Offsets::new();
     for entry in given {
         let topic = entry["partition"]["kafka_topic"].as_str()?;
-        let partition = entry["partition"]["kafka_partition"].as_u64()?;
-        let partition = i32::try_from(partition).ok()?;
+        let number = entry["partition"]["kafka_partition"].as_u64()?;
         let offset = entry["offset"]["kafka_offset"].as_i64()?;
-        if offset < 0 || !consumer.selection.has(topic) || topic::fault(topic).is_some() {
+        if offset < 0 || !source.selects(topic) || topic::fault(topic).is_some() {
             return None;
         }
-        offsets.insert((topic.into(), partition), offset);
+        let partition = Partition {
+            name: topic.into(),
+            number: number.try_into().ok()?,
+        };
+        offsets.insert(partition, offset);
     }
     Some(offsets)
 }
@@ -104,8 +106,9 @@ fn group_offsets(given: &[Value], consumer: &ConsumerSettings) -> Option<Offsets
 /// Does for each task what `runtime remove` does for a pipeline.
 fn remove_offsets(server: &Server, connector: &Connector) -> ApiResult<()> {
     wait_until_stopped(server, connector)?;
-    if let Some(topics) = &task_config(server, connector, 0)?.source.topics {
-        Admin::new(&topics.consumer.connection)?.delete_group(&topics.group)?;
+    let first_task = task_config(server, connector, 0)?;
+    if let Some(source) = TopicSource::of(&*first_task.source) {
+        source.delete_group()?;
     }
     for number in connector.task_numbers() {
         let config = task_config(server, connector, number)?;

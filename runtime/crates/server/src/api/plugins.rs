@@ -1,22 +1,39 @@
-//! `/connector-plugins`: the classes that a connector can have, and the main keys of each.
+//! `/connector-plugins`: the classes that a connector can have, and the keys of each.
+
+use std::sync::Arc;
 
 use axum::Json;
-use axum::extract::Path;
+use axum::extract::{Path, State};
 use serde_json::{Value, json};
+use weir_config::Key;
 use weir_connect::{MARIADB, MYSQL, POSTGRES, short_class_name};
 
 use super::views::WEIR_VERSION;
+use crate::hosting::{Hosting, PIPELINE_KEYS};
 use crate::http::{ApiError, ApiResult};
 use crate::loading::WEIR_CLASS;
+use crate::server::Server;
 
 const CLASSES: [&str; 4] = [WEIR_CLASS, POSTGRES, MYSQL, MARIADB];
 /// The one group in which all keys are shown.
 pub const KEY_GROUP: &str = "Common";
+/// The one key that a pipeline must have.
+const URL_KEY: &str = "source.url";
+/// The keys that most pipelines have, which are listed first.
+const MAIN_KEYS: [&str; 6] = [
+    URL_KEY,
+    "source.tables",
+    "transform",
+    "kafka.topic_prefix",
+    "kafka.delivery",
+    "output.format",
+];
 
 /// What a tool needs to know to ask its user for a key.
 pub struct KeyDefinition {
     pub name: String,
     is_required: bool,
+    is_password: bool,
     documentation: String,
 }
 
@@ -25,6 +42,7 @@ impl KeyDefinition {
         Self {
             name: name.into(),
             is_required: false,
+            is_password: name.ends_with("password"),
             documentation: documentation.into(),
         }
     }
@@ -38,10 +56,9 @@ impl KeyDefinition {
 
     /// `index` is the key's place in its list.
     pub fn to_json(&self, index: usize) -> Value {
-        let is_password = self.name.ends_with("password");
         json!({
             "name": self.name,
-            "type": if is_password { "PASSWORD" } else { "STRING" },
+            "type": if self.is_password { "PASSWORD" } else { "STRING" },
             "required": self.is_required,
             "default_value": null,
             "importance": if self.is_required { "HIGH" } else { "MEDIUM" },
@@ -62,12 +79,18 @@ pub async fn list() -> Json<Value> {
     Json(CLASSES.into_iter().map(plugin).collect())
 }
 
-pub async fn describe(Path(given): Path<String>) -> ApiResult<Json<Vec<Value>>> {
+pub async fn describe(
+    State(server): State<Arc<Server>>,
+    Path(given): Path<String>,
+) -> ApiResult<Json<Vec<Value>>> {
     let Some(class) = resolve_class(&given) else {
         return Err(ApiError::not_found(format!("There is no plugin {given}")));
     };
     let mut shown = Vec::new();
-    for (index, key) in key_definitions(class).iter().enumerate() {
+    for (index, key) in key_definitions(class, &server.settings.hosting)
+        .iter()
+        .enumerate()
+    {
         shown.push(key.to_json(index));
     }
     Ok(Json(shown))
@@ -85,7 +108,7 @@ pub fn resolve_class(given: &str) -> Option<&'static str> {
     })
 }
 
-pub fn key_definitions(class: &str) -> Vec<KeyDefinition> {
+pub fn key_definitions(class: &str, hosting: &Hosting) -> Vec<KeyDefinition> {
     let mut keys = vec![
         KeyDefinition::required("name", "The connector's name"),
         KeyDefinition::required("connector.class", "weir, or a Debezium connector's class"),
@@ -95,7 +118,7 @@ pub fn key_definitions(class: &str) -> Vec<KeyDefinition> {
         ),
     ];
     if class == WEIR_CLASS {
-        keys.extend(weir_keys());
+        keys.extend(weir_keys(hosting));
     } else {
         keys.extend(debezium_keys());
     }
@@ -105,21 +128,41 @@ pub fn key_definitions(class: &str) -> Vec<KeyDefinition> {
     keys
 }
 
-fn weir_keys() -> Vec<KeyDefinition> {
-    vec![
-        KeyDefinition::required("source.url", "A postgres://, mysql:// or kafka:// URL"),
-        KeyDefinition::optional(
-            "source.tables",
-            "The tables to capture, with commas between them",
-        ),
-        KeyDefinition::optional(
-            "transform",
-            "The steps, as a TOML list; or transform.1.use and so on",
-        ),
-        KeyDefinition::optional("kafka.topic_prefix", "Text before each table's name"),
-        KeyDefinition::optional("kafka.delivery", "at-least-once or exactly-once"),
-        KeyDefinition::optional("output.format", "weir, debezium or row"),
-    ]
+/// Returns the keys that a pipeline can have on this worker, as their settings structs have them.
+fn weir_keys(hosting: &Hosting) -> Vec<KeyDefinition> {
+    let mut keys = Vec::new();
+    for key in weir_engine::pipeline_keys(&hosting.connectors).iter() {
+        if PIPELINE_KEYS.contains(&key.name.as_str()) {
+            add_dotted_keys(&key.name, key, &mut keys);
+        }
+    }
+    keys.retain(|key| match key.name.strip_prefix("kafka.") {
+        Some(name) => hosting.may_override(name) || MAIN_KEYS.contains(&key.name.as_str()),
+        None => true,
+    });
+    keys.sort_by_key(|key| {
+        let rank = MAIN_KEYS.iter().position(|main| *main == key.name);
+        rank.unwrap_or(MAIN_KEYS.len())
+    });
+    keys
+}
+
+/// Adds the key at `path`, or for a table each key in it. A list is one key, whatever it holds.
+fn add_dotted_keys(path: &str, key: &Key, definitions: &mut Vec<KeyDefinition>) {
+    let is_table = !key.is_list && key.inner.iter().next().is_some();
+    if is_table {
+        for inner in key.inner.iter() {
+            add_dotted_keys(&format!("{path}.{}", inner.name), inner, definitions);
+        }
+    } else if path == URL_KEY {
+        // It may hold a password, but a form should not hide all of it for that.
+        definitions.push(KeyDefinition::required(path, &key.description));
+    } else {
+        definitions.push(KeyDefinition {
+            is_password: key.is_secret,
+            ..KeyDefinition::optional(path, &key.description)
+        });
+    }
 }
 
 fn debezium_keys() -> Vec<KeyDefinition> {

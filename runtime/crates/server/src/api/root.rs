@@ -8,7 +8,7 @@ use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use serde_json::{Value, json};
-use weir_pipeline::OPEN_METRICS;
+use weir_engine::{OPEN_METRICS, encode_metrics};
 
 use super::views::WEIR_VERSION;
 use crate::http::{ApiResult, blocking};
@@ -45,7 +45,6 @@ pub async fn health(State(server): State<Arc<Server>>) -> ApiResult<(StatusCode,
 /// Answers with the metrics of the tasks that run on this worker.
 pub async fn metrics(State(server): State<Arc<Server>>) -> ApiResult<impl IntoResponse> {
     let monitors: Vec<_> = server.shared.monitors.lock().values().cloned().collect();
-    let text =
-        blocking(move || Ok(monitors.iter().map(|m| m.render()).collect::<String>())).await?;
+    let text = blocking(move || Ok(encode_metrics(monitors))).await?;
     Ok(([(CONTENT_TYPE, OPEN_METRICS)], text))
 }

@@ -8,7 +8,7 @@ use axum::extract::{Path, State};
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
 use weir_connect::Properties;
-use weir_pipeline::RunOptions;
+use weir_engine::RunOptions;
 
 use super::extract::{JsonBody, properties};
 use super::plugins::{KEY_GROUP, KeyDefinition, key_definitions, resolve_class};
@@ -69,9 +69,9 @@ fn find_problems(server: &Server, mut config: Properties) -> Vec<Problem> {
     errors.iter().map(Problem::general).collect()
 }
 
-/// Lists the class's main keys, then the others that are given or at fault, each with its errors.
+/// Lists the class's keys, then the others that are given or at fault, each with its errors.
 fn verdict(server: &Server, class: &str, config: &Properties, problems: &[Problem]) -> Value {
-    let mut keys = key_definitions(class);
+    let mut keys = key_definitions(class, &server.settings.hosting);
     let given_keys = config.keys().map(String::as_str);
     for name in given_keys.chain(problems.iter().map(key_to_blame)) {
         if !name.is_empty() && keys.iter().all(|key| key.name != name) {

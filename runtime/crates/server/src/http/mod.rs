@@ -11,8 +11,8 @@ use axum::Router;
 use axum::middleware::{
     map_request, map_request_with_state, map_response, map_response_with_state,
 };
-use weir_model::Secret;
 use weir_config::Secrets;
+use weir_model::Secret;
 
 pub use self::error::{ApiError, ApiResult, blocking};
 pub use self::listener::accept_forever;

@@ -10,19 +10,17 @@ use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
-use rdkafka::Message;
 use serde::Serialize;
 use weir_kafka::{
-    Admin, Change, ConsumerSettings, Member, Place, Polled, ProducerSettings, Reader,
+    Acks, Admin, AssignmentChange, Connection, GroupMember, ProducerSettings, StateProducer,
+    StateReader, StateRecord,
 };
 use weir_model::{Error, Result};
-use weir_publish::{Entry, KafkaTarget, Target};
 
 use super::contract::{StatusUpdate, Store};
 use crate::board::Arrival;
+use crate::group::Group;
 use crate::record::{Connector, TaskId};
-use crate::settings::Settings;
 use crate::state::Shared;
 
 /// The topics of records and of reports have one partition, so that all workers see one order.
@@ -34,17 +32,13 @@ const LEAVE_TIMEOUT: Duration = Duration::from_secs(10);
 const HANDOVER_TIMEOUT: Duration = Duration::from_secs(45);
 const WAIT_INTERVAL: Duration = Duration::from_millis(2);
 
-/// Takes in a record of one of the cluster's topics, given its key and its value.
-type Apply = fn(&Shared, &str, Option<&[u8]>, Arrival) -> Result<()>;
+/// Takes in a record of one of the cluster's topics.
+type Apply = fn(&Shared, StateRecord, Arrival) -> Result<()>;
 
 pub struct ClusterStore {
+    group: Group,
     admin: Admin,
-    configs_topic: String,
-    status_topic: String,
-    assignments_topic: String,
-    producer_settings: ProducerSettings,
-    /// It is made when it is needed, and again after a failure.
-    producer: Mutex<Option<Arc<KafkaTarget>>>,
+    producer: StateProducer,
     /// The offset after the last connector's record that is known here.
     configs_read_to: Arc<AtomicI64>,
     pollers: Pollers,
@@ -53,82 +47,65 @@ pub struct ClusterStore {
 }
 
 impl ClusterStore {
-    pub fn open(settings: &Settings, group: &str, shared: Arc<Shared>) -> Result<Self> {
-        let producer_settings = settings.hosting.producer()?;
-        if producer_settings.weaker.is_some() {
+    /// Reads the cluster's topics, and only then joins its group, so that this worker knows the
+    /// tasks of whatever assignments it is given.
+    pub fn open(
+        group: &Group,
+        brokers: &ProducerSettings,
+        session_timeout: Duration,
+        shared: Arc<Shared>,
+    ) -> Result<Self> {
+        if matches!(brokers.acks, Acks::One { .. }) {
             return Err(Error::usage(
                 "a cluster keeps its state in Kafka, so its workers cannot have acks = 1",
             ));
         }
-        let connection = &producer_settings.connection;
+        let connection = &brokers.connection;
         let admin = Admin::new(connection)?;
         let pollers = Pollers {
             shared: shared.clone(),
             is_closed: Arc::default(),
         };
 
-        let configs_topic = format!("{group}-configs");
-        let status_topic = format!("{group}-status");
+        admin.ensure_compacted(&group.configs_topic(), 1)?;
         let configs_read_to =
-            pollers.follow(&admin, connection, &configs_topic, apply_connector)?;
-        pollers.follow(&admin, connection, &status_topic, apply_report)?;
+            pollers.follow(connection, &group.configs_topic(), apply_connector)?;
+        admin.ensure_compacted(&group.status_topic(), 1)?;
+        pollers.follow(connection, &group.status_topic(), apply_report)?;
 
-        let assignments_topic = format!("{group}-slots");
-        admin.ensure_compacted(&assignments_topic, 1)?;
-        let member = Member::join(
+        admin.ensure_compacted(&group.assignments_topic(), 1)?;
+        let member = GroupMember::join(
             connection,
-            group,
-            &assignments_topic,
-            settings.session_timeout,
+            group.name(),
+            &group.assignments_topic(),
+            session_timeout,
             move |change| apply_rebalance(&shared, change),
         )?;
         let membership = pollers.spawn(move || member.poll(POLL_TIMEOUT))?;
 
         Ok(Self {
+            group: group.clone(),
             admin,
-            configs_topic,
-            status_topic,
-            assignments_topic,
-            producer_settings,
-            producer: Mutex::default(),
+            producer: StateProducer::new(brokers),
             configs_read_to,
             pollers,
             membership,
         })
     }
 
-    fn producer(&self) -> Result<Arc<KafkaTarget>> {
-        let mut current = self.producer.lock();
-        if let Some(producer) = &*current {
-            return Ok(producer.clone());
-        }
-        let producer = Arc::new(KafkaTarget::new(&self.producer_settings)?);
-        *current = Some(producer.clone());
-        Ok(producer)
-    }
-
-    /// Returns once the brokers have acknowledged the records.
-    fn write(&self, topic: &str, records: &[JsonRecord]) -> Result<()> {
-        let entries = records.iter().map(|record| Entry {
-            topic,
-            partition: PARTITION as u32,
-            key: &record.key,
-            value: record.value.clone(),
-        });
-        let written = self.producer()?.put(entries);
-        if written.is_err()
-            && let Some(producer) = self.producer.lock().take()
-        {
-            // What was reported as refused must not arrive later.
-            producer.close();
-        }
-        written
+    /// Returns once the record has come back, so that the writer reads what it wrote.
+    fn write_config(&self, record: StateRecord) -> Result<()> {
+        let topic = self.group.configs_topic();
+        self.producer.write(&topic, PARTITION, &[record])?;
+        self.sync()
     }
 }
 
 impl Store for ClusterStore {
     fn sync(&self) -> Result<()> {
-        let end = self.admin.end(&self.configs_topic, PARTITION)?;
+        let end = self
+            .admin
+            .end_offset(&self.group.configs_topic(), PARTITION)?;
         let is_caught_up = || self.configs_read_to.load(Ordering::Acquire) >= end;
         if !wait_until(SYNC_TIMEOUT, is_caught_up) {
             return Err(Error::environment(
@@ -142,16 +119,14 @@ impl Store for ClusterStore {
         // The partitions come first, so that no record names an assignment that no one can hold.
         if let Some(highest) = connector.assignments().max() {
             let partitions = highest as usize + 1;
-            self.admin.grow(&self.assignments_topic, partitions)?;
+            self.admin
+                .grow(&self.group.assignments_topic(), partitions)?;
         }
-        let record = JsonRecord::new(connector.name.clone(), &connector)?;
-        self.write(&self.configs_topic, &[record])?;
-        self.sync()
+        self.write_config(json_record(connector.name.clone(), &connector)?)
     }
 
     fn delete(&self, name: &str) -> Result<()> {
-        self.write(&self.configs_topic, &[JsonRecord::tombstone(name.into())])?;
-        self.sync()
+        self.write_config(tombstone(name.into()))
     }
 
     fn report(&self, updates: Vec<StatusUpdate>) -> Result<()> {
@@ -159,11 +134,12 @@ impl Store for ClusterStore {
         for update in &updates {
             let key = status_key(&update.task);
             records.push(match &update.report {
-                Some(report) => JsonRecord::new(key, report)?,
-                None => JsonRecord::tombstone(key),
+                Some(report) => json_record(key, report)?,
+                None => tombstone(key),
             });
         }
-        self.write(&self.status_topic, &records)
+        let topic = self.group.status_topic();
+        self.producer.write(&topic, PARTITION, &records)
     }
 
     fn close(&self) {
@@ -174,24 +150,17 @@ impl Store for ClusterStore {
     }
 }
 
-struct JsonRecord {
-    key: String,
-    value: Option<Vec<u8>>,
+fn json_record(key: String, value: &impl Serialize) -> Result<StateRecord> {
+    let json = serde_json::to_vec(value)
+        .map_err(|error| Error::fatal(format!("cannot write a record as JSON: {error}")))?;
+    Ok(StateRecord {
+        key,
+        value: Some(json),
+    })
 }
 
-impl JsonRecord {
-    fn new(key: String, value: &impl Serialize) -> Result<Self> {
-        let json = serde_json::to_vec(value)
-            .map_err(|error| Error::fatal(format!("cannot write a record as JSON: {error}")))?;
-        Ok(Self {
-            key,
-            value: Some(json),
-        })
-    }
-
-    fn tombstone(key: String) -> Self {
-        Self { key, value: None }
-    }
+fn tombstone(key: String) -> StateRecord {
+    StateRecord { key, value: None }
 }
 
 /// Starts the threads that poll Kafka's clients, and ends them together.
@@ -203,38 +172,21 @@ struct Pollers {
 impl Pollers {
     /// Reads a topic to its end, and goes on in the background. Returns the offset that the
     /// reading has reached, which is kept up to date.
-    fn follow(
-        &self,
-        admin: &Admin,
-        connection: &weir_kafka::Connection,
-        topic: &str,
-        apply: Apply,
-    ) -> Result<Arc<AtomicI64>> {
+    fn follow(&self, connection: &Connection, topic: &str, apply: Apply) -> Result<Arc<AtomicI64>> {
         let shared = self.shared.clone();
-        admin.ensure_compacted(topic, 1)?;
-        let end = admin.replay(topic, PARTITION, |key, value| {
-            let key = String::from_utf8_lossy(key);
-            apply(&shared, &key, value, Arrival::Replayed)
+        let end = StateReader::replay(connection, topic, PARTITION, |record| {
+            apply(&shared, record, Arrival::Replayed)
         })?;
 
-        let mut settings = ConsumerSettings::new(connection.clone());
-        settings.selection.topics = vec![topic.into()];
-        settings.partition = Some(PARTITION);
-        settings.start = Place::Exactly(end);
-        let mut reader = Reader::open(&settings, None)?;
+        let mut reader = StateReader::follow(connection, topic, PARTITION, end)?;
         let read_to = Arc::new(AtomicI64::new(end));
         let progress = read_to.clone();
         self.spawn(move || {
-            let polled = reader.poll(POLL_TIMEOUT, |_, record| {
-                let key = String::from_utf8_lossy(record.key().unwrap_or_default());
-                apply(&shared, &key, record.payload(), Arrival::Live)?;
-                progress.store(record.offset() + 1, Ordering::Release);
-                Ok(())
-            });
-            match polled? {
-                Polled::Record(applied) => applied,
-                _ => Ok(()),
+            if let Some(record) = reader.poll(POLL_TIMEOUT)? {
+                apply(&shared, record, Arrival::Live)?;
+                progress.store(reader.next_offset(), Ordering::Release);
             }
+            Ok(())
         })?;
         Ok(read_to)
     }
@@ -259,22 +211,23 @@ impl Pollers {
     }
 }
 
-fn apply_connector(shared: &Shared, name: &str, value: Option<&[u8]>, _: Arrival) -> Result<()> {
-    let Some(json) = value else {
-        shared.remove_connector(name);
+fn apply_connector(shared: &Shared, record: StateRecord, _: Arrival) -> Result<()> {
+    let name = record.key;
+    let Some(json) = record.value else {
+        shared.remove_connector(&name);
         return Ok(());
     };
-    let connector = Connector::parse(json).map_err(|error| error.within(name.escape_debug()))?;
-    shared.insert_connector(name.into(), connector);
+    let connector = Connector::parse(&json).map_err(|error| error.within(name.escape_debug()))?;
+    shared.insert_connector(name, connector);
     Ok(())
 }
 
 /// Another report follows soon, so one that cannot be read is passed over.
-fn apply_report(shared: &Shared, key: &str, value: Option<&[u8]>, arrival: Arrival) -> Result<()> {
-    let Some(task) = parse_status_key(key) else {
+fn apply_report(shared: &Shared, record: StateRecord, arrival: Arrival) -> Result<()> {
+    let Some(task) = parse_status_key(&record.key) else {
         return Ok(());
     };
-    match value.map(serde_json::from_slice) {
+    match record.value.as_deref().map(serde_json::from_slice) {
         Some(Ok(report)) => shared.board.lock().post(task, report, arrival),
         Some(Err(_)) => {}
         None => shared.board.lock().forget(&task),
@@ -296,13 +249,13 @@ fn parse_status_key(key: &str) -> Option<TaskId> {
 
 /// The group gives a lost assignment to another worker only when this returns, so it waits for
 /// the task to end here.
-fn apply_rebalance(shared: &Shared, change: Change) {
+fn apply_rebalance(shared: &Shared, change: AssignmentChange) {
     match change {
-        Change::Gained(gained) => {
+        AssignmentChange::Gained(gained) => {
             shared.assignments.lock().held.extend(gained);
             shared.changed.notify_one();
         }
-        Change::Losing(lost) => {
+        AssignmentChange::Losing(lost) => {
             let is_lost = |assignment: &u32| lost.contains(assignment);
             shared.assignments.lock().held.retain(|held| !is_lost(held));
             shared.changed.notify_one();

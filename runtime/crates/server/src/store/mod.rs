@@ -7,6 +7,7 @@ mod folder;
 
 use std::sync::Arc;
 
+use weir_kafka::ProducerSettings;
 use weir_model::Result;
 
 use self::cluster::ClusterStore;
@@ -16,10 +17,15 @@ use crate::settings::Settings;
 use crate::state::Shared;
 
 /// Opens the store, and reads all that it holds into `shared`. It blocks.
-pub fn open(settings: &Settings, shared: &Arc<Shared>) -> Result<Box<dyn Store>> {
-    let shared = shared.clone();
-    Ok(match &settings.group {
-        Some(group) => Box::new(ClusterStore::open(settings, group, shared)?),
-        None => Box::new(FolderStore::open(&settings.hosting.state_dir, shared)?),
-    })
+pub fn open(
+    settings: &Settings,
+    brokers: &ProducerSettings,
+    shared: Arc<Shared>,
+) -> Result<Box<dyn Store>> {
+    let Some(group) = &settings.hosting.group else {
+        let store = FolderStore::open(&settings.hosting.state_dir, shared)?;
+        return Ok(Box::new(store));
+    };
+    let store = ClusterStore::open(group, brokers, settings.session_timeout, shared)?;
+    Ok(Box::new(store))
 }

@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 
 use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::timeout;
+use weir_engine::Stop;
 use weir_model::Result;
-use weir_pipeline::Stop;
 
 use self::task::{LocalTask, WantedTask};
 use crate::board::REPORT_INTERVAL;

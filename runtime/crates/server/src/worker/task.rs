@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use tokio::task::{JoinHandle, spawn_blocking};
 use tracing::Instrument;
-use weir_model::{Error, Result, time};
-use weir_pipeline::{Figures, Monitor, Pipeline, REPLACED, RunOptions, Stop};
+use weir_engine::{Figures, Monitor, Pipeline, RunOptions, Stop};
+use weir_model::{Error, ErrorKind, Result, time};
 
 use crate::board::{REPORT_INTERVAL, TaskDetail, TaskReport, TaskState};
 use crate::loading::{self, Problem};
@@ -104,10 +104,7 @@ impl LocalTask {
     /// that is the rightful one, and starts again.
     fn was_wrongly_fenced(&self, session_timeout: Duration) -> bool {
         self.failure.as_ref().is_some_and(|failure| {
-            failure
-                .error
-                .cause
-                .starts_with(&format!("{REPLACED}worker "))
+            failure.error.kind == ErrorKind::TakenOverByWorker
                 && failure.at.elapsed() > session_timeout
         })
     }
@@ -177,7 +174,7 @@ impl LocalTask {
         Some(TaskReport {
             version: FORMAT_VERSION,
             state,
-            worker_id: server.settings.id.clone(),
+            worker_id: server.worker_id.clone(),
             epoch: self.task.epoch,
             at: time::now(),
             trace: self.trace(server),
@@ -209,7 +206,8 @@ impl LocalTask {
             detail.topics.clear();
         }
         if let Some(monitor) = monitor {
-            monitor.hand_over(&mut detail.topics, &mut detail.tables);
+            monitor.take_topics(&mut detail.topics);
+            detail.tables = monitor.explained_tables();
         }
         if let Some(sent_at) = self.detail_sent_at
             && sent_at.elapsed() <= DETAIL_INTERVAL
