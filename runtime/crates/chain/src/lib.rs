@@ -1,1 +1,42 @@
-//! chain
+//! The chain of steps, from a source's events to rows that are safe to publish.
+//!
+//! A chain comes to life in four stages:
+//!
+//! 1. `settings` reads `[[transform]]`, `[errors]` and `[trust]` into a [`ChainConfig`].
+//! 2. `compiled` loads each step's code, which gives a [`CompiledChain`] that all threads share.
+//! 3. `bound` binds the steps to one version of one table. Each transform thread does so in a
+//!    [`Chain`] of its own, when it first meets the table.
+//! 4. `process` takes that table's events through the steps and past the tripwire, and hands them
+//!    to the target's encoder. An event that fails on the way is dealt with by its table's policy.
+//!
+//! `guard` has the rules that keep private data in, `predicate` evaluates `when`, and `report` is
+//! what `check` and a start find out before the first event.
+//!
+//! The chain knows a target only as an [`Encoding`](weir_connector::Encoding), and metrics only as
+//! a [`ChainObserver`].
+
+mod bound;
+mod chain;
+mod compiled;
+mod guard;
+mod host;
+mod json_path;
+mod observer;
+mod predicate;
+mod process;
+mod rehearsal;
+mod report;
+mod settings;
+
+pub use chain::Chain;
+pub use compiled::{ChainContext, CompiledChain, standard_transforms};
+pub use guard::{Guard, TableSummary};
+pub use host::Host;
+pub use observer::{ChainObserver, StepObserver};
+pub use process::{DroppedEvent, Processed, Stop, TableUse};
+pub use rehearsal::{Rehearsal, RehearsalOutcome};
+pub use report::column_list;
+pub use settings::{
+    AllowSetting, ChainConfig, ChainSettings, Code, ColumnSetting, ErrorSettings, GivenComponent,
+    GrantedColumn, LimitsSetting, StepConfig, StepSettings, TableSettings, TrustSettings,
+};

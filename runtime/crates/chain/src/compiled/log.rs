@@ -1,0 +1,92 @@
+//! What a running chain says in the log. Every transform thread binds every table for itself, so
+//! this remembers what has been said, and says each thing once.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use weir_names::ColumnName;
+
+use crate::observer::ChainObserver;
+
+/// After so many different lines, the chain falls silent.
+const MAX_LINES: usize = 10_000;
+
+/// Column names that have matched nothing so far, each with the first table that lacked it. A name
+/// has no table while all tables so far were other than the one that it is about.
+type UnmatchedNames = BTreeMap<String, Option<String>>;
+
+pub struct ChainLog {
+    observer: Arc<dyn ChainObserver>,
+    said: Mutex<HashSet<String>>,
+    /// The names of each user of names, such as `step mask` or `protect`.
+    unmatched: Mutex<BTreeMap<String, UnmatchedNames>>,
+}
+
+impl ChainLog {
+    pub fn new(observer: Arc<dyn ChainObserver>) -> Self {
+        Self {
+            observer,
+            said: Mutex::default(),
+            unmatched: Mutex::default(),
+        }
+    }
+
+    pub fn inform_once(&self, line: &str) {
+        if self.is_new(line) {
+            self.observer.inform(line);
+        }
+    }
+
+    pub fn warn_once(&self, line: &str) {
+        if self.is_new(line) {
+            self.observer.warn(line);
+        }
+    }
+
+    fn is_new(&self, line: &str) -> bool {
+        let mut said = self.said.lock();
+        said.len() < MAX_LINES && said.insert(line.to_owned())
+    }
+
+    /// Notes the column names that match nothing in a table that has no schema, for each of their
+    /// users.
+    ///
+    /// Without a schema, a mistyped name cannot be told from a column that has yet to turn up. So a
+    /// name that no table has had by the end of a batch gets only a warning.
+    pub fn note_unmatched(&self, table: &str, names_by_user: BTreeMap<String, Vec<String>>) {
+        let mut unmatched = self.unmatched.lock();
+        for (user, unmatched_here) in names_by_user {
+            let all_names = || unmatched_here.iter().map(|name| (name.clone(), None));
+            let names = unmatched
+                .entry(user)
+                .or_insert_with(|| all_names().collect());
+            names.retain(|name, _| unmatched_here.contains(name));
+            for (name, first_lacking) in names {
+                if first_lacking.is_none() && is_about(name, table) {
+                    *first_lacking = Some(table.to_owned());
+                }
+            }
+        }
+    }
+
+    /// Warns of each name that a table has lacked and none has had, and forgets it.
+    pub fn warn_of_unmatched(&self) {
+        for (user, names) in self.unmatched.lock().iter_mut() {
+            names.retain(|name, first_lacking| {
+                let Some(table) = first_lacking else {
+                    return true;
+                };
+                let line = format!("{user} names column {name}, which {table} has not had so far");
+                self.observer.warn(&line);
+                false
+            });
+        }
+    }
+}
+
+/// Returns whether a column's name has this table before it, or no table at all.
+fn is_about(name: &str, table: &str) -> bool {
+    let parsed = name.parse::<ColumnName>();
+    parsed.is_ok_and(|name| name.applies_to(table))
+}

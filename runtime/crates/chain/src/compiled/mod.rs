@@ -1,0 +1,141 @@
+//! A chain's steps, loaded and compiled, from which each transform thread makes a running copy.
+
+mod loader;
+mod log;
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use weir_bundle::BundleCache;
+use weir_connector::Encoding;
+use weir_model::{Dialect, Error, Result};
+
+pub use self::loader::standard_transforms;
+use self::loader::{Loader, PendingBundle};
+use self::log::ChainLog;
+use crate::host::Host;
+use crate::observer::{ChainObserver, StepObserver};
+use crate::settings::{ChainConfig, StepConfig};
+
+/// The standard transforms that choose topics.
+const ROUTING_TRANSFORMS: [&str; 2] = ["route", "outbox"];
+
+/// What a chain needs from the process and the pipeline around it.
+pub struct ChainContext<'a> {
+    pub host: &'a Host,
+    /// The target's way of encoding rows.
+    pub encoding: Arc<dyn Encoding>,
+    /// The source's conventions.
+    pub dialect: Dialect,
+    /// Where to look for a bundle before it is pulled from its registry.
+    pub bundles: BundleCache,
+    pub observer: Arc<dyn ChainObserver>,
+}
+
+/// A step with its code compiled.
+pub struct CompiledStep {
+    /// Its place in the chain.
+    pub index: usize,
+    pub config: StepConfig,
+    /// What the sandbox runs. Its grant and limits are within what a bundle's manifest asks for.
+    pub sandboxed: Arc<weir_sandbox::StepSettings>,
+    pub observer: Arc<dyn StepObserver>,
+}
+
+impl CompiledStep {
+    /// Returns its name, which no other step of the chain has.
+    pub fn name(&self) -> &str {
+        &self.sandboxed.name
+    }
+}
+
+/// A chain that is ready to run. All transform threads share it, and a reload replaces it whole.
+pub struct CompiledChain {
+    pub(crate) config: ChainConfig,
+    pub(crate) steps: Vec<Arc<CompiledStep>>,
+    pub(crate) dialect: Dialect,
+    pub(crate) observer: Arc<dyn ChainObserver>,
+    pub(crate) log: ChainLog,
+    encoding: Arc<dyn Encoding>,
+    pending_bundles: Mutex<Vec<PendingBundle>>,
+}
+
+impl CompiledChain {
+    /// Reads, verifies and compiles each step's code. It blocks, so it must not be called on the
+    /// reactor.
+    pub fn load(config: &ChainConfig, context: ChainContext<'_>) -> Result<Self> {
+        let host = context.host;
+        let mut loader = Loader::new(&host.sandbox, config.trust.as_ref(), &context.bundles);
+        let mut steps = Vec::new();
+        for (index, step) in config.steps.iter().enumerate() {
+            let loaded = loader.load(step);
+            let mut sandboxed = loaded.map_err(|error| error.within(&step.place))?;
+            let wanted_name = step.name.as_ref().unwrap_or(&sandboxed.name);
+            sandboxed.name = unique_name(wanted_name, &steps);
+            // The standard transforms never quote a value.
+            sandboxed.show_output = host.guest_output || step.code.is_standard();
+            steps.push(Arc::new(CompiledStep {
+                index,
+                config: step.clone(),
+                observer: context.observer.step(&sandboxed.name),
+                sandboxed: Arc::new(sandboxed),
+            }));
+        }
+        Ok(Self {
+            config: config.clone(),
+            steps,
+            dialect: context.dialect,
+            log: ChainLog::new(context.observer.clone()),
+            observer: context.observer,
+            encoding: context.encoding,
+            pending_bundles: Mutex::new(loader.into_pending_bundles()),
+        })
+    }
+
+    /// Stores the bundles that were pulled in `cache`, or without one, forgets them.
+    ///
+    /// Call it only once the chain has been bound and accepted, so that a bundle which was refused
+    /// does not stay with the pipeline.
+    pub fn keep_bundles(&self, cache: Option<&BundleCache>) -> Result<()> {
+        let pending = std::mem::take(&mut *self.pending_bundles.lock());
+        let Some(cache) = cache else {
+            return Ok(());
+        };
+        for bundle in pending {
+            cache.keep(&bundle.reference, &bundle.pulled)?;
+        }
+        Ok(())
+    }
+
+    pub fn step_names(&self) -> Vec<&str> {
+        self.steps.iter().map(|step| step.name()).collect()
+    }
+
+    pub fn encoding(&self) -> &Arc<dyn Encoding> {
+        &self.encoding
+    }
+
+    /// Returns whether some step could choose topics. Any guest that is not standard could.
+    pub fn may_route(&self) -> bool {
+        self.steps.iter().any(|step| {
+            let transform = step.sandboxed.transform.as_str();
+            !step.config.code.is_standard() || ROUTING_TRANSFORMS.contains(&transform)
+        })
+    }
+
+    /// Logs a warning, unless this chain has logged it before.
+    pub fn warn_once(&self, warning: &Error) {
+        self.log.warn_once(&warning.to_string());
+    }
+}
+
+/// Returns `wanted`, with `-2` or a higher number after it if an earlier step has that name.
+fn unique_name(wanted: &str, earlier: &[Arc<CompiledStep>]) -> String {
+    let mut name = wanted.to_owned();
+    let mut number = 1;
+    while earlier.iter().any(|step| step.name() == name) {
+        number += 1;
+        name = format!("{wanted}-{number}");
+    }
+    name
+}

@@ -1,0 +1,367 @@
+//! Follows a table's source columns through the steps, and refuses a chain that cannot work:
+//!
+//! - one that hides a column after an earlier step has copied its value elsewhere;
+//! - one that places rows by a column which a DELETE does not carry;
+//! - one that leaves a protected column untouched.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use weir_model::{Error, Field, MaskScope, Result, Shape, Table};
+use weir_names::ColumnName;
+use weir_sandbox::{Allow, Effect, Grant};
+
+use super::provenance::{Provenance, SourceColumns};
+use super::summary::{Masks, TableSummary};
+use crate::predicate::Condition;
+use crate::settings::StepConfig;
+
+/// One step as it is bound to the table.
+pub struct LineageStep<'a> {
+    pub name: &'a str,
+    pub config: &'a StepConfig,
+    /// `None` if the step applies to all of the table's events.
+    pub condition: Option<&'a Condition>,
+    pub effect: &'a Effect,
+    pub input: &'a Shape,
+    pub output: &'a Shape,
+}
+
+impl LineageStep<'_> {
+    /// Returns the columns whose values the guest is given, in the row or in the key.
+    fn given_fields(&self) -> Vec<&Arc<Field>> {
+        let mut fields: Vec<_> = self.effect.reads.iter().collect();
+        if self.effect.reads_key {
+            fields.extend(&self.input.key);
+        }
+        fields
+    }
+
+    fn tested_fields(&self) -> Vec<&Arc<Field>> {
+        self.condition.map(Condition::fields).unwrap_or_default()
+    }
+
+    /// Returns the digest of the step's `when`, unless it applies to all of the table's events.
+    fn condition_digest(&self) -> Option<String> {
+        match (self.condition, &self.config.when) {
+            (Some(_), Some(when)) => Some(when.digest.clone()),
+            _ => None,
+        }
+    }
+}
+
+/// The source columns whose change can move a row, by their cells.
+pub struct MovingColumns {
+    /// These decide a row's key, topic or partition.
+    pub placing: Vec<usize>,
+    /// These decide whether a filter lets a row through.
+    pub filtering: Vec<usize>,
+}
+
+/// A step may have copied a column's value to a part of the event outside the row.
+#[derive(Clone)]
+struct CopyOutOfRow {
+    step: String,
+    part: Allow,
+}
+
+/// What the steps so far have done to a table's columns.
+pub struct Lineage {
+    table: Arc<Table>,
+    provenance: Provenance,
+
+    /// The cells whose values have left the row.
+    copies: HashMap<usize, CopyOutOfRow>,
+    /// The cells whose values a standard step has spread over columns which the schema cannot
+    /// name, each with that step.
+    spread_by: HashMap<usize, String>,
+    body_set_by: Option<String>,
+
+    /// The source columns that are hidden, each with how.
+    hidden: BTreeMap<usize, BTreeSet<MaskScope>>,
+    /// Every column that a step has added, with how later steps hide it.
+    added: Masks,
+    /// The source columns that a step may have written to or removed.
+    changed: SourceColumns,
+
+    placing: SourceColumns,
+    filtering: SourceColumns,
+}
+
+impl Lineage {
+    pub fn new(table: Arc<Table>) -> Self {
+        Self {
+            provenance: Provenance::new(table.columns.len()),
+            copies: HashMap::new(),
+            spread_by: HashMap::new(),
+            body_set_by: None,
+            hidden: BTreeMap::new(),
+            added: Masks::new(),
+            changed: SourceColumns::new(),
+            placing: table.key.iter().copied().collect(),
+            filtering: SourceColumns::new(),
+            table,
+        }
+    }
+
+    /// Follows the columns through the next step.
+    pub fn follow(&mut self, step: &LineageStep<'_>) -> Result<()> {
+        self.follow_effect(step).map_err(|error| {
+            error.within(format_args!("step {} on {}", step.name, self.table.name))
+        })
+    }
+
+    fn follow_effect(&mut self, step: &LineageStep<'_>) -> Result<()> {
+        let read = self.provenance.sources_of(step.given_fields());
+        let tested = self.provenance.sources_of(step.tested_fields());
+        self.follow_hiding(step)?;
+        self.follow_writes(step, &read);
+        self.follow_renames(step);
+        self.follow_copies(step);
+        for field in &step.output.fields {
+            let is_new = field.cell >= step.input.width;
+            if is_new {
+                self.added.entry(field.name().to_owned()).or_default();
+            }
+        }
+        if step.effect.discards {
+            self.filtering.extend(&tested);
+        }
+        self.follow_placing(step, &read, &tested)
+    }
+
+    fn follow_hiding(&mut self, step: &LineageStep<'_>) -> Result<()> {
+        for field in &step.effect.removes {
+            self.note_changed(field);
+        }
+        for write in step.effect.writes.iter().flatten() {
+            if write.hides && !write.adds {
+                self.hide(step, &write.field, &write.paths)?;
+            }
+        }
+        for field in step.effect.drops() {
+            self.hide(step, field, &[])?;
+        }
+        Ok(())
+    }
+
+    /// Notes that a step hides these paths inside a column, or with none, the whole column.
+    fn hide(&mut self, step: &LineageStep<'_>, field: &Field, paths: &[String]) -> Result<()> {
+        self.check_in_time(step, field)?;
+        self.note_changed(field);
+        let scopes = match self.provenance.column_in(field) {
+            Some(column) => self.hidden.entry(column).or_default(),
+            None => self.added.entry(field.name().to_owned()).or_default(),
+        };
+        if paths.is_empty() {
+            scopes.insert(MaskScope {
+                path: None,
+                when: step.condition_digest(),
+            });
+        }
+        for path in paths {
+            scopes.insert(MaskScope {
+                path: Some(path.clone()),
+                when: step.condition_digest(),
+            });
+        }
+        Ok(())
+    }
+
+    /// Fails if an earlier step has put a column's value where hiding the column does not reach.
+    fn check_in_time(&self, step: &LineageStep<'_>, field: &Field) -> Result<()> {
+        if let Some(earlier) = &self.body_set_by {
+            return Err(too_late(field, earlier, "replaced the value with a body"));
+        }
+        // Removing what is left of a spread column is how `keep` picks among its members.
+        let removes = &step.effect.removes;
+        let is_removed = removes.iter().any(|removed| removed.cell == field.cell);
+        if let Some(earlier) = self.spread_by.get(&field.cell)
+            && !is_removed
+        {
+            return Err(too_late(field, earlier, "made columns of its members"));
+        }
+        if let Some(copy) = self.copies.get(&field.cell) {
+            let deed = format!("copied it to the {}", copy.part.as_str());
+            return Err(too_late(field, &copy.step, &deed));
+        }
+        Ok(())
+    }
+
+    fn follow_writes(&mut self, step: &LineageStep<'_>, read: &SourceColumns) {
+        let Some(writes) = &step.effect.writes else {
+            return self.follow_undeclared_writes(step, read);
+        };
+        for write in writes {
+            if write.adds {
+                self.provenance.note_added(&write.field, read);
+            } else {
+                self.note_changed(&write.field);
+            }
+        }
+    }
+
+    /// A step that does not declare its writes may change any column of its grant, and add any.
+    fn follow_undeclared_writes(&mut self, step: &LineageStep<'_>, read: &SourceColumns) {
+        for field in &step.input.fields {
+            if step.config.grant.covers(&self.table.name, field.name()) {
+                self.note_changed(field);
+            }
+        }
+        self.provenance.note_undeclared(read);
+        if step.config.code.is_standard() {
+            for field in &step.effect.reads {
+                if !step.output.is_key(field.cell) {
+                    self.spread_by.insert(field.cell, step.name.to_owned());
+                }
+            }
+        }
+    }
+
+    fn follow_renames(&mut self, step: &LineageStep<'_>) {
+        for rename in &step.effect.renames {
+            if rename.from.cell == rename.to.cell {
+                continue;
+            }
+            self.provenance.note_moved(rename);
+            if let Some(copy) = self.copies.get(&rename.from.cell).cloned() {
+                self.copies.insert(rename.to.cell, copy);
+            }
+        }
+    }
+
+    /// Whatever a step is given may end up in each part of the event that it sets.
+    fn follow_copies(&mut self, step: &LineageStep<'_>) {
+        for &part in &step.effect.sets {
+            match part {
+                Allow::Key | Allow::Topic | Allow::Headers => {
+                    for field in step.given_fields() {
+                        let step = step.name.to_owned();
+                        self.copies.insert(field.cell, CopyOutOfRow { step, part });
+                    }
+                }
+                Allow::Body => self.body_set_by = Some(step.name.to_owned()),
+                _ => {}
+            }
+        }
+    }
+
+    /// A DELETE must go where its row went, so it has to carry the columns that decided that.
+    fn follow_placing(
+        &mut self,
+        step: &LineageStep<'_>,
+        read: &SourceColumns,
+        tested: &SourceColumns,
+    ) -> Result<()> {
+        let effect = step.effect;
+        if step.config.append_only || effect.append_only {
+            return Ok(());
+        }
+        let is_place = |part: &Allow| matches!(part, Allow::Key | Allow::Topic | Allow::Partition);
+        let places_each_event = effect.sets.iter().any(is_place);
+        let mut placing = SourceColumns::new();
+        if places_each_event {
+            placing.extend(read);
+        }
+        if places_each_event || effect.topic.is_some() {
+            placing.extend(tested);
+        }
+        if effect.rekeys {
+            placing.extend(self.provenance.sources_of(&step.output.key));
+        }
+
+        for &index in &placing {
+            let column = &self.table.columns[index];
+            if !self.table.key.contains(&index) && !column.in_before_image {
+                return Err(missing_from_deletes(step, &column.name));
+            }
+        }
+        self.placing.extend(placing);
+        Ok(())
+    }
+
+    fn note_changed(&mut self, field: &Field) {
+        if let Some(column) = self.provenance.column_in(field) {
+            self.changed.insert(column);
+        }
+    }
+
+    pub fn moving_columns(&self) -> MovingColumns {
+        MovingColumns {
+            placing: self.placing.iter().copied().collect(),
+            filtering: self.filtering.iter().copied().collect(),
+        }
+    }
+
+    /// Returns what the whole chain does to the table, or fails if it leaves a protected column
+    /// untouched.
+    pub fn summary(
+        &self,
+        protect: &[ColumnName],
+        key_digest: Option<String>,
+    ) -> Result<TableSummary> {
+        let table = &self.table;
+        let mut protected = BTreeSet::new();
+        let mut hidden = Masks::new();
+        let mut has_private_key = false;
+        for (index, column) in table.columns.iter().enumerate() {
+            let names_it = |name: &ColumnName| name.matches(&table.name, &column.name);
+            let is_protected = protect.iter().any(names_it);
+            if is_protected {
+                if !self.changed.contains(&index) {
+                    return Err(untouched(table, &column.name));
+                }
+                protected.insert(column.name.clone());
+            }
+            if let Some(scopes) = self.hidden.get(&index) {
+                hidden.insert(column.name.clone(), scopes.clone());
+            }
+            let is_private = is_protected || self.hidden.contains_key(&index);
+            has_private_key |= is_private && table.key.contains(&index);
+        }
+        Ok(TableSummary {
+            table: table.clone(),
+            hidden,
+            added: self.added.clone(),
+            protected,
+            has_private_key,
+            key_digest,
+        })
+    }
+}
+
+fn too_late(field: &Field, earlier_step: &str, deed: &str) -> Error {
+    let cause = format!(
+        "it comes too late to hide column {}: step {earlier_step} has already {deed}",
+        field.name()
+    );
+    Error::usage(cause).remedy(format!("move it before step {earlier_step}"))
+}
+
+fn missing_from_deletes(step: &LineageStep<'_>, column: &str) -> Error {
+    let cause = format!(
+        "it takes the key, topic or partition from column {column}, which the source leaves out \
+         of deletes"
+    );
+    let may_read_too_much =
+        matches!(step.config.grant, Grant::WholeEvent) && !step.config.code.is_standard();
+    let narrow_grant = if may_read_too_much {
+        ", narrow the step's `grant`"
+    } else {
+        ""
+    };
+    Error::usage(cause).remedy(format!(
+        "log whole before images (in PostgreSQL, ALTER TABLE ... REPLICA IDENTITY FULL)\
+         {narrow_grant}, or, if rows are never updated or deleted, set append_only = true on the \
+         step"
+    ))
+}
+
+fn untouched(table: &Table, column: &str) -> Error {
+    let cause = format!(
+        "protected column {column} of {} enters, and no step changes or removes it",
+        table.name
+    );
+    Error::usage(cause)
+        .remedy("add a `mask`, `hash` or `drop` step for it, or leave it out of [source.columns]")
+}

@@ -1,0 +1,80 @@
+//! Takes out the events that are not to reach the first step.
+
+use weir_model::{Changes, Event, Operation, Payload};
+
+use super::failure::{Failure, FailureKind};
+use super::processed::{DroppedEvent, Processed};
+use crate::bound::{BoundTable, TableStep};
+use crate::compiled::CompiledChain;
+use crate::settings::OnTruncate;
+
+/// Takes out each TRUNCATE, unless the policy publishes them. Returns those that stop the pipeline.
+pub fn take_truncates(
+    chain: &CompiledChain,
+    table: &BoundTable,
+    changes: &mut Changes,
+    processed: &mut Processed,
+) -> Vec<Failure> {
+    let mut failures = Vec::new();
+    if table.policy.on_truncate == OnTruncate::Emit {
+        return failures;
+    }
+    let is_truncate = |event: &mut Event| event.operation == Operation::Truncate;
+    for event in changes.events.extract_if(.., is_truncate) {
+        let kind = FailureKind::Truncate;
+        if table.policy.on_truncate == OnTruncate::Stop {
+            let cause = "its rows would stay alive in the topic";
+            failures.push(Failure::new(event, kind, cause));
+            continue;
+        }
+        chain.observer.handled(kind.name(), "skip", 1);
+        let name = &changes.table.name;
+        processed.dropped.push(DroppedEvent {
+            ordinal: event.ordinal,
+            note: format!("skipped TRUNCATE of {name} at {}", event.origin),
+            cause: None,
+        });
+    }
+    failures
+}
+
+/// Takes out the records of a topic that could not be read, or that are no rows and must be.
+pub fn take_unreadable(
+    chain: &CompiledChain,
+    table: &BoundTable,
+    changes: &mut Changes,
+) -> Vec<Failure> {
+    let mut failures = Vec::new();
+    let is_from_topic = changes.table.topic.is_some();
+    if !is_from_topic {
+        return failures;
+    }
+    let needs_rows = needs_rows(chain, table);
+    changes.events.retain(|event| {
+        let Some(parts) = &event.parts else {
+            return true;
+        };
+        let is_opaque = parts.body.as_ref().and_then(Payload::bytes).is_some();
+        let cause = match &parts.fault {
+            Some(fault) => fault.as_str(),
+            None if is_opaque && needs_rows => {
+                "its value is no row, so the columns that steps name cannot be found in it"
+            }
+            None => return true,
+        };
+        failures.push(Failure::new(event.clone(), FailureKind::Format, cause));
+        false
+    });
+    failures
+}
+
+/// Returns whether a record of a topic must be a row, since some column is to be hidden in it or
+/// found in it.
+fn needs_rows(chain: &CompiledChain, table: &BoundTable) -> bool {
+    let names_columns =
+        |step: &TableStep| step.is_privacy_step() || !step.effect().unmatched.is_empty();
+    let mut conditions = chain.steps.iter().flat_map(|step| &step.config.when);
+    !chain.config.protect.is_empty()
+        || table.steps.list.iter().any(names_columns)
+        || conditions.any(|when| !when.predicate.column_names().is_empty())
+}

@@ -1,0 +1,83 @@
+//! Runs a table's steps, one after another, each over all of the batch's events of that table.
+
+use std::sync::atomic::AtomicBool;
+use std::time::Instant;
+
+use weir_model::{Changes, Result};
+use weir_sandbox::{ApplyOptions, FailedEvent, Step};
+
+use super::failure::{Failure, FailureKind, remove_failed_events};
+use crate::bound::{BoundTable, TableStep};
+use crate::compiled::CompiledChain;
+use crate::settings::OnFailure;
+
+/// Transforms the events in place. Those that fail are taken out, and their failures returned.
+pub fn apply(
+    chain: &CompiledChain,
+    guests: &mut [Step],
+    table: &mut BoundTable,
+    changes: &mut Changes,
+    cancel: &AtomicBool,
+) -> Result<Vec<Failure>> {
+    let mut failures = Vec::new();
+    let mut selected = Vec::new();
+    // This is no `for`, since the steps after the current one may be bound again on the way.
+    let mut position = 0;
+    while position < table.steps.list.len() {
+        changes.rows.widen(table.steps.output().width);
+        let step = &mut table.steps.list[position];
+        let undeclared_before = step.bound.undeclared_columns();
+
+        let started = Instant::now();
+        select_events(step, changes, &mut selected);
+        let options = ApplyOptions {
+            selected: &selected,
+            stop_at_failure: table.policy.on_failure == OnFailure::Stop,
+            cancel,
+        };
+        let failed = guests[step.compiled.index].apply(&mut step.bound, changes, options)?;
+        let observer = &step.compiled.observer;
+        observer.applied(selected.len(), started.elapsed());
+
+        let new_failures = failures_of(step, failed);
+        remove_failed_events(&mut changes.events, &new_failures);
+        failures.extend(new_failures);
+
+        if step.bound.undeclared_columns() > undeclared_before {
+            table.rebind_after(position, chain, guests)?;
+        }
+        position += 1;
+    }
+    changes.rows.widen(table.steps.output().width);
+    Ok(failures)
+}
+
+/// Fills `selected` with the indexes of the events that the step applies to.
+fn select_events(step: &TableStep, changes: &Changes, selected: &mut Vec<usize>) {
+    selected.clear();
+    let Some(condition) = &step.condition else {
+        selected.extend(0..changes.events.len());
+        return;
+    };
+    let runs_in_doubt = step.is_privacy_step();
+    for (index, event) in changes.events.iter().enumerate() {
+        let applies = if runs_in_doubt {
+            condition.may_hold(&changes.rows, event)
+        } else {
+            condition.holds(&changes.rows, event)
+        };
+        if applies {
+            selected.push(index);
+        }
+    }
+}
+
+fn failures_of(step: &TableStep, failed: Vec<FailedEvent>) -> Vec<Failure> {
+    let name = step.name();
+    let mut failures = Vec::new();
+    for FailedEvent { event, cause } in failed {
+        let kind = FailureKind::Step(name.to_owned());
+        failures.push(Failure::new(event, kind, format!("step {name} {cause}")));
+    }
+    failures
+}

@@ -1,0 +1,127 @@
+//! Finds the names of columns and tables in a pipeline that match nothing. A mistyped name in a
+//! mask would let its column pass.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use weir_model::{Error, Findings, Shape, Table, suggestion};
+use weir_names::ColumnName;
+
+use crate::bound::{TableSteps, unmatched_in_table};
+use crate::compiled::CompiledChain;
+use crate::settings::TableMention;
+
+/// Gathers, table by table, which of a chain's names have matched nothing.
+pub struct NameCheck<'a> {
+    chain: &'a CompiledChain,
+    /// The names of each step that has applied to some table, by the step's index.
+    of_steps: BTreeMap<usize, ColumnNames>,
+    of_protect: ColumnNames,
+}
+
+impl<'a> NameCheck<'a> {
+    pub fn new(chain: &'a CompiledChain) -> Self {
+        Self {
+            chain,
+            of_steps: BTreeMap::new(),
+            of_protect: ColumnNames::default(),
+        }
+    }
+
+    /// Takes in one more table.
+    pub fn meet(&mut self, steps: &TableSteps) {
+        for (step, input) in steps.with_inputs() {
+            let names = self.of_steps.entry(step.compiled.index).or_default();
+            names.meet(input, step.unmatched_names(input));
+        }
+        let unmatched = unmatched_in_table(&self.chain.config.protect, &steps.input.table);
+        self.of_protect.meet(&steps.input, unmatched);
+    }
+
+    /// Adds a finding for each name that matches nothing, once all `tables` have been met.
+    pub fn report(mut self, tables: &[Arc<Table>], findings: &mut Findings) {
+        for (index, names) in &self.of_steps {
+            let step = &self.chain.steps[*index];
+            if !step.config.optional {
+                let user = format!("{}: step {}", step.config.place, step.name());
+                names.report(&user, ", or set optional = true on the step", findings);
+            }
+        }
+
+        // A protected column may be one that [source.columns] keeps out.
+        self.of_protect.may_have_more_columns |= self.chain.config.columns_are_listed;
+        self.of_protect.report("protect", "", findings);
+
+        for mention in &self.chain.config.table_mentions {
+            let mut names = tables.iter().map(|table| &table.name);
+            if !names.any(|name| mention.pattern.matches(name)) {
+                findings.problems.push(unknown_table(mention, tables));
+            }
+        }
+    }
+}
+
+/// The column names of one step, or of `protect`.
+#[derive(Default)]
+struct ColumnNames {
+    /// The names that have matched nothing in any table so far; `None` before the first table.
+    unmatched: Option<BTreeSet<String>>,
+    /// The columns of those tables, for suggestions.
+    columns: BTreeSet<String>,
+    /// Whether other columns may yet turn up, so that an unmatched name gets only a warning.
+    may_have_more_columns: bool,
+}
+
+impl ColumnNames {
+    fn meet(&mut self, shape: &Shape, unmatched_here: Vec<String>) {
+        match &mut self.unmatched {
+            Some(unmatched) => unmatched.retain(|name| unmatched_here.contains(name)),
+            None => self.unmatched = Some(unmatched_here.into_iter().collect()),
+        }
+        for field in &shape.fields {
+            self.columns.insert(field.name().to_owned());
+        }
+        self.may_have_more_columns |= !shape.complete;
+    }
+
+    /// Adds a finding about `user` for each name. `other_remedy` ends the remedy's sentence.
+    fn report(&self, user: &str, other_remedy: &str, findings: &mut Findings) {
+        for name in self.unmatched.iter().flatten() {
+            let cause =
+                format!("{user} names column `{name}`, which matches nothing in its tables");
+            let error = Error::usage(cause).remedy(self.remedy(name) + other_remedy);
+            if self.may_have_more_columns {
+                findings.warnings.push(error);
+            } else {
+                findings.problems.push(error);
+            }
+        }
+    }
+
+    fn remedy(&self, name: &str) -> String {
+        let column = match name.parse::<ColumnName>() {
+            Ok(parsed) => parsed.column().to_string(),
+            Err(_) => name.to_owned(),
+        };
+        match suggestion(&column, self.columns.iter().map(String::as_str)) {
+            Some(near) if near == column => "check the table that it names".into(),
+            Some(near) => format!("did you mean `{near}`? Mend the name"),
+            None => "mend the name".into(),
+        }
+    }
+}
+
+fn unknown_table(mention: &TableMention, tables: &[Arc<Table>]) -> Error {
+    let given = mention.pattern.to_string();
+    let names: Vec<_> = tables.iter().map(|table| table.name.as_str()).collect();
+    // The likeliest slip is to leave out the schema.
+    let ending = format!(".{given}");
+    let with_schema = names.iter().copied().find(|name| name.ends_with(&ending));
+    let remedy = match with_schema.or_else(|| suggestion(&given, names)) {
+        Some(near) => format!("did you mean `{near}`?"),
+        None => "name a table as [source] selects it".into(),
+    };
+    Error::usage(format!("`{given}` matches none of the source's tables"))
+        .within(&mention.place)
+        .remedy(remedy)
+}

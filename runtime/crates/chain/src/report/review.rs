@@ -1,0 +1,50 @@
+//! Binds a chain to all of the source's tables, to find what would stop it later.
+
+use std::sync::Arc;
+
+use weir_model::{Findings, Table};
+
+use super::names::NameCheck;
+use crate::chain::Chain;
+use crate::guard::Guard;
+
+impl Chain {
+    /// Binds each table, has the guard admit it, and checks that the names in the pipeline match
+    /// something. Returns the topics or tables that are sure to be needed.
+    ///
+    /// A problem that is in `findings` already is taken to mean that `tables` may lack some.
+    pub fn review(
+        &mut self,
+        tables: &[Arc<Table>],
+        guard: &mut Guard,
+        findings: &mut Findings,
+    ) -> Vec<Arc<str>> {
+        let compiled = self.compiled().clone();
+        let mut has_seen_all_tables = findings.problems.is_empty() && !tables.is_empty();
+        let mut names = NameCheck::new(&compiled);
+        let mut guard_refusals = Vec::new();
+        let mut destinations = Vec::new();
+        for table in tables {
+            let Some(bound) = findings.note(self.bind(table)) else {
+                has_seen_all_tables = false;
+                continue;
+            };
+            names.meet(&bound.steps);
+            if let Err(refusal) = guard.admit_at_start(&bound.exit.summary) {
+                guard_refusals.push(refusal);
+            }
+            findings.note(bound.exit.encoder.check());
+            destinations.extend(bound.destinations());
+        }
+        // Otherwise a name may belong to a table that could not be read or bound.
+        if has_seen_all_tables {
+            names.report(tables, findings);
+        }
+        // These come last, since a mistyped name may well be what caused them.
+        findings.problems.extend(guard_refusals);
+
+        destinations.sort();
+        destinations.dedup();
+        destinations
+    }
+}

@@ -1,0 +1,156 @@
+//! The parts of a pipeline file that are about the chain.
+//!
+//! A type named `...Settings` is a section as it was written. One named `...Config` has passed the
+//! checks that involve several keys.
+
+mod errors;
+mod grant;
+mod limits;
+mod step;
+mod transform_config;
+mod trust;
+mod values;
+mod when;
+
+use std::path::PathBuf;
+
+use weir_bundle::signature_path;
+use weir_config::{Located, NamePattern, Place};
+use weir_model::Result;
+use weir_names::{ColumnName, Glob};
+
+pub use self::errors::{
+    ErrorSettings, OnFailure, OnKeyChange, OnOversize, OnTruncate, Policies, Policy,
+};
+pub use self::grant::{AllowSetting, GrantedColumn};
+pub use self::limits::LimitsSetting;
+pub use self::step::{Code, GivenComponent, StepConfig, StepSettings};
+pub use self::trust::TrustSettings;
+pub use self::values::ColumnSetting;
+
+const MAX_STEPS: usize = 256;
+
+/// All that a pipeline says about its chain.
+#[derive(Clone, Default)]
+pub struct ChainSettings {
+    /// The pipeline's name.
+    pub pipeline: String,
+    pub protect: Vec<ColumnSetting>,
+    pub steps: Vec<Located<StepSettings>>,
+    pub errors: Option<Located<ErrorSettings>>,
+    /// One for every `[[table]]`, in the file's order.
+    pub tables: Vec<TableSettings>,
+    pub trust: Option<TrustSettings>,
+    /// The component that `use = "#NAME"` means.
+    pub given: Option<GivenComponent>,
+    /// Whether `[source.columns]` may keep columns out.
+    pub columns_are_listed: bool,
+}
+
+/// The chain's part of one `[[table]]`.
+#[derive(Clone)]
+pub struct TableSettings {
+    /// The value of `match`.
+    pub patterns: Located<Vec<NamePattern>>,
+    pub errors: Option<Located<ErrorSettings>>,
+}
+
+/// A table's name outside `[source]`, which must match one of the source's tables.
+#[derive(Clone)]
+pub struct TableMention {
+    pub pattern: Glob,
+    pub place: Place,
+}
+
+/// A chain's settings, checked. Those of a step may hold secrets, so it cannot be printed.
+#[derive(Clone)]
+pub struct ChainConfig {
+    pub(crate) protect: Vec<ColumnName>,
+    pub(crate) steps: Vec<StepConfig>,
+    pub(crate) policies: Policies,
+    pub(crate) table_mentions: Vec<TableMention>,
+    pub(crate) trust: Option<TrustSettings>,
+    pub(crate) columns_are_listed: bool,
+}
+
+impl ChainConfig {
+    /// Checks the settings. It loads no step's code.
+    pub fn new(settings: ChainSettings) -> Result<Self> {
+        let mut steps = Vec::new();
+        for step in &settings.steps {
+            steps.push(StepConfig::new(step, settings.given.as_ref())?);
+        }
+        if steps.len() > MAX_STEPS {
+            return Err(settings.steps[0].error(format_args!("has more than {MAX_STEPS} steps")));
+        }
+
+        let mut policies = Policies::new(settings.errors.as_ref())?;
+        for table in &settings.tables {
+            if let Some(errors) = &table.errors {
+                policies.add_override(NamePattern::globs(&table.patterns), errors)?;
+            }
+        }
+
+        Ok(Self {
+            protect: settings.protect.into_iter().map(|name| name.0).collect(),
+            table_mentions: table_mentions(&settings.tables, &steps),
+            steps,
+            policies,
+            trust: settings.trust,
+            columns_are_listed: settings.columns_are_listed,
+        })
+    }
+
+    pub fn steps(&self) -> &[StepConfig] {
+        &self.steps
+    }
+
+    /// Returns whether there is a `[trust]` section.
+    pub fn has_trust(&self) -> bool {
+        self.trust.is_some()
+    }
+
+    /// Returns patterns of tables, each with whether their TRUNCATE is published. The last pattern
+    /// that matches a table decides.
+    pub fn emits_truncate(&self) -> Vec<(Glob, bool)> {
+        self.policies.emits_truncate()
+    }
+
+    /// Returns the files whose change calls for a reload: code, signatures and keys.
+    pub fn files(&self) -> Vec<PathBuf> {
+        let mut files = Vec::new();
+        for step in &self.steps {
+            if let Code::File(path) = &step.code {
+                files.push(path.clone());
+                files.push(signature_path(path));
+            }
+        }
+        if let Some(trust) = &self.trust {
+            files.extend_from_slice(trust.key_files());
+        }
+        files
+    }
+}
+
+fn table_mentions(tables: &[TableSettings], steps: &[StepConfig]) -> Vec<TableMention> {
+    let mut mentions = Vec::new();
+    for table in tables {
+        for pattern in NamePattern::globs(&table.patterns) {
+            let place = table.patterns.node.place.clone();
+            mentions.push(TableMention { pattern, place });
+        }
+    }
+    for step in steps {
+        if let Some(when) = &step.when
+            && !step.optional
+        {
+            for pattern in when.predicate.table_names() {
+                mentions.push(TableMention {
+                    pattern: pattern.clone(),
+                    place: step.place.clone(),
+                });
+            }
+        }
+    }
+    mentions
+}
