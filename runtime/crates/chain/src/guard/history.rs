@@ -244,3 +244,75 @@ fn remember(past: &mut TableHistory, summary: &TableSummary) {
         past.keys.insert(primary_key, digest.clone());
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use weir_model::Column;
+
+    use super::*;
+    use crate::guard::summary::Masks;
+
+    /// Returns the summary of a table with these columns, of which the chain hides `hidden`.
+    fn summary(columns: &[&str], hidden: &[&str]) -> Arc<TableSummary> {
+        let table = Table {
+            name: "users".into(),
+            columns: columns.iter().copied().map(Column::untyped).collect(),
+            key: vec![0],
+            complete: true,
+            topic: None,
+        };
+        let mut masks = Masks::new();
+        for column in hidden {
+            masks.insert(column.to_string(), BTreeSet::from([MaskScope::default()]));
+        }
+        Arc::new(TableSummary {
+            table: Arc::new(table),
+            hidden: masks,
+            added: Masks::new(),
+            protected: BTreeSet::new(),
+            has_private_key: false,
+            key_digest: Some("digest".into()),
+        })
+    }
+
+    #[test]
+    fn the_history_is_another_map_only_once_something_in_it_has_changed() {
+        let mut guard = Guard::default();
+        let origin = Origin::Snapshot;
+        let columns = ["id", "email", "phone"];
+        guard
+            .admit(&summary(&columns, &["email"]), &origin)
+            .unwrap();
+        let saved = guard.history().clone();
+
+        // Each transform thread makes a summary of its own.
+        guard
+            .admit(&summary(&columns, &["email"]), &origin)
+            .unwrap();
+        assert!(Arc::ptr_eq(&saved, guard.history()));
+
+        guard.admit(&summary(&columns, &[]), &origin).unwrap_err();
+        assert!(Arc::ptr_eq(&saved, guard.history()));
+
+        let hides_more = summary(&columns, &["email", "phone"]);
+        guard.admit(&hides_more, &origin).unwrap();
+        assert_eq!(saved["users"].hidden.len(), 1);
+        assert_eq!(guard.history()["users"].hidden.len(), 2);
+    }
+
+    #[test]
+    fn a_version_may_lack_a_hidden_column_only_if_it_shows_nothing_new() {
+        let mut guard = Guard::default();
+        let at_start = summary(&["id", "email"], &["email"]);
+        guard.admit_at_start(&at_start).unwrap();
+
+        let older = summary(&["id"], &[]);
+        guard.admit_version(&older, SchemaFrom::Log).unwrap();
+        let renamed = summary(&["id", "mail"], &[]);
+        guard.admit_version(&renamed, SchemaFrom::Log).unwrap_err();
+
+        // Once the log has had the column, no later version can be from before it.
+        guard.admit_version(&at_start, SchemaFrom::Log).unwrap();
+        guard.admit_version(&older, SchemaFrom::Log).unwrap_err();
+    }
+}

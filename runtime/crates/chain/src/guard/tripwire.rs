@@ -249,3 +249,67 @@ fn always_hidden_columns(summary: &TableSummary) -> Vec<WatchedColumn> {
     }
     watched
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use weir_model::{Column, Origin};
+
+    use super::*;
+    use crate::guard::Lineage;
+
+    const EMAIL: usize = 1;
+    const NOTE: usize = 2;
+
+    /// Checks an event whose `email` a step has dropped, and whose old `note` has the same value.
+    fn check(operation: Operation, shown_rows: ShownRows) -> Result<(), String> {
+        let table = Arc::new(Table {
+            name: "users".into(),
+            columns: ["id", "email", "note"].map(Column::untyped).to_vec(),
+            key: vec![0],
+            complete: true,
+            topic: None,
+        });
+        let mut rows = Rows::new(table.columns.len());
+        let old = rows.add();
+        rows.set(old, EMAIL, r#""ada@example.org""#);
+        rows.set(old, NOTE, r#""write to ada@example.org""#);
+        let data = rows.duplicate(old);
+        rows.set(data, NOTE, "null");
+        let event = Event {
+            ordinal: 0,
+            operation,
+            timestamp: 0,
+            data: (operation == Operation::Update).then_some(data),
+            old: Some(old),
+            origin: Origin::Snapshot,
+            parts: None,
+        };
+
+        let summary = Lineage::new(table.clone()).summary(&[], None).unwrap();
+        let mut tripwire = Tripwire::new(&summary, &["email".parse().unwrap()], shown_rows);
+        let mut shape = Shape::new(table.clone(), "users".into(), false);
+        shape.fields.remove(EMAIL);
+        let changes = Changes {
+            table,
+            rows,
+            events: vec![event],
+        };
+        tripwire.arm(&changes);
+        tripwire.check(&shape, &changes.rows, &changes.events[0])
+    }
+
+    #[test]
+    fn a_value_trips_it_only_in_a_row_that_the_record_shows() {
+        let leak = Err("the value of protected column email is still in column note".to_owned());
+        assert_eq!(check(Operation::Update, ShownRows::Both), leak);
+        assert_eq!(check(Operation::Update, ShownRows::One), Ok(()));
+        assert_eq!(check(Operation::Delete, ShownRows::Both), leak);
+        assert_eq!(check(Operation::Delete, ShownRows::One), leak);
+        assert_eq!(
+            check(Operation::Delete, ShownRows::OneUnlessDeleted),
+            Ok(())
+        );
+    }
+}

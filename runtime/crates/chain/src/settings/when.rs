@@ -239,3 +239,29 @@ impl FromNode for WholeValueRegex {
 }
 
 setting!(WholeValueRegex);
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use weir_config::{Keys, parse};
+
+    use super::*;
+
+    #[test]
+    fn the_digest_is_of_the_condition_as_it_was_written() {
+        let text = "column = 'age'\natLeast = 18\ntable = ['a', 'b']";
+        let when: When = parse(Path::new("p.toml"), text).unwrap().read().unwrap();
+        // Checkpoints hold such digests. This one is of the text
+        // {"column":"age","atLeast":18,"table":["a","b"]}.
+        assert_eq!(when.digest, "e5e7da89addc4f2c2ced9f5f8c6abfee");
+    }
+
+    #[test]
+    fn all_keys_after_column_are_its_tests() {
+        let keys = Keys::of::<When>();
+        let names = keys.names();
+        let column = names.iter().position(|name| *name == "column").unwrap();
+        assert_eq!(names[column + 1..], TEST_KEYS);
+    }
+}
