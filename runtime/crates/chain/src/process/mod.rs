@@ -41,15 +41,17 @@ pub fn process_table(
     let mut failures = screening::take_truncates(chain, table, changes, processed);
     failures.extend(screening::take_unreadable(chain, table, changes));
 
+    // The tripwire must see the values before any step has changed them.
     table.tripwire.arm(changes);
     let moves = moves::expand(&table.exit.moving_columns, &chain.dialect, changes);
     failures.extend(steps::apply(chain, guests, table, changes, cancel)?);
     moves::resolve(table, changes, moves, &mut failures);
 
-    let mut late_failures = take_leaking(table, changes);
-    late_failures.extend(encode(chain, table, changes, &mut *processed.records));
-    late_failures.sort_by_key(|failure| failure.event.ordinal);
-    failures.extend(late_failures);
+    let mut exit_failures = take_leaking(table, changes);
+    exit_failures.extend(encode(chain, table, changes, &mut *processed.records));
+    // The log tells of these in the order of their events.
+    exit_failures.sort_by_key(|failure| failure.event.ordinal);
+    failures.extend(exit_failures);
 
     if !failures.is_empty() {
         let mut handler = FailureHandler {
