@@ -84,24 +84,18 @@ pub struct Ending {
 
 impl Supervisor {
     pub fn new(parts: SupervisorParts, now: Instant) -> Self {
-        let SupervisorParts {
-            flow,
-            session,
-            monitor,
-            ..
-        } = &parts;
         let committer = CommitterParts {
             mode: parts.commit_mode,
-            flow: flow.clone(),
+            flow: parts.flow.clone(),
             store: parts.store,
-            session: session.clone(),
+            session: parts.session.clone(),
             target: parts.target,
             saved: parts.saved,
         };
         let health = Health::new(
-            flow.clone(),
-            session.clone(),
-            monitor.clone(),
+            parts.flow.clone(),
+            parts.session.clone(),
+            parts.monitor.clone(),
             parts.earlier_failure,
             now,
         );

@@ -29,16 +29,7 @@ const SEEDS: u64 = 300;
 const FAULTY_LIVES: usize = 12;
 
 fn compile(host: &Host, log: &Arc<Log>) -> Arc<CompiledChain> {
-    let config = ChainConfig::new(ChainSettings {
-        pipeline: "simulation".into(),
-        protect: Vec::new(),
-        steps: Vec::new(),
-        errors: None,
-        tables: Vec::new(),
-        trust: None,
-        given: None,
-        columns_are_listed: false,
-    });
+    let config = ChainConfig::new(ChainSettings::default());
     let context = ChainContext {
         host,
         encoding: Arc::new(SimulatedEncoding(log.clone())),
