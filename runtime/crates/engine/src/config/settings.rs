@@ -90,11 +90,7 @@ pub struct PipelineSettings {
 #[serde(default)]
 pub struct SourceSettings {
     /// A postgres://, mysql:// or kafka:// URL, or the path of a JSON Lines file.
-
-    #[expect(
-        dead_code,
-        reason = "it is read before the others, since it decides which keys there are"
-    )]
+    // It is read before the others, since it decides which keys there are.
     url: Option<String>,
     /// The tables to capture.
     pub tables: Vec<NamePattern>,
