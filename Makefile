@@ -39,6 +39,7 @@ lint: ## Run every language's linters, and check the dependencies' licences and 
 	"$(WEIR_CACHE)/bin/shellcheck" .ci/run $$(find scripts tests guest-sdk -name '*.sh')
 	"$(WEIR_CACHE)/bin/ruff" check --quiet --no-cache --config guest-sdk/python/pyproject.toml tests
 	"$(WEIR_CACHE)/bin/cargo-deny" --locked check --hide-inclusion-graph licenses bans sources
+	scripts/check-layers.sh
 	PATH="$(WEIR_CACHE)/bin:$$PATH" biome lint --error-on-warnings --colors=off runtime/crates/server/ui
 	for check in guest-sdk/*/check.sh; do $$check || exit; done
 
