@@ -1,24 +1,31 @@
-//! Envelopes and encodings, both ways: rows become a message's key and value, and messages become changes.
+//! Envelopes and encodings, both ways: rows become messages, and messages become changes.
 //!
-//! Weir's own JSON is written straight from a batch's spans. All else goes through `typed`: a schema says what each
-//! value must become, and `connect`, `avro` and `protobuf` write the result.
+//! On the way out, [`messages`] is the encoding of every target that takes keyed messages. It has
+//! `write` make each key and value, in the format that `output` has settled for the table.
+//!
+//! On the way in, an [`Unframer`] turns a message's bytes into JSON, [`read_change`] finds the
+//! change in that JSON, and [`schemaless`] makes an event of it.
+//!
+//! Weir's own JSON is written straight from a batch's cells. All else goes through `typed`: a
+//! schema says what each value must become, and `connect`, `avro` and `protobuf` write the result.
+//!
+//! No error here quotes a value.
 
 mod avro;
 mod connect;
+mod error;
+pub mod messages;
+mod output;
 mod protobuf;
 mod read;
 mod registry;
-mod settings;
+pub mod schemaless;
 mod typed;
 mod unframe;
+mod varint;
 mod write;
 
-pub use read::{Change, Columns, read_change, read_row};
-pub use registry::{Registry, RegistrySettings, Schemas};
-pub use settings::{
-    BinaryMode, DecimalMode, Deletes, Encoding, Format, Home, Output, SubjectStrategy, TimeMode,
-    Values,
-};
-pub use typed::Misfit;
+pub use error::FormatError;
+pub use read::{JsonColumns, ParsedChange, read_change, read_row};
+pub use registry::{Registry, RegistrySetting};
 pub use unframe::{Document, Unframer};
-pub use write::{Envelope, Writer, debezium_topic};

@@ -1,189 +1,225 @@
 //! Protobuf: a `.proto` file for a schema, and messages of it.
 //!
-//! A field's number comes from its name, so that it stays the same when other columns come and go, with nothing stored.
-//! A repeated field can neither be null nor hold null, so an array is a message of `items`, each a message of one `value`.
+//! A field's number comes from its name, so that it stays the same when other columns come and go,
+//! with nothing stored. A repeated field can neither be null nor hold null, so an array that can is
+//! wrapped: it is a message of `items`, each a message of one `value`.
 
 use std::collections::HashSet;
-use std::fmt::Write;
 
-use crate::typed::{Kind, Schema, Value, full_name, identifier};
+use crate::typed::{DataType, Datum, Schema, full_name, identifier};
+use crate::varint;
 
-/// Above the range that Protobuf reserves, and with tags of four bytes.
+/// Numbers start above the range that Protobuf reserves, and end where tags outgrow four bytes.
 const FIRST_NUMBER: u32 = 20_000;
-const NUMBERS: u32 = (1 << 25) - FIRST_NUMBER;
+const NUMBER_COUNT: u32 = (1 << 25) - FIRST_NUMBER;
+/// The number of `items` in a wrapped array, and of `value` in each of its items.
+const WRAPPER_NUMBER: u32 = 1;
 
-/// A struct's fields, with their numbers.
+#[derive(Clone, Copy)]
+enum WireType {
+    Varint = 0,
+    Fixed64 = 1,
+    LengthDelimited = 2,
+    Fixed32 = 5,
+}
+
+/// The numbers of a struct's fields, in the order of its members. An array has those of its items.
 #[derive(Default)]
-pub struct Message(Vec<(u32, Message)>);
+pub struct Message {
+    fields: Vec<NumberedField>,
+}
+
+struct NumberedField {
+    number: u32,
+    inner: Message,
+}
+
+/// What one line of a message declares.
+struct FieldDeclaration<'a> {
+    name: &'a str,
+    number: u32,
+    schema: &'a Schema,
+}
+
+/// The body of a message in a `.proto` file, while it is being written.
+struct Block<'a> {
+    out: &'a mut String,
+    depth: usize,
+    /// The messages that have been declared inside it.
+    nested_names: HashSet<String>,
+}
+
+impl<'a> Block<'a> {
+    fn new(out: &'a mut String, depth: usize) -> Self {
+        Self {
+            out,
+            depth,
+            nested_names: HashSet::new(),
+        }
+    }
+
+    fn line(&mut self, text: &str) {
+        self.out.push_str(&"  ".repeat(self.depth));
+        self.out.push_str(text);
+        self.out.push('\n');
+    }
+
+    fn message(&mut self, name: &str, write_body: impl FnOnce(&mut Block<'_>)) {
+        self.line(&format!("message {name} {{"));
+        write_body(&mut Block::new(self.out, self.depth + 1));
+        self.line("}");
+    }
+}
 
 impl Message {
     pub fn of(schema: &Schema) -> Self {
-        if let Kind::Array(items) = &schema.kind {
+        if let DataType::Array(items) = &schema.data_type {
             return Self::of(items);
         }
         let mut taken = HashSet::new();
-        let field = |(name, schema): &(String, Schema)| {
-            let candidates =
-                (crc32fast::hash(name.as_bytes()) % NUMBERS..).map(|number| FIRST_NUMBER + number);
-            (
-                candidates
-                    .into_iter()
-                    .find(|number| taken.insert(*number))
-                    .unwrap_or_default(),
-                Self::of(schema),
-            )
-        };
-        Self(schema.members().iter().map(field).collect())
+        let mut fields = Vec::new();
+        for member in schema.members() {
+            let mut number = FIRST_NUMBER + crc32fast::hash(member.name.as_bytes()) % NUMBER_COUNT;
+            while !taken.insert(number) {
+                number += 1;
+            }
+            let inner = Self::of(&member.schema);
+            fields.push(NumberedField { number, inner });
+        }
+        Self { fields }
     }
 
-    /// The schema's own message is the file's first.
+    /// Returns the `.proto` file, whose first message is the schema's own.
     pub fn file(&self, schema: &Schema) -> String {
         let name = full_name(schema.name.as_deref().unwrap_or_default());
         let (package, name) = name.rsplit_once('.').unwrap_or(("weir", &name));
-        let mut out = format!("syntax = \"proto3\";\npackage {package};\n\n");
-        self.declare(&mut out, name, schema, "");
-        out
+        let mut file = format!("syntax = \"proto3\";\npackage {package};\n\n");
+        Block::new(&mut file, 0).message(name, |body| self.declare_fields(body, schema));
+        file
     }
 
-    fn declare(&self, out: &mut String, name: &str, schema: &Schema, indent: &str) {
-        let (inner, mut types) = (format!("{indent}  "), HashSet::new());
-        let _ = writeln!(out, "{indent}message {name} {{");
-        let fields: Vec<_> = match &schema.kind {
-            Kind::Array(items) => {
-                let _ = writeln!(
-                    out,
-                    "{inner}repeated Item items = 1;\n{inner}message Item {{"
-                );
-                self.declare_field(out, ("value", 1), items, &format!("{inner}  "), &mut types);
-                let _ = writeln!(out, "{inner}}}");
-                Vec::new()
-            }
-            _ => schema.members().iter().zip(&self.0).collect(),
-        };
-        for ((name, schema), (number, message)) in fields {
-            message.declare_field(
-                out,
-                (&identifier(name), *number),
-                schema,
-                &inner,
-                &mut types,
-            );
+    fn declare_fields(&self, body: &mut Block<'_>, schema: &Schema) {
+        if let DataType::Array(items) = &schema.data_type {
+            let value = FieldDeclaration {
+                name: "value",
+                number: WRAPPER_NUMBER,
+                schema: items,
+            };
+            body.line(&format!("repeated Item items = {WRAPPER_NUMBER};"));
+            body.message("Item", |item| self.declare_field(item, value));
+            return;
         }
-        let _ = writeln!(out, "{indent}}}");
+        for (member, field) in schema.members().iter().zip(&self.fields) {
+            let declaration = FieldDeclaration {
+                name: &identifier(&member.name),
+                number: field.number,
+                schema: &member.schema,
+            };
+            field.inner.declare_field(body, declaration);
+        }
     }
 
-    fn declare_field(
-        &self,
-        out: &mut String,
-        field: (&str, u32),
-        schema: &Schema,
-        indent: &str,
-        types: &mut HashSet<String>,
-    ) {
-        let (mut label, mut kind) = (
-            if schema.is_optional() {
-                "optional "
-            } else {
-                ""
-            },
-            scalar(&schema.kind).to_owned(),
-        );
-        match &schema.kind {
-            Kind::Array(items) if !items.is_optional() => {
-                (label, kind) = ("repeated ", scalar(&items.kind).into())
+    /// Declares a field, after the message that is its type if that is new.
+    fn declare_field(&self, body: &mut Block<'_>, field: FieldDeclaration<'_>) {
+        let field_type = match &field.schema.data_type {
+            DataType::Array(items) if !items.is_optional() => {
+                format!("repeated {}", scalar_name(&items.data_type))
             }
-            Kind::Array(_) | Kind::Struct(_) => {
-                let own = schema
-                    .name
-                    .as_deref()
-                    .and_then(|name| name.rsplit('.').next());
-                (label, kind) = (
-                    "",
-                    own.map_or_else(|| format!("ArrayOf_{}", field.0), identifier),
-                );
-                if types.insert(kind.clone()) {
-                    self.declare(out, &kind, schema, indent);
+            DataType::Array(_) | DataType::Struct(_) => {
+                let name = message_name(&field);
+                if body.nested_names.insert(name.clone()) {
+                    body.message(&name, |inner| self.declare_fields(inner, field.schema));
                 }
+                name
             }
-            _ => {}
-        }
-        let _ = writeln!(out, "{indent}{label}{kind} {} = {};", field.0, field.1);
-    }
-
-    /// Writes a struct's members.
-    pub fn write(&self, out: &mut Vec<u8>, schema: &Schema, value: &Value<'_>) {
-        let Value::List(values) = value else { return };
-        for (((_, schema), (number, message)), value) in
-            schema.members().iter().zip(&self.0).zip(values)
-        {
-            message.write_field(out, *number, schema, value);
-        }
-    }
-
-    fn write_field(&self, out: &mut Vec<u8>, number: u32, schema: &Schema, value: &Value<'_>) {
-        let tag = |out: &mut Vec<u8>, wire: u32| write_varint(out, (number << 3 | wire).into());
-        let delimited = |out: &mut Vec<u8>, bytes: &[u8]| {
-            tag(out, 2);
-            write_varint(out, bytes.len() as u64);
-            out.extend_from_slice(bytes);
+            scalar if field.schema.is_optional() => format!("optional {}", scalar_name(scalar)),
+            scalar => scalar_name(scalar).to_owned(),
         };
-        let mut inside = Vec::new();
-        match (value, &schema.kind) {
-            (Value::Boolean(flag), _) => {
-                self.write_field(out, number, schema, &Value::Int((*flag).into()))
-            }
-            (Value::Int(int), _) => {
-                tag(out, 0);
-                write_varint(out, int.cast_unsigned());
-            }
-            (Value::Float(float), Kind::Float32) => {
-                tag(out, 5);
+        body.line(&format!("{field_type} {} = {};", field.name, field.number));
+    }
+
+    /// Appends the fields of a struct.
+    pub fn write(&self, out: &mut Vec<u8>, schema: &Schema, datum: &Datum<'_>) {
+        let Datum::List(values) = datum else {
+            return;
+        };
+        for ((member, field), value) in schema.members().iter().zip(&self.fields).zip(values) {
+            field
+                .inner
+                .write_field(out, field.number, &member.schema, value);
+        }
+    }
+
+    fn write_field(&self, out: &mut Vec<u8>, number: u32, schema: &Schema, datum: &Datum<'_>) {
+        match (datum, &schema.data_type) {
+            (Datum::Boolean(flag), _) => write_integer(out, number, (*flag).into()),
+            (Datum::Int(integer), _) => write_integer(out, number, *integer),
+            (Datum::Float(float), DataType::Float32) => {
+                write_tag(out, number, WireType::Fixed32);
                 out.extend((*float as f32).to_le_bytes());
             }
-            (Value::Float(float), _) => {
-                tag(out, 1);
+            (Datum::Float(float), _) => {
+                write_tag(out, number, WireType::Fixed64);
                 out.extend(float.to_le_bytes());
             }
-            (Value::Text(text), _) => delimited(out, text.as_bytes()),
-            (Value::Bytes(bytes), _) => delimited(out, bytes),
-            (Value::List(values), Kind::Array(items)) if !items.is_optional() => {
-                values
-                    .iter()
-                    .for_each(|value| self.write_field(out, number, items, value));
+            (Datum::Text(text), _) => write_delimited(out, number, text.as_bytes()),
+            (Datum::Bytes(bytes), _) => write_delimited(out, number, bytes),
+            (Datum::List(values), DataType::Array(items)) if !items.is_optional() => {
+                for value in values {
+                    self.write_field(out, number, items, value);
+                }
             }
-            (Value::List(values), Kind::Array(items)) => {
+            (Datum::List(values), DataType::Array(items)) => {
+                let mut wrapper = Vec::new();
                 for value in values {
                     let mut item = Vec::new();
-                    self.write_field(&mut item, 1, items, value);
-                    self.write_field(&mut inside, 1, items, &Value::Bytes(item));
+                    self.write_field(&mut item, WRAPPER_NUMBER, items, value);
+                    write_delimited(&mut wrapper, WRAPPER_NUMBER, &item);
                 }
-                delimited(out, &inside);
+                write_delimited(out, number, &wrapper);
             }
-            (Value::List(_), _) => {
-                self.write(&mut inside, schema, value);
-                delimited(out, &inside);
+            (Datum::List(_), _) => {
+                let mut message = Vec::new();
+                self.write(&mut message, schema, datum);
+                write_delimited(out, number, &message);
             }
+            // A null is a field that is left out.
             _ => {}
         }
     }
 }
 
-fn scalar(kind: &Kind) -> &'static str {
-    match kind {
-        Kind::Boolean => "bool",
-        Kind::Int(64) => "int64",
-        Kind::Int(_) => "int32",
-        Kind::Float32 => "float",
-        Kind::Float64 => "double",
-        Kind::Bytes => "bytes",
+/// Returns the name of the message for a struct or a wrapped array.
+fn message_name(field: &FieldDeclaration<'_>) -> String {
+    match &field.schema.name {
+        Some(name) => identifier(name.rsplit('.').next().unwrap_or_default()),
+        None => format!("ArrayOf_{}", field.name),
+    }
+}
+
+fn scalar_name(data_type: &DataType) -> &'static str {
+    match data_type {
+        DataType::Boolean => "bool",
+        DataType::Int(64) => "int64",
+        DataType::Int(_) => "int32",
+        DataType::Float32 => "float",
+        DataType::Float64 => "double",
+        DataType::Bytes => "bytes",
         _ => "string",
     }
 }
 
-pub fn write_varint(out: &mut Vec<u8>, mut bits: u64) {
-    while bits >= 0x80 {
-        out.push(bits as u8 | 0x80);
-        bits >>= 7;
-    }
-    out.push(bits as u8);
+fn write_tag(out: &mut Vec<u8>, number: u32, wire_type: WireType) {
+    varint::write(out, (number << 3 | wire_type as u32).into());
+}
+
+fn write_integer(out: &mut Vec<u8>, number: u32, integer: i64) {
+    write_tag(out, number, WireType::Varint);
+    varint::write(out, integer.cast_unsigned());
+}
+
+fn write_delimited(out: &mut Vec<u8>, number: u32, bytes: &[u8]) {
+    write_tag(out, number, WireType::LengthDelimited);
+    varint::write(out, bytes.len() as u64);
+    out.extend_from_slice(bytes);
 }

@@ -6,51 +6,56 @@ use std::sync::Arc;
 
 use weir_model::{Column, json};
 
-use crate::typed::{self, ABSENT, Misfit, Reading, Schema};
-use crate::{Registry, avro, connect};
+use crate::error::FormatError;
+use crate::registry::Registry;
+use crate::typed::{self, ABSENT, Datum, InterpretOptions, Schema};
+use crate::{avro, connect};
 
-const MAX_REMEMBERED: usize = 2_000;
+const MAX_CACHED_SCHEMAS: usize = 2_000;
+/// The first byte of a message in Confluent's wire format. The schema's id follows it.
+const MAGIC_BYTE: u8 = 0;
 
+/// A message's key or value as JSON.
 pub struct Document<'a> {
     pub json: Cow<'a, str>,
-    /// The row's columns, where the message has a schema. They are the same `Arc` for as long as that is.
+    /// The row's columns, if the message has a schema. Messages of one schema share the `Arc`.
     pub columns: Option<Arc<[Column]>>,
 }
 
-struct Known {
+impl<'a> Document<'a> {
+    fn without_schema(json: impl Into<Cow<'a, str>>) -> Self {
+        Self {
+            json: json.into(),
+            columns: None,
+        }
+    }
+}
+
+/// A message's schema, with the columns of the row in it.
+struct CachedSchema {
     schema: Schema,
     columns: Option<Arc<[Column]>>,
 }
 
-impl Known {
+impl CachedSchema {
     fn new(schema: Schema) -> Self {
-        let image = [("op", "after"), ("operation", "data")]
-            .into_iter()
-            .find_map(|(mark, row)| {
-                schema
-                    .member(mark)
-                    .and(schema.member(row))
-                    .filter(|row| !row.members().is_empty())
-            });
-        let column = |(name, schema): &(String, Schema)| Column {
-            kind: typed::kind_of(schema),
-            nullable: schema.is_optional(),
-            ..Column::untyped(name)
-        };
-        let members = image
-            .unwrap_or(&schema)
-            .members()
-            .iter()
-            .filter(|(name, _)| name != ABSENT);
-        Self {
-            columns: Some(members.map(column).collect::<Arc<[_]>>()).filter(|all| !all.is_empty()),
-            schema,
+        let mut columns = Vec::new();
+        for member in row_schema(&schema).members() {
+            if member.name != ABSENT {
+                columns.push(Column {
+                    kind: typed::kind_of(&member.schema),
+                    nullable: member.schema.is_optional(),
+                    ..Column::untyped(&member.name)
+                });
+            }
         }
+        let columns = (!columns.is_empty()).then(|| columns.into());
+        Self { schema, columns }
     }
 
-    fn document<'a>(&self, value: &typed::Value<'_>) -> Document<'a> {
+    fn document<'a>(&self, datum: &Datum<'_>) -> Document<'a> {
         let mut json = String::new();
-        typed::restore(&mut json, &self.schema, value);
+        typed::restore(&mut json, &self.schema, datum);
         Document {
             json: json.into(),
             columns: self.columns.clone(),
@@ -58,11 +63,27 @@ impl Known {
     }
 }
 
+/// Returns the schema of the row in Debezium's envelope or Weir's. Any other schema is a row's.
+fn row_schema(schema: &Schema) -> &Schema {
+    for (operation_member, row_member) in [("op", "after"), ("operation", "data")] {
+        if schema.member(operation_member).is_some()
+            && let Some(row) = schema.member(row_member)
+            && !row.members().is_empty()
+        {
+            return row;
+        }
+    }
+    schema
+}
+
+/// Decodes keys and values, and caches the schemas that it meets.
 #[derive(Default)]
 pub struct Unframer {
     registry: Option<Arc<Registry>>,
-    by_id: HashMap<u32, Option<Known>>,
-    inline: HashMap<String, Known>,
+    /// The registry's schemas by id, with `None` for an id that it does not have.
+    registered: HashMap<u32, Option<CachedSchema>>,
+    /// The schemas that have come inside messages, by their JSON.
+    inline: HashMap<String, CachedSchema>,
 }
 
 impl Unframer {
@@ -73,76 +94,93 @@ impl Unframer {
         }
     }
 
-    /// `None` for bytes that are neither JSON nor, with a registry, Avro under one of its schemas.
-    pub fn open<'a>(&mut self, bytes: &'a [u8]) -> Result<Option<Document<'a>>, Misfit> {
-        if let (Some(registry), [0, a, b, c, d, datum @ ..]) = (&self.registry, bytes) {
-            let id = u32::from_be_bytes([*a, *b, *c, *d]);
-            if !self.by_id.contains_key(&id) {
-                let known = registry.by_id(id)?.map(Known::new);
-                if self.by_id.len() >= MAX_REMEMBERED {
-                    self.by_id.clear();
-                }
-                self.by_id.insert(id, known);
-            }
-            let Some(Some(known)) = self.by_id.get(&id) else {
-                return Ok(None);
-            };
-            return Ok(avro::read(datum, &known.schema).map(|value| known.document(&value)));
+    /// Returns `None` for bytes that are neither JSON nor, with a registry, Avro under one of its
+    /// schemas. It may block, to ask the registry.
+    pub fn open<'a>(&mut self, bytes: &'a [u8]) -> Result<Option<Document<'a>>, FormatError> {
+        if self.registry.is_some()
+            && let [MAGIC_BYTE, rest @ ..] = bytes
+            && let Some((id, avro_bytes)) = rest.split_first_chunk()
+        {
+            return self.open_avro(u32::from_be_bytes(*id), avro_bytes);
         }
-        let Ok(text) = str::from_utf8(bytes).map(|text| text.trim_start_matches('\u{feff}')) else {
+        match str::from_utf8(bytes) {
+            Ok(text) => self.open_json(text.trim_start_matches('\u{feff}')),
+            Err(_) => Ok(None),
+        }
+    }
+
+    fn open_avro<'a>(
+        &mut self,
+        id: u32,
+        bytes: &[u8],
+    ) -> Result<Option<Document<'a>>, FormatError> {
+        if !self.registered.contains_key(&id)
+            && let Some(registry) = &self.registry
+        {
+            let schema = registry.by_id(id)?;
+            if self.registered.len() >= MAX_CACHED_SCHEMAS {
+                self.registered.clear();
+            }
+            self.registered.insert(id, schema.map(CachedSchema::new));
+        }
+        let Some(Some(cached)) = self.registered.get(&id) else {
             return Ok(None);
         };
-        let (mut schema, mut payload, mut count) = (None, None, 0);
-        let is_object = json::members(text, |name, value| {
-            count += 1;
+        let datum = avro::read(bytes, &cached.schema);
+        Ok(datum.map(|datum| cached.document(&datum)))
+    }
+
+    fn open_json<'a>(&mut self, text: &'a str) -> Result<Option<Document<'a>>, FormatError> {
+        let mut schema = None;
+        let mut payload = None;
+        let mut member_count = 0;
+        let as_object = json::members(text, |name, value| {
+            member_count += 1;
             match &*name {
                 "schema" => schema = Some(value),
                 "payload" => payload = Some(value),
                 _ => {}
             }
         });
-        match (is_object.is_ok(), schema.zip(payload)) {
-            (true, Some(("null", payload))) if count == 2 => Ok(Some(Document {
-                json: payload.into(),
-                columns: None,
-            })),
-            (true, Some((schema, payload))) if count == 2 && schema.starts_with('{') => {
-                self.with_schema(schema, payload).map(Some)
-            }
-            (true, _) => Ok(Some(Document {
-                json: text.into(),
-                columns: None,
-            })),
-            (false, _) => Ok(json::compact(text).ok().map(|json| Document {
-                json: json.into(),
-                columns: None,
-            })),
+        if as_object.is_err() {
+            return Ok(json::compact(text).ok().map(Document::without_schema));
         }
+        // Connect's JSON converter wraps a value in an object of just these two members.
+        let document = match (member_count, schema, payload) {
+            (2, Some("null"), Some(payload)) => Document::without_schema(payload),
+            (2, Some(schema), Some(payload)) if schema.starts_with('{') => {
+                self.open_with_schema(schema, payload)?
+            }
+            _ => Document::without_schema(text),
+        };
+        Ok(Some(document))
     }
 
-    fn with_schema<'a>(&mut self, schema: &str, payload: &str) -> Result<Document<'a>, Misfit> {
-        if !self.inline.contains_key(schema) {
-            if self.inline.len() >= MAX_REMEMBERED {
+    fn open_with_schema<'a>(
+        &mut self,
+        schema_json: &str,
+        payload: &str,
+    ) -> Result<Document<'a>, FormatError> {
+        if !self.inline.contains_key(schema_json) {
+            if self.inline.len() >= MAX_CACHED_SCHEMAS {
                 self.inline.clear();
             }
-            let json = schema
-                .parse()
-                .map_err(|_| "its inline schema nests too deep")?;
-            self.inline
-                .insert(schema.into(), Known::new(connect::read_schema(&json, 0)));
+            // It is known to be JSON, so only its depth can make this fail.
+            let Ok(json) = schema_json.parse() else {
+                return Err("its inline schema nests too deep".into());
+            };
+            let cached = CachedSchema::new(connect::read_schema(&json));
+            self.inline.insert(schema_json.into(), cached);
         }
-        let known = &self.inline[schema];
-        let value = typed::interpret(
-            payload,
-            &known.schema,
-            Reading {
-                stored: true,
-                ..Reading::default()
-            },
-        );
-        // Names in a payload could be anything, so the cause is not passed on.
-        value
-            .map(|value| known.document(&value))
-            .map_err(|_| "its payload does not fit its inline schema".into())
+        let cached = &self.inline[schema_json];
+        let options = InterpretOptions {
+            is_stored_form: true,
+            ..InterpretOptions::default()
+        };
+        match typed::interpret(payload, &cached.schema, options) {
+            Ok(datum) => Ok(cached.document(&datum)),
+            // Names in a payload could be anything, so the cause is not passed on.
+            Err(_) => Err("its payload does not fit its inline schema".into()),
+        }
     }
 }

@@ -1,12 +1,64 @@
-//! One datum, with no container around it.
+//! Avro's binary encoding of one datum, with no container around it.
 
-use crate::typed::{Kind, Null, Schema, Value};
+use crate::typed::{DataType, Datum, Nullability, Schema};
+use crate::varint;
 
-/// Items of no size would otherwise let a few bytes stand for any number of them.
+/// The most values that one message may hold. Items of no size would otherwise let a few bytes
+/// stand for any number of them.
 const MAX_VALUES: usize = 4 << 20;
 
+/// Returns the index of the null in the union that an optional type is.
+fn null_branch(schema: &Schema) -> Option<usize> {
+    match schema.nullability {
+        Nullability::Required => None,
+        Nullability::NullFirst => Some(0),
+        Nullability::NullLast => Some(1),
+    }
+}
+
+/// Appends a datum of this schema.
+pub fn write(out: &mut Vec<u8>, schema: &Schema, datum: &Datum<'_>) {
+    if let Some(null_branch) = null_branch(schema) {
+        let branch = match datum {
+            Datum::Null => null_branch,
+            _ => 1 - null_branch,
+        };
+        write_long(out, branch as i64);
+    }
+    match (datum, &schema.data_type) {
+        (Datum::Boolean(flag), _) => out.push(u8::from(*flag)),
+        (Datum::Int(number), _) => write_long(out, *number),
+        (Datum::Float(number), DataType::Float32) => out.extend((*number as f32).to_le_bytes()),
+        (Datum::Float(number), _) => out.extend(number.to_le_bytes()),
+        (Datum::Text(text), _) => write_bytes(out, text.as_bytes()),
+        (Datum::Bytes(bytes), DataType::Fixed(_)) => out.extend(bytes),
+        (Datum::Bytes(bytes), _) => write_bytes(out, bytes),
+        (Datum::List(values), DataType::Struct(members)) => {
+            for (member, value) in members.iter().zip(values) {
+                write(out, &member.schema, value);
+            }
+        }
+        (Datum::List(values), DataType::Array(items)) => {
+            write_blocks(out, values, |out, value| write(out, items, value));
+        }
+        (Datum::Entries(entries), DataType::Map(values)) => {
+            write_blocks(out, entries, |out, (name, value)| {
+                write_bytes(out, name.as_bytes());
+                write(out, values, value);
+            });
+        }
+        (Datum::Branch(index, value), DataType::Union(branches)) => {
+            write_long(out, *index as i64);
+            write(out, &branches[*index], value);
+        }
+        // A null has no bytes.
+        _ => {}
+    }
+}
+
+/// Appends an integer in zigzag form, which has its sign in the lowest bit.
 fn write_long(out: &mut Vec<u8>, number: i64) {
-    crate::protobuf::write_varint(out, ((number << 1) ^ (number >> 63)).cast_unsigned());
+    varint::write(out, ((number << 1) ^ (number >> 63)).cast_unsigned());
 }
 
 fn write_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
@@ -14,144 +66,109 @@ fn write_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
     out.extend_from_slice(bytes);
 }
 
-pub fn write(out: &mut Vec<u8>, schema: &Schema, value: &Value<'_>) {
-    if schema.is_optional() {
-        write_long(
-            out,
-            i64::from(matches!(value, Value::Null) == (schema.null == Null::Last)),
-        );
-    }
-    match (value, &schema.kind) {
-        (Value::Boolean(flag), _) => out.push(u8::from(*flag)),
-        (Value::Int(number), _) => write_long(out, *number),
-        (Value::Float(number), Kind::Float32) => out.extend((*number as f32).to_le_bytes()),
-        (Value::Float(number), _) => out.extend(number.to_le_bytes()),
-        (Value::Text(text), _) => write_bytes(out, text.as_bytes()),
-        (Value::Bytes(bytes), Kind::Fixed(_)) => out.extend(bytes),
-        (Value::Bytes(bytes), _) => write_bytes(out, bytes),
-        (Value::List(values), Kind::Struct(members)) => {
-            members
-                .iter()
-                .zip(values)
-                .for_each(|((_, schema), value)| write(out, schema, value));
-        }
-        (Value::List(values), Kind::Array(items)) => {
-            write_block(out, values, |out, value| write(out, items, value))
-        }
-        (Value::Entries(entries), Kind::Map(values)) => {
-            write_block(out, entries, |out, (name, value)| {
-                write_bytes(out, name.as_bytes());
-                write(out, values, value);
-            })
-        }
-        (Value::Branch(index, value), Kind::Union(branches)) => {
-            write_long(out, *index as i64);
-            write(out, &branches[*index], value);
-        }
-        _ => {}
-    }
-}
-
-fn write_block<T>(out: &mut Vec<u8>, items: &[T], write: impl Fn(&mut Vec<u8>, &T)) {
+/// Appends all items as one block, and then the empty block that ends an array or map.
+fn write_blocks<T>(out: &mut Vec<u8>, items: &[T], write_item: impl Fn(&mut Vec<u8>, &T)) {
     if !items.is_empty() {
         write_long(out, items.len() as i64);
     }
-    items.iter().for_each(|item| write(out, item));
-    out.push(0);
+    for item in items {
+        write_item(out, item);
+    }
+    write_long(out, 0);
 }
 
-/// `None` unless the bytes are exactly one datum of this schema.
-pub fn read<'a>(bytes: &'a [u8], schema: &Schema) -> Option<Value<'a>> {
+/// Returns `None` unless the bytes are exactly one datum of this schema.
+pub fn read<'a>(bytes: &'a [u8], schema: &Schema) -> Option<Datum<'a>> {
     let mut reader = Reader {
         rest: bytes,
-        room: MAX_VALUES,
+        values_left: MAX_VALUES,
     };
-    reader.value(schema).filter(|_| reader.rest.is_empty())
+    let datum = reader.datum(schema)?;
+    reader.rest.is_empty().then_some(datum)
 }
 
+/// Each of its methods takes one thing off the bytes, or returns `None` if they do not hold it.
 struct Reader<'a> {
     rest: &'a [u8],
-    room: usize,
+    values_left: usize,
 }
 
 impl<'a> Reader<'a> {
+    fn datum(&mut self, schema: &Schema) -> Option<Datum<'a>> {
+        self.values_left = self.values_left.checked_sub(1)?;
+        if let Some(null_branch) = null_branch(schema)
+            && self.index_below(2)? == null_branch
+        {
+            return Some(Datum::Null);
+        }
+        Some(match &schema.data_type {
+            DataType::Null | DataType::Any => Datum::Null,
+            DataType::Boolean => Datum::Boolean(self.take(1)? != [0]),
+            DataType::Int(_) => Datum::Int(self.long()?),
+            DataType::Float32 => Datum::Float(f32::from_le_bytes(self.take_array()?).into()),
+            DataType::Float64 => Datum::Float(f64::from_le_bytes(self.take_array()?)),
+            DataType::String => Datum::text(self.text()?),
+            DataType::Bytes => Datum::Bytes(self.bytes()?.to_vec()),
+            DataType::Fixed(size) => Datum::Bytes(self.take(*size)?.to_vec()),
+            DataType::Enum(symbols) => Datum::Int(self.index_below(symbols.len())? as i64),
+            DataType::Array(items) => Datum::List(self.blocks(|reader| reader.datum(items))?),
+            DataType::Map(values) => Datum::Entries(self.blocks(|reader| {
+                let name = reader.text()?;
+                Some((name.into(), reader.datum(values)?))
+            })?),
+            DataType::Union(branches) => {
+                let index = self.index_below(branches.len())?;
+                Datum::Branch(index, Box::new(self.datum(&branches[index])?))
+            }
+            DataType::Struct(members) => {
+                let values = members.iter().map(|member| self.datum(&member.schema));
+                Datum::List(values.collect::<Option<_>>()?)
+            }
+        })
+    }
+
     fn take(&mut self, count: usize) -> Option<&'a [u8]> {
         self.rest.split_off(..count)
     }
 
-    fn long(&mut self) -> Option<i64> {
-        let mut bits = 0_u64;
-        for shift in (0..64).step_by(7) {
-            let byte = self.take(1)?[0];
-            bits |= u64::from(byte & 0x7f) << shift;
-            if byte < 0x80 {
-                return Some((bits >> 1).cast_signed() ^ -(bits & 1).cast_signed());
-            }
-        }
-        None
+    fn take_array<const N: usize>(&mut self) -> Option<[u8; N]> {
+        self.take(N)?.try_into().ok()
     }
 
-    fn index(&mut self, count: usize) -> Option<usize> {
-        usize::try_from(self.long()?)
-            .ok()
-            .filter(|index| *index < count)
+    fn long(&mut self) -> Option<i64> {
+        let zigzag = varint::read(&mut self.rest)?;
+        Some((zigzag >> 1).cast_signed() ^ -(zigzag & 1).cast_signed())
+    }
+
+    fn index_below(&mut self, count: usize) -> Option<usize> {
+        let index = usize::try_from(self.long()?).ok()?;
+        (index < count).then_some(index)
     }
 
     fn bytes(&mut self) -> Option<&'a [u8]> {
-        let length = self.index(usize::MAX)?;
+        let length = usize::try_from(self.long()?).ok()?;
         self.take(length)
     }
 
-    fn blocks<T>(&mut self, item: impl Fn(&mut Self) -> Option<T>) -> Option<Vec<T>> {
+    fn text(&mut self) -> Option<&'a str> {
+        str::from_utf8(self.bytes()?).ok()
+    }
+
+    /// Takes the items of an array or map, which come in blocks up to an empty one.
+    fn blocks<T>(&mut self, read_item: impl Fn(&mut Self) -> Option<T>) -> Option<Vec<T>> {
         let mut items = Vec::new();
         loop {
             let count = self.long()?;
-            match count {
-                0 => return Some(items),
-                // The block's size in bytes follows.
-                ..0 => _ = self.long()?,
-                _ => {}
+            if count == 0 {
+                return Some(items);
+            }
+            if count < 0 {
+                // The block's size in bytes follows a negative count, and is not needed.
+                self.long()?;
             }
             for _ in 0..count.unsigned_abs() {
-                items.push(item(self)?);
+                items.push(read_item(self)?);
             }
         }
-    }
-
-    fn value(&mut self, schema: &Schema) -> Option<Value<'a>> {
-        self.room = self.room.checked_sub(1)?;
-        if schema.is_optional() && (self.index(2)? == 1) == (schema.null == Null::Last) {
-            return Some(Value::Null);
-        }
-        Some(match &schema.kind {
-            Kind::Null | Kind::Any => Value::Null,
-            Kind::Boolean => Value::Boolean(self.take(1)? != [0]),
-            Kind::Int(_) => Value::Int(self.long()?),
-            Kind::Float32 => {
-                Value::Float(f32::from_le_bytes(self.take(4)?.try_into().ok()?).into())
-            }
-            Kind::Float64 => Value::Float(f64::from_le_bytes(self.take(8)?.try_into().ok()?)),
-            Kind::String => Value::text(str::from_utf8(self.bytes()?).ok()?),
-            Kind::Bytes => Value::Bytes(self.bytes()?.to_vec()),
-            Kind::Fixed(size) => Value::Bytes(self.take(*size)?.to_vec()),
-            Kind::Enum(symbols) => Value::Int(self.index(symbols.len())? as i64),
-            Kind::Array(items) => Value::List(self.blocks(|reader| reader.value(items))?),
-            Kind::Map(values) => Value::Entries(self.blocks(|reader| {
-                Some((
-                    str::from_utf8(reader.bytes()?).ok()?.into(),
-                    reader.value(values)?,
-                ))
-            })?),
-            Kind::Union(branches) => {
-                let index = self.index(branches.len())?;
-                Value::Branch(index, self.value(&branches[index])?.into())
-            }
-            Kind::Struct(members) => Value::List(
-                members
-                    .iter()
-                    .map(|(_, schema)| self.value(schema))
-                    .collect::<Option<_>>()?,
-            ),
-        })
     }
 }

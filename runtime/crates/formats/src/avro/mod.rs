@@ -1,9 +1,13 @@
 //! Avro's schemas and its binary encoding.
 //!
-//! The usual library drops a primitive type's `connect.name`, which is all that tells Debezium's dates from integers.
+//! The usual library drops a primitive type's `connect.name`, which is all that tells Debezium's
+//! dates from integers.
 
 mod binary;
-mod schema;
+mod declare;
+mod logical;
+mod parse;
 
 pub use self::binary::{read, write};
-pub use self::schema::{parse, text};
+pub use self::declare::text;
+pub use self::parse::parse;

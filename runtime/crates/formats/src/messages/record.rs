@@ -1,87 +1,210 @@
 //! Finished messages, ready for a target.
 
-use std::ops::Range;
+use std::any::Any;
 use std::sync::Arc;
 
-use crate::{Header, Operation, Table};
+use weir_connector::{EncodedBatch, RecordPreview};
+use weir_model::{Header, Operation, Table};
 
-/// A key or value.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Encoded {
-    /// Offsets into [`Records::text`].
-    Json(Range<usize>),
-    Bytes(Vec<u8>),
-    Null,
-}
+use super::lines;
+use crate::write::EncodedPayload;
+
+/// How many of the standard headers there are: `cdc-table`, `cdc-operation` and `content-type`.
+const STANDARD_HEADERS: usize = 3;
+/// How much memory for text is kept from batch to batch. One huge row must not pin more.
+const MAX_KEPT_TEXT_BYTES: usize = 4 << 20;
 
 /// One message, as it is kept in its [`Records`].
 #[derive(Clone, Debug)]
-pub struct RecordSpans {
-    /// That of the event it was made from.
+pub(super) struct StoredRecord {
+    /// The ordinal of the event that it was made from.
     pub ordinal: u32,
-    /// An index into [`Records::topics`].
+    /// An index into the batch's topics.
     pub topic: usize,
-    /// An index into [`Records::tables`].
+    /// An index into the batch's tables.
     pub table: usize,
     pub operation: Operation,
     pub partition: Option<u32>,
-    pub key: Encoded,
-    pub value: Encoded,
-    /// `None` for a record with none of the standard headers.
+    pub key: EncodedPayload,
+    pub value: EncodedPayload,
+    /// A record that has no content type has none of the standard headers.
     pub content_type: Option<&'static str>,
-    /// Those after the standard three.
+    /// The headers that follow the standard ones.
     pub headers: Vec<Header>,
 }
 
 /// The messages made from one batch.
 #[derive(Debug, Default)]
 pub struct Records {
-    pub text: String,
-    pub topics: Vec<Arc<str>>,
-    pub tables: Vec<Arc<Table>>,
-    pub spans: Vec<RecordSpans>,
+    /// The JSON of all keys and values, one after another.
+    pub(super) text: String,
+    topics: Vec<Arc<str>>,
+    tables: Vec<Arc<Table>>,
+    pub(super) stored: Vec<StoredRecord>,
 }
 
 impl Records {
+    /// Returns the records of a batch that a [`MessageEncoding`](super::MessageEncoding) made.
+    ///
+    /// # Panics
+    ///
+    /// Panics if another encoding made the batch, which is a bug in the engine.
+    pub fn of(batch: &dyn EncodedBatch) -> &Self {
+        let batch: &dyn Any = batch;
+        batch.downcast_ref().expect("the batch holds messages")
+    }
+
+    pub(super) fn of_mut(batch: &mut dyn EncodedBatch) -> &mut Self {
+        let batch: &mut dyn Any = batch;
+        batch.downcast_mut().expect("the batch holds messages")
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = Record<'_>> {
-        self.spans.iter().map(|spans| self.view(spans))
+        self.stored.iter().map(|stored| self.view(stored))
+    }
+
+    /// Returns the topics that the records go to. One may be listed more than once.
+    pub fn topics(&self) -> &[Arc<str>] {
+        &self.topics
+    }
+
+    /// Adds a record that has no headers and stands for no event, such as one of Weir's own state.
+    pub fn push_bare(
+        &mut self,
+        topic: &str,
+        partition: Option<u32>,
+        key: &[u8],
+        value: Option<&[u8]>,
+    ) {
+        let record = StoredRecord {
+            ordinal: 0,
+            topic: self.add_topic(topic.into()),
+            table: self.add_table(Arc::default()),
+            operation: Operation::Insert,
+            partition,
+            key: EncodedPayload::Bytes(key.to_vec()),
+            value: match value {
+                Some(bytes) => EncodedPayload::Bytes(bytes.to_vec()),
+                None => EncodedPayload::Null,
+            },
+            content_type: None,
+            headers: Vec::new(),
+        };
+        self.stored.push(record);
+    }
+
+    /// Appends one line of JSON for each record.
+    pub fn write_lines(&self, out: &mut String) {
+        for stored in &self.stored {
+            self.write_line(out, stored);
+        }
+    }
+
+    fn write_line(&self, out: &mut String, stored: &StoredRecord) {
+        let record = self.view(stored);
+        let line = lines::Line {
+            topic: record.topic,
+            partition: record.partition,
+            key: &stored.key,
+            value: &stored.value,
+            text: &self.text,
+        };
+        line.write(out, record.headers());
+    }
+
+    /// Adds a topic, and returns its index.
+    pub(super) fn add_topic(&mut self, topic: Arc<str>) -> usize {
+        self.topics.push(topic);
+        self.topics.len() - 1
+    }
+
+    /// Adds a table, and returns its index.
+    pub(super) fn add_table(&mut self, table: Arc<Table>) -> usize {
+        self.tables.push(table);
+        self.tables.len() - 1
+    }
+
+    /// Returns a record with its names and bytes. It need not have been added yet.
+    #[inline]
+    pub(super) fn view<'a>(&'a self, stored: &'a StoredRecord) -> Record<'a> {
+        Record {
+            topic: &self.topics[stored.topic],
+            topic_index: stored.topic,
+            table: &self.tables[stored.table].name,
+            operation: stored.operation,
+            partition: stored.partition,
+            key: self.bytes(&stored.key),
+            value: self.bytes(&stored.value),
+            stored,
+        }
     }
 
     #[inline]
-    pub fn view<'a>(&'a self, spans: &'a RecordSpans) -> Record<'a> {
-        let bytes = |encoded: &'a Encoded| match encoded {
-            Encoded::Json(range) => Some(&self.text.as_bytes()[range.clone()]),
-            Encoded::Bytes(bytes) => Some(bytes.as_slice()),
-            Encoded::Null => None,
-        };
-        Record {
-            topic: &self.topics[spans.topic],
-            table: &self.tables[spans.table].name,
-            key: bytes(&spans.key),
-            value: bytes(&spans.value),
-            spans,
+    fn bytes<'a>(&'a self, payload: &'a EncodedPayload) -> Option<&'a [u8]> {
+        match payload {
+            EncodedPayload::Json(range) => Some(&self.text.as_bytes()[range.clone()]),
+            EncodedPayload::Bytes(bytes) => Some(bytes),
+            EncodedPayload::Null => None,
         }
     }
 
     /// Keeps a target from preparing topics whose records have been taken out.
-    pub fn forget_unused_topics(&mut self) {
-        let all = std::mem::take(&mut self.topics);
-        let mut kept = vec![None; all.len()];
-        for spans in &mut self.spans {
-            spans.topic = *kept[spans.topic].get_or_insert_with(|| {
-                self.topics.push(all[spans.topic].clone());
+    fn forget_unused_topics(&mut self) {
+        let all_topics = std::mem::take(&mut self.topics);
+        let mut new_indexes = vec![None; all_topics.len()];
+        for record in &mut self.stored {
+            record.topic = *new_indexes[record.topic].get_or_insert_with(|| {
+                self.topics.push(all_topics[record.topic].clone());
                 self.topics.len() - 1
             });
         }
     }
+}
 
-    /// Empties the records and keeps the memory, unless one huge row has blown it up.
-    pub fn clear(&mut self) {
+impl EncodedBatch for Records {
+    fn clear(&mut self) {
         self.text.clear();
-        self.text.shrink_to(4 << 20);
+        self.text.shrink_to(MAX_KEPT_TEXT_BYTES);
         self.topics.clear();
         self.tables.clear();
-        self.spans.clear();
+        self.stored.clear();
+    }
+
+    fn retain(&mut self, keep: &dyn Fn(u32) -> bool) {
+        self.stored.retain(|record| keep(record.ordinal));
+        self.forget_unused_topics();
+    }
+
+    fn sort(&mut self) {
+        // Most batches are in order already, and sorting would allocate.
+        if !self.stored.is_sorted_by_key(|record| record.ordinal) {
+            self.stored.sort_by_key(|record| record.ordinal);
+        }
+    }
+
+    fn record_count(&self) -> usize {
+        self.stored.len()
+    }
+
+    fn for_each_size(&self, each: &mut dyn FnMut(usize)) {
+        for record in self.iter() {
+            each(record.size());
+        }
+    }
+
+    fn destinations(&self) -> &[Arc<str>] {
+        &self.topics
+    }
+
+    fn preview(&self) -> Vec<RecordPreview> {
+        let mut previews = Vec::new();
+        for stored in &self.stored {
+            let mut line = String::new();
+            self.write_line(&mut line, stored);
+            let ordinal = stored.ordinal;
+            previews.push(RecordPreview { ordinal, line });
+        }
+        previews
     }
 }
 
@@ -89,45 +212,55 @@ impl Records {
 #[derive(Clone, Copy, Debug)]
 pub struct Record<'a> {
     pub topic: &'a str,
+    /// The place of the topic in [`Records::topics`].
+    pub topic_index: usize,
     pub table: &'a str,
+    pub operation: Operation,
+    /// The partition, if it is not left to the key.
+    pub partition: Option<u32>,
     pub key: Option<&'a [u8]>,
     pub value: Option<&'a [u8]>,
-    pub spans: &'a RecordSpans,
+    stored: &'a StoredRecord,
 }
 
 impl<'a> Record<'a> {
-    /// The standard headers, less any that a step has set itself, and then the steps' own.
+    /// Returns the name and value of each header: first the standard ones, less any that a step
+    /// has set itself, and then the record's own.
     #[inline]
     pub fn headers(&self) -> impl Iterator<Item = (&'a str, Option<&'a [u8]>)> + use<'a> {
-        let own = &self.spans.headers;
-        let (table, operation) = (self.table, self.spans.operation.as_str());
-        let standard = self.spans.content_type.map(|kind| {
-            [
-                ("cdc-table", table),
-                ("cdc-operation", operation),
-                ("content-type", kind),
-            ]
-        });
-        standard
+        let own = &self.stored.headers;
+        let standard: Option<[_; STANDARD_HEADERS]> =
+            self.stored.content_type.map(|content_type| {
+                [
+                    ("cdc-table", self.table),
+                    ("cdc-operation", self.operation.as_str()),
+                    ("content-type", content_type),
+                ]
+            });
+        let standard = standard
             .into_iter()
             .flatten()
             .filter(move |(name, _)| own.iter().all(|header| header.name != *name))
-            .map(|(name, value)| (name, Some(value.as_bytes())))
-            .chain(
-                own.iter()
-                    .map(|header| (header.name.as_str(), header.value.as_deref())),
-            )
+            .map(|(name, value)| (name, Some(value.as_bytes())));
+        let own = own
+            .iter()
+            .map(|header| (header.name.as_str(), header.value.as_deref()));
+        standard.chain(own)
     }
 
-    /// Key, value, header names and header values, in bytes.
+    /// Returns the most headers that [`Record::headers`] can give.
+    pub fn header_capacity(&self) -> usize {
+        STANDARD_HEADERS + self.stored.headers.len()
+    }
+
+    /// Returns how many bytes the key, the value and the headers' names and values have.
     #[inline]
     pub fn size(&self) -> usize {
-        let len = |bytes: Option<&[u8]>| bytes.map_or(0, <[u8]>::len);
-        len(self.key)
-            + len(self.value)
-            + self
-                .headers()
-                .map(|(name, value)| name.len() + len(value))
-                .sum::<usize>()
+        let length = |bytes: Option<&[u8]>| bytes.map_or(0, <[u8]>::len);
+        let headers = self.headers();
+        let header_bytes: usize = headers
+            .map(|(name, value)| name.len() + length(value))
+            .sum();
+        length(self.key) + length(self.value) + header_bytes
     }
 }

@@ -1,277 +1,321 @@
 //! From a column's kind to its schema.
 
-use weir_model::{Column, Native};
+use weir_model::{Column, DecimalDigits, Family, Kind, Native};
 
-use super::{Kind, MICROS, MILLIS, Meaning, NANOS, Schema, Unit};
-use crate::{BinaryMode, DecimalMode, Encoding, Home, Output, TimeMode};
+use super::modes::{BinaryMode, DecimalMode, TimeMode};
+use super::schema::{DataType, JsonSpacing, LogicalType, Member, Schema, TimeUnit};
 
-const CONNECT: &str = "org.apache.kafka.connect.data";
+const CONNECT_PREFIX: &str = "org.apache.kafka.connect.data.";
+/// The digits that hold any unsigned integer of 64 bits.
+const UINT64_DIGITS: DecimalDigits = DecimalDigits {
+    precision: 20,
+    scale: 0,
+};
+/// The digits of a second's fraction in a kind of time that does not give them.
+const DEFAULT_FRACTION_DIGITS: u32 = 6;
+const MAX_FRACTION_DIGITS: u32 = 9;
+/// The most zeros that follow the point in a decimal's zero.
+const MAX_TEXT_SCALE: u32 = 1000;
 
+/// All that decides which schema a kind of column has.
 #[derive(Clone, Copy)]
 pub struct Conventions {
-    debezium: bool,
-    mysql: bool,
-    decimals: DecimalMode,
-    times: TimeMode,
-    binary: BinaryMode,
+    pub follows_debezium: bool,
+    pub family: Family,
+    pub decimal_mode: DecimalMode,
+    pub time_mode: TimeMode,
+    pub binary_mode: BinaryMode,
 }
 
 impl Conventions {
-    pub fn new(output: &Output, home: &Home, encoding: Encoding) -> Self {
-        let (debezium, mysql) = (output.follows_debezium(), *home == Home::Mysql);
-        let (decimals, times) = match encoding {
-            _ if debezium && mysql => (DecimalMode::Precise, TimeMode::AdaptiveTimeMicroseconds),
-            _ if debezium => (DecimalMode::Precise, TimeMode::Adaptive),
-            Encoding::Avro => (DecimalMode::Precise, TimeMode::Logical),
-            Encoding::Protobuf => (DecimalMode::String, TimeMode::Text),
-            _ => (DecimalMode::Precise, TimeMode::Text),
-        };
-        let (decimals, times) = (
-            output.decimal_mode.unwrap_or(decimals),
-            output.time_mode.unwrap_or(times),
-        );
-        Self {
-            debezium,
-            mysql,
-            decimals,
-            times,
-            binary: output.binary_mode,
-        }
-    }
-
-    /// Not optional, whatever the column is.
-    pub fn schema(self, column: &Column) -> Schema {
-        self.of_kind(&column.kind, column.native, super::MAX_DEPTH)
-    }
-
-    pub fn of_kind(self, kind: &str, native: Native, room: usize) -> Schema {
-        if let Some(items) = kind
-            .strip_prefix("array<")
-            .and_then(|rest| rest.strip_suffix('>'))
-            .filter(|_| room > 0)
-        {
-            let items = self.of_kind(items, native, room - 1);
-            return if items.kind == Kind::Any {
-                items
-            } else {
-                Schema::of(Kind::Array(items.optional().into()))
-            };
-        }
-        let (name, numbers) = kind
-            .trim_end_matches(')')
-            .split_once('(')
-            .unwrap_or((kind, ""));
-        let numbers: Vec<u32> = numbers
-            .split(',')
-            .map_while(|number| number.trim().parse().ok())
-            .collect();
-        if let Some(schema) = native_schema(native).filter(|_| self.debezium) {
-            return schema;
-        }
-        let text = Schema::of(Kind::String);
-        match name {
-            "boolean" => Schema::of(Kind::Boolean),
-            "int8" => Schema::of(Kind::Int(8)),
-            "int16" => Schema::of(Kind::Int(16)),
-            "int32" => Schema::of(Kind::Int(32)),
-            "int64" => Schema::of(Kind::Int(64)),
-            "uint64" if self.debezium => Schema::of(Kind::Int(64)),
-            "uint64" => self.decimal(&[20, 0], native),
-            "float32" => Schema::of(Kind::Float32),
-            "float64" => Schema::of(Kind::Float64),
-            "decimal" => self.decimal(&numbers, native),
-            "text" => text,
-            "uuid" => self.marked(text.meaning(Meaning::Uuid), "data.Uuid"),
-            "json" => {
-                let (spaced, mysql) = (
-                    self.debezium && native == Native::Jsonb,
-                    self.debezium && self.mysql,
-                );
-                self.marked(
-                    text.meaning(Meaning::Json {
-                        spaced,
-                        spaced_in_snapshot: mysql,
-                    }),
-                    "data.Json",
-                )
-            }
-            "bytes" => match self.binary {
-                BinaryMode::Bytes => Schema::of(Kind::Bytes),
-                BinaryMode::Base64 => text,
-                BinaryMode::Hex => text.meaning(Meaning::Hex),
-            },
-            "date" | "time" | "timetz" | "timestamp" | "timestamptz" | "interval" => self.time(
-                name,
-                numbers.first().map_or(6, |&digits| digits.min(9) as usize),
-            ),
-            _ => Schema::of(Kind::Any),
-        }
-    }
-
-    fn marked(self, schema: Schema, name: &str) -> Schema {
-        if self.debezium {
-            debezium(schema, name)
+    /// Returns the column's schema, which is optional if the column is nullable.
+    pub fn column_schema(self, column: &Column) -> Schema {
+        let schema = self.schema(&column.kind.canonical(), column.native);
+        if column.nullable {
+            schema.optional()
         } else {
             schema
         }
     }
 
-    fn decimal(self, numbers: &[u32], native: Native) -> Schema {
-        match (self.decimals, numbers) {
-            (DecimalMode::Double, _) => Schema::of(Kind::Float64),
-            (DecimalMode::Precise, &[precision, scale]) => {
-                let schema = Schema::of(Kind::Bytes).meaning(Meaning::Decimal { scale });
-                let schema = schema
-                    .named(&format!("{CONNECT}.Decimal"))
-                    .parameter("scale", scale);
-                if native == Native::Money && self.debezium {
+    /// Returns the schema of a canonical kind. It is not optional.
+    pub fn schema(self, kind: &Kind, native: Native) -> Schema {
+        if self.follows_debezium
+            && !matches!(kind, Kind::Array(_))
+            && let Some(schema) = native_schema(native)
+        {
+            return schema;
+        }
+        match kind {
+            Kind::Any | Kind::Other(_) => Schema::of(DataType::Any),
+            Kind::Boolean => Schema::of(DataType::Boolean),
+            Kind::Int8 => Schema::of(DataType::Int(8)),
+            Kind::Int16 => Schema::of(DataType::Int(16)),
+            Kind::Int32 => Schema::of(DataType::Int(32)),
+            Kind::Int64 => Schema::of(DataType::Int(64)),
+            Kind::Uint64 if self.follows_debezium => Schema::of(DataType::Int(64)),
+            Kind::Uint64 => self.decimal(Some(UINT64_DIGITS), native),
+            Kind::Float32 => Schema::of(DataType::Float32),
+            Kind::Float64 => Schema::of(DataType::Float64),
+            Kind::Decimal(digits) => self.decimal(*digits, native),
+            Kind::Text => Schema::of(DataType::String),
+            Kind::Uuid => self.named_for_debezium(text(LogicalType::Uuid), "data.Uuid"),
+            Kind::Json => self.json(native),
+            Kind::Bytes => self.bytes(),
+            Kind::Date => self.date(),
+            Kind::Time(digits) => self.time(fraction_digits(*digits)),
+            Kind::TimeTz(_) => self.zoned_time(),
+            Kind::Timestamp(digits) => self.timestamp(fraction_digits(*digits)),
+            Kind::TimestampTz(digits) => self.zoned_timestamp(fraction_digits(*digits)),
+            Kind::Interval => self.interval(),
+            Kind::Array(item) => self.array(item, native),
+        }
+    }
+
+    fn named_for_debezium(self, schema: Schema, name: &str) -> Schema {
+        if self.follows_debezium {
+            debezium_type(schema, name)
+        } else {
+            schema
+        }
+    }
+
+    fn array(self, item: &Kind, native: Native) -> Schema {
+        let items = self.schema(item, native);
+        if items.data_type == DataType::Any {
+            return items;
+        }
+        Schema::array(items.optional())
+    }
+
+    fn json(self, native: Native) -> Schema {
+        let spacing = if !self.follows_debezium {
+            JsonSpacing::Never
+        } else if native == Native::Jsonb {
+            JsonSpacing::Always
+        } else if self.family == Family::Mysql {
+            JsonSpacing::InSnapshots
+        } else {
+            JsonSpacing::Never
+        };
+        self.named_for_debezium(text(LogicalType::Json(spacing)), "data.Json")
+    }
+
+    fn bytes(self) -> Schema {
+        match self.binary_mode {
+            BinaryMode::Bytes => Schema::of(DataType::Bytes),
+            BinaryMode::Base64 => Schema::of(DataType::String),
+            BinaryMode::Hex => text(LogicalType::Hex),
+        }
+    }
+
+    fn decimal(self, digits: Option<DecimalDigits>, native: Native) -> Schema {
+        match (self.decimal_mode, digits) {
+            (DecimalMode::Double, _) => Schema::of(DataType::Float64),
+            (DecimalMode::Precise, Some(DecimalDigits { precision, scale })) => {
+                let schema = Schema::of(DataType::Bytes)
+                    .with_logical_type(LogicalType::Decimal { scale })
+                    .named(&format!("{CONNECT_PREFIX}Decimal"))
+                    .with_parameter("scale", scale);
+                if native == Native::Money && self.follows_debezium {
                     return schema;
                 }
-                schema.parameter("connect.decimal.precision", precision)
+                schema.with_precision(precision)
             }
-            (DecimalMode::Precise, _) if self.debezium => {
-                let members = [
-                    ("scale", Schema::of(Kind::Int(32))),
-                    ("value", Schema::of(Kind::Bytes)),
-                ];
-                let schema = debezium(Schema::record("", members), "data.VariableScaleDecimal");
-                Schema {
-                    doc: Some("Variable scaled decimal"),
-                    ..schema.meaning(Meaning::VariableDecimal)
-                }
+            (DecimalMode::Precise, None) if self.follows_debezium => variable_decimal(),
+            (DecimalMode::Precise | DecimalMode::String, _) => {
+                let scale = digits.map_or(0, |digits| digits.scale.min(MAX_TEXT_SCALE) as u16);
+                text(LogicalType::DecimalText { scale })
             }
-            _ => Schema::of(Kind::String).meaning(Meaning::DecimalText {
-                scale: numbers.get(1).map_or(0, |&scale| scale.min(1000) as u16),
-            }),
         }
     }
 
-    fn time(self, name: &str, digits: usize) -> Schema {
-        let text = |meaning, name| debezium(Schema::of(Kind::String).meaning(meaning), name);
-        let count = |bits, meaning| Schema::of(Kind::Int(bits)).meaning(meaning);
-        match (self.times, name) {
-            (TimeMode::Text, _) | (TimeMode::Logical, "timetz" | "interval") => {
-                Schema::of(Kind::String)
+    fn date(self) -> Schema {
+        let days = integer(32, LogicalType::Date);
+        match self.time_mode {
+            TimeMode::Text => Schema::of(DataType::String),
+            TimeMode::Logical => days,
+            TimeMode::IsoString => debezium_type(text(LogicalType::IsoDate), "time.IsoDate"),
+            _ => self.counted_time(days, "Date"),
+        }
+    }
+
+    fn time(self, digits: u32) -> Schema {
+        let unit = match self.time_mode {
+            TimeMode::Text => return Schema::of(DataType::String),
+            TimeMode::Logical => return integer(64, LogicalType::Time(TimeUnit::Micros)),
+            TimeMode::IsoString => {
+                return debezium_type(text(LogicalType::IsoTime), "time.IsoTime");
             }
-            (TimeMode::Logical, "date") => count(32, Meaning::Date),
-            (TimeMode::Logical, "time") => count(64, Meaning::Time(MICROS)),
-            (TimeMode::Logical, _) => count(
-                64,
-                Meaning::Timestamp {
-                    unit: MICROS,
-                    zoned: name == "timestamptz",
-                },
-            ),
-            (_, "interval") => debezium(count(64, Meaning::Duration), "time.MicroDuration"),
-            (_, "timetz") => text(Meaning::ZonedTime, "time.ZonedTime"),
-            (_, "timestamptz") => text(
-                Meaning::ZonedTimestamp {
-                    digits,
-                    mysql: self.mysql,
-                },
-                "time.ZonedTimestamp",
-            ),
-            (TimeMode::IsoString, "date") => text(Meaning::IsoDate, "time.IsoDate"),
-            (TimeMode::IsoString, "time") => text(Meaning::IsoTime, "time.IsoTime"),
-            (TimeMode::IsoString, _) => text(Meaning::IsoTimestamp, "time.IsoTimestamp"),
-            (mode, _) => {
-                let unit = unit(mode, name, digits);
-                let prefix = [(MICROS, "Micro"), (NANOS, "Nano")]
-                    .into_iter()
-                    .find(|(known, _)| *known == unit);
-                let prefix = prefix.map_or("", |(_, prefix)| prefix);
-                let (schema, name) = match name {
-                    "date" => (count(32, Meaning::Date), "Date".to_owned()),
-                    "time" => (
-                        count(if unit == MILLIS { 32 } else { 64 }, Meaning::Time(unit)),
-                        format!("{prefix}Time"),
-                    ),
-                    _ => (
-                        count(64, Meaning::Timestamp { unit, zoned: false }),
-                        format!("{prefix}Timestamp"),
-                    ),
+            TimeMode::Connect => TimeUnit::Millis,
+            TimeMode::Microseconds | TimeMode::AdaptiveTimeMicroseconds => TimeUnit::Micros,
+            TimeMode::Nanoseconds => TimeUnit::Nanos,
+            TimeMode::Adaptive => unit_that_holds(digits),
+        };
+        let bits = if unit == TimeUnit::Millis { 32 } else { 64 };
+        let name = format!("{}Time", name_prefix(unit));
+        self.counted_time(integer(bits, LogicalType::Time(unit)), &name)
+    }
+
+    fn timestamp(self, digits: u32) -> Schema {
+        let count = |unit| integer(64, LogicalType::Timestamp { unit, zoned: false });
+        let unit = match self.time_mode {
+            TimeMode::Text => return Schema::of(DataType::String),
+            TimeMode::Logical => return count(TimeUnit::Micros),
+            TimeMode::IsoString => {
+                return debezium_type(text(LogicalType::IsoTimestamp), "time.IsoTimestamp");
+            }
+            TimeMode::Connect => TimeUnit::Millis,
+            TimeMode::Microseconds => TimeUnit::Micros,
+            TimeMode::Nanoseconds => TimeUnit::Nanos,
+            TimeMode::Adaptive | TimeMode::AdaptiveTimeMicroseconds => unit_that_holds(digits),
+        };
+        self.counted_time(count(unit), &format!("{}Timestamp", name_prefix(unit)))
+    }
+
+    /// Gives a count of days or units its name, which is Connect's or Debezium's.
+    fn counted_time(self, schema: Schema, name: &str) -> Schema {
+        if self.time_mode == TimeMode::Connect {
+            schema.named(&format!("{CONNECT_PREFIX}{name}"))
+        } else {
+            debezium_type(schema, &format!("time.{name}"))
+        }
+    }
+
+    fn zoned_time(self) -> Schema {
+        match self.time_mode {
+            TimeMode::Text | TimeMode::Logical => Schema::of(DataType::String),
+            _ => debezium_type(text(LogicalType::ZonedTime), "time.ZonedTime"),
+        }
+    }
+
+    fn zoned_timestamp(self, digits: u32) -> Schema {
+        match self.time_mode {
+            TimeMode::Text => Schema::of(DataType::String),
+            TimeMode::Logical => {
+                let unit = TimeUnit::Micros;
+                integer(64, LogicalType::Timestamp { unit, zoned: true })
+            }
+            _ => {
+                let logical_type = LogicalType::ZonedTimestamp {
+                    digits: digits as usize,
+                    mysql: self.family == Family::Mysql,
                 };
-                match mode {
-                    TimeMode::Connect => schema.named(&format!("{CONNECT}.{name}")),
-                    _ => debezium(schema, &format!("time.{name}")),
-                }
+                debezium_type(text(logical_type), "time.ZonedTimestamp")
             }
+        }
+    }
+
+    fn interval(self) -> Schema {
+        match self.time_mode {
+            TimeMode::Text | TimeMode::Logical => Schema::of(DataType::String),
+            _ => debezium_type(integer(64, LogicalType::Duration), "time.MicroDuration"),
         }
     }
 }
 
-fn unit(mode: TimeMode, name: &str, digits: usize) -> Unit {
-    match (mode, name, digits) {
-        (TimeMode::Connect, ..) => MILLIS,
-        (TimeMode::Microseconds, ..) | (TimeMode::AdaptiveTimeMicroseconds, "time", _) => MICROS,
-        (TimeMode::Nanoseconds, ..) | (_, _, 7..) => NANOS,
-        (_, _, ..=3) => MILLIS,
-        _ => MICROS,
-    }
+fn text(logical_type: LogicalType) -> Schema {
+    Schema::of(DataType::String).with_logical_type(logical_type)
 }
 
-fn debezium(schema: Schema, name: &str) -> Schema {
+fn integer(bits: u8, logical_type: LogicalType) -> Schema {
+    Schema::of(DataType::Int(bits)).with_logical_type(logical_type)
+}
+
+fn debezium_type(schema: Schema, name: &str) -> Schema {
     schema.named(&format!("io.debezium.{name}"))
 }
 
-/// Types that Debezium tells apart, and Weir's kinds do not.
+fn fraction_digits(declared: Option<u32>) -> u32 {
+    let digits = declared.unwrap_or(DEFAULT_FRACTION_DIGITS);
+    digits.min(MAX_FRACTION_DIGITS)
+}
+
+/// Returns the coarsest unit that holds so many digits of a second's fraction.
+fn unit_that_holds(digits: u32) -> TimeUnit {
+    match digits {
+        0..=3 => TimeUnit::Millis,
+        4..=6 => TimeUnit::Micros,
+        _ => TimeUnit::Nanos,
+    }
+}
+
+/// Returns what the name of a type starts with if it counts this unit, as in `MicroTime`.
+fn name_prefix(unit: TimeUnit) -> &'static str {
+    match unit {
+        TimeUnit::Millis => "",
+        TimeUnit::Micros => "Micro",
+        TimeUnit::Nanos => "Nano",
+    }
+}
+
+fn variable_decimal() -> Schema {
+    let members = vec![
+        Member::new("scale", Schema::of(DataType::Int(32))),
+        Member::new("value", Schema::of(DataType::Bytes)),
+    ];
+    let mut schema = Schema::of(DataType::Struct(members));
+    schema.logical_type = LogicalType::VariableDecimal;
+    schema.doc = Some("Variable scaled decimal");
+    debezium_type(schema, "data.VariableScaleDecimal")
+}
+
+/// Returns the schema of a type that Debezium tells apart, and Weir's kinds do not.
 fn native_schema(native: Native) -> Option<Schema> {
-    let geometry = |axes: &[&str], name, doc| {
-        let axes = axes.iter().map(|axis| (*axis, Schema::of(Kind::Float64)));
-        let wkb = if axes.len() > 0 {
-            Schema::of(Kind::Bytes).optional()
-        } else {
-            Schema::of(Kind::Bytes)
-        };
-        let members = axes.chain([("wkb", wkb), ("srid", Schema::of(Kind::Int(32)).optional())]);
-        Schema {
-            doc: Some(doc),
-            ..debezium(Schema::record("", members), name).meaning(Meaning::Geometry)
-        }
-    };
     Some(match native {
         Native::Plain | Native::Jsonb | Native::Money => return None,
-        Native::Tiny => Schema::of(Kind::Int(8)),
-        Native::Year => debezium(Schema::of(Kind::Int(32)), "time.Year"),
-        Native::Xml => debezium(Schema::of(Kind::String), "data.Xml"),
-        Native::Bits(1) => Schema::of(Kind::Boolean).meaning(Meaning::Bits(1)),
+        Native::Tiny => Schema::of(DataType::Int(8)),
+        Native::Year => debezium_type(Schema::of(DataType::Int(32)), "time.Year"),
+        Native::Xml => debezium_type(Schema::of(DataType::String), "data.Xml"),
+        Native::Bits(1) => Schema::of(DataType::Boolean).with_logical_type(LogicalType::Bits(1)),
         Native::Bits(length) => {
-            let schema = Schema::of(Kind::Bytes).meaning(Meaning::Bits(length as usize));
-            debezium(schema, "data.Bits").parameter("length", length)
+            let bits = LogicalType::Bits(length as usize);
+            let schema = Schema::of(DataType::Bytes).with_logical_type(bits);
+            debezium_type(schema, "data.Bits").with_parameter("length", length)
         }
-        Native::Point => geometry(&["x", "y"], "data.geometry.Point", "Geometry (POINT)"),
-        Native::Geometry => geometry(&[], "data.geometry.Geometry", "Geometry"),
+        Native::Point => {
+            let members = vec![
+                Member::new("x", Schema::of(DataType::Float64)),
+                Member::new("y", Schema::of(DataType::Float64)),
+                Member::new("wkb", Schema::of(DataType::Bytes).optional()),
+            ];
+            geometry(members, "data.geometry.Point", "Geometry (POINT)")
+        }
+        Native::Geometry => {
+            let members = vec![Member::new("wkb", Schema::of(DataType::Bytes))];
+            geometry(members, "data.geometry.Geometry", "Geometry")
+        }
     })
 }
 
-impl Meaning {
-    /// Of a type that Connect or Debezium has named.
+/// Returns a struct of `members` and then the SRID.
+fn geometry(mut members: Vec<Member>, name: &str, doc: &'static str) -> Schema {
+    let srid = Schema::of(DataType::Int(32)).optional();
+    members.push(Member::new("srid", srid));
+    let mut schema = Schema::of(DataType::Struct(members));
+    schema.logical_type = LogicalType::Geometry;
+    schema.doc = Some(doc);
+    debezium_type(schema, name)
+}
+
+impl LogicalType {
+    /// Returns the logical type that Connect or Debezium knows by this name.
     pub fn of_name(name: &str, scale: Option<u32>) -> Self {
+        let prefixes = ["io.debezium.time.", "io.debezium.data.", CONNECT_PREFIX];
+        let short_name = prefixes.iter().find_map(|prefix| name.strip_prefix(prefix));
         let timestamp = |unit| Self::Timestamp { unit, zoned: false };
-        let known = [
-            "io.debezium.time.",
-            "io.debezium.data.",
-            "org.apache.kafka.connect.data.",
-        ];
-        match known
-            .iter()
-            .find_map(|prefix| name.strip_prefix(prefix))
-            .unwrap_or_default()
-        {
+        match short_name.unwrap_or_default() {
             "Decimal" => scale.map_or(Self::Plain, |scale| Self::Decimal { scale }),
             "VariableScaleDecimal" => Self::VariableDecimal,
-            "Json" => Self::Json {
-                spaced: false,
-                spaced_in_snapshot: false,
-            },
+            "Json" => Self::Json(JsonSpacing::Never),
             "Uuid" => Self::Uuid,
             "Date" => Self::Date,
-            "Time" => Self::Time(MILLIS),
-            "MicroTime" => Self::Time(MICROS),
-            "NanoTime" => Self::Time(NANOS),
-            "Timestamp" => timestamp(MILLIS),
-            "MicroTimestamp" => timestamp(MICROS),
-            "NanoTimestamp" => timestamp(NANOS),
+            "Time" => Self::Time(TimeUnit::Millis),
+            "MicroTime" => Self::Time(TimeUnit::Micros),
+            "NanoTime" => Self::Time(TimeUnit::Nanos),
+            "Timestamp" => timestamp(TimeUnit::Millis),
+            "MicroTimestamp" => timestamp(TimeUnit::Micros),
+            "NanoTimestamp" => timestamp(TimeUnit::Nanos),
             "ZonedTimestamp" => Self::ZonedTimestamp {
                 digits: 0,
                 mysql: false,

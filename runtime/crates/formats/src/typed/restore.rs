@@ -1,159 +1,176 @@
-//! From a value with a schema to Weir's own JSON and kinds.
-
-use std::fmt::Write;
+//! From a datum and its schema to Weir's own JSON and kinds.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use weir_model::json;
+use weir_model::{Kind, json};
 
-use super::{ABSENT, Kind, Meaning, Schema, Unit, Value, decimal, time};
+use super::datum::{Datum, write_float};
+use super::schema::{ABSENT, DataType, LogicalType, Member, Schema};
+use super::{decimal, time};
 
-const MAX_EXACT: u64 = (1 << 53) - 1;
+/// A double holds every integer up to this one. Weir writes larger ones as strings.
+const MAX_EXACT_INTEGER: u64 = (1 << 53) - 1;
 /// Debezium's stand-ins for infinity lie beyond this, in any unit.
-const LEAST_INFINITE: u64 = 9_223_372_036_000_000_000;
+const LEAST_INFINITE_COUNT: u64 = 9_223_372_036_000_000_000;
+/// The digits of a second's fraction that Debezium's ZonedTimestamp is taken to have.
+const ZONED_FRACTION_DIGITS: u32 = 6;
 
-pub fn restore(out: &mut String, schema: &Schema, value: &Value<'_>) {
-    if let Some(json) = meant(schema, value) {
-        return out.push_str(&json);
+/// Appends a datum as JSON with Weir's own values.
+pub fn restore(out: &mut String, schema: &Schema, datum: &Datum<'_>) {
+    if let Some(json) = logical_json(schema.logical_type, datum) {
+        out.push_str(&json);
+        return;
     }
-    match (value, &schema.kind) {
-        (Value::Null, _) => out.push_str("null"),
-        (Value::Boolean(flag), _) => _ = write!(out, "{flag}"),
-        (Value::Int(index), Kind::Enum(symbols)) => {
-            json::write_string(out, &symbols[*index as usize])
+    match (datum, &schema.data_type) {
+        (Datum::Boolean(flag), _) => out.push_str(if *flag { "true" } else { "false" }),
+        (Datum::Int(index), DataType::Enum(symbols)) => {
+            json::write_string(out, &symbols[*index as usize]);
         }
-        (Value::Int(number), _) if number.unsigned_abs() > MAX_EXACT => {
-            _ = write!(out, "\"{number}\"")
+        (Datum::Int(number), _) => write_integer(out, *number),
+        (Datum::Float(number), data_type) => write_float(out, *number, data_type),
+        (Datum::Text(text), _) => json::write_string(out, text),
+        (Datum::Bytes(bytes), _) => json::write_string(out, &STANDARD.encode(bytes)),
+        (Datum::Json(text), _) => json::write_compact(out, text),
+        (Datum::Branch(index, inner), DataType::Union(branches)) => {
+            restore(out, &branches[*index], inner);
         }
-        (Value::Int(number), _) => _ = write!(out, "{number}"),
-        (Value::Float(number), kind) => crate::connect::write_float(out, *number, kind),
-        (Value::Text(text), _) => json::write_string(out, text),
-        (Value::Bytes(bytes), _) => json::write_string(out, &STANDARD.encode(bytes)),
-        (Value::Json(text), _) => json::write_compact(out, text),
-        (Value::Branch(index, value), Kind::Union(branches)) => {
-            restore(out, &branches[*index], value)
-        }
-        (Value::List(values), Kind::Array(items)) => {
-            out.push('[');
-            for (index, value) in values.iter().enumerate() {
-                out.push_str(if index > 0 { "," } else { "" });
-                restore(out, items, value);
+        (Datum::List(values), DataType::Array(items)) => write_array(out, items, values),
+        (Datum::List(values), DataType::Struct(members)) => write_struct(out, members, values),
+        (Datum::Entries(entries), DataType::Map(values)) => {
+            out.push('{');
+            for (name, value) in entries {
+                write_member(out, name, values, value);
             }
-            out.push(']');
-        }
-        (Value::Entries(entries), Kind::Map(values)) => {
-            object(
-                out,
-                entries
-                    .iter()
-                    .map(|(name, value)| (&**name, &**values, value)),
-            );
-        }
-        (Value::List(values), Kind::Struct(members)) => {
-            let all = || {
-                members
-                    .iter()
-                    .zip(values)
-                    .map(|((name, schema), value)| (name.as_str(), schema, value))
-            };
-            let absent = match all().find(|(name, ..)| *name == ABSENT) {
-                Some((_, _, Value::List(names))) => &names[..],
-                _ => &[],
-            };
-            object(
-                out,
-                all().filter(|(name, ..)| *name != ABSENT && !absent.contains(&Value::text(*name))),
-            );
+            out.push('}');
         }
         _ => out.push_str("null"),
     }
 }
 
-fn object<'a>(
-    out: &mut String,
-    members: impl Iterator<Item = (&'a str, &'a Schema, &'a Value<'a>)>,
-) {
+fn write_integer(out: &mut String, number: i64) {
+    let mut buffer = itoa::Buffer::new();
+    let digits = buffer.format(number);
+    if number.unsigned_abs() > MAX_EXACT_INTEGER {
+        json::write_string(out, digits);
+    } else {
+        out.push_str(digits);
+    }
+}
+
+fn write_array(out: &mut String, items: &Schema, values: &[Datum<'_>]) {
+    out.push('[');
+    for (index, value) in values.iter().enumerate() {
+        if index > 0 {
+            out.push(',');
+        }
+        restore(out, items, value);
+    }
+    out.push(']');
+}
+
+/// Appends an object without the members that the struct lists as absent, and without that list.
+fn write_struct(out: &mut String, members: &[Member], values: &[Datum<'_>]) {
+    let list = members.iter().position(|member| member.name == ABSENT);
+    let absent_names = match list.and_then(|index| values.get(index)) {
+        Some(Datum::List(names)) => &names[..],
+        _ => &[],
+    };
     out.push('{');
-    for (index, (name, schema, value)) in members.enumerate() {
-        out.push_str(if index > 0 { "," } else { "" });
-        json::write_string(out, name);
-        out.push(':');
-        restore(out, schema, value);
+    for (member, value) in members.iter().zip(values) {
+        if member.name != ABSENT && !absent_names.contains(&Datum::text(&member.name)) {
+            write_member(out, &member.name, &member.schema, value);
+        }
     }
     out.push('}');
 }
 
-/// `None` leaves the value as it is stored, which is right for a placeholder too.
-fn meant(schema: &Schema, value: &Value<'_>) -> Option<String> {
-    let mut out = String::new();
-    let nanos = |count: i64, unit: Unit| i128::from(count) * i128::from(unit);
-    match (schema.meaning, value) {
-        (Meaning::Decimal { scale }, Value::Bytes(bytes)) => {
-            return decimal::to_json(bytes, scale.into());
+/// Appends a member to the object that is open at the end of `out`.
+fn write_member(out: &mut String, name: &str, schema: &Schema, value: &Datum<'_>) {
+    let is_first = out.ends_with('{');
+    if !is_first {
+        out.push(',');
+    }
+    json::write_string(out, name);
+    out.push(':');
+    restore(out, schema, value);
+}
+
+/// Returns the JSON that a logical type's datum stands for. `None` leaves the datum as it is
+/// stored, which is right for a placeholder too.
+fn logical_json(logical_type: LogicalType, datum: &Datum<'_>) -> Option<String> {
+    match (logical_type, datum) {
+        (LogicalType::Decimal { scale }, Datum::Bytes(bytes)) => {
+            decimal::to_json(bytes, scale.into())
         }
-        (Meaning::VariableDecimal, Value::List(parts)) => {
-            let [Value::Int(scale), Value::Bytes(bytes)] = &parts[..] else {
-                return None;
-            };
-            return decimal::to_json(bytes, *scale);
+        (LogicalType::VariableDecimal, Datum::List(members)) => match &members[..] {
+            [Datum::Int(scale), Datum::Bytes(bytes)] => decimal::to_json(bytes, *scale),
+            _ => None,
+        },
+        (LogicalType::Json(_), Datum::Text(text)) => json::compact(text).ok(),
+        _ => time_text(logical_type, datum).map(|text| format!("\"{text}\"")),
+    }
+}
+
+fn time_text(logical_type: LogicalType, datum: &Datum<'_>) -> Option<String> {
+    let mut text = String::new();
+    match (logical_type, datum) {
+        (LogicalType::Date, Datum::Int(days)) => time::write_date(&mut text, *days)?,
+        (LogicalType::Time(unit), Datum::Int(count)) => {
+            time::write_clock(&mut text, i128::from(*count) * unit.nanoseconds(), 0);
         }
-        (Meaning::Json { .. }, Value::Text(text)) => return json::compact(text).ok(),
-        (Meaning::Date, Value::Int(days)) => time::write_date(&mut out, *days)?,
-        (Meaning::Time(unit), Value::Int(count)) => {
-            time::write_clock(&mut out, nanos(*count, unit), 0)
-        }
-        (Meaning::Timestamp { .. }, Value::Int(count))
-            if count.unsigned_abs() >= LEAST_INFINITE =>
+        (LogicalType::Timestamp { .. }, Datum::Int(count))
+            if count.unsigned_abs() >= LEAST_INFINITE_COUNT =>
         {
-            out.push_str(if *count < 0 { "-infinity" } else { "infinity" });
+            text.push_str(if *count < 0 { "-infinity" } else { "infinity" });
         }
-        (Meaning::Timestamp { unit, zoned }, Value::Int(count)) => {
-            time::write_moment(&mut out, nanos(*count, unit), 0)?;
-            out.push_str(if zoned { "+00:00" } else { "" });
+        (LogicalType::Timestamp { unit, zoned }, Datum::Int(count)) => {
+            time::write_timestamp(&mut text, i128::from(*count) * unit.nanoseconds(), 0)?;
+            if zoned {
+                text.push_str("+00:00");
+            }
         }
-        (Meaning::ZonedTimestamp { .. }, Value::Text(text)) => {
-            time::write_moment(&mut out, time::moment(text)?, 0)?;
-            out.push_str("+00:00");
+        (LogicalType::ZonedTimestamp { .. }, Datum::Text(stored)) => {
+            time::write_timestamp(&mut text, time::parse_timestamp(stored)?, 0)?;
+            text.push_str("+00:00");
         }
         _ => return None,
     }
-    Some(format!("\"{out}\""))
+    Some(text)
 }
 
-pub fn kind_of(schema: &Schema) -> String {
-    let digits = |unit: Unit| 9 - unit.ilog10();
-    match (schema.meaning, &schema.kind) {
-        (Meaning::Decimal { scale }, _) => {
-            let precision = schema
-                .parameters
-                .iter()
-                .find(|(name, _)| name.ends_with("precision"));
-            precision.map_or_else(
-                || "decimal".into(),
-                |(_, precision)| format!("decimal({precision},{scale})"),
-            )
+/// Returns the kind of the values that [`restore`] makes of this schema's.
+pub fn kind_of(schema: &Schema) -> Kind {
+    match schema.logical_type {
+        LogicalType::Decimal { scale } => match schema.precision() {
+            Some(precision) => Kind::decimal(precision, scale),
+            None => Kind::Decimal(None),
+        },
+        LogicalType::VariableDecimal => Kind::Decimal(None),
+        LogicalType::Uuid => Kind::Uuid,
+        LogicalType::Json(_) => Kind::Json,
+        LogicalType::Date => Kind::Date,
+        LogicalType::Time(unit) => Kind::Time(Some(unit.fraction_digits())),
+        LogicalType::Timestamp { unit, zoned: true } => {
+            Kind::TimestampTz(Some(unit.fraction_digits()))
         }
-        (Meaning::VariableDecimal, _) => "decimal".into(),
-        (Meaning::Uuid, _) => "uuid".into(),
-        (Meaning::Date, _) => "date".into(),
-        (Meaning::Time(unit), _) => format!("time({})", digits(unit)),
-        (Meaning::Timestamp { unit, zoned }, _) => {
-            format!(
-                "timestamp{}({})",
-                if zoned { "tz" } else { "" },
-                digits(unit)
-            )
-        }
-        (Meaning::ZonedTimestamp { .. }, _) => "timestamptz(6)".into(),
-        (Meaning::Json { .. }, _)
-        | (_, Kind::Map(_) | Kind::Struct(_) | Kind::Union(_) | Kind::Null) => "json".into(),
-        (_, Kind::Any) => "any".into(),
-        (_, Kind::Boolean) => "boolean".into(),
-        (_, Kind::Int(bits)) => format!("int{}", bits.max(&16)),
-        (_, Kind::Float32) => "float32".into(),
-        (_, Kind::Float64) => "float64".into(),
-        (_, Kind::String | Kind::Enum(_)) => "text".into(),
-        (_, Kind::Bytes | Kind::Fixed(_)) => "bytes".into(),
-        (_, Kind::Array(items)) => format!("array<{}>", kind_of(items)),
+        LogicalType::Timestamp { unit, .. } => Kind::Timestamp(Some(unit.fraction_digits())),
+        LogicalType::ZonedTimestamp { .. } => Kind::TimestampTz(Some(ZONED_FRACTION_DIGITS)),
+        _ => kind_of_stored(&schema.data_type),
+    }
+}
+
+fn kind_of_stored(data_type: &DataType) -> Kind {
+    match data_type {
+        DataType::Any => Kind::Any,
+        DataType::Boolean => Kind::Boolean,
+        DataType::Int(..=16) => Kind::Int16,
+        DataType::Int(17..=32) => Kind::Int32,
+        DataType::Int(_) => Kind::Int64,
+        DataType::Float32 => Kind::Float32,
+        DataType::Float64 => Kind::Float64,
+        DataType::String | DataType::Enum(_) => Kind::Text,
+        DataType::Bytes | DataType::Fixed(_) => Kind::Bytes,
+        DataType::Array(items) => Kind::Array(Box::new(kind_of(items))),
+        DataType::Map(_) | DataType::Struct(_) | DataType::Union(_) | DataType::Null => Kind::Json,
     }
 }

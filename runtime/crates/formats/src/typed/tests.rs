@@ -1,10 +1,11 @@
 //! Seeded properties of the codecs.
 
 use fastrand::Rng;
-use weir_model::Native;
+use weir_model::{Family, Kind, Native};
 
 use super::*;
-use crate::{Encoding, Home, Output, avro, connect};
+use crate::output::{PayloadEncoding, TableFormat};
+use crate::{FormatError, avro, connect};
 
 const KINDS: [&str; 9] = [
     "int64",
@@ -57,37 +58,30 @@ fn sample(rng: &mut Rng, kind: &str) -> String {
 }
 
 fn row_schema() -> Schema {
-    let conventions = Conventions::new(&Output::default(), &Home::default(), Encoding::Avro);
-    let column = |(index, kind)| {
-        (
-            format!("c{index}"),
-            conventions.of_kind(kind, Native::Plain, 1).optional(),
-        )
-    };
-    Schema::record("t.Value", KINDS.into_iter().enumerate().map(column))
+    let conventions = TableFormat::default().conventions(Family::Standard, PayloadEncoding::Avro);
+    let mut members = Vec::new();
+    for (index, kind) in KINDS.into_iter().enumerate() {
+        let schema = conventions.schema(&Kind::named(kind), Native::Plain);
+        members.push(Member::new(format!("c{index}"), schema.optional()));
+    }
+    Schema::record("t.Value", members)
 }
 
 #[test]
 fn any_row_comes_back_from_avro_with_the_same_bytes() {
-    let (mut rng, ours) = (Rng::with_seed(7), row_schema());
+    let mut rng = Rng::with_seed(7);
+    let ours = row_schema();
     let theirs = avro::parse(&avro::text(&ours)).unwrap();
     for _ in 0..2_000 {
-        let member = |(index, kind)| format!("\"c{index}\":{}", sample(&mut rng, kind));
-        let row = format!(
-            "{{{}}}",
-            KINDS
-                .into_iter()
-                .enumerate()
-                .map(member)
-                .collect::<Vec<_>>()
-                .join(",")
-        );
-        let (mut bytes, mut back) = (Vec::new(), String::new());
-        avro::write(
-            &mut bytes,
-            &ours,
-            &interpret(&row, &ours, Reading::default()).unwrap(),
-        );
+        let mut members = Vec::new();
+        for (index, kind) in KINDS.into_iter().enumerate() {
+            members.push(format!("\"c{index}\":{}", sample(&mut rng, kind)));
+        }
+        let row = format!("{{{}}}", members.join(","));
+        let datum = interpret(&row, &ours, InterpretOptions::default()).unwrap();
+        let mut bytes = Vec::new();
+        avro::write(&mut bytes, &ours, &datum);
+        let mut back = String::new();
         restore(&mut back, &theirs, &avro::read(&bytes, &theirs).unwrap());
         assert_eq!(back, row);
 
@@ -97,7 +91,7 @@ fn any_row_comes_back_from_avro_with_the_same_bytes() {
         restore(
             &mut damaged,
             &theirs,
-            &avro::read(&bytes, &theirs).unwrap_or(Value::Null),
+            &avro::read(&bytes, &theirs).unwrap_or(Datum::Null),
         );
         assert!(weir_model::json::compact(&damaged).is_ok(), "{damaged}");
     }
@@ -115,7 +109,8 @@ fn a_value_that_would_lose_something_is_refused_and_not_quoted() {
         (4, "\"838:59:59\""),
         (7, "[[\"12\"]]"),
     ] {
-        let Err(Misfit::Value(cause)) = interpret(&row(index, value), &schema, Reading::default())
+        let Err(FormatError::Value(cause)) =
+            interpret(&row(index, value), &schema, InterpretOptions::default())
         else {
             panic!("{value}")
         };
@@ -136,7 +131,8 @@ fn dates_far_from_now_are_counted_exactly() {
     ] {
         let mut back = String::new();
         time::write_date(&mut back, days).unwrap();
-        assert_eq!((time::days(text), back.as_str()), (Some(days), text));
+        assert_eq!(back, text);
+        assert_eq!(time::parse_date(text), Some(days));
     }
 }
 

@@ -1,4 +1,4 @@
-//! Weir's own envelope.
+//! Weir's own envelope, as JSON.
 
 use std::sync::Arc;
 
@@ -10,32 +10,34 @@ pub struct Envelope {
     /// All that stands between the operation and the timestamp.
     middle: String,
     /// Events of one transaction or snapshot share a time, so the last one's text is kept.
-    time: Option<i64>,
-    time_text: String,
+    last_time: Option<i64>,
+    last_time_text: String,
 }
 
 impl Envelope {
     pub fn new(table: &str) -> Self {
         Self {
             middle: format!("\",\"table\":{},\"timestamp\":\"", json::quoted(table)),
-            time: None,
-            time_text: String::new(),
+            last_time: None,
+            last_time_text: String::new(),
         }
     }
 
     pub fn write(&mut self, out: &mut String, fields: &[Arc<Field>], rows: &Rows, event: &Event) {
-        if self.time.replace(event.timestamp) != Some(event.timestamp) {
-            self.time_text.clear();
-            time::write(&mut self.time_text, event.timestamp);
+        if self.last_time != Some(event.timestamp) {
+            self.last_time = Some(event.timestamp);
+            self.last_time_text.clear();
+            time::write(&mut self.last_time_text, event.timestamp);
         }
         out.push_str("{\"operation\":\"");
         out.push_str(event.operation.as_str());
         out.push_str(&self.middle);
-        out.push_str(&self.time_text);
+        out.push_str(&self.last_time_text);
         out.push_str("\",\"data\":");
-        match event.data {
-            Some(row) => _ = write_object(out, fields, rows, row),
-            None => out.push_str("{}"),
+        if let Some(row) = event.data {
+            write_object(out, fields, rows, row);
+        } else {
+            out.push_str("{}");
         }
         if let Some(row) = event.old {
             out.push_str(",\"oldData\":");

@@ -1,178 +1,95 @@
-//! What Debezium's envelope says about an event, besides its rows.
+//! What Debezium's envelope says about an event, besides its rows: `source`, `op` and the times.
 
-use weir_model::{Error, Event, Operation, Origin, Result, time};
+use weir_model::{
+    Dialect, Error, Event, Family, Operation, Origin, OriginField, OriginFieldType, OriginValue,
+    Result, time,
+};
 
-use crate::typed::{Kind, Null, Schema, Value};
-use crate::{Home, Output};
+use crate::output::TableFormat;
+use crate::typed::{DataType, Datum, Member, Nullability, Schema};
 
+const VERSION: &str = concat!("weir-", env!("CARGO_PKG_VERSION"));
 const SNAPSHOT_STATES: &str =
     "true,first,first_in_data_collection,last_in_data_collection,last,false,incremental";
-/// The envelope's members after `before` and `after`.
-const OUTER: [&str; 6] = ["source", "transaction", "op", "ts_ms", "ts_us", "ts_ns"];
+/// How many members the envelope has after `before` and `after`.
+const FACT_COUNT: usize = 6;
+/// The place of `source` among those members.
+const SOURCE: usize = 0;
+/// The place of `op`. It and the members after it hold single values, which can be added to a row.
+const OP: usize = 2;
+/// The most members that `source` has ahead of the dialect's own.
+const COMMON_SOURCE_MEMBERS: usize = 11;
 
+/// Makes the facts of one table's events.
 pub struct Facts {
-    home: Home,
-    server: String,
-    is_rehearsed: bool,
-    /// The two parts of the table's name.
+    dialect: Dialect,
+    server_name: String,
+    is_rehearsal: bool,
+    /// The first part of the table's name: its schema, or in MySQL its database.
     namespace: String,
     table: String,
 }
 
-/// One that the `row` format adds.
-pub struct Added {
+/// A fact that `add_fields` or `add_headers` asks for.
+pub struct AddedFact {
     pub name: String,
     pub schema: Schema,
-    /// Its place among the outer members, and in `source`.
-    path: (usize, Option<usize>),
+    place: FactPlace,
 }
 
-impl Added {
-    pub fn pick<'a>(&self, facts: &[Value<'a>]) -> Value<'a> {
-        match (&facts[self.path.0], self.path.1) {
-            (Value::List(source), Some(index)) => source[index].clone(),
-            (fact, _) => fact.clone(),
+/// An index into the members of the envelope after its rows, or into those of `source`.
+enum FactPlace {
+    InEnvelope(usize),
+    InSource(usize),
+}
+
+impl AddedFact {
+    /// Returns this fact out of all that [`Facts::values`] gave.
+    pub fn pick<'a>(&self, facts: &[Datum<'a>; FACT_COUNT]) -> Datum<'a> {
+        match (&self.place, &facts[SOURCE]) {
+            (FactPlace::InEnvelope(index), _) => facts[*index].clone(),
+            (FactPlace::InSource(index), Datum::List(source)) => source[*index].clone(),
+            (FactPlace::InSource(_), _) => Datum::Null,
         }
     }
 }
 
 impl Facts {
-    pub fn new(home: &Home, output: &Output, table: &str) -> Self {
+    pub fn new(dialect: &Dialect, format: &TableFormat, table: &str) -> Self {
         let (namespace, table) = table.split_once('.').unwrap_or(("", table));
         Self {
-            home: home.clone(),
-            server: output.server_name.clone(),
-            is_rehearsed: output.is_rehearsed,
+            dialect: dialect.clone(),
+            server_name: format.server_name.clone(),
+            is_rehearsal: format.is_rehearsal,
             namespace: namespace.into(),
             table: table.into(),
         }
     }
 
-    fn connector(&self) -> &'static str {
-        match self.home {
-            Home::Postgres { .. } => "postgresql",
-            Home::Mysql => "mysql",
-            Home::Elsewhere => "weir",
-        }
+    /// Returns the envelope's members after `before` and `after`.
+    pub fn members(&self) -> [Member; FACT_COUNT] {
+        let transaction = Schema::of(DataType::Struct(vec![
+            Member::new("id", text()),
+            Member::new("total_order", long()),
+            Member::new("data_collection_order", long()),
+        ]));
+        [
+            Member::new("source", self.source_schema()),
+            Member::new("transaction", transaction.named("event.block").optional()),
+            Member::new("op", text()),
+            Member::new("ts_ms", long().optional()),
+            Member::new("ts_us", long().optional()),
+            Member::new("ts_ns", long().optional()),
+        ]
     }
 
-    pub fn schemas(&self) -> Vec<(&'static str, Schema)> {
-        let (text, long) = (|| Schema::of(Kind::String), || Schema::of(Kind::Int(64)));
-        let snapshot = text()
-            .named("io.debezium.data.Enum")
-            .parameter("allowed", SNAPSHOT_STATES);
-        let mut source = vec![
-            ("version", text()),
-            ("connector", text()),
-            ("name", text()),
-            ("ts_ms", long()),
-            (
-                "snapshot",
-                Schema {
-                    null: Null::Last,
-                    default: Some("\"false\"".into()),
-                    ..snapshot
-                },
-            ),
-            ("db", text()),
-            ("sequence", text().optional()),
-            ("ts_us", long().optional()),
-            ("ts_ns", long().optional()),
-        ];
-        source.extend(match self.home {
-            Home::Postgres { .. } => vec![
-                ("schema", text()),
-                ("table", text()),
-                ("txId", long().optional()),
-                ("lsn", long().optional()),
-                ("xmin", long().optional()),
-                ("origin", text().optional()),
-                ("origin_lsn", long().optional()),
-            ],
-            Home::Mysql => vec![
-                ("table", text().optional()),
-                ("server_id", long()),
-                ("gtid", text().optional()),
-                ("file", text()),
-                ("pos", long()),
-                ("row", Schema::of(Kind::Int(32))),
-                ("thread", long().optional()),
-                ("query", text().optional()),
-            ],
-            Home::Elsewhere => vec![("schema", text()), ("table", text())],
-        });
-        let source = Schema::record("", source).named(&format!(
-            "io.debezium.connector.{}.Source",
-            self.connector()
-        ));
-        let block = [
-            ("id", text()),
-            ("total_order", long()),
-            ("data_collection_order", long()),
-        ];
-        let block = Schema::record("", block).named("event.block").optional();
-        OUTER
-            .into_iter()
-            .zip([
-                source,
-                block,
-                text(),
-                long().optional(),
-                long().optional(),
-                long().optional(),
-            ])
-            .collect()
-    }
-
-    /// In the order of `schemas`.
-    pub fn values<'a>(&'a self, event: &'a Event) -> [Value<'a>; 6] {
-        let times = |micros: i64| {
-            [micros.div_euclid(1000), micros, micros.saturating_mul(1000)].map(Value::Int)
-        };
-        let ([millis, micros, nanos], [now_millis, now_micros, now_nanos]) = (
-            times(event.timestamp),
-            times(if self.is_rehearsed {
-                event.timestamp
-            } else {
-                time::now()
-            }),
-        );
-        let database = if let Home::Postgres { database } = &self.home {
-            database
+    /// Returns an event's facts, in the order of [`Facts::members`].
+    pub fn values<'a>(&'a self, event: &'a Event) -> [Datum<'a>; FACT_COUNT] {
+        let processed_at = if self.is_rehearsal {
+            event.timestamp
         } else {
-            &self.namespace
+            time::now()
         };
-        let sequence = match event.origin {
-            Origin::Postgres { commit, at, .. } => {
-                Value::text(format!("[\"{}\",\"{}\"]", commit.0, at.0))
-            }
-            _ => Value::Null,
-        };
-        let mut source = Vec::with_capacity(17);
-        source.extend(
-            [
-                concat!("weir-", env!("CARGO_PKG_VERSION")),
-                self.connector(),
-                &self.server,
-            ]
-            .map(Value::text),
-        );
-        let snapshot = Value::text(if event.operation == Operation::Read {
-            "true"
-        } else {
-            "false"
-        });
-        source.extend([
-            millis,
-            snapshot,
-            Value::text(database),
-            sequence,
-            micros,
-            nanos,
-        ]);
-        source.extend((self.home != Home::Mysql).then(|| Value::text(&self.namespace)));
-        source.push(Value::text(&self.table));
-        self.add_position(&mut source, &event.origin);
         let op = match event.operation {
             Operation::Insert => "c",
             Operation::Update => "u",
@@ -180,89 +97,153 @@ impl Facts {
             Operation::Read => "r",
             Operation::Truncate => "t",
         };
+        let transaction = Datum::Null;
         [
-            Value::List(source),
-            Value::Null,
-            Value::text(op),
-            now_millis,
-            now_micros,
-            now_nanos,
+            self.source(event),
+            transaction,
+            Datum::text(op),
+            as_millis(processed_at),
+            Datum::Int(processed_at),
+            as_nanos(processed_at),
         ]
     }
 
-    fn add_position<'a>(&self, source: &mut Vec<Value<'a>>, origin: &'a Origin) {
-        use Value::{Int, Null};
-        match (&self.home, origin) {
-            (Home::Postgres { .. }, Origin::Postgres { at, xid, .. }) => {
-                source.extend([
-                    Int((*xid).into()),
-                    Int(at.0.cast_signed()),
-                    Null,
-                    Null,
-                    Null,
-                ]);
+    fn source_schema(&self) -> Schema {
+        let mut snapshot = text()
+            .named("io.debezium.data.Enum")
+            .with_parameter("allowed", SNAPSHOT_STATES);
+        snapshot.nullability = Nullability::NullLast;
+        snapshot.default = Some("\"false\"".into());
+        let mut members = vec![
+            Member::new("version", text()),
+            Member::new("connector", text()),
+            Member::new("name", text()),
+            Member::new("ts_ms", long()),
+            Member::new("snapshot", snapshot),
+            Member::new("db", text()),
+            Member::new("sequence", text().optional()),
+            Member::new("ts_us", long().optional()),
+            Member::new("ts_ns", long().optional()),
+        ];
+        match self.dialect.family {
+            Family::Standard => {
+                members.push(Member::new("schema", text()));
+                members.push(Member::new("table", text()));
             }
-            (Home::Postgres { .. }, _) => source.extend([Null, Null, Null, Null, Null]),
-            (
-                Home::Mysql,
-                Origin::Mysql {
-                    transaction,
-                    row: (event, row),
-                },
-            ) => {
-                let (place, gtid) = (
-                    &transaction.start.place,
-                    transaction.gtid.as_deref().map_or(Null, Value::text),
-                );
-                // Like the event's own offset, this tells it from all others and grows with the log.
-                let position = Int(place.offset.cast_signed() + i64::from(*event));
-                source.extend([
-                    Int(0),
-                    gtid,
-                    Value::text(&*place.file),
-                    position,
-                    Int((*row).into()),
-                    Null,
-                    Null,
-                ]);
-            }
-            (Home::Mysql, _) => {
-                source.extend([Int(0), Null, Value::text(""), Int(0), Int(0), Null, Null])
-            }
-            (Home::Elsewhere, _) => {}
+            Family::Mysql => members.push(Member::new("table", text().optional())),
         }
+        for field in self.dialect.origin_fields {
+            members.push(Member::new(field.name, origin_schema(field)));
+        }
+        let name = format!("io.debezium.connector.{}.Source", self.dialect.connector);
+        Schema::of(DataType::Struct(members)).named(&name)
     }
 
-    /// Reads `FACT[:NAME]`, as in the `add.fields` of Debezium's ExtractNewRecordState.
-    pub fn added(&self, wanted: &str) -> Result<Added> {
-        let (fact, name) = wanted.split_once(':').unwrap_or((wanted, wanted));
-        let schemas = self.schemas();
-        let inside = schemas[0].1.members();
-        let outer = schemas
-            .iter()
-            .enumerate()
-            .skip(2)
-            .find(|(_, (known, _))| *known == fact);
-        let inner = inside
-            .iter()
-            .position(|(known, _)| known == fact.trim_start_matches("source."));
-        let (path, schema) = match (outer, inner) {
-            (Some((index, (_, schema))), _) => ((index, None), schema),
-            (None, Some(index)) => ((0, Some(index)), &inside[index].1),
-            (None, None) => {
-                let known: Vec<_> = inside.iter().map(|(name, _)| name.as_str()).collect();
-                return Err(
-                    Error::usage(format!("`{fact}` is no fact that can be added")).remedy(format!(
-                        "use op, ts_ms, ts_us or ts_ns, or source. and one of {}",
-                        known.join(", ")
-                    )),
-                );
-            }
+    /// Returns `source`, in the order of [`Facts::source_schema`].
+    fn source<'a>(&'a self, event: &'a Event) -> Datum<'a> {
+        let snapshot = match event.operation {
+            Operation::Read => "true",
+            _ => "false",
         };
-        Ok(Added {
+        let database = self.dialect.database.as_ref().unwrap_or(&self.namespace);
+        let sequence = event.origin.field("sequence");
+        let origin_fields = self.dialect.origin_fields;
+        let mut values = Vec::with_capacity(COMMON_SOURCE_MEMBERS + origin_fields.len());
+        values.extend([
+            Datum::text(VERSION),
+            Datum::text(self.dialect.connector),
+            Datum::text(&self.server_name),
+            as_millis(event.timestamp),
+            Datum::text(snapshot),
+            Datum::text(database),
+            sequence.map_or(Datum::Null, origin_datum),
+            Datum::Int(event.timestamp),
+            as_nanos(event.timestamp),
+        ]);
+        if self.dialect.family == Family::Standard {
+            values.push(Datum::text(&self.namespace));
+        }
+        values.push(Datum::text(&self.table));
+        for field in origin_fields {
+            values.push(origin_field(&event.origin, field));
+        }
+        Datum::List(values)
+    }
+
+    /// Reads a list of `FACT[:NAME]`, as in the `add.fields` of Debezium's ExtractNewRecordState.
+    pub fn added(&self, wanted: &[String]) -> Result<Vec<AddedFact>> {
+        wanted.iter().map(|entry| self.added_fact(entry)).collect()
+    }
+
+    fn added_fact(&self, entry: &str) -> Result<AddedFact> {
+        let (fact, name) = entry.split_once(':').unwrap_or((entry, entry));
+        let added = |member: &Member, place| AddedFact {
             name: format!("__{}", name.replace('.', "_")),
-            schema: schema.clone().optional(),
-            path,
-        })
+            schema: member.schema.clone().optional(),
+            place,
+        };
+        let envelope = self.members();
+        for (index, member) in envelope.iter().enumerate().skip(OP) {
+            if member.name == fact {
+                return Ok(added(member, FactPlace::InEnvelope(index)));
+            }
+        }
+        let source = envelope[SOURCE].schema.members();
+        for (index, member) in source.iter().enumerate() {
+            if member.name == fact.trim_start_matches("source.") {
+                return Ok(added(member, FactPlace::InSource(index)));
+            }
+        }
+        let known: Vec<&str> = source.iter().map(|member| member.name.as_str()).collect();
+        let error = Error::usage(format!("`{fact}` is no fact that can be added"));
+        Err(error.remedy(format!(
+            "use op, ts_ms, ts_us or ts_ns, or source. and one of {}",
+            known.join(", ")
+        )))
+    }
+}
+
+fn text() -> Schema {
+    Schema::of(DataType::String)
+}
+
+fn long() -> Schema {
+    Schema::of(DataType::Int(64))
+}
+
+fn as_millis<'a>(micros: i64) -> Datum<'a> {
+    Datum::Int(micros.div_euclid(1000))
+}
+
+fn as_nanos<'a>(micros: i64) -> Datum<'a> {
+    Datum::Int(micros.saturating_mul(1000))
+}
+
+fn origin_schema(field: &OriginField) -> Schema {
+    let schema = match field.field_type {
+        OriginFieldType::Int32 => Schema::of(DataType::Int(32)),
+        OriginFieldType::Int64 => long(),
+        OriginFieldType::Text => text(),
+    };
+    if field.is_optional {
+        schema.optional()
+    } else {
+        schema
+    }
+}
+
+fn origin_field<'a>(origin: &'a Origin, field: &OriginField) -> Datum<'a> {
+    match origin.field(field.name) {
+        Some(value) => origin_datum(value),
+        None if field.is_optional => Datum::Null,
+        None if field.field_type == OriginFieldType::Text => Datum::text(""),
+        None => Datum::Int(0),
+    }
+}
+
+fn origin_datum(value: OriginValue<'_>) -> Datum<'_> {
+    match value {
+        OriginValue::Integer(number) => Datum::Int(number),
+        OriginValue::Text(text) => Datum::Text(text),
     }
 }

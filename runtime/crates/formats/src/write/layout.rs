@@ -1,86 +1,94 @@
 //! A table's key and value as typed values: their schemas, and what an event puts in them.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
-use weir_model::{Error, Event, Field, Native, Operation, Result, RowId, Rows, Shape};
+use weir_model::{Dialect, Event, Field, Kind, Native, Operation, Result, RowId, Rows, Shape};
 
-use super::debezium_topic;
-use super::facts::{Added, Facts};
+use super::facts::{AddedFact, Facts};
+use crate::error::FormatError;
+use crate::output::{DeleteMode, Format, PayloadEncoding, TableFormat};
 use crate::typed::{
-    ABSENT, Conventions, Kind, Meaning, Misfit, Reading, Schema, Value, identifier, interpret,
+    ABSENT, Conventions, DataType, Datum, InterpretOptions, LogicalType, Member, Schema, interpret,
 };
-use crate::{Deletes, Encoding, Format, Home, Output};
 
-const PLACEHOLDER: &str = "__debezium_unavailable_value";
-/// What Debezium's ByLogicalTableRouter adds to a key.
+const DEFAULT_PLACEHOLDER: &str = "__debezium_unavailable_value";
+/// The member that Debezium's ByLogicalTableRouter adds to a key.
 const PHYSICAL_TABLE: &str = "__dbz__physicalTableIdentifier";
+const DEBEZIUM_ENVELOPE_VERSION: u8 = 2;
+const MAX_TOPIC_CHARS: usize = 249;
+
+/// Returns a name as Debezium makes a topic of it: with `_` for what a topic's name cannot hold.
+pub fn debezium_topic(name: &str) -> String {
+    let is_illegal = |c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c);
+    let mut topic = name.replace(is_illegal, "_");
+    topic.truncate(MAX_TOPIC_CHARS);
+    topic
+}
+
+pub fn lacks_key(field: &Field) -> FormatError {
+    FormatError::Value(format!("it lacks key column {}", field.name()))
+}
+
+/// One of an event's rows, if it has that row. The two differ in what stands for a column that the
+/// source did not capture.
+#[derive(Clone, Copy)]
+enum Image {
+    Before(Option<RowId>),
+    After(Option<RowId>),
+}
 
 pub struct Layout {
-    output: Arc<Output>,
-    debezium: bool,
-    /// Of schemas.
+    format: Arc<TableFormat>,
+    follows_debezium: bool,
+    /// What the names of the table's schemas start with.
     namespace: String,
-    pub facts: Facts,
-    added: Vec<Added>,
-    key: Vec<Schema>,
+    facts: Facts,
+    added_fields: Vec<AddedFact>,
+    /// The schemas of the shape's key columns, and of all its columns, in its order.
+    key_columns: Vec<Schema>,
     columns: Vec<Schema>,
-    time: Schema,
+    /// The schema of `timestamp` in Weir's envelope.
+    timestamp: Schema,
 }
 
 impl Layout {
-    pub fn new(output: &Arc<Output>, home: &Home, shape: &Shape) -> Result<Self> {
-        let (debezium, table) = (output.follows_debezium(), &shape.table.name);
-        let facts = Facts::new(home, output, table);
-        let [for_key, for_value] = [output.key_encoding, output.value_encoding]
-            .map(|encoding| Conventions::new(output, home, encoding));
-        let schema = |conventions: Conventions, field: &Field| {
-            let schema = conventions.schema(&field.column);
-            if field.column.nullable {
-                schema.optional()
-            } else {
-                schema
-            }
+    pub fn new(format: &Arc<TableFormat>, dialect: &Dialect, shape: &Shape) -> Result<Self> {
+        let follows_debezium = format.follows_debezium();
+        let table = &shape.table.name;
+        let namespace = if follows_debezium {
+            debezium_topic(&format!("{}.{table}", format.server_name))
+        } else {
+            table.clone()
         };
+        let facts = Facts::new(dialect, format, table);
+        let key_conventions = format.conventions(dialect.family, format.key_encoding);
+        let value_conventions = format.conventions(dialect.family, format.value_encoding);
         Ok(Self {
-            namespace: if debezium {
-                debezium_topic(&format!("{}.{table}", output.server_name))
-            } else {
-                table.clone()
-            },
-            added: output
-                .add_fields
-                .iter()
-                .map(|wanted| facts.added(wanted))
-                .collect::<Result<_>>()?,
-            key: shape
-                .key
-                .iter()
-                .map(|field| schema(for_key, field))
-                .collect(),
-            columns: shape
-                .fields
-                .iter()
-                .map(|field| schema(for_value, field))
-                .collect(),
-            time: for_value.of_kind("timestamptz", Native::Plain, 0),
-            output: output.clone(),
-            debezium,
+            format: format.clone(),
+            follows_debezium,
+            namespace,
+            added_fields: facts.added(&format.add_fields)?,
             facts,
+            key_columns: column_schemas(&shape.key, key_conventions),
+            columns: column_schemas(&shape.fields, value_conventions),
+            timestamp: value_conventions.schema(&Kind::TimestampTz(None), Native::Plain),
         })
     }
 
+    pub fn facts(&self) -> &Facts {
+        &self.facts
+    }
+
     pub fn key_schema(&self, shape: &Shape) -> Schema {
-        let mut members: Vec<_> = shape
-            .key
-            .iter()
-            .map(|field| field.name())
-            .zip(self.key.iter().cloned())
-            .collect();
-        match (shape.table_in_key, self.debezium) {
-            (true, true) => members.push((PHYSICAL_TABLE, Schema::of(Kind::String))),
-            (true, false) => members.insert(0, ("__table", Schema::of(Kind::String))),
-            (false, _) => {}
+        let mut members = Vec::new();
+        if shape.table_in_key && !self.follows_debezium {
+            members.push(Member::new("__table", Schema::of(DataType::String)));
+        }
+        for (field, schema) in shape.key.iter().zip(&self.key_columns) {
+            members.push(Member::new(field.name(), schema.clone()));
+        }
+        if shape.table_in_key && self.follows_debezium {
+            members.push(Member::new(PHYSICAL_TABLE, Schema::of(DataType::String)));
         }
         Schema::record(format!("{}.Key", self.namespace), members)
     }
@@ -90,132 +98,136 @@ impl Layout {
         shape: &'a Shape,
         rows: &'a Rows,
         event: &Event,
-    ) -> Result<Value<'a>, Misfit> {
-        let mut values = Vec::with_capacity(self.key.len() + 1);
-        values
-            .extend((shape.table_in_key && !self.debezium).then(|| Value::text(&shape.table.name)));
-        for (field, schema) in shape.key.iter().zip(&self.key) {
-            let text = rows
-                .first(event.identifying_rows(), field.slot)
-                .ok_or_else(|| super::lacks_key(field))?;
-            // A row must have one key, from a snapshot and from the log.
-            let reading = Reading {
-                debezium: self.debezium,
-                ..Reading::default()
-            };
-            values
-                .push(interpret(text, schema, reading).map_err(|misfit| in_column(misfit, field))?);
+    ) -> Result<Datum<'a>, FormatError> {
+        // A row must have the same key in a snapshot as in the log.
+        let options = InterpretOptions {
+            follows_debezium: self.follows_debezium,
+            is_snapshot: false,
+            is_stored_form: false,
+        };
+        let mut values = Vec::with_capacity(self.key_columns.len() + 1);
+        if shape.table_in_key && !self.follows_debezium {
+            values.push(Datum::text(&shape.table.name));
         }
-        values.extend((shape.table_in_key && self.debezium).then(|| Value::text(&self.namespace)));
-        Ok(Value::List(values))
-    }
-
-    fn flags_deletes(&self) -> bool {
-        self.output.format == Format::Row && self.output.deletes == Deletes::Flag
-    }
-
-    fn row_schema(&self, shape: &Shape) -> Schema {
-        let column = |(field, schema): (&Arc<Field>, &Schema)| {
-            // In Avro, only a nullable column can be added without a default, and Weir knows no defaults.
-            let stays = self.debezium
-                && (self.output.value_encoding != Encoding::Avro || shape.is_key(field.slot));
-            (
-                field.name().to_owned(),
-                if stays {
-                    schema.clone()
-                } else {
-                    schema.clone().optional()
-                },
-            )
-        };
-        let mut members: Vec<_> = shape.fields.iter().zip(&self.columns).map(column).collect();
-        let flag = Schema::of(if self.debezium {
-            Kind::String
-        } else {
-            Kind::Boolean
-        })
-        .optional();
-        members.extend(self.flags_deletes().then(|| ("__deleted".into(), flag)));
-        members.extend(
-            self.added
-                .iter()
-                .map(|added| (added.name.clone(), added.schema.clone())),
-        );
-        let names = Schema {
-            default: Some("[]".into()),
-            ..Schema::of(Kind::Array(Schema::of(Kind::String).into()))
-        };
-        members.extend((!self.debezium).then(|| (ABSENT.into(), names)));
-        Schema::record(format!("{}.Value", self.namespace), members)
+        for (field, schema) in shape.key.iter().zip(&self.key_columns) {
+            let Some(json) = rows.first(event.identifying_rows(), field.cell) else {
+                return Err(lacks_key(field));
+            };
+            let value = interpret(json, schema, options);
+            values.push(value.map_err(|error| in_column(error, field))?);
+        }
+        if shape.table_in_key && self.follows_debezium {
+            values.push(Datum::text(&self.namespace));
+        }
+        Ok(Datum::List(values))
     }
 
     pub fn value_schema(&self, shape: &Shape) -> Schema {
-        let (row, name, text) = (
-            self.row_schema(shape),
-            format!("{}.Envelope", self.namespace),
-            Schema::of(Kind::String),
-        );
-        let image = row.clone().optional();
-        match self.output.format {
+        let row = self.row_schema(shape);
+        let name = format!("{}.Envelope", self.namespace);
+        match self.format.format {
             Format::Row => row,
             Format::Weir => {
-                let head = [
-                    ("operation", text.clone()),
-                    ("table", text),
-                    ("timestamp", self.time.clone()),
+                let members = vec![
+                    Member::new("operation", Schema::of(DataType::String)),
+                    Member::new("table", Schema::of(DataType::String)),
+                    Member::new("timestamp", self.timestamp.clone()),
+                    Member::new("data", row.clone().optional()),
+                    Member::new("oldData", row.optional()),
                 ];
-                Schema::record(
-                    name,
-                    head.into_iter()
-                        .chain([("data", image.clone()), ("oldData", image)]),
-                )
+                Schema::record(name, members)
             }
             Format::Debezium => {
-                let images = [("before", image.clone()), ("after", image)];
-                Schema {
-                    version: Some(2),
-                    ..Schema::record(name, images.into_iter().chain(self.facts.schemas()))
-                }
+                let mut members = vec![
+                    Member::new("before", row.clone().optional()),
+                    Member::new("after", row.optional()),
+                ];
+                members.extend(self.facts.members());
+                let mut envelope = Schema::record(name, members);
+                envelope.version = Some(DEBEZIUM_ENVELOPE_VERSION);
+                envelope
             }
         }
     }
 
-    /// `time` is the event's, as JSON.
+    /// Returns a message's value. Only Weir's envelope needs `timestamp`, the event's time as JSON.
     pub fn value<'a>(
         &'a self,
         shape: &'a Shape,
         rows: &'a Rows,
         event: &'a Event,
-        time: &'a str,
-    ) -> Result<Value<'a>, Misfit> {
+        timestamp: &'a str,
+    ) -> Result<Datum<'a>, FormatError> {
+        let row = |image| self.row(shape, rows, event, image);
         let is_delete = event.operation == Operation::Delete;
-        let image = |row: Option<RowId>, is_old| {
-            row.map_or(Ok(Value::Null), |row| {
-                self.row(shape, rows, event, row, is_old)
-            })
-        };
-        let old = if is_delete {
-            event.old.or(event.data)
-        } else {
-            event.old
-        };
-        Ok(match self.output.format {
-            Format::Row => image(if is_delete { old } else { event.data }, is_delete)?,
-            Format::Weir => Value::List(vec![
-                Value::text(event.operation.as_str()),
-                Value::text(&shape.table.name),
-                interpret(time, &self.time, Reading::default())?,
-                image(event.data, is_delete)?,
-                image(event.old, true)?,
-            ]),
-            Format::Debezium => {
-                let images = [
-                    image(old, true)?,
-                    image(event.data.filter(|_| !is_delete), false)?,
-                ];
-                Value::List(images.into_iter().chain(self.facts.values(event)).collect())
+        let deleted_row = Image::Before(event.old.or(event.data));
+        match self.format.format {
+            Format::Row if is_delete => row(deleted_row),
+            Format::Row => row(Image::After(event.data)),
+            Format::Weir => {
+                let data = if is_delete {
+                    Image::Before(event.data)
+                } else {
+                    Image::After(event.data)
+                };
+                Ok(Datum::List(vec![
+                    Datum::text(event.operation.as_str()),
+                    Datum::text(&shape.table.name),
+                    interpret(timestamp, &self.timestamp, InterpretOptions::default())?,
+                    row(data)?,
+                    row(Image::Before(event.old))?,
+                ]))
             }
-        })
+            Format::Debezium => {
+                let images = if is_delete {
+                    [row(deleted_row)?, Datum::Null]
+                } else {
+                    [
+                        row(Image::Before(event.old))?,
+                        row(Image::After(event.data))?,
+                    ]
+                };
+                let members = images.into_iter().chain(self.facts.values(event));
+                Ok(Datum::List(members.collect()))
+            }
+        }
+    }
+
+    fn flags_deletes(&self) -> bool {
+        self.format.row_deletes() == Some(DeleteMode::Flag)
+    }
+
+    fn row_schema(&self, shape: &Shape) -> Schema {
+        let is_avro = self.format.value_encoding == PayloadEncoding::Avro;
+        let mut members = Vec::new();
+        for (field, schema) in shape.fields.iter().zip(&self.columns) {
+            // In Avro only a nullable column can be added without a default, and Weir knows no
+            // defaults.
+            let may_be_required = self.follows_debezium && (!is_avro || shape.is_key(field.cell));
+            let schema = if may_be_required {
+                schema.clone()
+            } else {
+                schema.clone().optional()
+            };
+            members.push(Member::new(field.name(), schema));
+        }
+        if self.flags_deletes() {
+            let flag_type = if self.follows_debezium {
+                DataType::String
+            } else {
+                DataType::Boolean
+            };
+            members.push(Member::new("__deleted", Schema::of(flag_type).optional()));
+        }
+        for added in &self.added_fields {
+            members.push(Member::new(&added.name, added.schema.clone()));
+        }
+        if !self.follows_debezium {
+            let mut names = Schema::array(Schema::of(DataType::String));
+            names.default = Some("[]".into());
+            members.push(Member::new(ABSENT, names));
+        }
+        Schema::record(format!("{}.Value", self.namespace), members)
     }
 
     fn row<'a>(
@@ -223,89 +235,90 @@ impl Layout {
         shape: &'a Shape,
         rows: &'a Rows,
         event: &'a Event,
-        row: RowId,
-        is_old: bool,
-    ) -> Result<Value<'a>, Misfit> {
-        let reading = Reading {
-            stored: false,
-            debezium: self.debezium,
-            snapshot: event.operation == Operation::Read,
+        image: Image,
+    ) -> Result<Datum<'a>, FormatError> {
+        let (Image::Before(Some(row)) | Image::After(Some(row))) = image else {
+            return Ok(Datum::Null);
         };
-        let (mut values, mut absent) = (Vec::with_capacity(self.columns.len() + 2), Vec::new());
+        let options = InterpretOptions {
+            follows_debezium: self.follows_debezium,
+            is_snapshot: event.operation == Operation::Read,
+            is_stored_form: false,
+        };
+        let mut values = Vec::with_capacity(self.columns.len() + 2);
+        let mut absent_columns = Vec::new();
         for (field, schema) in shape.fields.iter().zip(&self.columns) {
-            let value = match rows.get(row, field.slot) {
+            let value = match rows.get(row, field.cell) {
                 // A step or an older schema may have put a null where the catalog allows none.
-                Some("null") if !self.debezium => Ok(Value::Null),
-                Some(text) => interpret(text, schema, reading),
-                None if !self.debezium => {
-                    absent.push(Value::text(field.name()));
-                    Ok(Value::Null)
+                Some("null") if !self.follows_debezium => Ok(Datum::Null),
+                Some(json) => interpret(json, schema, options),
+                None if !self.follows_debezium => {
+                    absent_columns.push(Datum::text(field.name()));
+                    Ok(Datum::Null)
                 }
-                None if is_old => Ok(schema.null_or_zero()),
-                None => self.placeholder(schema),
+                None => match image {
+                    Image::Before(_) => Ok(Datum::null_or_zero(schema)),
+                    Image::After(_) => self.placeholder(schema),
+                },
             };
-            values.push(value.map_err(|misfit| in_column(misfit, field))?);
+            values.push(value.map_err(|error| in_column(error, field))?);
         }
-        values.extend(self.extras(event));
-        values.extend((!self.debezium).then_some(Value::List(absent)));
-        Ok(Value::List(values))
+        values.extend(self.row_extras(event));
+        if !self.follows_debezium {
+            values.push(Datum::List(absent_columns));
+        }
+        Ok(Datum::List(values))
     }
 
-    /// What the `row` format has after the columns.
-    pub fn extras<'a>(&'a self, event: &'a Event) -> Vec<Value<'a>> {
-        let is_delete = event.operation == Operation::Delete;
-        let flag = if self.debezium {
-            Value::text(if is_delete { "true" } else { "false" })
-        } else {
-            Value::Boolean(is_delete)
-        };
-        let mut extras = Vec::from_iter(self.flags_deletes().then_some(flag));
-        if !self.added.is_empty() {
+    /// Returns what the `row` format has after the columns: `__deleted` and the added fields.
+    pub fn row_extras<'a>(&'a self, event: &'a Event) -> Vec<Datum<'a>> {
+        let mut extras = Vec::new();
+        if self.flags_deletes() {
+            let is_delete = event.operation == Operation::Delete;
+            if self.follows_debezium {
+                extras.push(Datum::text(if is_delete { "true" } else { "false" }));
+            } else {
+                extras.push(Datum::Boolean(is_delete));
+            }
+        }
+        if !self.added_fields.is_empty() {
             let facts = self.facts.values(event);
-            extras.extend(self.added.iter().map(|added| added.pick(&facts)));
+            for added in &self.added_fields {
+                extras.push(added.pick(&facts));
+            }
         }
         extras
     }
 
-    fn placeholder(&self, schema: &Schema) -> Result<Value<'_>, Misfit> {
-        let text = self.output.placeholder.as_deref().unwrap_or(PLACEHOLDER);
-        match (&schema.kind, schema.meaning) {
-            (Kind::String | Kind::Any, _) => Ok(Value::text(text)),
-            (Kind::Bytes, Meaning::Plain) => Ok(Value::Bytes(text.into())),
-            (Kind::Array(items), _) if matches!(items.kind, Kind::Int(32..)) => {
-                Ok(Value::List(text.bytes().map(|byte| Value::Int(byte.into())).collect()))
+    /// Returns Debezium's stand-in for a value that the source did not capture.
+    fn placeholder(&self, schema: &Schema) -> Result<Datum<'_>, FormatError> {
+        let text = self.format.placeholder.as_deref();
+        let text = text.unwrap_or(DEFAULT_PLACEHOLDER);
+        match &schema.data_type {
+            DataType::String | DataType::Any => Ok(Datum::text(text)),
+            DataType::Bytes if schema.logical_type == LogicalType::Plain => {
+                Ok(Datum::Bytes(text.into()))
             }
-            (Kind::Array(items), _) => Ok(Value::List(vec![self.placeholder(items)?])),
-            _ => Err("the source did not capture it, and its type has no placeholder; have whole rows logged".into()),
+            DataType::Array(items) if matches!(items.data_type, DataType::Int(32..)) => {
+                let numbers = text.bytes().map(|byte| Datum::Int(byte.into()));
+                Ok(Datum::List(numbers.collect()))
+            }
+            DataType::Array(items) => Ok(Datum::List(vec![self.placeholder(items)?])),
+            _ => Err(FormatError::from(
+                "the source did not capture it, and its type has no placeholder; have whole rows \
+                 logged",
+            )),
         }
     }
 }
 
-fn in_column(misfit: Misfit, field: &Field) -> Misfit {
-    misfit.within(&format!("column {}", field.name()))
+fn column_schemas(fields: &[Arc<Field>], conventions: Conventions) -> Vec<Schema> {
+    fields
+        .iter()
+        .map(|field| conventions.column_schema(&field.column))
+        .collect()
 }
 
-/// Refuses a schema that an encoding cannot declare.
-pub fn check_declarable(schema: &Schema, encoding: Encoding) -> Result<()> {
-    let mut names = HashSet::new();
-    for (name, member) in schema.members() {
-        if member.kind == Kind::Any {
-            return Err(Error::usage(format!(
-                "column {name} has no declared type, which an encoding with a schema needs"
-            ))
-            .remedy("`cast` it, or have the step that writes it declare its kind"));
-        }
-        if !names.insert(if encoding.needs_registry() {
-            identifier(name)
-        } else {
-            name.clone()
-        }) {
-            return Err(Error::usage(format!(
-                "column {name} would have the same name as another in its schema"
-            ))
-            .remedy("add a `rename` step"));
-        }
-        check_declarable(member, encoding)?;
-    }
-    Ok(())
+fn in_column(error: FormatError, field: &Field) -> FormatError {
+    error.within(&format!("column {}", field.name()))
 }
