@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use weir_config::{Located, TopicName};
 use weir_connector::{
-    Binding, EncodedBatch, Encoder, Encoding, Inputs, TableTraits, TargetContext,
+    Binding, EncodedBatch, Encoder, Encoding, Inputs, ShownRows, TableTraits, TargetContext,
 };
 use weir_model::{Error, Result, Shape, Table};
 
@@ -14,7 +14,7 @@ use super::claims::{KeyStyle, TopicClaims};
 use super::encoder::{EncoderContext, MessageEncoder};
 use super::record::Records;
 use super::size::SizeLimit;
-use crate::output::{Format, TableFormat, TableFormats};
+use crate::output::{DeleteMode, Format, TableFormat, TableFormats};
 use crate::write::debezium_topic;
 
 /// The keys of `[kafka]` that mean something for standard output too.
@@ -118,6 +118,7 @@ impl Encoding for MessageEncoding {
         let mut traits = TableTraits {
             splits_key_changes: format.follows_debezium(),
             omits_deletes: format.drops_deletes(),
+            shown_rows: shown_rows(&format),
             truncate_refusal: None,
             key_signature: format.key_signature(),
         };
@@ -161,5 +162,16 @@ impl Encoding for MessageEncoding {
         let topic = self.naming.topic(&table, &TableFormat::default());
         let claims = &self.context.claims;
         claims.claim(&topic, input, KeyStyle::Distinguished)
+    }
+}
+
+/// Returns which rows the guard must search. It is spared one only by the `row` format in plain
+/// JSON, whose message is a copy of the other.
+fn shown_rows(format: &TableFormat) -> ShownRows {
+    match format.row_deletes() {
+        _ if !format.is_plain_json() => ShownRows::Both,
+        None => ShownRows::Both,
+        Some(DeleteMode::Tombstone) => ShownRows::OneUnlessDeleted,
+        Some(DeleteMode::Flag | DeleteMode::Drop) => ShownRows::One,
     }
 }

@@ -134,6 +134,13 @@ impl TableFormat {
         self.row_deletes() == Some(DeleteMode::Drop)
     }
 
+    /// Returns whether rows stand in the message as the very JSON that the last step left.
+    pub fn is_plain_json(&self) -> bool {
+        !self.follows_debezium()
+            && self.key_encoding == PayloadEncoding::Json
+            && self.value_encoding == PayloadEncoding::Json
+    }
+
     /// Returns the conventions for the columns of a key or value in this encoding.
     pub fn conventions(&self, family: Family, encoding: PayloadEncoding) -> Conventions {
         let follows_debezium = self.follows_debezium();
