@@ -1,23 +1,27 @@
-//! The topics that Weir keeps its own state in, and a group's offsets. Its calls block.
+//! Makes and looks at the topics that Weir keeps its own state in, and handles a group's offsets
+//! from outside the group.
 
 use std::time::{Duration, Instant};
 
+use futures_executor::block_on;
 use rdkafka::admin::{
     AdminClient, AdminOptions, NewPartitions, NewTopic, ResourceSpecifier, TopicReplication,
+    TopicResult,
 };
-use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
-use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
-use rdkafka::{Message, Offset};
+use rdkafka::error::{KafkaError, KafkaResult};
 use weir_model::{Error, Result};
 
-use crate::reader::list_of;
-use crate::{Connection, ConsumerSettings, Health, Offsets, Place, Polled, Reader, unusable};
+use crate::client::{ClientFactory, Connection, Context};
+use crate::codes;
+use crate::consumer::{ConsumerClient, ConsumerSettings, Offsets};
 
-const REQUEST_TIME: Duration = Duration::from_secs(10);
-/// Past the time after which brokers abort an open transaction.
-const READING_TIME: Duration = Duration::from_secs(120);
-/// Small segments, since only closed ones are compacted, and the topic is read whole at each start.
-const COMPACTED: [(&str, &str); 4] = [
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+/// How often it looks whether a new topic or partition is there yet.
+const CHECK_INTERVAL: Duration = Duration::from_millis(30);
+const MOST_REPLICAS: usize = 3;
+/// Segments are small, since only closed ones are compacted and the topic is read whole at each
+/// start.
+const COMPACTED_TOPIC_CONFIG: [(&str, &str); 4] = [
     ("cleanup.policy", "compact"),
     ("segment.bytes", "8388608"),
     ("segment.ms", "3600000"),
@@ -26,96 +30,126 @@ const COMPACTED: [(&str, &str); 4] = [
 
 pub struct Admin {
     connection: Connection,
-    client: AdminClient<Health>,
+    client: AdminClient<Context>,
 }
 
-fn failed(what: &str, error: &KafkaError) -> Error {
-    refused(what, error.rdkafka_error_code().unwrap_or(Code::Unknown))
-}
-
-fn refused(what: &str, code: Code) -> Error {
-    use Code::{
-        ClusterAuthorizationFailed, GroupAuthorizationFailed, PolicyViolation,
-        TopicAuthorizationFailed,
-    };
-    match code {
-        TopicAuthorizationFailed
-        | ClusterAuthorizationFailed
-        | GroupAuthorizationFailed
-        | PolicyViolation
-        | Code::InvalidTopic => Error::fatal(format!("cannot {what}: {code}"))
-            .remedy("grant this user that right, or have an administrator do it"),
-        _ => Error::environment(format!("cannot {what}: {code}")),
-    }
+struct TopicDescription {
+    /// It is 0 if the topic does not exist.
+    partition_count: usize,
+    broker_count: usize,
 }
 
 impl Admin {
     pub fn new(connection: &Connection) -> Result<Self> {
-        let mut config = connection.client_config();
-        let client = config
-            .set("allow.auto.create.topics", "false")
-            .create_with_context(Health::default());
+        let mut factory = ClientFactory::new(connection);
+        factory.set("allow.auto.create.topics", "false");
         Ok(Self {
             connection: connection.clone(),
-            client: client.map_err(unusable)?,
+            client: factory.create(Context::default())?,
         })
     }
 
-    /// The number of a topic's partitions, which is 0 if it does not exist, and of brokers.
-    fn look(&self, topic: &str) -> Result<(usize, usize)> {
-        let what = format!("look at topic {topic}");
+    /// Returns 0 for a topic that does not exist.
+    pub fn partition_count(&self, topic: &str) -> Result<usize> {
+        Ok(self.describe(topic)?.partition_count)
+    }
+
+    /// Makes a compacted topic with up to three replicas, unless it exists. Returns the number of
+    /// its partitions.
+    pub fn ensure_compacted(&self, topic: &str, partitions: i32) -> Result<usize> {
+        let found = self.describe(topic)?;
+        if found.partition_count > 0 {
+            self.check_compacted(topic)?;
+            return Ok(found.partition_count);
+        }
+        let replicas = found.broker_count.clamp(1, MOST_REPLICAS) as i32;
+        let mut new_topic = NewTopic::new(topic, partitions, TopicReplication::Fixed(replicas));
+        for (name, value) in COMPACTED_TOPIC_CONFIG {
+            new_topic = new_topic.set(name, value);
+        }
+        let answer = block_on(self.client.create_topics([&new_topic], &options()));
+        check_done(&format!("create topic {topic}"), answer)?;
+        self.wait_for_partitions(topic, 1)
+    }
+
+    /// Adds partitions to a topic until it has `at_least` that many.
+    pub fn grow(&self, topic: &str, at_least: usize) -> Result<()> {
+        if self.partition_count(topic)? >= at_least {
+            return Ok(());
+        }
+        let request = NewPartitions::new(topic, at_least);
+        let answer = block_on(self.client.create_partitions([&request], &options()));
+        check_done(&format!("add partitions to topic {topic}"), answer)?;
+        self.wait_for_partitions(topic, at_least)?;
+        Ok(())
+    }
+
+    /// Returns the offset after a partition's last record, whether or not that one is committed.
+    pub fn end_offset(&self, topic: &str, partition: i32) -> Result<i64> {
+        let client = self.client.inner();
+        match client.fetch_watermarks(topic, partition, REQUEST_TIMEOUT) {
+            Ok((_start, end)) => Ok(end),
+            Err(error) => Err(failed(&format!("find the end of topic {topic}"), &error)),
+        }
+    }
+
+    /// Returns a group's offsets in the partitions that `settings` select.
+    pub(crate) fn group_offsets(
+        &self,
+        group: &str,
+        settings: &ConsumerSettings,
+    ) -> Result<Offsets> {
+        let lister = ConsumerClient::new(settings, None, Context::default())?;
+        let partitions = lister.list_partitions()?;
+        let action = format!("read the offsets of group {group}");
+        let client = self.client_of_group(group)?;
+        client.committed(&partitions, |error| failed(&action, error))
+    }
+
+    /// Sets the offsets of a group, which must have no members.
+    pub(crate) fn set_group_offsets(&self, group: &str, offsets: &Offsets) -> Result<()> {
+        let action = format!("set the offsets of group {group}");
+        let client = self.client_of_group(group)?;
+        client.commit(offsets, |error| failed(&action, error))
+    }
+
+    pub(crate) fn delete_group(&self, group: &str) -> Result<()> {
+        let answer = block_on(self.client.delete_groups(&[group], &options()));
+        check_done(&format!("delete group {group}"), answer)
+    }
+
+    /// Returns a consumer that can speak for the group, and does not join it.
+    fn client_of_group(&self, group: &str) -> Result<ConsumerClient> {
+        let settings = ConsumerSettings::new(self.connection.clone());
+        ConsumerClient::new(&settings, Some(group), Context::default())
+    }
+
+    fn describe(&self, topic: &str) -> Result<TopicDescription> {
+        let action = format!("look at topic {topic}");
         let metadata = self
             .client
             .inner()
-            .fetch_metadata(Some(topic), REQUEST_TIME)
-            .map_err(|error| failed(&what, &error))?;
-        let found = metadata.topics().first();
-        match found.and_then(|found| found.error()).map(Code::from) {
-            None | Some(Code::UnknownTopicOrPartition) => Ok((
-                found.map_or(0, |found| found.partitions().len()),
-                metadata.brokers().len(),
-            )),
-            Some(code) => Err(refused(&what, code)),
+            .fetch_metadata(Some(topic), REQUEST_TIMEOUT);
+        let metadata = metadata.map_err(|error| failed(&action, &error))?;
+        let mut partition_count = 0;
+        if let Some(found) = metadata.topics().first() {
+            if let Some(code) = found.error().map(Into::into)
+                && !codes::is_unknown_topic(code)
+            {
+                return Err(codes::admin_error(&action, code));
+            }
+            partition_count = found.partitions().len();
         }
+        Ok(TopicDescription {
+            partition_count,
+            broker_count: metadata.brokers().len(),
+        })
     }
 
-    pub fn partitions(&self, topic: &str) -> Result<usize> {
-        self.look(topic).map(|(partitions, _)| partitions)
-    }
-
-    /// Makes a compacted topic with up to three replicas, unless it exists. Returns the number of its partitions.
-    pub fn ensure_compacted(&self, topic: &str, partitions: i32) -> Result<usize> {
-        let (what, options) = (
-            format!("create topic {topic}"),
-            AdminOptions::new().request_timeout(Some(REQUEST_TIME)),
-        );
-        let (found, brokers) = self.look(topic)?;
-        if found > 0 {
-            return self.check_compacted(topic, &options).map(|()| found);
-        }
-        let new = NewTopic::new(
-            topic,
-            partitions,
-            TopicReplication::Fixed(brokers.clamp(1, 3) as i32),
-        );
-        let new = COMPACTED
-            .into_iter()
-            .fold(new, |new, (name, value)| new.set(name, value));
-        let answer = futures_executor::block_on(self.client.create_topics([&new], &options));
-        match answer.map_err(|error| failed(&what, &error))?.pop() {
-            Some(Err((_, code))) if code != Code::TopicAlreadyExists => Err(refused(&what, code)),
-            _ => self.wait_for(topic, 1),
-        }
-    }
-
-    /// Retention would delete what is kept there. A user who may not ask is taken at their word.
-    fn check_compacted(&self, topic: &str, options: &AdminOptions) -> Result<()> {
-        let answer = futures_executor::block_on(
-            self.client
-                .describe_configs([&ResourceSpecifier::Topic(topic)], options),
-        );
-        let described = answer.into_iter().flatten().flatten().next();
-        match described.and_then(|described| described.get("cleanup.policy")?.value.clone()) {
+    /// Fails if retention would delete what is kept in the topic. A user who may not ask about its
+    /// configuration is trusted to have made it right.
+    fn check_compacted(&self, topic: &str) -> Result<()> {
+        match self.cleanup_policy(topic) {
             Some(policy) if policy != "compact" => Err(Error::fatal(format!(
                 "topic {topic} has cleanup.policy={policy}, so Kafka would delete Weir's state"
             ))
@@ -124,146 +158,44 @@ impl Admin {
         }
     }
 
-    fn wait_for(&self, topic: &str, least: usize) -> Result<usize> {
+    fn cleanup_policy(&self, topic: &str) -> Option<String> {
+        let resource = ResourceSpecifier::Topic(topic);
+        let mut answers = block_on(self.client.describe_configs([&resource], &options())).ok()?;
+        let config = answers.pop()?.ok()?;
+        config.get("cleanup.policy")?.value.clone()
+    }
+
+    /// Waits until the brokers show `at_least` that many partitions, and returns their number.
+    fn wait_for_partitions(&self, topic: &str, at_least: usize) -> Result<usize> {
         let began = Instant::now();
         loop {
-            match self.partitions(topic) {
-                Ok(found) if found >= least => return Ok(found),
-                _ if began.elapsed() > REQUEST_TIME => {
-                    return Err(Error::environment(format!("topic {topic} is not ready")));
-                }
-                _ => std::thread::sleep(Duration::from_millis(30)),
+            if let Ok(count) = self.partition_count(topic)
+                && count >= at_least
+            {
+                return Ok(count);
             }
-        }
-    }
-
-    pub fn grow(&self, topic: &str, least: usize) -> Result<()> {
-        if self.partitions(topic)? >= least {
-            return Ok(());
-        }
-        let (what, options) = (
-            format!("add partitions to topic {topic}"),
-            AdminOptions::new().request_timeout(Some(REQUEST_TIME)),
-        );
-        let answer = futures_executor::block_on(
-            self.client
-                .create_partitions([&NewPartitions::new(topic, least)], &options),
-        );
-        match answer.map_err(|error| failed(&what, &error))?.pop() {
-            // Another worker has been first.
-            Some(Err((_, code))) if code != Code::InvalidPartitions => Err(refused(&what, code)),
-            _ => self.wait_for(topic, least).map(drop),
-        }
-    }
-
-    /// The offset after a partition's last record, whether or not that one is committed.
-    pub fn end(&self, topic: &str, partition: i32) -> Result<i64> {
-        let marks = self
-            .client
-            .inner()
-            .fetch_watermarks(topic, partition, REQUEST_TIME);
-        marks
-            .map(|(_, end)| end)
-            .map_err(|error| failed(&format!("find the end of topic {topic}"), &error))
-    }
-
-    /// Hands over each committed record up to the true end, which an open transaction may hold back for a while.
-    /// Returns that end.
-    pub fn replay(
-        &self,
-        topic: &str,
-        partition: i32,
-        mut each: impl FnMut(&[u8], Option<&[u8]>) -> Result<()>,
-    ) -> Result<i64> {
-        let (mut settings, began) = (
-            ConsumerSettings::new(self.connection.clone()),
-            Instant::now(),
-        );
-        (settings.selection.topics, settings.partition) = (vec![topic.into()], Some(partition));
-        let mut uncommitted = settings.clone();
-        uncommitted.pass_through(
-            "isolation.level",
-            weir_model::Secret::new("read_uncommitted"),
-        )?;
-        uncommitted.end = Some(Place::Latest);
-        let end = Reader::open(&uncommitted, None)
-            .map_err(still_new)?
-            .ends()
-            .next()
-            .unwrap_or(0);
-        settings.end = Some(Place::Exactly(end));
-        let mut reader = Reader::open(&settings, None).map_err(still_new)?;
-        while began.elapsed() < READING_TIME {
-            match reader.poll(Duration::from_millis(20), |_, record| {
-                each(record.key().unwrap_or_default(), record.payload())
-            })? {
-                Polled::Record(result) => result?,
-                Polled::Done => return Ok(end),
-                Polled::Trouble(error) => return Err(error),
-                _ => {}
+            if began.elapsed() > REQUEST_TIMEOUT {
+                return Err(Error::environment(format!("topic {topic} is not ready")));
             }
-        }
-        Err(Error::environment(format!(
-            "topic {topic} cannot be read to its end, perhaps for an open transaction"
-        )))
-    }
-
-    fn member_of(&self, group: &str) -> Result<BaseConsumer> {
-        ConsumerSettings::new(self.connection.clone())
-            .client_config()
-            .set("group.id", group)
-            .create()
-            .map_err(unusable)
-    }
-
-    pub fn offsets(&self, group: &str, settings: &ConsumerSettings) -> Result<Offsets> {
-        let reader = Reader::open(
-            &ConsumerSettings {
-                end: Some(Place::Earliest),
-                ..settings.clone()
-            },
-            None,
-        )?;
-        let list = list_of(reader.partitions().map(|key| (key, Offset::Invalid)))?;
-        let found = self.member_of(group)?.committed_offsets(list, REQUEST_TIME);
-        reader.read_list(
-            &found
-                .map_err(|error| failed(&format!("read the offsets of group {group}"), &error))?,
-        )
-    }
-
-    /// The group must have no members.
-    pub fn set_offsets(&self, group: &str, offsets: &Offsets) -> Result<()> {
-        let list = list_of(
-            offsets
-                .iter()
-                .map(|(key, offset)| (key, Offset::Offset(*offset))),
-        )?;
-        self.member_of(group)?
-            .commit(&list, CommitMode::Sync)
-            .map_err(|error| failed(&format!("set the offsets of group {group}"), &error))
-    }
-
-    pub fn delete_group(&self, group: &str) -> Result<()> {
-        let (what, options) = (
-            format!("delete group {group}"),
-            AdminOptions::new().request_timeout(Some(REQUEST_TIME)),
-        );
-        match futures_executor::block_on(self.client.delete_groups(&[group], &options))
-            .map_err(|error| failed(&what, &error))?
-            .pop()
-        {
-            Some(Err((_, code))) if code != Code::GroupIdNotFound => Err(refused(&what, code)),
-            _ => Ok(()),
+            std::thread::sleep(CHECK_INTERVAL);
         }
     }
 }
 
-/// Another broker may not have heard yet of a topic that was just made.
-fn still_new(error: Error) -> Error {
-    if error.cause.contains("does not exist") {
-        Error::environment(error.cause)
-    } else {
-        error
+fn options() -> AdminOptions {
+    AdminOptions::new().request_timeout(Some(REQUEST_TIMEOUT))
+}
+
+/// Fails unless a request about one topic or group was carried out, now or by someone before.
+fn check_done(action: &str, answer: KafkaResult<Vec<TopicResult>>) -> Result<()> {
+    match answer.map_err(|error| failed(action, &error))?.pop() {
+        Some(Err((_, code))) if !codes::is_already_done(code) => {
+            Err(codes::admin_error(action, code))
+        }
+        _ => Ok(()),
     }
+}
+
+fn failed(action: &str, error: &KafkaError) -> Error {
+    codes::admin_error(action, codes::of(error))
 }

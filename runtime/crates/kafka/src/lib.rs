@@ -1,20 +1,39 @@
-//! Client settings and security, shared by all that talks to Kafka.
+//! All of Weir that talks to Kafka. No other crate of the product imports `rdkafka`.
+//!
+//! From the bottom up:
+//!
+//! - `codes` says what Kafka's error codes mean, and `client` makes every client.
+//! - `producer`, `consumer`, `admin` and `group` each wrap one kind of client.
+//! - `state` reads and writes Weir's own records in compacted topics, and `checkpoint` keeps a
+//!   pipeline's checkpoint there.
+//! - `settings` reads the pipeline file, and [`TARGET`] and [`SOURCE`] plug into the engine.
+//!
+//! Every call that reaches a broker blocks, except for the source's `async` ones.
 
 mod admin;
+mod checkpoint;
+mod client;
+mod codes;
 mod consumer;
 mod group;
-mod health;
-mod probe;
+mod mock;
 mod producer;
-mod reader;
 mod settings;
-mod symptom;
+mod source;
+mod state;
+mod target;
 
 pub use admin::Admin;
-pub use consumer::{ConsumerSettings, Place, Selection};
-pub use group::{Change, Member};
-pub use health::Health;
-pub use probe::{identify, unusable};
-pub use producer::{ProducerSettings, Throughput};
-pub use reader::{Offsets, Polled, Reader, list_of};
-pub use settings::{ClientCertificate, Connection, Mechanism, Sasl, Tls};
+pub use checkpoint::CheckpointTopic;
+pub use client::{Auth, ClientCertificate, Connection, Mechanism, Tls};
+pub use consumer::{
+    ConsumedRecord, ConsumerSettings, OffsetSpec, Offsets, Polled, Reader, RecordTime,
+    TopicSelection,
+};
+pub use group::{AssignmentChange, GroupMember};
+pub use mock::MockBroker;
+pub use producer::{Acks, Compression, ProducerSettings, Throughput};
+pub use settings::{Delivery, KafkaSettings, ReadSettings};
+pub use source::{SOURCE, TopicSource};
+pub use state::{StateProducer, StateReader, StateRecord};
+pub use target::TARGET;

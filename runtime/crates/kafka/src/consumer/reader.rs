@@ -1,0 +1,370 @@
+//! Reads a range of some topics, alone or as a member of a group.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use rdkafka::Message;
+use rdkafka::consumer::{Consumer, ConsumerGroupMetadata};
+use rdkafka::error::KafkaError;
+use weir_model::{Class, Error, ErrorKind, Partition, Result};
+
+use super::offsets::{OffsetSpec, Offsets, offset_list, partition_list, partitions_in};
+use super::record::ConsumedRecord;
+use super::requests::ConsumerClient;
+use super::settings::ConsumerSettings;
+use crate::client::{Context, NativeConsumer, Rebalance};
+
+/// How often topics are listed again, which is also how an outage is noticed.
+const REFRESH_INTERVAL: Duration = Duration::from_secs(5);
+
+/// What one [`Reader::poll`] has brought.
+pub enum Polled<T> {
+    Record(T),
+    Idle,
+    /// The group has given this reader its partitions.
+    Assigned,
+    /// The group wants the partitions back, and gets them at the next poll. Commit before that.
+    Revoked,
+    /// Each partition of this reader has reached its end.
+    Done,
+    /// A request has failed, and will be tried again.
+    Trouble(Error),
+}
+
+/// A rebalance that the group has asked for, and that is not carried out yet.
+enum PendingRebalance {
+    Assign(Vec<Partition>),
+    Revoke,
+}
+
+/// Leaves each rebalance to [`Reader::poll`], so that the caller can finish its work in between.
+#[derive(Default)]
+struct Rebalances {
+    pending: Mutex<Option<PendingRebalance>>,
+    /// No more polls will come.
+    is_closing: AtomicBool,
+}
+
+impl Rebalances {
+    fn defer(&self, consumer: &NativeConsumer, rebalance: Rebalance<'_>) {
+        if self.is_closing.load(Ordering::Acquire) {
+            // If this fails, the group goes on without the member once its session has ended.
+            consumer.unassign().ok();
+            return;
+        }
+        *self.pending.lock() = Some(match rebalance {
+            Rebalance::Assign(list) => PendingRebalance::Assign(partitions_in(list)),
+            Rebalance::Revoke(_) | Rebalance::Failed(_) => PendingRebalance::Revoke,
+        });
+    }
+}
+
+pub struct Reader {
+    client: ConsumerClient,
+    is_in_group: bool,
+    rebalances: Arc<Rebalances>,
+    /// The caller has been told [`Polled::Revoked`], and the partitions are not handed back yet.
+    owes_partitions: bool,
+    topics: HashSet<Arc<str>>,
+    /// Where to start in the partitions that were there at first. A later one is read whole.
+    starts: Offsets,
+    ends: Option<Offsets>,
+    /// The assigned partitions that have not reached their end, while there is an assignment.
+    unfinished: Option<HashSet<Partition>>,
+    refreshed_at: Instant,
+    failures_in_a_row: usize,
+}
+
+impl Reader {
+    /// Finds the partitions and their range. With a group, it starts at the group's offsets.
+    pub fn open(settings: &ConsumerSettings, group: Option<&str>) -> Result<Self> {
+        let rebalances = Arc::<Rebalances>::default();
+        let deferring = rebalances.clone();
+        let context =
+            Context::of_member(move |consumer, rebalance| deferring.defer(consumer, rebalance));
+        let client = ConsumerClient::new(settings, group, context)?;
+
+        let partitions = client.list_partitions()?;
+        let starts = client.resolve(&partitions, settings.start)?;
+        let ends = match settings.end {
+            Some(end) => Some(client.resolve(&partitions, end)?),
+            None => None,
+        };
+        let mut reader = Self {
+            client,
+            is_in_group: group.is_some(),
+            rebalances,
+            owes_partitions: false,
+            topics: HashSet::new(),
+            starts,
+            ends,
+            unfinished: None,
+            refreshed_at: Instant::now(),
+            failures_in_a_row: 0,
+        };
+        reader.follow(partitions)?;
+        Ok(reader)
+    }
+
+    /// Waits up to `wait` for the next record, and hands it to `read`.
+    pub fn poll<T>(
+        &mut self,
+        wait: Duration,
+        read: impl FnOnce(&ConsumedRecord<'_>) -> T,
+    ) -> Result<Polled<T>> {
+        let error = match self.poll_once(wait, read) {
+            Err(error) if error.is_retryable() => error,
+            polled => return polled,
+        };
+        self.failures_in_a_row += 1;
+        let retries = self.client.settings.retries;
+        if retries.is_some_and(|retries| self.failures_in_a_row > retries) {
+            let remedy = "check the brokers, or raise `timeout` or `retries`";
+            return Err(Error::fatal(error.cause).remedy(remedy));
+        }
+        std::thread::sleep(wait);
+        Ok(Polled::Trouble(error))
+    }
+
+    /// Sets the group's offsets, each to that of the next record to read. Without a group, this
+    /// does nothing.
+    pub(crate) fn commit(&self, offsets: &Offsets) -> Result<()> {
+        if !self.is_in_group || offsets.is_empty() {
+            return Ok(());
+        }
+        let client = &self.client;
+        client.commit(offsets, |error| {
+            client.explain(error).within("cannot commit offsets")
+        })
+    }
+
+    /// Returns the topics that it has found so far.
+    pub(crate) fn topics(&self) -> &HashSet<Arc<str>> {
+        &self.topics
+    }
+
+    /// Returns who this member is, which holds from one [`Polled::Assigned`] to the next.
+    pub(crate) fn group_metadata(&self) -> Option<ConsumerGroupMetadata> {
+        self.client.native.group_metadata()
+    }
+
+    /// Returns whether no request has failed since the brokers last listed the topics.
+    pub(crate) fn is_healthy(&self) -> bool {
+        self.failures_in_a_row == 0
+    }
+
+    fn poll_once<T>(
+        &mut self,
+        wait: Duration,
+        read: impl FnOnce(&ConsumedRecord<'_>) -> T,
+    ) -> Result<Polled<T>> {
+        if let Some(polled) = self.rebalance()? {
+            return Ok(polled);
+        }
+        if self.is_done() {
+            return Ok(Polled::Done);
+        }
+        // A caller that will not wait has records in hand, which a slow request would hold up.
+        if !wait.is_zero() && self.refreshed_at.elapsed() > REFRESH_INTERVAL {
+            self.refresh()?;
+        }
+        self.fetch(wait, read)
+    }
+
+    /// Takes the next step of a rebalance, and returns what the caller must be told of it.
+    fn rebalance<T>(&mut self) -> Result<Option<Polled<T>>> {
+        if self.owes_partitions {
+            self.owes_partitions = false;
+            self.unfinished = None;
+            let unassigned = self.client.native.unassign();
+            unassigned.map_err(|error| self.client.explain(&error))?;
+        }
+        let pending = self.rebalances.pending.lock().take();
+        match pending {
+            None => Ok(None),
+            Some(PendingRebalance::Revoke) => {
+                self.owes_partitions = true;
+                Ok(Some(Polled::Revoked))
+            }
+            Some(PendingRebalance::Assign(partitions)) => {
+                if let Err(error) = self.assign(&partitions) {
+                    *self.rebalances.pending.lock() = Some(PendingRebalance::Assign(partitions));
+                    return Err(error);
+                }
+                Ok(Some(Polled::Assigned))
+            }
+        }
+    }
+
+    fn is_done(&self) -> bool {
+        let has_finished_all = self.unfinished.as_ref().is_some_and(HashSet::is_empty);
+        self.ends.is_some() && (self.topics.is_empty() || has_finished_all)
+    }
+
+    fn refresh(&mut self) -> Result<()> {
+        self.refreshed_at = Instant::now();
+        let partitions = self.client.list_partitions().map_err(|mut error| {
+            // The topic was there before, and a broker that has just started can be without it.
+            if error.kind == ErrorKind::NotFound {
+                error.class = Class::Environment;
+            }
+            error
+        })?;
+        self.follow(partitions)?;
+        self.failures_in_a_row = 0;
+        Ok(())
+    }
+
+    /// Takes up the topics and partitions that are new.
+    fn follow(&mut self, mut partitions: Vec<Partition>) -> Result<()> {
+        let topics: HashSet<_> = partitions.iter().map(|found| found.name.clone()).collect();
+        if self.is_in_group {
+            if !topics.is_empty() && topics != self.topics {
+                let names: Vec<&str> = topics.iter().map(|topic| &**topic).collect();
+                let subscribed = self.client.native.subscribe(&names);
+                subscribed.map_err(|error| self.client.explain(&error))?;
+            }
+        } else if self.unfinished.is_none() || self.ends.is_none() {
+            // A range with an end keeps the partitions that it had at first.
+            if let Some(assigned) = &self.unfinished {
+                partitions.retain(|partition| !assigned.contains(partition));
+            }
+            self.assign(&partitions)?;
+        }
+        self.topics.extend(topics);
+        Ok(())
+    }
+
+    /// Starts to read those of the partitions that have anything in the range.
+    fn assign(&mut self, partitions: &[Partition]) -> Result<()> {
+        let mut offsets = self.starting_offsets(partitions)?;
+        if let Some(ends) = &self.ends {
+            offsets.retain(|partition, start| ends.get(partition).is_some_and(|end| *start < *end));
+        }
+        let list = offset_list(&offsets)?;
+        let assigned = if self.is_in_group {
+            self.client.native.assign(&list)
+        } else {
+            self.client.native.incremental_assign(&list)
+        };
+        assigned.map_err(|error| self.client.explain(&error))?;
+        let unfinished = self.unfinished.get_or_insert_default();
+        unfinished.extend(offsets.into_keys());
+        Ok(())
+    }
+
+    /// Returns the group's offsets and, for the partitions that it has none for, their starts.
+    fn starting_offsets(&self, partitions: &[Partition]) -> Result<Offsets> {
+        let client = &self.client;
+        let mut offsets = Offsets::new();
+        if self.is_in_group && !partitions.is_empty() {
+            offsets = client.committed(partitions, |error| client.explain(error))?;
+        }
+
+        let mut starts = Offsets::new();
+        let mut created_since_opening = Vec::new();
+        for partition in partitions {
+            if offsets.contains_key(partition) {
+                continue;
+            }
+            if let Some(&start) = self.starts.get(partition) {
+                starts.insert(partition.clone(), start);
+            } else {
+                created_since_opening.push(partition.clone());
+            }
+        }
+        starts.extend(client.resolve(&created_since_opening, OffsetSpec::Earliest)?);
+        // Otherwise a restart would take "latest" anew, and pass over what came meanwhile.
+        self.commit(&starts)?;
+        offsets.extend(starts);
+        Ok(offsets)
+    }
+
+    fn fetch<T>(
+        &mut self,
+        wait: Duration,
+        read: impl FnOnce(&ConsumedRecord<'_>) -> T,
+    ) -> Result<Polled<T>> {
+        let mut finished = Vec::new();
+        let mut polled = Polled::Idle;
+        match self.client.native.poll(wait) {
+            None => {}
+            Some(Ok(message)) => {
+                let partition = Partition {
+                    name: self.shared_name(message.topic()),
+                    number: message.partition(),
+                };
+                let end = self.end_of(&partition).unwrap_or(i64::MAX);
+                if message.offset() < end {
+                    polled = Polled::Record(read(&ConsumedRecord {
+                        topic: &partition.name,
+                        message: &message,
+                    }));
+                }
+                if message.offset() >= end - 1 {
+                    finished.push(partition);
+                }
+            }
+            // The last offsets can belong to markers, or to records that were compacted away or
+            // aborted, so no record may show that the end is reached.
+            Some(Err(KafkaError::PartitionEOF(_))) => finished = self.partitions_at_their_end()?,
+            Some(Err(error)) => {
+                // The library retries by itself, and `refresh` shows whether that works.
+                let error = self.client.explain(&error);
+                if !error.is_retryable() {
+                    return Err(error);
+                }
+            }
+        }
+        for partition in finished {
+            self.finish(partition)?;
+        }
+        Ok(polled)
+    }
+
+    /// Returns a topic's name without allocating it anew for each record.
+    fn shared_name(&self, topic: &str) -> Arc<str> {
+        match self.topics.get(topic) {
+            Some(known) => known.clone(),
+            None => topic.into(),
+        }
+    }
+
+    fn end_of(&self, partition: &Partition) -> Option<i64> {
+        self.ends.as_ref()?.get(partition).copied()
+    }
+
+    fn partitions_at_their_end(&self) -> Result<Vec<Partition>> {
+        if self.ends.is_none() {
+            return Ok(Vec::new());
+        }
+        let positions = self.client.native.position();
+        let positions = positions.map_err(|error| self.client.explain(&error))?;
+        let mut reached = self.client.read_list(&positions)?;
+        reached.retain(|partition, at| self.end_of(partition).is_none_or(|end| *at >= end));
+        Ok(reached.into_keys().collect())
+    }
+
+    /// Stops fetching from a partition that has reached its end.
+    fn finish(&mut self, partition: Partition) -> Result<()> {
+        if self.unfinished.get_or_insert_default().remove(&partition) {
+            let paused = self.client.native.pause(&partition_list(&[partition])?);
+            paused.map_err(|error| self.client.explain(&error))?;
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Reader {
+    fn drop(&mut self) {
+        self.rebalances.is_closing.store(true, Ordering::Release);
+        // The consumer cannot close while a rebalance waits for its answer.
+        let pending = self.rebalances.pending.lock().take();
+        if pending.is_some() || self.owes_partitions {
+            self.client.native.unassign().ok();
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! Kafka as a pipeline's target.
+
+mod session;
+
+use std::sync::Arc;
+
+use weir_config::Keys;
+use weir_connector::{
+    CheckpointStore, CommitMode, Encoding, SystemId, Target, TargetContext, TargetKind,
+    TargetSession,
+};
+use weir_formats::messages::{MessageEncoding, OutputSettings};
+use weir_model::{Error, Result};
+
+use self::session::{AtLeastOnceSession, ExactlyOnceSession};
+use crate::checkpoint::CheckpointTopic;
+use crate::producer::Acks;
+use crate::settings::KafkaSettings;
+use crate::source::{Membership, TopicSource};
+
+pub const TARGET: TargetKind = TargetKind {
+    section: "kafka",
+    keys: KafkaSettings::keys,
+    output_keys: Keys::of::<OutputSettings>,
+    is_meant_by: |section| section.is_some_and(KafkaSettings::is_meant_by),
+    build: KafkaTarget::build,
+};
+
+struct KafkaTarget {
+    settings: KafkaSettings,
+    encoding: Arc<MessageEncoding>,
+    /// There is one if the settings have a positions topic.
+    store: Option<Arc<CheckpointTopic>>,
+    /// There is one if the pipeline's source reads topics.
+    source_membership: Option<Membership>,
+}
+
+impl KafkaTarget {
+    fn build(context: TargetContext<'_>) -> Result<Arc<dyn Target>> {
+        let Some(section) = context.section else {
+            return Err(Error::usage("a Kafka target needs [kafka]"));
+        };
+        let settings = KafkaSettings::read(section, context.pipeline)?;
+        let store = settings.positions_topic.as_ref().map(|topic| {
+            let producer = settings.producer.clone();
+            CheckpointTopic::new(producer, topic, context.checkpoint_name, context.owner)
+        });
+        Ok(Arc::new(Self {
+            settings,
+            encoding: Arc::new(MessageEncoding::new(context)?),
+            store: store.map(Arc::new),
+            source_membership: TopicSource::of(context.source).map(TopicSource::membership),
+        }))
+    }
+}
+
+impl Target for KafkaTarget {
+    fn encoding(&self) -> Arc<dyn Encoding> {
+        self.encoding.clone()
+    }
+
+    fn identify(&self) -> Result<SystemId> {
+        self.settings.producer.identify()
+    }
+
+    fn open(&self) -> Result<Arc<dyn TargetSession>> {
+        match &self.store {
+            Some(store) if self.settings.is_exactly_once() => {
+                let membership = self.source_membership.clone();
+                Ok(Arc::new(ExactlyOnceSession::open(
+                    store.clone(),
+                    membership,
+                )?))
+            }
+            _ => Ok(Arc::new(AtLeastOnceSession::open(&self.settings.producer)?)),
+        }
+    }
+
+    fn commit_mode(&self) -> CommitMode {
+        if self.settings.is_exactly_once() {
+            return CommitMode::WithData;
+        }
+        match self.settings.producer.acks {
+            Acks::All => CommitMode::default(),
+            Acks::One { checkpoint_delay } => CommitMode::AfterAcknowledgement {
+                delay: checkpoint_delay,
+            },
+        }
+    }
+
+    fn checkpoint_store(&self) -> Option<Arc<dyn CheckpointStore>> {
+        Some(self.store.clone()?)
+    }
+
+    fn warnings(&self) -> Vec<Error> {
+        let Acks::One { checkpoint_delay } = self.settings.producer.acks else {
+            return Vec::new();
+        };
+        let delay = humantime::format_duration(checkpoint_delay);
+        vec![Error::usage(format!(
+            "acks = 1 gives up durability and idempotence: a retry can repeat a change, and one \
+             that the endpoint loses more than {delay} after acknowledging it (checkpoint_delay) \
+             is lost for good"
+        ))]
+    }
+}
