@@ -1,22 +1,27 @@
-//! `runtime read`: a topic as rows.
+//! `runtime read`: shows a topic's records as rows.
 
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
-use rdkafka::message::{BorrowedMessage, Headers};
-use rdkafka::{Message, Timestamp};
-use weir_formats::{Misfit, Unframer};
-use weir_kafka::{Place, Polled, Reader};
+use weir_config::{Flags, Keys};
+use weir_connector::Connectors;
+use weir_engine::Config;
+use weir_formats::messages::write_bytes;
+use weir_formats::{FormatError, Unframer};
+use weir_kafka::{
+    ConsumedRecord, OffsetSpec, Polled, ReadSettings, Reader, RecordTime, TopicSelection,
+};
 use weir_model::{Error, Result, json, time};
-use weir_pipeline::{Flags, Reading};
-use weir_publish::write_bytes;
 
 use crate::commands::Context;
+use crate::connectors::CONNECTORS;
 use crate::table::Table;
 
-const WAIT: Duration = Duration::from_millis(100);
+const POLL_TIME: Duration = Duration::from_millis(100);
+/// The first byte of a message in a schema registry's framing.
+const REGISTRY_MAGIC_BYTE: u8 = 0;
 
 #[derive(Args)]
 pub struct ReadArgs {
@@ -24,7 +29,8 @@ pub struct ReadArgs {
     /// The brokers
     #[arg(long, value_name = "HOST:PORT,...")]
     kafka: Option<String>,
-    /// Sets a key of [kafka], or starting_offset, ending_offset, timeout, retries or output.registry
+    /// Sets a key of [kafka], or starting_offset, ending_offset, timeout, retries or
+    /// output.registry
     #[arg(long, value_name = "[SECTION.]KEY=VALUE")]
     opt: Vec<String>,
     /// Connect as this pipeline file does; ./pipeline.toml if there is one
@@ -32,10 +38,10 @@ pub struct ReadArgs {
     pipeline: Option<PathBuf>,
     /// Where to start in each partition: earliest, latest, an offset or a time
     #[arg(long, value_name = "PLACE")]
-    from: Option<Place>,
+    from: Option<OffsetSpec>,
     /// The first record not to show; latest by default
     #[arg(long, value_name = "PLACE")]
-    to: Option<Place>,
+    to: Option<OffsetSpec>,
     /// Only this partition
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(i32).range(0..))]
     partition: Option<i32>,
@@ -58,7 +64,7 @@ pub struct ReadArgs {
     format: Option<Layout>,
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
+#[derive(Clone, Copy, ValueEnum)]
 enum Layout {
     Table,
     Jsonl,
@@ -77,147 +83,210 @@ enum Column {
     Value,
 }
 
+impl Column {
+    fn name(self) -> String {
+        let value = self.to_possible_value().expect("no column is skipped");
+        value.get_name().to_owned()
+    }
+}
+
 pub fn run(context: &Context, args: ReadArgs) -> Result<()> {
-    let file = args.pipeline.or_else(crate::args::usual_file);
-    let flags = Flags {
-        file,
-        kafka: args.kafka,
-        opts: args.opt,
-        ..Flags::default()
-    };
-    let Reading {
-        mut consumer,
-        registry,
-    } = Reading::load(&flags, &context.secrets)?;
-    (consumer.selection.topics, consumer.partition) = (vec![args.topic], args.partition);
-    consumer.start = args.from.unwrap_or(consumer.start);
-    consumer.end = args.to.or(consumer.end).filter(|_| !args.follow);
-    weir_kafka::identify(&consumer.connection, &consumer.client_config())?;
-    let (mut reader, mut unframer) = (Reader::open(&consumer, None)?, Unframer::new(registry));
+    let ReadSettings { consumer, registry } = load_settings(context, &args)?;
+    consumer.identify()?;
+    let mut reader = Reader::open(&consumer, None)?;
+    let mut unframer = Unframer::new(registry);
 
     let columns = if args.columns.is_empty() {
         Column::value_variants()
     } else {
         &args.columns
     };
-    let names: Vec<_> = columns
-        .iter()
-        .filter_map(|column| Some(column.to_possible_value()?.get_name().to_owned()))
-        .collect();
-    let is_table = args
-        .format
-        .map_or(io::stdout().is_terminal(), |layout| layout == Layout::Table);
-    let mut out = Printer {
-        out: BufWriter::new(io::stdout().lock()),
-        table: is_table.then(|| Table::new(&names)),
-        names,
+    let layout = match args.format {
+        Some(layout) => layout,
+        None if io::stdout().is_terminal() => Layout::Table,
+        None => Layout::Jsonl,
     };
-    let mut left = args.limit.unwrap_or(u64::MAX);
-    let mut written = Ok(());
-    while left > 0 && written.is_ok() {
-        let cells = |_: &_, message: &BorrowedMessage<'_>| -> Result<Vec<_>> {
-            columns
-                .iter()
-                .map(|column| cell(*column, message, &mut unframer))
-                .collect()
-        };
-        written = match reader.poll(WAIT, cells)? {
+    let mut printer = Printer::new(BufWriter::new(io::stdout().lock()), columns, layout);
+
+    let mut records_left = args.limit.unwrap_or(u64::MAX);
+    while records_left > 0 {
+        let polled = reader.poll(POLL_TIME, |record| cells(columns, record, &mut unframer))?;
+        let printed = match polled {
             Polled::Record(cells) => {
-                left -= 1;
-                out.add(cells?)
+                records_left -= 1;
+                printer.add(&cells?)
             }
+            Polled::Idle if args.follow => printer.flush(),
             Polled::Done => break,
-            Polled::Idle if args.follow => out.flush(),
             _ => Ok(()),
         };
+        if let Err(error) = printed {
+            return end_after(&error);
+        }
     }
-    match written.and_then(|()| out.flush()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Error::fatal(format!(
-            "cannot write to standard output: {error}"
-        ))),
-        _ => Ok(()),
+    printer.flush().or_else(|error| end_after(&error))
+}
+
+/// Returns the pipeline's connection, with the topic and range that the arguments ask for.
+fn load_settings(context: &Context, args: &ReadArgs) -> Result<ReadSettings> {
+    let flags = Flags {
+        file: args.pipeline.clone().or_else(crate::args::usual_file),
+        kafka: args.kafka.clone(),
+        opts: args.opt.clone(),
+        ..Flags::default()
+    };
+    let root = flags.document(&weir_engine::shorthands(&CONNECTORS))?;
+    Config::check_top_keys(&root, &CONNECTORS)?;
+    let mut settings = ReadSettings::read(&root, &topic_source_keys(), &context.secrets)?;
+
+    let consumer = &mut settings.consumer;
+    consumer.selection = TopicSelection::only(&args.topic);
+    consumer.partition = args.partition;
+    if let Some(start) = args.from {
+        consumer.start = start;
     }
+    if let Some(end) = args.to {
+        consumer.end = Some(end);
+    }
+    if args.follow {
+        consumer.end = None;
+    }
+    Ok(settings)
+}
+
+/// Returns all the keys that `[source]` may have with a `kafka://` URL.
+fn topic_source_keys() -> Keys {
+    let keys = weir_engine::pipeline_keys(&Connectors {
+        sources: &[weir_kafka::SOURCE],
+        targets: &[],
+    });
+    let source = keys.iter().find(|key| key.name == "source");
+    source.map(|key| key.inner.clone()).unwrap_or_default()
+}
+
+/// Ends the command after a failed write. A reader that has gone away, as `head` does, is no error.
+fn end_after(error: &io::Error) -> Result<()> {
+    if error.kind() == io::ErrorKind::BrokenPipe {
+        return Ok(());
+    }
+    Err(Error::fatal(format!(
+        "cannot write to standard output: {error}"
+    )))
 }
 
 struct Printer<W> {
     out: W,
-    names: Vec<String>,
+    column_names: Vec<String>,
+    /// Without one, it prints JSON Lines.
     table: Option<Table>,
 }
 
 impl<W: Write> Printer<W> {
-    fn add(&mut self, cells: Vec<String>) -> io::Result<()> {
-        match &mut self.table {
-            Some(table) => table.add(cells.iter().map(|cell| json::unquoted(cell)), &mut self.out),
-            None => {
-                let members: Vec<_> = self
-                    .names
-                    .iter()
-                    .zip(cells)
-                    .map(|(name, cell)| format!("\"{name}\":{cell}"))
-                    .collect();
-                writeln!(self.out, "{{{}}}", members.join(","))
-            }
+    fn new(out: W, columns: &[Column], layout: Layout) -> Self {
+        let column_names: Vec<_> = columns.iter().map(|column| column.name()).collect();
+        let table = match layout {
+            Layout::Table => Some(Table::new(&column_names)),
+            Layout::Jsonl => None,
+        };
+        Self {
+            out,
+            column_names,
+            table,
         }
     }
 
+    fn add(&mut self, cells: &[String]) -> io::Result<()> {
+        if let Some(table) = &mut self.table {
+            return table.add(cells.iter().map(|cell| json::unquoted(cell)), &mut self.out);
+        }
+        let mut members = Vec::new();
+        for (name, cell) in self.column_names.iter().zip(cells) {
+            members.push(format!("\"{name}\":{cell}"));
+        }
+        writeln!(self.out, "{{{}}}", members.join(","))
+    }
+
     fn flush(&mut self) -> io::Result<()> {
-        self.table
-            .iter_mut()
-            .try_for_each(|table| table.flush(&mut self.out))?;
+        if let Some(table) = &mut self.table {
+            table.flush(&mut self.out)?;
+        }
         self.out.flush()
     }
 }
 
-/// As JSON.
-fn cell(column: Column, message: &BorrowedMessage<'_>, unframer: &mut Unframer) -> Result<String> {
-    let mut out = String::new();
-    match (column, message.timestamp()) {
-        (Column::Topic, _) => json::write_string(&mut out, message.topic()),
-        (Column::Partition, _) => out = message.partition().to_string(),
-        (Column::Offset, _) => out = message.offset().to_string(),
-        (Column::Timestamp | Column::TimestampType, Timestamp::NotAvailable) => out += "null",
-        (Column::TimestampType, Timestamp::CreateTime(_)) => out += "\"CreateTime\"",
-        (Column::TimestampType, Timestamp::LogAppendTime(_)) => out += "\"LogAppendTime\"",
-        (Column::Timestamp, Timestamp::CreateTime(millis) | Timestamp::LogAppendTime(millis)) => {
-            time::write(&mut out, millis.saturating_mul(1000));
-            out = json::quoted(&out);
-        }
-        (Column::Headers, _) => {
-            // A list, since a name can come twice.
-            for header in message.headers().into_iter().flat_map(Headers::iter) {
-                out += &format!(
-                    "{}{{\"name\":{},\"value\":",
-                    if out.is_empty() { "" } else { "," },
-                    json::quoted(header.key)
-                );
-                write_bytes(&mut out, header.value);
-                out.push('}');
-            }
-            out = format!("[{out}]");
-        }
-        (Column::Key, _) => write_content(&mut out, message.key(), unframer)?,
-        (Column::Value, _) => write_content(&mut out, message.payload(), unframer)?,
+/// Returns a record's cells, each as JSON.
+fn cells(
+    columns: &[Column],
+    record: &ConsumedRecord<'_>,
+    unframer: &mut Unframer,
+) -> Result<Vec<String>> {
+    let mut cells = Vec::new();
+    for column in columns {
+        cells.push(match column {
+            Column::Topic => json::quoted(record.topic()),
+            Column::Partition => record.partition().to_string(),
+            Column::Offset => record.offset().to_string(),
+            Column::Timestamp => timestamp_cell(record.time()),
+            Column::TimestampType => timestamp_type_cell(record.time()).into(),
+            Column::Headers => headers_cell(record),
+            Column::Key => content_cell(record.key(), unframer)?,
+            Column::Value => content_cell(record.value(), unframer)?,
+        });
     }
-    Ok(out)
+    Ok(cells)
 }
 
-fn write_content(out: &mut String, bytes: Option<&[u8]>, unframer: &mut Unframer) -> Result<()> {
-    let json = match bytes {
-        Some(framed @ [0, ..]) => match unframer.open(framed) {
-            Err(Misfit::Schema(error)) if error.class == weir_model::Class::Environment => {
-                return Err(error);
-            }
-            opened => opened
-                .ok()
-                .flatten()
-                .map(|document| document.json.into_owned()),
-        },
-        _ => bytes.and_then(|bytes| json::compact(str::from_utf8(bytes).ok()?).ok()),
+fn timestamp_cell(record_time: Option<RecordTime>) -> String {
+    let Some(record_time) = record_time else {
+        return "null".into();
     };
-    match json {
-        Some(json) => out.push_str(&json),
-        None => write_bytes(out, bytes),
+    let mut text = String::new();
+    time::write(&mut text, record_time.micros());
+    json::quoted(&text)
+}
+
+fn timestamp_type_cell(record_time: Option<RecordTime>) -> &'static str {
+    match record_time {
+        Some(RecordTime::CreateTime(_)) => "\"CreateTime\"",
+        Some(RecordTime::LogAppendTime(_)) => "\"LogAppendTime\"",
+        None => "null",
     }
-    Ok(())
+}
+
+/// Returns a list, since a header's name can come twice.
+fn headers_cell(record: &ConsumedRecord<'_>) -> String {
+    let mut headers = Vec::new();
+    for (name, value) in record.headers() {
+        let name = json::quoted(name);
+        let value = bytes_cell(value);
+        headers.push(format!("{{\"name\":{name},\"value\":{value}}}"));
+    }
+    format!("[{}]", headers.join(","))
+}
+
+/// Returns a key or value as nested JSON if it is JSON or Avro, and otherwise as its bytes.
+fn content_cell(bytes: Option<&[u8]>, unframer: &mut Unframer) -> Result<String> {
+    let nested = match bytes {
+        Some(framed @ [REGISTRY_MAGIC_BYTE, ..]) => avro_as_json(framed, unframer)?,
+        Some(plain) => str::from_utf8(plain)
+            .ok()
+            .and_then(|text| json::compact(text).ok()),
+        None => None,
+    };
+    Ok(nested.unwrap_or_else(|| bytes_cell(bytes)))
+}
+
+/// Returns `None` for bytes that only look like Avro. A registry that is away is an error.
+fn avro_as_json(framed: &[u8], unframer: &mut Unframer) -> Result<Option<String>> {
+    match unframer.open(framed) {
+        Ok(document) => Ok(document.map(|document| document.json.into_owned())),
+        Err(FormatError::Schema(error)) if error.is_retryable() => Err(error),
+        Err(_) => Ok(None),
+    }
+}
+
+fn bytes_cell(bytes: Option<&[u8]>) -> String {
+    let mut cell = String::new();
+    write_bytes(&mut cell, bytes);
+    cell
 }

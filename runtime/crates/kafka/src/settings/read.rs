@@ -24,9 +24,8 @@ pub struct ReadSettings {
 
 impl ReadSettings {
     /// Reads a pipeline's document for the brokers of `[kafka]`, or else those of a `kafka://`
-    /// source, which may have `common_source_keys` beside its own. It resolves only the secrets
-    /// that it needs.
-    pub fn read(root: &Node, common_source_keys: Keys, secrets: &Secrets) -> Result<Self> {
+    /// source, which may have the `source_keys`. It resolves only the secrets that it needs.
+    pub fn read(root: &Node, source_keys: &Keys, secrets: &Secrets) -> Result<Self> {
         let mut target = root.get("kafka").cloned();
         let range = match &mut target {
             Some(target) => take_range_keys(target),
@@ -41,7 +40,7 @@ impl ReadSettings {
                     .producer
                     .connection
             }
-            _ => source_connection(root, common_source_keys, secrets)?,
+            _ => source_connection(root, source_keys, secrets)?,
         };
         let mut consumer = ConsumerSettings::new(connection);
         consumer.end = Some(OffsetSpec::Latest);
@@ -74,14 +73,14 @@ fn find_registry(root: &Node, secrets: &Secrets) -> Result<Option<Arc<Registry>>
     Ok(None)
 }
 
-fn source_connection(root: &Node, common_keys: Keys, secrets: &Secrets) -> Result<Connection> {
+fn source_connection(root: &Node, keys: &Keys, secrets: &Secrets) -> Result<Connection> {
     let Some(source) = root.get("source").filter(|source| has_kafka_url(source)) else {
         let error = Error::usage("no brokers are given");
         return Err(error.remedy("give --kafka HOST:PORT, or --pipeline FILE"));
     };
     let mut source = source.clone();
     secrets.resolve(&mut source)?;
-    source.check_keys(&common_keys.merge(TopicSettings::keys()))?;
+    source.check_keys(keys)?;
     Ok(TopicSettings::read(&source, CLIENT_NAME)?
         .consumer
         .connection)

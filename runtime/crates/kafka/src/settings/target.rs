@@ -87,7 +87,8 @@ impl KafkaSettings {
     /// Checks and reads all of `[kafka]`. Its clients call themselves `weir-` and then `pipeline`.
     pub fn read(section: &Node, pipeline: &str) -> Result<Self> {
         section.check_keys(&Self::keys())?;
-        let size_limit = MessageSettings::read(Some(section))?.size_limit();
+        let messages: MessageSettings = section.read_part()?;
+        messages.check()?;
         let Some(brokers) = section.read_part::<BrokerKeys>()?.bootstrap else {
             let error = section.needs("bootstrap");
             return Err(error.remedy("set it, or give --kafka HOST:PORT"));
@@ -97,7 +98,7 @@ impl KafkaSettings {
         let keys: DeliveryKeys = section.read_part()?;
         let mut producer = keys.producer_settings(connection)?;
         // A topic's own limit applies to whole batches, so they shrink with the messages.
-        producer.throughput.batch_bytes = size_limit.bytes();
+        producer.throughput.batch_bytes = messages.max_message_bytes.unwrap_or_default().bytes();
         let settings = Self {
             producer,
             delivery: keys.delivery,
