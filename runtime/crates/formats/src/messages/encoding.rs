@@ -28,6 +28,14 @@ pub struct MessageSettings {
     pub max_message_bytes: Option<SizeLimit>,
 }
 
+impl MessageSettings {
+    /// Fails if the settings contradict each other.
+    pub fn check(&self) -> Result<()> {
+        TopicNaming::of(self)?;
+        Ok(())
+    }
+}
+
 /// The topic that a table's events start out with.
 enum TopicNaming {
     /// Each table has its own, whose name starts with this.
