@@ -84,6 +84,11 @@ fn a_save_writes_what_has_changed_and_then_the_head() {
 }
 
 #[test]
+fn a_checkpoint_is_in_the_partition_that_format_1_chose() {
+    assert_eq!(key("orders").partition(16), 14);
+}
+
+#[test]
 fn removing_a_checkpoint_clears_its_entries() {
     let checkpoint = with_tables(&["a"]);
     let mut partition = save(None, Some(&checkpoint));
