@@ -1,6 +1,7 @@
 //! What reaches Kafka, read back from real brokers.
 
 mod check;
+mod checkpoint;
 mod delivery;
 mod message;
 mod mid_run;
