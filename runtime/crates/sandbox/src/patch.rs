@@ -90,7 +90,7 @@ impl BoundStep {
         patch: &Patch,
     ) -> Result<(), String> {
         let keys_before = self.compare_image_keys(rows, event);
-        // A DELETE whose `data` is empty keeps it so. A guest that adds a column cannot see to that.
+        // A DELETE with no `data` stays without, which a guest that adds a column cannot see to.
         let stays_empty = event.operation == Operation::Delete && event.data.is_none();
         if let Some(object) = &patch.data
             && !stays_empty
