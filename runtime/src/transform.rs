@@ -1,12 +1,12 @@
-//! `runtime transform`.
+//! `runtime transform`: the commands that make, build, test and describe transforms.
 
 use std::path::{Path, PathBuf};
 
 use clap::Subcommand;
-use weir_authoring::{Language, Project, Suite, Tally};
+use weir_authoring::{Language, OnMismatch, Project, Suite, Tally, is_wasm_file, open_artifact};
 use weir_bundle::PublicKey;
+use weir_chain::standard_transforms;
 use weir_model::{Error, Result, suggestion};
-use weir_pipeline::standard_transforms;
 
 use crate::commands::Context;
 
@@ -55,27 +55,20 @@ pub enum TransformCommand {
 impl TransformCommand {
     pub fn run(self, context: &Context) -> Result<()> {
         match self {
-            Self::New { name, lang } => {
-                weir_authoring::create(&name, lang)?;
-                let (folder, source) = (name.display(), name.join(lang.source()));
-                context.print(&format!(
-                    "Made {folder}. Edit {}, then:\n  runtime transform test {folder}\n",
-                    source.display()
-                ))
-            }
+            Self::New { name, lang } => create(context, &name, lang),
             Self::Build { path, output } => {
-                context.print(&format!("built {}\n", build(&path, output)?.display()))
+                let built = build(&path, output)?;
+                context.print(&format!("built {}\n", built.display()))
             }
-            Self::Test { paths, update } => test(context, &paths, update),
-            Self::Inspect { place, keys } => {
-                let (artifact, sandbox) =
-                    (weir_authoring::open(&place)?, context.host(false).sandbox);
-                context.print(&weir_authoring::inspect(
-                    &artifact,
-                    read_keys(&keys)?,
-                    &sandbox,
-                )?)
+            Self::Test { paths, update } => {
+                let on_mismatch = if update {
+                    OnMismatch::Update
+                } else {
+                    OnMismatch::Fail
+                };
+                test(context, &paths, on_mismatch)
             }
+            Self::Inspect { place, keys } => inspect(context, &place, &keys),
             Self::List { name } => list(context, name.as_deref()),
         }
     }
@@ -85,58 +78,71 @@ pub fn read_keys(files: &[PathBuf]) -> Result<Vec<PublicKey>> {
     files.iter().map(|file| PublicKey::read(file)).collect()
 }
 
+/// Returns a function that prints the report on a case. The cases go on if it cannot be printed.
+pub fn case_reporter(context: &Context) -> impl FnMut(&str) {
+    |report| {
+        context.print(report).ok();
+    }
+}
+
+fn create(context: &Context, folder: &Path, language: Language) -> Result<()> {
+    weir_authoring::create(folder, language)?;
+    let source = folder.join(language.source());
+    let folder = folder.display();
+    context.print(&format!(
+        "Made {folder}. Edit {}, then:\n  runtime transform test {folder}\n",
+        source.display()
+    ))
+}
+
+/// Builds a project or wraps a module, and returns the component's path.
 fn build(path: &Path, output: Option<PathBuf>) -> Result<PathBuf> {
-    if !path
-        .extension()
-        .is_some_and(|kind| kind.eq_ignore_ascii_case("wasm"))
-    {
+    if !is_wasm_file(path) {
         return Project::open(path)?.build(output.as_deref());
     }
     let output = output.unwrap_or_else(|| path.with_extension("component.wasm"));
-    weir_authoring::wrap_module(path, &output).map(|()| output)
+    weir_authoring::wrap_module(path, &output)?;
+    Ok(output)
 }
 
-fn test(context: &Context, paths: &[String], update: bool) -> Result<()> {
-    let (host, mut all) = (context.host(true), Tally::default());
+fn test(context: &Context, paths: &[String], on_mismatch: OnMismatch) -> Result<()> {
+    let host = context.host(true);
+    let mut tally = Tally::default();
     for path in paths {
-        let Tally {
-            passed,
-            updated,
-            failed,
-        } = Suite::open(path, &host)?.run(&host, update, &mut |text| _ = context.print(text))?;
-        all = Tally {
-            passed: all.passed + passed,
-            updated: all.updated + updated,
-            failed: all.failed + failed,
-        };
+        let suite = Suite::open(path, &host)?;
+        tally += suite.run(&host, on_mismatch, &mut case_reporter(context))?;
     }
-    let updated = if update {
-        format!(", {} updated", all.updated)
-    } else {
-        String::new()
-    };
-    context.print(&format!(
-        "\n{} passed{updated}, {} failed\n",
-        all.passed, all.failed
-    ))?;
-    all.verdict()
+    let mut summary = format!("\n{} passed", tally.passed);
+    if on_mismatch == OnMismatch::Update {
+        summary += &format!(", {} updated", tally.updated);
+    }
+    summary += &format!(", {} failed\n", tally.failed);
+    context.print(&summary)?;
+    tally.verdict()
+}
+
+fn inspect(context: &Context, place: &str, key_files: &[PathBuf]) -> Result<()> {
+    let artifact = open_artifact(place)?;
+    let sandbox = context.host(false).sandbox;
+    let keys = read_keys(key_files)?;
+    context.print(&weir_authoring::inspect(&artifact, keys, &sandbox)?)
 }
 
 fn list(context: &Context, name: Option<&str>) -> Result<()> {
-    let all = standard_transforms(&context.host(true).sandbox)?;
-    let wanted = all
-        .iter()
-        .filter(|transform| name.is_none_or(|name| name.eq_ignore_ascii_case(&transform.name)));
-    let blocks: Vec<_> = wanted.map(weir_authoring::describe).collect();
-    if let (Some(name), true) = (name, blocks.is_empty()) {
-        let near = suggestion(name, all.iter().map(|transform| transform.name.as_str()));
-        let remedy = near.map_or_else(
-            || "leave the name out to see them all".into(),
-            |near| format!("did you mean `{near}`?"),
-        );
-        return Err(
-            Error::usage(format!("there is no standard transform named `{name}`")).remedy(remedy),
-        );
+    let transforms = standard_transforms(&context.host(true).sandbox)?;
+    let Some(name) = name else {
+        let descriptions: Vec<_> = transforms.iter().map(weir_authoring::describe).collect();
+        return context.print(&descriptions.join("\n"));
+    };
+    for transform in &transforms {
+        if transform.name.eq_ignore_ascii_case(name) {
+            return context.print(&weir_authoring::describe(transform));
+        }
     }
-    context.print(&blocks.join("\n"))
+    let known = transforms.iter().map(|transform| transform.name.as_str());
+    let remedy = match suggestion(name, known) {
+        Some(near) => format!("did you mean `{near}`?"),
+        None => "leave the name out to see them all".into(),
+    };
+    Err(Error::usage(format!("there is no standard transform named `{name}`")).remedy(remedy))
 }

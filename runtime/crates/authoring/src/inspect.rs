@@ -1,160 +1,141 @@
-//! Says what a component or bundle is.
+//! Says what a component or bundle is, for `runtime transform inspect` and `list`.
+//!
+//! A stranger may have written any of the text, so all of it goes through [`printable`].
 
-use std::fmt::Write;
-use std::path::Path;
 use std::time::Duration;
 
 use bytesize::ByteSize;
 use serde_json::Value;
-use weir_bundle::{Artifact, Ceilings, Digest, Manifest, PublicKey, Reference, Registry, Trust};
+use weir_bundle::{Artifact, Ceilings, Digest, Manifest, Offer, PublicKey, Trust};
 use weir_model::Result;
-use weir_sandbox::{INTERFACE, Limits, Sandbox, TransformDescription, printable};
+use weir_sandbox::{Guest, INTERFACE, Sandbox, TransformDescription, printable};
 
-/// Reads a file, or pulls an `oci://` reference. No step limits its size here.
-pub fn open(place: &str) -> Result<Artifact> {
-    let limits = roomy();
-    if !Reference::is_meant_by(place) {
-        return Artifact::read(Path::new(place), &limits);
-    }
-    let reference = place.parse()?;
-    Ok(Registry::connect(&reference)?.pull(&limits)?.artifact)
-}
+use crate::artifact::generous_limits;
 
-/// With `keys`, an artifact that none of them signed is refused before anything in it is parsed.
+const LABEL_WIDTH: usize = 13;
+/// A setting with a longer name than this does not push the other descriptions to the right.
+const MAX_SETTING_WIDTH: usize = 40;
+
+/// Describes an artifact. With `keys`, one that none of them signed is refused before anything in
+/// it is parsed.
 pub fn inspect(artifact: &Artifact, keys: Vec<PublicKey>, sandbox: &Sandbox) -> Result<String> {
-    let trust = Trust {
-        keys,
-        digests: Vec::new(),
-    };
-    let signer = match (&artifact.signature, trust.keys.is_empty()) {
-        (_, false) => trust.admit(artifact)?.to_string(),
-        (Some(_), true) => "not checked; give --key to learn who signed it".into(),
-        (None, true) => "none".into(),
-    };
+    let signer = describe_signer(artifact, keys)?;
     let (code, manifest) = artifact.open()?;
-    let guest = sandbox.load(&code, &roomy())?;
-    let imports: Vec<_> = guest
-        .imports()
-        .iter()
-        .filter(|name| !name.starts_with("weir:"))
-        .collect();
+    let guest = sandbox.load(&code, &generous_limits())?;
 
-    let mut text = String::new();
-    let mut line = |label: &str, value: &str| _ = writeln!(text, "{label:<13}{}", printable(value));
-    match &manifest {
-        Some(Manifest {
-            name,
-            version,
-            description,
-            license,
-            cases,
-            ..
-        }) => {
-            line("bundle", &format!("{name} {version}"));
-            line("description", description);
-            line("license", license);
-            line(
-                "cases",
-                &cases
-                    .iter()
-                    .map(|case| case.file.as_str())
-                    .collect::<Vec<_>>()
-                    .join(", "),
-            );
-        }
+    let mut text = match &manifest {
+        Some(manifest) => describe_manifest(manifest),
         None => line("bundle", "no; it has no manifest"),
-    }
-    line("size", &ByteSize(artifact.bytes.len() as u64).to_string());
-    line("digest", &Digest::of(&artifact.bytes).to_string());
-    line("signature", &signer);
-    line("interface", INTERFACE);
-    line("imports", imports.first().map_or("none", |first| first));
-    imports.iter().skip(1).for_each(|import| line("", import));
-
-    let Some(manifest) = manifest else {
-        guest
-            .transforms()
-            .iter()
-            .for_each(|transform| text += &format!("\n{}", describe(transform)));
-        return Ok(text);
     };
-    for offer in manifest.transforms {
-        let list = |names: &[String]| printable(&Value::from(names).to_string());
-        let asks = format!(
-            "  asks for at most: grant = {}, allow = {}",
-            list(&offer.grant),
-            list(&offer.allow)
-        );
-        let transform = TransformDescription {
-            name: offer.name,
-            description: offer.description,
-            settings: offer.settings,
-        };
-        let _ = writeln!(
-            text,
-            "\n{}{asks}\n  limits: {}",
-            describe(&transform),
-            limits(&offer.limits)
-        );
+    text += &line("size", &ByteSize(artifact.bytes.len() as u64).to_string());
+    text += &line("digest", &Digest::of(&artifact.bytes).to_string());
+    text += &line("signature", &signer);
+    text += &line("interface", INTERFACE);
+    text += &describe_imports(&guest);
+    if let Some(manifest) = manifest {
+        for offer in manifest.transforms {
+            text += "\n";
+            text += &describe_offer(offer);
+        }
+    } else {
+        for transform in guest.transforms() {
+            text += "\n";
+            text += &describe(transform);
+        }
     }
     Ok(text)
 }
 
-/// For a guest that no step has limits for yet.
-pub fn roomy() -> Limits {
-    Limits {
-        component: ByteSize::gib(1),
-        memory: ByteSize::gib(1),
-        ..Limits::default()
+fn line(label: &str, value: &str) -> String {
+    format!("{label:<LABEL_WIDTH$}{}\n", printable(value))
+}
+
+fn describe_signer(artifact: &Artifact, keys: Vec<PublicKey>) -> Result<String> {
+    if !keys.is_empty() {
+        let trust = Trust {
+            keys,
+            digests: Vec::new(),
+        };
+        return Ok(trust.admit(artifact)?.to_string());
+    }
+    match artifact.signature {
+        Some(_) => Ok("not checked; give --key to learn who signed it".into()),
+        None => Ok("none".into()),
     }
 }
 
-/// A transform's name and what it does, and a line for each setting.
-pub fn describe(transform: &TransformDescription) -> String {
-    let schema = &transform.settings;
-    let mut text = format!(
-        "{}\n  {}\n",
-        printable(&transform.name),
-        printable(&transform.description)
-    );
-    let settings = schema["properties"].as_object().into_iter().flatten();
-    let width = settings
-        .clone()
-        .map(|(key, _)| key.len())
-        .max()
-        .unwrap_or(0)
-        .min(40);
-    for (key, setting) in settings {
-        let is_required = schema["required"]
-            .as_array()
-            .is_some_and(|required| required.iter().any(|name| name == key));
-        let note = match &setting["default"] {
-            _ if is_required => " Required.".into(),
-            Value::Null => String::new(),
-            default => format!(" Default: {default}."),
-        };
-        let about = setting["description"]
-            .as_str()
-            .unwrap_or_default()
-            .replace('\n', " ");
-        let _ = writeln!(
-            text,
-            "    {:width$}  {}",
-            printable(key),
-            printable(&(about + &note))
-        );
+fn describe_manifest(manifest: &Manifest) -> String {
+    let case_files: Vec<_> = manifest.cases.iter().map(|case| &*case.file).collect();
+    let mut text = line("bundle", &format!("{} {}", manifest.name, manifest.version));
+    text += &line("description", &manifest.description);
+    text += &line("license", &manifest.license);
+    text += &line("cases", &case_files.join(", "));
+    text
+}
+
+/// Lists the imports, less Weir's own types, which every transform has.
+fn describe_imports(guest: &Guest) -> String {
+    let mut imports = guest
+        .imports()
+        .iter()
+        .filter(|name| !name.starts_with("weir:"));
+    let mut text = line("imports", imports.next().map_or("none", String::as_str));
+    for import in imports {
+        text += &line("", import);
     }
     text
 }
 
-fn limits(most: &Ceilings) -> String {
-    let Ceilings {
-        handles, events, ..
-    } = most;
-    let [memory, stack, log, output] =
-        [most.memory, most.stack, most.log, most.output].map(ByteSize);
-    let time = humantime::format_duration(Duration::from_millis(most.time_ms));
+fn describe_offer(offer: Offer) -> String {
+    let mut text = describe(&TransformDescription {
+        name: offer.name,
+        description: offer.description,
+        settings: offer.settings,
+    });
+    let grant = printable(&Value::from(offer.grant).to_string());
+    let allow = printable(&Value::from(offer.allow).to_string());
+    text += &format!("  asks for at most: grant = {grant}, allow = {allow}\n");
+    text += &format!("  limits: {}\n", describe_limits(&offer.limits));
+    text
+}
+
+fn describe_limits(ceilings: &Ceilings) -> String {
     format!(
-        "memory {memory}, time {time}, stack {stack}, handles {handles}, log {log}, events {events}, output {output}"
+        "memory {}, time {}, stack {}, handles {}, log {}, events {}, output {}",
+        ByteSize(ceilings.memory),
+        humantime::format_duration(Duration::from_millis(ceilings.time_ms)),
+        ByteSize(ceilings.stack),
+        ceilings.handles,
+        ByteSize(ceilings.log),
+        ceilings.events,
+        ByteSize(ceilings.output),
     )
+}
+
+/// Returns a transform's name, what it does, and a line for each setting.
+pub fn describe(transform: &TransformDescription) -> String {
+    let name = printable(&transform.name);
+    let mut text = format!("{name}\n  {}\n", printable(&transform.description));
+    let schema = &transform.settings;
+    let Some(settings) = schema["properties"].as_object() else {
+        return text;
+    };
+    let longest_key = settings.keys().map(String::len).max().unwrap_or(0);
+    let width = longest_key.min(MAX_SETTING_WIDTH);
+    for (key, setting) in settings {
+        let description = setting["description"].as_str().unwrap_or_default();
+        let mut about = description.replace('\n', " ");
+        if is_required(schema, key) {
+            about += " Required.";
+        } else if !setting["default"].is_null() {
+            about += &format!(" Default: {}.", setting["default"]);
+        }
+        text += &format!("    {:width$}  {}\n", printable(key), printable(&about));
+    }
+    text
+}
+
+fn is_required(schema: &Value, key: &str) -> bool {
+    let required = schema["required"].as_array();
+    required.is_some_and(|names| names.iter().any(|name| name == key))
 }

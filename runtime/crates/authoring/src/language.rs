@@ -2,6 +2,8 @@
 
 use std::str::FromStr;
 
+use weir_config::{FromNode, Node, setting};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Language {
     Rust,
@@ -13,6 +15,7 @@ pub enum Language {
 }
 
 impl Language {
+    /// Returns its name in `weir.toml` and after `--lang`.
     pub fn name(self) -> &'static str {
         match self {
             Self::Rust => "rust",
@@ -24,8 +27,8 @@ impl Language {
         }
     }
 
-    /// Its folder among the SDKs.
-    pub(crate) fn sdk(self) -> &'static str {
+    /// Returns its folder among the SDKs.
+    pub(crate) fn sdk_folder(self) -> &'static str {
         if self == Self::TypeScript {
             "js"
         } else {
@@ -33,7 +36,7 @@ impl Language {
         }
     }
 
-    /// The file that an author starts from.
+    /// Returns the file that an author starts from.
     pub fn source(self) -> &'static str {
         match self {
             Self::Rust => "src/lib.rs",
@@ -61,3 +64,11 @@ impl FromStr for Language {
         }
     }
 }
+
+impl FromNode for Language {
+    fn from_node(node: &Node) -> weir_model::Result<Self> {
+        node.text()?.parse().map_err(|why| node.error(why))
+    }
+}
+
+setting!(Language);

@@ -1,116 +1,126 @@
 //! Writes new projects, and the SDK that they build against, from files inside the binary.
 
 use std::collections::BTreeMap;
-use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use weir_model::{Error, Result};
 use weir_sandbox::WIT;
 
-use crate::project::{NAME_RULE, is_name};
-use crate::{Language, Project};
+use crate::language::Language;
+use crate::project::{NAME_RULE, Project, is_project_name};
+use crate::walk::list_files;
 
-const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/files.rs"));
+struct EmbeddedFile {
+    /// The file's path within `guest-sdk`.
+    path: &'static str,
+    text: &'static str,
+}
 
-/// Makes the folder, whose last part is the transform's name.
+/// The build script writes this list.
+const EMBEDDED: &[EmbeddedFile] = include!(concat!(env!("OUT_DIR"), "/files.rs"));
+
+/// The text of each file, by its path within some folder.
+type Files = BTreeMap<PathBuf, &'static str>;
+
+/// Makes a project in a new or empty folder, whose name is the transform's.
 pub fn create(folder: &Path, language: Language) -> Result<Project> {
     let name = folder.file_name().unwrap_or_default().to_string_lossy();
-    if !is_name(&name) {
+    if !is_project_name(&name) {
         return Err(Error::usage(format!("the name `{name}` {NAME_RULE}")));
     }
-    if folder.exists() && fs::read_dir(folder).map_or(true, |mut entries| entries.next().is_some())
-    {
-        return Err(Error::usage(format!("{} already exists", folder.display()))
-            .remedy("choose another name"));
+    if folder.exists() && !is_empty_folder(folder) {
+        let cause = format!("{} already exists", folder.display());
+        return Err(Error::usage(cause).remedy("choose another name"));
     }
-    let is_other_source = |file: &Path| {
-        [Language::JavaScript, Language::TypeScript]
-            .iter()
-            .any(|other| *other != language && file == other.source())
-    };
-    for (file, text) in under("template").chain(under(&format!("{}/template", language.sdk()))) {
-        if !is_other_source(&file) {
-            let text = text
-                .replace("my-transform", &name)
-                .replace("my-language", language.name());
-            write(
-                &folder.join(file),
-                &text.replace("my-source", language.source()),
-            )?;
-        }
+    for (file, template) in template_files(language) {
+        let text = template
+            .replace("my-transform", &name)
+            .replace("my-language", language.name())
+            .replace("my-source", language.source());
+        write_if_changed(&folder.join(file), &text)?;
     }
     write_sdk(folder, language)?;
     Project::open(folder)
 }
 
-/// Makes `.weir` hold this binary's SDK. What is already right is left alone, so that builds stay warm.
-pub(crate) fn write_sdk(project: &Path, language: Language) -> Result<()> {
-    let mut files: BTreeMap<_, _> = under(&format!("{}/sdk", language.sdk())).collect();
+fn is_empty_folder(folder: &Path) -> bool {
+    fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_none())
+}
+
+fn template_files(language: Language) -> Files {
+    let mut files = embedded_under("template");
+    files.extend(embedded_under(&format!(
+        "{}/template",
+        language.sdk_folder()
+    )));
+    // These two languages share a template, which has a source file for each.
+    for other in [Language::JavaScript, Language::TypeScript] {
+        if other != language {
+            files.remove(Path::new(other.source()));
+        }
+    }
+    files
+}
+
+/// Makes the project's `.weir` folder hold this binary's SDK, and no files of another's.
+pub fn write_sdk(project: &Path, language: Language) -> Result<()> {
+    let sdk = project.join(".weir/sdk");
+    let files = sdk_files(language);
+    for (file, text) in &files {
+        write_if_changed(&sdk.join(file), text)?;
+    }
+    let present = list_files(&sdk, |name| name == "__pycache__");
+    for path in present.map_err(|error| cannot_write(&sdk, &error))? {
+        if let Ok(file) = path.strip_prefix(&sdk)
+            && !files.contains_key(file)
+        {
+            fs::remove_file(&path).map_err(|error| cannot_write(&path, &error))?;
+        }
+    }
+    write_if_changed(&project.join(".weir/wit/transform.wit"), WIT)
+}
+
+fn sdk_files(language: Language) -> Files {
+    let mut files = embedded_under(&format!("{}/sdk", language.sdk_folder()));
     if language == Language::Rust {
         for folder in ["src", "names/src"] {
-            files.extend(
-                under(&format!("rust/{folder}"))
-                    .map(|(file, text)| (Path::new(folder).join(file), text)),
-            );
+            for (file, text) in embedded_under(&format!("rust/{folder}")) {
+                files.insert(Path::new(folder).join(file), text);
+            }
         }
         files.insert("wit/transform.wit".into(), WIT);
     }
-    let sdk = project.join(".weir/sdk");
     files
-        .iter()
-        .try_for_each(|(file, text)| write(&sdk.join(file), text))?;
-    let mut present = Vec::new();
-    list_files(&sdk, &|name| name == "__pycache__", &mut present)
-        .map_err(|error| unwritable(&sdk, &error))?;
-    for stale in present.iter().filter(|path| {
-        path.strip_prefix(&sdk)
-            .is_ok_and(|file| !files.contains_key(file))
-    }) {
-        fs::remove_file(stale).map_err(|error| unwritable(stale, &error))?;
-    }
-    write(&project.join(".weir/wit/transform.wit"), WIT)
 }
 
-/// All files below a folder, but for what has a skipped name. Links are not followed.
-pub(crate) fn list_files(
-    folder: &Path,
-    skip: &dyn Fn(&str) -> bool,
-    files: &mut Vec<PathBuf>,
-) -> io::Result<()> {
-    for entry in fs::read_dir(folder)? {
-        let entry = entry?;
-        match entry.file_type()?.is_dir() {
-            _ if skip(&entry.file_name().to_string_lossy()) => {}
-            true => list_files(&entry.path(), skip, files)?,
-            false => files.push(entry.path()),
+/// Returns the embedded files below a folder, under the names that they have in a project.
+///
+/// A file that tools would act on in Weir's own repository is kept there under another name:
+/// `Cargo.toml.in` for `Cargo.toml`, and `dot-gitignore` for `.gitignore`.
+fn embedded_under(folder: &str) -> Files {
+    let prefix = format!("{folder}/");
+    let mut files = Files::new();
+    for file in EMBEDDED {
+        if let Some(stored_name) = file.path.strip_prefix(&prefix) {
+            let name = stored_name.trim_end_matches(".in").replace("dot-", ".");
+            files.insert(name.into(), file.text);
         }
     }
-    Ok(())
+    files
 }
 
-/// A file that tools would act on in this repository is kept under another name.
-fn under(folder: &str) -> impl Iterator<Item = (PathBuf, &'static str)> {
-    FILES.iter().filter_map(move |(name, text)| {
-        let name = name.strip_prefix(folder)?.strip_prefix('/')?;
-        Some((
-            name.trim_end_matches(".in").replace("dot-", ".").into(),
-            *text,
-        ))
-    })
-}
-
-fn write(path: &Path, text: &str) -> Result<()> {
+/// Leaves alone a file that is already right, so that build tools find nothing to do again.
+fn write_if_changed(path: &Path, text: &str) -> Result<()> {
     if fs::read(path).is_ok_and(|present| present == text.as_bytes()) {
         return Ok(());
     }
-    let written = path
-        .parent()
-        .map_or(Ok(()), fs::create_dir_all)
-        .and_then(|()| fs::write(path, text));
-    written.map_err(|error| unwritable(path, &error))
+    if let Some(folder) = path.parent() {
+        fs::create_dir_all(folder).map_err(|error| cannot_write(path, &error))?;
+    }
+    fs::write(path, text).map_err(|error| cannot_write(path, &error))
 }
 
-fn unwritable(path: &Path, error: &io::Error) -> Error {
+fn cannot_write(path: &Path, error: &io::Error) -> Error {
     Error::fatal(format!("cannot write {}: {error}", path.display()))
 }

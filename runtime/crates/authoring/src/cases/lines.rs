@@ -1,102 +1,99 @@
 //! The lines of a case's `output`, and how they are compared.
-//!
-//! Numbers keep their digits, so 1.10 is not 1.1, and columns keep their order. Spaces and the way a
-//! string is escaped do not count.
 
 use similar::{ChangeTag, TextDiff};
+use weir_chain::RehearsalOutcome;
 use weir_model::{Error, Result, json};
-use weir_pipeline::Outcome;
 
-/// Every record has these, so a case leaves them out.
-const USUAL_HEADERS: [&str; 3] = ["cdc-table", "cdc-operation", "content-type"];
-const USUAL_FIELDS: [&str; 2] = ["table", "timestamp"];
-const RECORD_ORDER: [&str; 5] = ["topic", "partition", "key", "headers", "value"];
-/// What lies deeper is compared as it is written.
-const MAX_DEPTH: usize = 64;
+use super::record::{canonical_record, first_difference, members};
 
+/// One thing that a case expects, or that its pipeline has given.
 #[derive(Clone, PartialEq, Eq)]
 pub enum Line {
+    /// A record's JSON, in its canonical form.
     Record(String),
-    /// These two are expected by any part of their text.
+    /// Why an event failed. A case may expect it by any part of the text.
     Failure(String),
+    /// Why the pipeline stopped. A case may expect it by any part of the text.
     Stop(String),
 }
 
 impl Line {
+    /// Parses a case's `output`. Blank lines do not count.
     pub fn parse_all(output: &str) -> Result<Vec<Self>> {
-        let lines = output
-            .lines()
-            .map(str::trim)
-            .filter(|line| !line.is_empty());
-        let parse = |(line, number): (&str, usize)| {
-            json::members(line, |_, _| ())
-                .map_err(|why| Error::usage(format!("output line {number} is {why}")))?;
-            Ok(match members(line).as_slice() {
-                [(name, text)] if name == "failure" => Self::Failure(json::unquoted(text).into()),
-                [(name, text)] if name == "stop" => Self::Stop(json::unquoted(text).into()),
-                _ => Self::Record(record(line)),
-            })
-        };
-        lines.zip(1..).map(parse).collect()
+        let mut lines = Vec::new();
+        for text in output.lines().map(str::trim) {
+            if text.is_empty() {
+                continue;
+            }
+            if let Err(why) = json::members(text, |_, _| ()) {
+                let number = lines.len() + 1;
+                return Err(Error::usage(format!("output line {number} is {why}")));
+            }
+            lines.push(Self::of_object(text));
+        }
+        Ok(lines)
     }
 
-    pub fn of(outcome: &Outcome) -> Self {
+    fn of_object(object: &str) -> Self {
+        match members(object).as_slice() {
+            [only] if only.name == "failure" => Self::Failure(json::unquoted(only.value).into()),
+            [only] if only.name == "stop" => Self::Stop(json::unquoted(only.value).into()),
+            _ => Self::Record(canonical_record(object)),
+        }
+    }
+
+    pub fn of_outcomes(outcomes: &[RehearsalOutcome]) -> Vec<Self> {
+        outcomes.iter().map(Self::of_outcome).collect()
+    }
+
+    fn of_outcome(outcome: &RehearsalOutcome) -> Self {
         match outcome {
-            Outcome::Record(line) => Self::Record(record(line)),
-            Outcome::Failure(note) => {
-                // Without its line's number, so that an input line can be added above it.
-                let cause = note
-                    .split_once(" at line ")
-                    .and_then(|(_, rest)| rest.split_once(": "));
-                Self::Failure(cause.map_or(&**note, |(_, cause)| cause).into())
-            }
-            Outcome::Stop(error) => Self::Stop(error.cause.clone()),
+            RehearsalOutcome::Record(line) => Self::Record(canonical_record(line)),
+            RehearsalOutcome::Failure(cause) => Self::Failure(cause.clone()),
+            RehearsalOutcome::Stop(error) => Self::Stop(error.cause.clone()),
         }
     }
 
     fn is_met_by(&self, actual: &Self) -> bool {
         match (self, actual) {
-            (Self::Failure(part), Self::Failure(text)) | (Self::Stop(part), Self::Stop(text)) => {
-                text.contains(part)
-            }
+            (Self::Failure(part), Self::Failure(text)) => text.contains(part),
+            (Self::Stop(part), Self::Stop(text)) => text.contains(part),
             _ => self == actual,
         }
     }
 
-    pub fn text(&self) -> String {
+    fn to_json(&self) -> String {
         match self {
-            Self::Record(text) => text.clone(),
+            Self::Record(json) => json.clone(),
             Self::Failure(text) => format!("{{\"failure\":{}}}", json::quoted(text)),
             Self::Stop(text) => format!("{{\"stop\":{}}}", json::quoted(text)),
         }
     }
 }
 
-/// `actual`, with the author's own words for each failure and stop that was expected.
-pub fn in_words_of(expected: &[Line], actual: &[Line]) -> Vec<Line> {
-    let word = |(index, line): (usize, &Line)| {
-        expected
-            .get(index)
-            .into_iter()
-            .chain(expected)
-            .find(|wanted| wanted.is_met_by(line))
-            .unwrap_or(line)
-            .clone()
-    };
-    actual.iter().enumerate().map(word).collect()
+/// Returns the lines as a case's `output` has them.
+pub fn to_text(lines: &[Line]) -> String {
+    lines.iter().map(|line| line.to_json() + "\n").collect()
 }
 
+/// Returns `actual`, with the author's own words for each failure and stop that was expected.
+pub fn in_words_of(expected: &[Line], actual: &[Line]) -> Vec<Line> {
+    let mut worded = Vec::new();
+    for (index, line) in actual.iter().enumerate() {
+        // The line at the same position comes first, since several may fit.
+        let mut candidates = expected.get(index).into_iter().chain(expected);
+        let met = candidates.find(|wanted| wanted.is_met_by(line));
+        worded.push(met.unwrap_or(line).clone());
+    }
+    worded
+}
+
+/// Returns a diff of the lines, followed by the first member that differs.
 pub fn diff(expected: &[Line], actual: &[Line]) -> String {
-    let [expected, actual] =
-        [expected, actual].map(|lines| lines.iter().map(Line::text).collect::<Vec<_>>());
-    let [old, new] = [&expected, &actual].map(|lines| {
-        lines
-            .iter()
-            .map(|line| format!("{line}\n"))
-            .collect::<String>()
-    });
+    let expected_text = to_text(expected);
+    let actual_text = to_text(actual);
     let mut text = String::new();
-    for change in TextDiff::from_lines(&old, &new).iter_all_changes() {
+    for change in TextDiff::from_lines(&expected_text, &actual_text).iter_all_changes() {
         let sign = match change.tag() {
             ChangeTag::Equal => ' ',
             ChangeTag::Delete => '-',
@@ -104,96 +101,11 @@ pub fn diff(expected: &[Line], actual: &[Line]) -> String {
         };
         text += &format!("{sign} {}", change.value());
     }
-    let first = expected
-        .iter()
-        .zip(&actual)
-        .zip(1..)
-        .find(|((old, new), _)| old != new);
-    let pointer = first.and_then(|((old, new), number)| Some((number, difference(old, new, "")?)));
-    text + &pointer
-        .map(|(number, what)| format!("line {number}, {what}\n"))
-        .unwrap_or_default()
-}
-
-/// The innermost member in which two objects first differ.
-fn difference(old: &str, new: &str, path: &str) -> Option<String> {
-    let (old_members, new_members) = (members(old), members(new));
-    let names = |members: &[(String, &str)]| {
-        members
-            .iter()
-            .map(|(name, _)| name.clone())
-            .collect::<Vec<_>>()
-    };
-    if old_members.is_empty()
-        || names(&old_members) != names(&new_members)
-        || path.matches('.').count() > MAX_DEPTH
+    let mut pairs = expected.iter().zip(actual);
+    if let Some(index) = pairs.position(|(wanted, got)| wanted != got)
+        && let Some(what) = first_difference(&expected[index].to_json(), &actual[index].to_json())
     {
-        return path
-            .get(1..)
-            .map(|path| format!("{path}: expected {old}, got {new}"));
+        text += &format!("line {}, {what}\n", index + 1);
     }
-    let ((name, old), (_, new)) = old_members
-        .iter()
-        .zip(&new_members)
-        .find(|(old, new)| old != new)?;
-    difference(old, new, &format!("{path}.{name}"))
-}
-
-fn record(line: &str) -> String {
-    let mut parts = members(line);
-    parts.sort_by_key(|(name, _)| RECORD_ORDER.iter().position(|known| known == name));
-    let without = |value: &str, usual: &[&str]| {
-        let kept = members(value)
-            .into_iter()
-            .filter(|(name, _)| !usual.contains(&name.as_str()));
-        object(kept.map(|(name, value)| (name, canonical(value, 0))))
-    };
-    let is_envelope = |value: &str| {
-        let fields = members(value);
-        ["operation", "table", "timestamp"]
-            .iter()
-            .all(|wanted| fields.iter().any(|(name, _)| name == wanted))
-    };
-    let parts = parts.into_iter().map(|(name, value)| match name.as_str() {
-        "headers" => (name, without(value, &USUAL_HEADERS)),
-        "value" if is_envelope(value) => (name, without(value, &USUAL_FIELDS)),
-        _ => (name, canonical(value, 0)),
-    });
-    object(parts.filter(|(name, value)| name != "headers" || value != "{}"))
-}
-
-fn canonical(value: &str, depth: usize) -> String {
-    match value.as_bytes().first() {
-        _ if depth == MAX_DEPTH => json::compact(value).unwrap_or_default(),
-        Some(b'{') => object(
-            members(value)
-                .into_iter()
-                .map(|(name, value)| (name, canonical(value, depth + 1))),
-        ),
-        Some(b'[') => {
-            let items = json::elements(value)
-                .into_iter()
-                .flatten()
-                .map(|item| canonical(item, depth + 1));
-            format!("[{}]", items.collect::<Vec<_>>().join(","))
-        }
-        Some(b'"') => json::quoted(&json::unquoted(value)),
-        _ => value.into(),
-    }
-}
-
-/// None, unless it is an object.
-fn members(object: &str) -> Vec<(String, &str)> {
-    let mut members = Vec::new();
-    let _ = json::members(object, |name, value| {
-        members.push((name.into_owned(), value))
-    });
-    members
-}
-
-fn object(members: impl Iterator<Item = (String, String)>) -> String {
-    let members: Vec<_> = members
-        .map(|(name, value)| format!("{}:{value}", json::quoted(&name)))
-        .collect();
-    format!("{{{}}}", members.join(","))
+    text
 }
