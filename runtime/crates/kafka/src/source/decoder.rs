@@ -1,4 +1,4 @@
-//! Turns a topic's record into an event: with a row if its value holds one, and else with its bytes.
+//! Turns a record into an event: with a row if its value holds one, and else with its bytes.
 
 use std::collections::HashMap;
 use std::sync::Arc;
