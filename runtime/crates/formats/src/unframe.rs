@@ -7,13 +7,11 @@ use std::sync::Arc;
 use weir_model::{Column, json};
 
 use crate::error::FormatError;
-use crate::registry::Registry;
+use crate::registry::{MAGIC_BYTE, Registry};
 use crate::typed::{self, ABSENT, Datum, InterpretOptions, Schema};
 use crate::{avro, connect};
 
 const MAX_CACHED_SCHEMAS: usize = 2_000;
-/// The first byte of a message in Confluent's wire format. The schema's id follows it.
-const MAGIC_BYTE: u8 = 0;
 
 /// A message's key or value as JSON.
 pub struct Document<'a> {

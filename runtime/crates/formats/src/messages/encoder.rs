@@ -1,20 +1,18 @@
 //! Makes the records of one table's events, within the size limit.
 
-use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use weir_connector::{
     Binding, DeadLetter, EncodeError, EncodeReport, EncodedBatch, Encoder, Rejection, SchemaNotice,
 };
-use weir_model::{
-    Changes, Dialect, Event, Field, Header, Operation, Result, RowId, Rows, Shape, Span, json,
-};
+use weir_model::{Changes, Dialect, Event, Header, Operation, Result, Rows, Shape, Span, json};
 
 use super::claims::{KeyStyle, TopicClaims};
 use super::dead_letter;
 use super::notice::ColumnsNotice;
-use super::record::{Record, Records, StoredRecord};
+use super::oversize;
+use super::record::{Records, StoredRecord};
 use super::size::SizeLimit;
 use crate::error::FormatError;
 use crate::output::TableFormat;
@@ -24,8 +22,6 @@ use crate::write::{EncodedPayload, MessageWriter};
 const OMITTED_HEADER: &str = "cdc-omitted-columns";
 /// Steps can make up any number of topics. One that is forgotten is only claimed again.
 const MAX_CACHED_CLAIMS: usize = 1000;
-/// How many of its largest columns the error for a record that is too large names.
-const NAMED_COLUMNS: usize = 3;
 
 /// What all of a pipeline's encoders share.
 pub struct EncoderContext {
@@ -181,7 +177,7 @@ struct EncodePass<'a> {
     report: EncodeReport,
 }
 
-impl<'a> EncodePass<'a> {
+impl EncodePass<'_> {
     /// Adds the event's record and its tombstone, if it has them. After an error it has added none.
     #[inline]
     fn add(&mut self, event: &Event, other_half: Option<&Event>) -> Result<(), EncodeError> {
@@ -312,8 +308,11 @@ impl<'a> EncodePass<'a> {
         text_start: usize,
     ) -> Result<(), EncodeError> {
         let size_limit = self.encoder.context.size_limit;
-        let columns = self.columns_by_size(event);
-        let cause = describe_oversize(self.records.view(record), size_limit, &columns);
+        let mut columns = Vec::new();
+        if !has_body(event) {
+            columns = oversize::largest_columns(self.shape, self.rows, event);
+        }
+        let cause = oversize::describe(self.records.view(record), size_limit, &columns);
         if !self.encoder.omits_oversize_columns {
             return Err(EncodeError::Oversize(cause));
         }
@@ -324,7 +323,7 @@ impl<'a> EncodePass<'a> {
             if self.shape.is_key(column.field.cell) {
                 continue;
             }
-            for row in images(event) {
+            for row in oversize::images(event) {
                 self.rows.set_span(row, column.field.cell, Span::ABSENT);
             }
             let name = json::quoted(column.field.name());
@@ -350,46 +349,6 @@ impl<'a> EncodePass<'a> {
         }
         Err(EncodeError::Oversize(cause))
     }
-
-    /// Returns the columns that make up the event's value, the largest first.
-    fn columns_by_size(&self, event: &Event) -> Vec<ColumnSize<'a>> {
-        let mut columns = Vec::new();
-        if has_body(event) {
-            return columns;
-        }
-        for field in &self.shape.fields {
-            let values = images(event).filter_map(|row| self.rows.get(row, field.cell));
-            let bytes = values.map(str::len).sum();
-            if bytes > 0 {
-                columns.push(ColumnSize { field, bytes });
-            }
-        }
-        columns.sort_by_key(|column| Reverse(column.bytes));
-        columns
-    }
-}
-
-struct ColumnSize<'a> {
-    field: &'a Field,
-    /// The size of the column's JSON in both of an event's images.
-    bytes: usize,
-}
-
-fn describe_oversize(record: Record<'_>, limit: SizeLimit, columns: &[ColumnSize<'_>]) -> String {
-    let mut cause = format!(
-        "the message for topic {} has {} bytes, over the limit of {}",
-        record.topic,
-        record.size(),
-        limit.bytes()
-    );
-    let mut largest = Vec::new();
-    for column in columns.iter().take(NAMED_COLUMNS) {
-        largest.push(format!("{} ({} bytes)", column.field.name(), column.bytes));
-    }
-    if !largest.is_empty() {
-        cause += &format!("; its largest columns are {}", largest.join(", "));
-    }
-    cause
 }
 
 /// Returns, for the DELETE and the INSERT that an update was split into, each other.
@@ -408,10 +367,6 @@ fn other_half(events: &[Event], index: usize) -> Option<&Event> {
 fn has_body(event: &Event) -> bool {
     let parts = event.parts.as_ref();
     parts.is_some_and(|parts| parts.body.is_some())
-}
-
-fn images(event: &Event) -> impl Iterator<Item = RowId> {
-    [event.data, event.old].into_iter().flatten()
 }
 
 fn key_error(error: FormatError) -> EncodeError {

@@ -9,6 +9,7 @@ mod encoder;
 mod encoding;
 mod lines;
 mod notice;
+mod oversize;
 mod record;
 mod size;
 

@@ -223,3 +223,79 @@ fn check_registry(output: &Node, format: &TableFormat) -> Result<()> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use super::*;
+
+    const REGISTRY: &str = "registry = 'http://registry.invalid'";
+
+    fn node(text: &str) -> Node {
+        weir_config::parse(Path::new("p.toml"), text).unwrap()
+    }
+
+    fn read(defaults: TableFormat, output: &str, table_output: &str) -> Result<TableFormats> {
+        let table = TableOutput {
+            tables: vec![Glob::new("own")],
+            output: node(table_output),
+        };
+        TableFormats::read(defaults, Some(&node(output)), &[table])
+    }
+
+    #[test]
+    fn key_signatures_are_those_that_checkpoints_hold() {
+        let avro = "key_encoding = 'avro'";
+        let debezium = "format = 'debezium'";
+        for (settings, signature) in [
+            (&[][..], ""),
+            (&["value_encoding = 'avro'", "time_mode = 'text'"], ""),
+            (&["key_encoding = 'json-with-schema'"], "100090900"),
+            (&["key_encoding = 'string'"], "200000000"),
+            (&["key_encoding = 'bytes'"], "300000000"),
+            (&[avro, "decimal_mode = 'precise'"], "400000900"),
+            (&[avro, "decimal_mode = 'double'"], "400010900"),
+            (&[avro, "decimal_mode = 'string'"], "400020900"),
+            (&["key_encoding = 'protobuf'"], "500090900"),
+            (&[debezium, "binary_mode = 'base64'"], "001090901"),
+            (&[debezium, "binary_mode = 'hex'"], "001090902"),
+            (&[avro, "time_mode = 'text'"], "400090000"),
+            (&[avro, "time_mode = 'logical'"], "400090100"),
+            (&[avro, "time_mode = 'adaptive'"], "400090200"),
+            (
+                &[avro, "time_mode = 'adaptive_time_microseconds'"],
+                "400090300",
+            ),
+            (&[avro, "time_mode = 'connect'"], "400090400"),
+            (&[avro, "time_mode = 'isostring'"], "400090500"),
+            (&[avro, "time_mode = 'microseconds'"], "400090600"),
+            (&[avro, "time_mode = 'nanoseconds'"], "400090700"),
+        ] {
+            let formats = read(TableFormat::default(), REGISTRY, &settings.join("\n")).unwrap();
+            let format = formats.of("own").unwrap();
+            assert_eq!(format.key_signature(), signature, "{settings:?}");
+        }
+    }
+
+    #[test]
+    fn only_the_pipelines_own_output_may_name_the_registry() {
+        let error = read(TableFormat::default(), "", REGISTRY).err().unwrap();
+        assert!(error.cause.ends_with("unknown key `registry`"), "{error}");
+        let keys = Keys::of::<OutputSettings>();
+        assert_eq!(keys.names()[..3], ONLINE_KEYS);
+    }
+
+    #[test]
+    fn a_test_case_leaves_out_all_that_could_reach_a_registry() {
+        let defaults = TableFormat {
+            is_rehearsal: true,
+            ..TableFormat::default()
+        };
+        let output = "registry = 'no URL'\nvalue_encoding = 'avro'\nformat = 'row'";
+        let formats = read(defaults, output, "key_encoding = 'avro'").unwrap();
+        let format = formats.of("own").unwrap();
+        assert_eq!(format.format, Format::Row);
+        assert!(format.is_plain_json() && format.registry.is_none());
+    }
+}

@@ -10,12 +10,12 @@ use weir_model::{Error, Field, Kind, Payload, Result, json};
 
 use crate::error::FormatError;
 use crate::output::{PayloadEncoding, SubjectStrategy, TableFormat};
-use crate::registry::{OfferedSchema, RegisteredSchema, Registry, SchemaMode, SchemaType};
+use crate::registry::{
+    MAGIC_BYTE, OfferedSchema, RegisteredSchema, Registry, SchemaMode, SchemaType,
+};
 use crate::typed::{DataType, Datum, InterpretOptions, Schema, full_name, identifier, interpret};
 use crate::{avro, connect, protobuf};
 
-/// The first byte of a message in Confluent's wire format. The schema's id follows it.
-const MAGIC_BYTE: u8 = 0;
 /// Confluent's short form of the index of a `.proto` file's first message.
 const FIRST_MESSAGE_INDEX: u8 = 0;
 /// Steps can make up any number of topics, so the cache of their schemas has a bound.

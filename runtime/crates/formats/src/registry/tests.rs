@@ -1,0 +1,193 @@
+//! The client against stubs on the loopback interface.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpListener;
+use std::path::Path;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+
+use openssl::asn1::Asn1Time;
+use openssl::hash::MessageDigest;
+use openssl::pkey::{PKey, Private};
+use openssl::rsa::Rsa;
+use openssl::ssl::{SslAcceptor, SslMethod, SslVerifyMode};
+use openssl::symm::Cipher;
+use openssl::x509::extension::SubjectAlternativeName;
+use openssl::x509::{X509, X509NameBuilder};
+use weir_model::{Class, Result};
+
+use super::{Registry, RegistrySetting};
+
+const SCHEMA: &str = r#"{"schema":"\"long\""}"#;
+
+fn registry(settings: &str) -> Result<Arc<Registry>> {
+    let node = weir_config::parse(Path::new("p.toml"), settings)?;
+    Ok(node.read::<RegistrySetting>()?.0)
+}
+
+fn response(status: &str, body: &str) -> String {
+    let length = body.len();
+    format!("HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: {length}\r\n\r\n{body}")
+}
+
+/// A server that gives each of its responses to one connection.
+struct Stub {
+    url: String,
+    /// It returns the head of each request.
+    thread: JoinHandle<Vec<String>>,
+}
+
+impl Stub {
+    fn start(tls: Option<SslAcceptor>, responses: Vec<String>) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let scheme = if tls.is_some() { "https" } else { "http" };
+        let url = format!("{scheme}://{}", listener.local_addr().unwrap());
+        let thread = thread::spawn(move || {
+            let mut heads = Vec::new();
+            for response in responses {
+                let (stream, _) = listener.accept().unwrap();
+                match &tls {
+                    None => heads.push(answer(stream, &response)),
+                    Some(tls) => {
+                        if let Ok(stream) = tls.accept(stream) {
+                            heads.push(answer(stream, &response));
+                        }
+                    }
+                }
+            }
+            heads
+        });
+        Self { url, thread }
+    }
+}
+
+fn answer(stream: impl Read + Write, response: &str) -> String {
+    let mut stream = BufReader::new(stream);
+    let mut head = String::new();
+    while !head.ends_with("\r\n\r\n") && stream.read_line(&mut head).unwrap() > 0 {}
+    // The client hangs up on an answer that is too long.
+    let _ = stream.get_mut().write_all(response.as_bytes());
+    head
+}
+
+/// A certificate for 127.0.0.1 that is signed with its own key.
+struct SelfSigned {
+    key: PKey<Private>,
+    certificate: X509,
+}
+
+impl SelfSigned {
+    fn new(common_name: &str) -> Self {
+        let key = PKey::from_rsa(Rsa::generate(2048).unwrap()).unwrap();
+        let mut name = X509NameBuilder::new().unwrap();
+        name.append_entry_by_text("CN", common_name).unwrap();
+        let name = name.build();
+        let today = Asn1Time::days_from_now(0).unwrap();
+        let tomorrow = Asn1Time::days_from_now(1).unwrap();
+        let mut builder = X509::builder().unwrap();
+        builder.set_version(2).unwrap();
+        builder.set_subject_name(&name).unwrap();
+        builder.set_issuer_name(&name).unwrap();
+        builder.set_pubkey(&key).unwrap();
+        builder.set_not_before(&today).unwrap();
+        builder.set_not_after(&tomorrow).unwrap();
+        let context = builder.x509v3_context(None, None);
+        let address = SubjectAlternativeName::new()
+            .ip("127.0.0.1")
+            .build(&context);
+        builder.append_extension(address.unwrap()).unwrap();
+        builder.sign(&key, MessageDigest::sha256()).unwrap();
+        let certificate = builder.build();
+        Self { key, certificate }
+    }
+
+    fn pem(&self) -> String {
+        String::from_utf8(self.certificate.to_pem().unwrap()).unwrap()
+    }
+
+    /// Returns a server's TLS with this certificate, which lets in only `client`.
+    fn acceptor(&self, client: &Self) -> SslAcceptor {
+        let mut tls = SslAcceptor::mozilla_intermediate_v5(SslMethod::tls()).unwrap();
+        tls.set_private_key(&self.key).unwrap();
+        tls.set_certificate(&self.certificate).unwrap();
+        let trusted = client.certificate.clone();
+        tls.cert_store_mut().add_cert(trusted).unwrap();
+        tls.set_verify(SslVerifyMode::PEER | SslVerifyMode::FAIL_IF_NO_PEER_CERT);
+        tls.build()
+    }
+}
+
+#[test]
+fn a_token_is_sent_and_a_redirect_is_not_followed() {
+    let redirect = response("307 Temporary Redirect\r\nlocation: /elsewhere", "");
+    let stub = Stub::start(None, vec![redirect]);
+    let registry = registry(&format!("url = '{}'\ntoken = 'sesame'", stub.url)).unwrap();
+    let error = registry.by_id(1).unwrap_err();
+    assert!(error.cause.contains("answered 307"), "{error}");
+    let heads = stub.thread.join().unwrap();
+    assert!(heads[0].contains("authorization: Bearer sesame\r\n"));
+}
+
+#[test]
+fn an_answer_of_more_than_ten_mebibytes_is_given_up() {
+    let huge = response("200 OK", &" ".repeat((10 << 20) + 1));
+    let stub = Stub::start(None, vec![huge, response("200 OK", SCHEMA)]);
+    let registry = registry(&format!("url = '{}'", stub.url)).unwrap();
+    assert!(registry.by_id(1).unwrap().is_some());
+    assert_eq!(stub.thread.join().unwrap().len(), 2);
+}
+
+#[test]
+fn a_registry_can_be_made_used_and_dropped_in_an_async_task() {
+    let stub = Stub::start(None, vec![response("200 OK", SCHEMA)]);
+    let runtime = tokio::runtime::Builder::new_current_thread().build();
+    runtime.unwrap().block_on(async {
+        let registry = registry(&format!("url = '{}'", stub.url)).unwrap();
+        assert!(registry.by_id(1).unwrap().is_some());
+    });
+}
+
+#[test]
+fn a_client_certificate_is_shown_even_if_its_key_shares_a_file_with_it() {
+    let server = SelfSigned::new("server");
+    let client = SelfSigned::new("client");
+    let pkcs8 = client.key.private_key_to_pem_pkcs8().unwrap();
+    let pkcs1 = client.key.rsa().unwrap().private_key_to_pem().unwrap();
+    for key in [pkcs8, pkcs1] {
+        let responses = vec![response("200 OK", SCHEMA)];
+        let stub = Stub::start(Some(server.acceptor(&client)), responses);
+        let both = client.pem() + str::from_utf8(&key).unwrap();
+        let settings = format!(
+            "url = '{}'\nssl_ca_pem = {:?}\nssl_certificate_pem = {both:?}\nssl_key_pem = {both:?}",
+            stub.url,
+            server.pem(),
+        );
+        assert!(registry(&settings).unwrap().by_id(1).unwrap().is_some());
+    }
+}
+
+#[test]
+fn a_server_that_is_not_trusted_is_not_tried_again() {
+    let server = SelfSigned::new("server");
+    let other = SelfSigned::new("other");
+    let stub = Stub::start(Some(server.acceptor(&other)), vec![String::new()]);
+    let settings = format!("url = '{}'\nssl_ca_pem = {:?}", stub.url, other.pem());
+    let error = registry(&settings).unwrap().by_id(1).unwrap_err();
+    assert_eq!(error.class, Class::Fatal, "{error}");
+    assert_eq!(error.remedy.unwrap(), "check its ssl_ca_pem and host name");
+}
+
+#[test]
+fn an_encrypted_key_is_refused_with_the_settings() {
+    let client = SelfSigned::new("client");
+    let key = client
+        .key
+        .private_key_to_pem_pkcs8_passphrase(Cipher::aes_256_cbc(), b"sesame");
+    let settings = format!(
+        "url = 'https://registry.invalid'\nssl_certificate_pem = {:?}\nssl_key_pem = {:?}",
+        client.pem(),
+        String::from_utf8(key.unwrap()).unwrap(),
+    );
+    let error = registry(&settings).unwrap_err();
+    assert!(error.cause.contains("no unencrypted PKCS#8 key"), "{error}");
+}
