@@ -173,7 +173,7 @@ impl Hosting {
 
     /// With a `[trust]`, the chain itself refuses what that does not cover.
     fn check_code(&self, config: &Config) -> Result<()> {
-        for step in &config.chain.steps {
+        for step in config.chain.steps() {
             if !step.code.is_standard() && self.trust.is_none() {
                 let error = Error::usage("this worker runs only the standard transforms")
                     .remedy("sign it as a bundle, and list the key in the worker's [trust]");
@@ -196,7 +196,7 @@ impl Hosting {
             error.key = Some("workers".into());
             return Err(error);
         }
-        let steps = config.chain.steps.iter();
+        let steps = config.chain.steps().iter();
         let memory_of_one_thread: u64 = steps.map(|step| step.limits.memory.as_u64()).sum();
         if memory_of_one_thread * config.transform_threads as u64 > self.max_memory.as_u64() {
             return Err(Error::usage(format!(

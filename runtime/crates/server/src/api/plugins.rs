@@ -178,3 +178,33 @@ fn debezium_keys() -> Vec<KeyDefinition> {
         KeyDefinition::optional("table.include.list", "The tables to capture"),
     ]
 }
+
+#[cfg(test)]
+mod tests {
+    use weir_config::{Flags, Secrets};
+    use weir_connector::Connectors;
+
+    use super::*;
+    use crate::settings::Settings;
+
+    #[test]
+    fn the_main_keys_come_first_and_none_is_listed_that_the_worker_would_refuse() {
+        let connectors = Connectors {
+            sources: &[weir_kafka::SOURCE],
+            targets: &[weir_kafka::TARGET],
+        };
+        let flags = Flags {
+            kafka: Some("broker:9092".into()),
+            ..Flags::default()
+        };
+        let settings = Settings::load(&flags, &Secrets::default(), connectors).unwrap();
+        let keys = weir_keys(&settings.hosting);
+
+        let names: Vec<_> = keys.iter().map(|key| key.name.as_str()).collect();
+        assert_eq!(names[..MAIN_KEYS.len()], MAIN_KEYS);
+        assert!(names.contains(&"kafka.compression"));
+        for refused in ["state_dir", "kafka.bootstrap", "trust.keys"] {
+            assert!(!names.contains(&refused), "{refused}");
+        }
+    }
+}
