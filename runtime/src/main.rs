@@ -20,7 +20,6 @@ use weir_config::Secrets;
 use weir_model::{Class, Error};
 
 use crate::args::{Cli, Command};
-use crate::connectors::CONNECTORS;
 
 /// It replaces `malloc` too, which librdkafka calls for each record and header.
 #[global_allocator]
