@@ -33,8 +33,6 @@ const MAX_STEPS: usize = 256;
 /// All that a pipeline says about its chain.
 #[derive(Clone, Default)]
 pub struct ChainSettings {
-    /// The pipeline's name.
-    pub pipeline: String,
     pub protect: Vec<ColumnSetting>,
     pub steps: Vec<Located<StepSettings>>,
     pub errors: Option<Located<ErrorSettings>>,

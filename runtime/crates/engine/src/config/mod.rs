@@ -189,7 +189,6 @@ impl Config {
             SourceSection::read(settings.source.unwrap_or_else(no_source), connectors)?;
         let snapshot_modes = snapshot_modes(&settings.table);
         let chain = ChainConfig::new(ChainSettings {
-            pipeline: name.to_owned(),
             protect: settings.protect,
             steps: settings.transform,
             errors: settings.errors,
