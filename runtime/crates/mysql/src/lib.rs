@@ -42,6 +42,8 @@ mod values;
 
 use weir_connector::SourceKind;
 
+pub use self::source::server_id;
+
 /// Registers the source for `mysql://` and `mariadb://` URLs.
 pub const SOURCE: SourceKind = SourceKind {
     schemes: &["mysql", "mariadb"],

@@ -1,5 +1,6 @@
 //! The source as the engine sees it.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -20,6 +21,12 @@ struct MysqlSource {
 pub fn build(context: SourceContext<'_>) -> Result<Arc<dyn Source>> {
     let config = Arc::new(MysqlConfig::read(&context)?);
     Ok(Arc::new(MysqlSource { config }))
+}
+
+/// Returns the `server_id` that a pipeline sets, if it sets one and this is its MySQL source.
+pub fn server_id(source: &dyn Source) -> Option<u32> {
+    let source: &MysqlSource = (source as &dyn Any).downcast_ref()?;
+    source.config.server_id
 }
 
 #[async_trait]

@@ -68,6 +68,11 @@ impl TopicSource {
         (source as &dyn Any).downcast_ref()
     }
 
+    /// Returns the name of the consumer group.
+    pub fn group(&self) -> &str {
+        &self.settings.group
+    }
+
     /// Returns whether it would read a topic of this name.
     pub fn selects(&self, topic: &str) -> bool {
         self.settings.consumer.selection.has(topic)
