@@ -180,3 +180,56 @@ fn guest_operation(operation: Operation) -> abi::Operation {
         Operation::Truncate => abi::Operation::Truncate,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use weir_model::Table;
+
+    use super::*;
+    use crate::effect::Applies;
+
+    fn plan_that_adds(column: abi::Column) -> abi::Plan {
+        let write = abi::Write {
+            column,
+            keeps_distinct: false,
+            hides: false,
+            paths: Vec::new(),
+        };
+        abi::Plan {
+            writes: Some(vec![write]),
+            per_event: true,
+            reads: None,
+            removes: Vec::new(),
+            keeps: None,
+            renames: Vec::new(),
+            key: None,
+            table_in_key: false,
+            topic: None,
+            reads_parts: Parts::empty(),
+            writes_parts: Parts::empty(),
+            discards: false,
+            splits: false,
+            append_only: false,
+            unmatched: Vec::new(),
+            extra: None,
+        }
+    }
+
+    #[test]
+    fn the_next_step_is_shown_a_kind_exactly_as_it_was_declared() {
+        let input = Shape::new(Arc::new(Table::default()), "t".into(), false);
+        let grant = Grant::WholeEvent;
+        for kind in ["int64", "decimal(12, 2)", "vector(3)", "TEXT", "array<", ""] {
+            let column = abi::Column {
+                name: "added".into(),
+                kind: kind.into(),
+                nullable: true,
+            };
+            let plan = plan_that_adds(column.clone());
+            let bound = BoundStep::new(&input, &grant, plan, Applies::ToAllEvents).unwrap();
+            assert_eq!(visible_table(&bound.output, &grant).columns, [column]);
+        }
+    }
+}
