@@ -71,7 +71,7 @@ pub struct PipelineSettings {
     /// Where changes come from.
     #[schemars(with = "Option<SourceSettings>")]
     pub source: Option<Node>,
-    /// The steps, in order.
+    /// The steps, in order, as a TOML list; or as `transform.1.use` and so on.
     pub transform: Vec<Located<StepSettings>>,
     /// How events are written.
     pub output: Option<Node>,
@@ -92,7 +92,7 @@ pub struct SourceSettings {
     /// A postgres://, mysql:// or kafka:// URL, or the path of a JSON Lines file.
     // It is read before the others, since it decides which keys there are.
     url: Option<String>,
-    /// The tables to capture.
+    /// The tables to capture, as a list or with commas between them.
     pub tables: Vec<NamePattern>,
     /// The key columns of rows that come with no key.
     pub key: Vec<String>,
