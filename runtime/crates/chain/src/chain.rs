@@ -39,7 +39,8 @@ impl Chain {
 
     /// Takes a batch through the chain, and replaces what `processed` holds with the result.
     ///
-    /// Setting `cancel` cuts short a step's search for the event that makes it fail.
+    /// A step that fails on a batch is called again on parts of it, to find the event at fault.
+    /// Setting `cancel` cuts that search short.
     pub fn process(&mut self, batch: Vec<Changes>, cancel: &AtomicBool, processed: &mut Processed) {
         processed.clear();
         for mut changes in batch {
@@ -68,6 +69,7 @@ impl Chain {
         cancel: &AtomicBool,
         processed: &mut Processed,
     ) -> Result<()> {
+        // After an error the table is not put back, since it may be half bound.
         let mut table = self.take_or_bind(&changes.table)?;
         self.note_unmatched_names(&mut table, first);
         let guests = &mut self.guests;
@@ -127,16 +129,16 @@ impl Chain {
         }
         table.has_noted_unmatched = true;
 
-        let mut names_by_user = BTreeMap::new();
+        let mut names_by_owner = BTreeMap::new();
         for (step, step_input) in table.steps.with_inputs() {
             if !step.compiled.config.optional {
-                let user = format!("step {}", step.name());
-                names_by_user.insert(user, step.unmatched_names(step_input));
+                let owner = format!("step {}", step.name());
+                names_by_owner.insert(owner, step.unmatched_names(step_input));
             }
         }
         let protected = unmatched_in_table(&self.compiled.config.protect, &input.table);
-        names_by_user.insert("protect".to_owned(), protected);
+        names_by_owner.insert("protect".to_owned(), protected);
         let log = &self.compiled.log;
-        log.note_unmatched(&input.table.name, names_by_user);
+        log.note_unmatched(&input.table.name, names_by_owner);
     }
 }

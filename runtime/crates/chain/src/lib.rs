@@ -12,6 +12,19 @@
 //! `guard` has the rules that keep private data in, `predicate` evaluates `when`, and `report` is
 //! what `check` and a start find out before the first event.
 //!
+//! Some words recur throughout:
+//!
+//! | Word | Meaning |
+//! |---|---|
+//! | guest | A step's WebAssembly code. A thread's running instance is a sandbox `Step`. |
+//! | cell | The index of a column's value in a row. The source's columns come first. |
+//! | shape | A table's visible columns, key and topic, before or after a step |
+//! | ordinal | An event's number in its batch. All that steps split from one event share it. |
+//! | parts | What an event has of its own beside its rows: key, topic, partition, headers, body |
+//! | hidden | Said of a column that a step masks or drops. The guard keeps it that way. |
+//! | protected | Said of a column that `protect` names. The tripwire searches for its values. |
+//! | complete | Said of a table that has a schema, so that no other column can turn up |
+//!
 //! The chain knows a target only as an [`Encoding`](weir_connector::Encoding), and metrics only as
 //! a [`ChainObserver`].
 
@@ -33,7 +46,7 @@ pub use compiled::{ChainContext, CompiledChain, standard_transforms};
 pub use guard::{Guard, TableSummary};
 pub use host::Host;
 pub use observer::{ChainObserver, StepObserver};
-pub use process::{DroppedEvent, Processed, Stop, TableUse};
+pub use process::{DroppedEvent, Processed, StopPoint, TableUse};
 pub use rehearsal::{Rehearsal, RehearsalOutcome};
 pub use report::column_list;
 pub use settings::{

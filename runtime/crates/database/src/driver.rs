@@ -3,6 +3,9 @@
 //! An attempt opens a session, takes the snapshots that are due, and follows the log. It starts
 //! from what the feed has been *sent*, all of which will still be published. So a lost connection
 //! neither repeats nor skips a change, as long as no part of an earlier attempt is still sending.
+//!
+//! These retries are for the source's failures, and all lie within one *run* of the engine. When
+//! the target fails, the engine ends the run, and starts another from the saved checkpoint.
 
 use std::time::{Duration, Instant};
 
@@ -31,12 +34,13 @@ pub enum StreamEnd {
 pub trait Capture: Send + Sync {
     type Session: CaptureSession<Self>;
 
-    /// Connects, checks the server, makes what is missing there, and enrols the captured tables in
-    /// the checkpoint. The driver cancels it if the source is asked to stop.
+    /// Connects, checks the server, makes what is missing there (such as a replication slot), and
+    /// enrols the captured tables: it records them in the checkpoint, each with whether it needs a
+    /// snapshot. The driver cancels it if the source is asked to stop.
     async fn open(&mut self, run: &RunContext<'_>) -> Result<Self::Session>;
 
     /// Returns whether another attempt could go on where a failed one has ended. It cannot in a
-    /// trial whose temporary slot is gone with its connection.
+    /// trial run, which has no state folder, once its temporary slot is gone with its connection.
     fn can_retry(&self, _run: &RunContext<'_>) -> bool {
         true
     }
@@ -51,9 +55,11 @@ pub trait CaptureSession<C: ?Sized>: Send {
     /// Returns whether any table's rows are still to be read.
     fn needs_snapshot(&self, capture: &C, run: &RunContext<'_>) -> bool;
 
-    /// Follows the log up to the point that the snapshot will be as of. An older change that came
-    /// after a table's rows could undo them, and only the log has the deletes of rows that were
-    /// published before. It returns by itself if the source is asked to stop.
+    /// Follows the log up to the point that the snapshot will be as of. It returns by itself if the
+    /// source is asked to stop.
+    ///
+    /// Those changes cannot wait until after the snapshot, where they would overwrite newer rows.
+    /// Nor can they be skipped: only the log has the deletes of rows that were published before.
     async fn catch_up(&mut self, capture: &mut C, run: &RunContext<'_>) -> Result<StreamEnd>;
 
     /// Reads what is left of the snapshots, while the stream stands still. The driver cancels it if
@@ -61,7 +67,7 @@ pub trait CaptureSession<C: ?Sized>: Send {
     async fn snapshot(&mut self, capture: &mut C, run: &RunContext<'_>) -> Result<()>;
 
     /// Follows the log. It ends with [`StreamEnd::CaughtUp`] only in a run that is to end there. It
-    /// returns by itself if the source is asked to stop, so that it can take leave of the server.
+    /// returns by itself if the source is asked to stop, so that it can disconnect cleanly.
     async fn stream(self, capture: &mut C, run: &RunContext<'_>) -> Result<StreamEnd>;
 }
 
@@ -74,6 +80,7 @@ pub async fn drive<C: Capture>(mut capture: C, feed: Feed, start: &Start) -> Res
     };
     let result = attempt_until_done(&mut capture, &mut run).await;
     if result.is_ok() {
+        // The engine winds the run down when the source returns, so all must be saved by then.
         run.feed.flush().await;
     }
     capture.clean_up(&run).await;
@@ -83,7 +90,7 @@ pub async fn drive<C: Capture>(mut capture: C, feed: Feed, start: &Start) -> Res
 async fn attempt_until_done<C: Capture>(capture: &mut C, run: &mut RunContext<'_>) -> Result<()> {
     let mut backoff = Backoff::default();
     loop {
-        let began = Instant::now();
+        let attempt_began = Instant::now();
         let sent_before = run.feed.sent();
         let error = match attempt(capture, run).await {
             Ok(StreamEnd::CaughtUp | StreamEnd::Stopped) => return Ok(()),
@@ -101,7 +108,7 @@ async fn attempt_until_done<C: Capture>(capture: &mut C, run: &mut RunContext<'_
 
         run.feed.status().failed(&error);
         let has_made_progress = run.feed.sent() != sent_before;
-        if has_made_progress || began.elapsed() > STEADY_ATTEMPT {
+        if has_made_progress || attempt_began.elapsed() > STEADY_ATTEMPT {
             backoff.reset();
         }
         tokio::select! {

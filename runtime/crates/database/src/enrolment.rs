@@ -1,4 +1,7 @@
 //! Which tables the checkpoint knows, and which of them still need a snapshot.
+//!
+//! To *enrol* a table is to give it an entry in the checkpoint. The snapshot mode counts only at
+//! that moment; from then on the entry says whether rows are still to be read.
 
 use std::collections::HashSet;
 
@@ -10,7 +13,7 @@ use crate::settings::CaptureSettings;
 /// A table that the pipeline captures now.
 pub struct CapturedTable<'a> {
     pub name: &'a str,
-    /// What tells it from another table of the same name.
+    /// What tells it from an earlier table of the same name, such as one that was dropped.
     pub identity: Opaque,
     /// Whether the user asked to have it published again.
     pub is_resnapshot: bool,
@@ -40,6 +43,7 @@ impl CaptureSettings {
         let captured: HashSet<&str> = tables.iter().map(|table| table.name).collect();
         for name in progress.tables.keys() {
             if !captured.contains(name.as_str()) {
+                // This removes the entry. Should the table come back, it is enrolled as a new one.
                 marks.push(Mark::Table {
                     name: name.clone(),
                     progress: None,

@@ -29,7 +29,8 @@ pub fn range_count(rows: u64, readers: usize) -> u64 {
     (rows / LEAST_RANGE_ROWS).clamp(1, readers as u64 * RANGES_PER_READER)
 }
 
-/// Returns the snapshot of a whole table, cut after each of the keys in `cuts`, which ascend.
+/// Returns a snapshot that has all of a table left to read. Its ranges end at each of the keys in
+/// `cuts`, which ascend, and a last range is open-ended.
 pub fn whole_snapshot(began: i64, key_order: String, cuts: Vec<Vec<String>>) -> PartialSnapshot {
     let mut ranges = BTreeMap::new();
     let mut after = None;
@@ -81,17 +82,18 @@ pub trait RangeReader: Send + 'static {
     /// returns are sent as the range's last.
     async fn read(&mut self, task: &RangeTask<Self::Plan>, batch: &mut Batch) -> Result<()>;
 
-    /// Takes leave of the server, which would otherwise log a lost client.
+    /// Disconnects cleanly. The server would otherwise log a lost client.
     async fn close(self);
 }
 
 /// One range to read.
 pub struct RangeTask<Plan> {
     pub plan: Arc<Plan>,
-    /// The timestamp of the table's rows.
+    /// When the table's snapshot began. All its rows have this timestamp, even after a resume.
     pub began: i64,
     pub range: KeyRange,
     table: String,
+    /// The range's key in [`PartialSnapshot::ranges`].
     number: u32,
     feed: Feed,
 }
@@ -110,31 +112,33 @@ impl<Plan> RangeTask<Plan> {
     async fn finish(&self, batch: &mut Batch) {
         let ends_table = self.is_last_of_table();
         if ends_table {
-            batch
-                .marks
-                .push(snapshot_mark(&self.feed, &self.table, Snapshot::Done));
+            // The range's own mark comes after this one, and changes nothing in a finished table.
+            let done = snapshot_mark(&self.feed, &self.table, Snapshot::Done);
+            batch.marks.push(done);
         }
         self.send(batch, None).await;
-        if ends_table && let Some(shown) = self.feed.status().lock().snapshots.get_mut(&self.table)
-        {
+        if ends_table {
+            self.show_table_as_done();
+        }
+    }
+
+    fn show_table_as_done(&self) {
+        if let Some(shown) = self.feed.status().lock().snapshots.get_mut(&self.table) {
             shown.expected_rows = shown.rows;
             shown.done = true;
         }
     }
 
+    /// Returns whether all of the table's other ranges have been sent to their ends.
     fn is_last_of_table(&self) -> bool {
-        match self
-            .feed
-            .sent()
-            .tables
-            .get(&self.table)
-            .map(|table| &table.snapshot)
-        {
-            Some(Snapshot::Partly(left)) => left.ranges.len() == 1,
-            _ => false,
-        }
+        let sent = self.feed.sent();
+        let Some(table) = sent.tables.get(&self.table) else {
+            return false;
+        };
+        matches!(&table.snapshot, Snapshot::Partly(left) if left.ranges.len() == 1)
     }
 
+    /// Sends the rows with a mark that leaves `rest` of the range to read, or with `None`, nothing.
     async fn send(&self, batch: &mut Batch, rest: Option<KeyRange>) {
         let rows = batch.len() as u64;
         batch.marks.push(Mark::Range {
@@ -151,6 +155,9 @@ impl<Plan> RangeTask<Plan> {
 }
 
 /// Returns the mark that sets the state of an enrolled table's snapshot.
+///
+/// The mark replaces the table's whole entry with a copy of what was sent. That loses nothing,
+/// since the stream stands still and no other reader has a range of the table at that time.
 fn snapshot_mark(feed: &Feed, table: &str, snapshot: Snapshot) -> Mark {
     let mut progress = feed.sent().tables.get(table).cloned();
     if let Some(progress) = &mut progress {
@@ -166,7 +173,8 @@ fn snapshot_mark(feed: &Feed, table: &str, snapshot: Snapshot) -> Mark {
 pub struct SnapshotQueue<Plan> {
     feed: Feed,
     tasks: Mutex<VecDeque<RangeTask<Plan>>>,
-    /// A reader holds this while it ends a range, so that exactly one finds that it ended the table.
+    /// A reader holds this while it ends a range. Two that ended a table's last ranges at once
+    /// would each see the other's as open, and neither would mark the table as done.
     ending: tokio::sync::Mutex<()>,
 }
 
@@ -205,7 +213,8 @@ impl<Plan: Send + Sync + 'static> SnapshotQueue<Plan> {
         }
     }
 
-    /// Reads all the ranges, each reader on a task of its own, unless `failure` comes first.
+    /// Reads all the ranges, each reader on a tokio task of its own. If `failure` completes first,
+    /// such as when a connection that the snapshot depends on is lost, its error ends the reading.
     ///
     /// When this returns, no reader is sending any more, so a next attempt can start from what was
     /// sent. Cancelling it gives no such promise: do that only for a stop.
@@ -217,7 +226,7 @@ impl<Plan: Send + Sync + 'static> SnapshotQueue<Plan> {
         let queue = Arc::new(self);
         let mut running = JoinSet::new();
         for reader in readers {
-            running.spawn(queue.clone().serve(reader).in_current_span());
+            running.spawn(queue.clone().read_ranges(reader).in_current_span());
         }
         let result = tokio::select! {
             result = join_all(&mut running) => result,
@@ -227,7 +236,11 @@ impl<Plan: Send + Sync + 'static> SnapshotQueue<Plan> {
         result
     }
 
-    async fn serve<R: RangeReader<Plan = Plan>>(self: Arc<Self>, mut reader: R) -> Result<()> {
+    /// Has one reader take range after range, until none is left.
+    async fn read_ranges<R: RangeReader<Plan = Plan>>(
+        self: Arc<Self>,
+        mut reader: R,
+    ) -> Result<()> {
         while let Some(task) = self.next_task() {
             let mut batch = Batch::default();
             let read = reader.read(&task, &mut batch).await;
@@ -247,7 +260,10 @@ impl<Plan: Send + Sync + 'static> SnapshotQueue<Plan> {
 /// Waits until all readers have ended, or one has failed.
 async fn join_all(readers: &mut JoinSet<Result<()>>) -> Result<()> {
     while let Some(ended) = readers.join_next().await {
-        ended.map_err(|error| Error::fatal(format!("a snapshot reader failed: {error}")))??;
+        match ended {
+            Ok(read) => read?,
+            Err(panic) => return Err(Error::fatal(format!("a snapshot reader failed: {panic}"))),
+        }
     }
     Ok(())
 }

@@ -18,6 +18,7 @@ impl Pipeline {
         let mut store: Arc<dyn CheckpointStore> = Arc::new(NoStore);
         if self.keeps_checkpoint() {
             store = checkpoint::open_for_writing(&self.config)?;
+            // Only the process that holds the lock may open the socket for `runtime reload`.
             self.locked.notify_one();
         }
         let mut lifecycle = Lifecycle {
@@ -71,19 +72,19 @@ impl Lifecycle<'_> {
         }
     }
 
-    /// A pipeline with no checkpoint has never worked, so a wrong address is likelier than an outage.
+    /// Returns whether to start another run. A pipeline with no checkpoint gets none: it has never
+    /// worked, so a wrong address is likelier than an outage.
     fn is_worth_retrying(&self, error: &Error) -> bool {
         error.is_retryable() && !self.stop.is_requested() && self.store.may_have_run()
     }
 
     async fn run_once(&mut self) -> Result<()> {
-        let mut parts = tokio::select! {
+        let parts = tokio::select! {
             parts = self.prepare() => parts?,
             () = self.stop.requested() => return Ok(()),
         };
-        parts.earlier_failure = self.earlier_failure.take();
         let pipeline = self.pipeline;
-        let from = self.describe(&parts.progress, ", from ");
+        let from = self.position_phrase(&parts.progress, ", from ");
         tracing::info!(
             "pipeline {} is publishing to {}{from}",
             pipeline.config.name,
@@ -95,8 +96,11 @@ impl Lifecycle<'_> {
         let result = run.finish(&mut self.options, self.stop).await;
         pipeline.live_run.send_replace(None);
 
-        let saved = result.inspect_err(|error| self.earlier_failure = Some(error.cause.clone()))?;
-        let at = self.describe(&saved, "; the checkpoint is at ");
+        if let Err(error) = &result {
+            self.earlier_failure = Some(error.cause.clone());
+        }
+        let saved = result?;
+        let at = self.position_phrase(&saved, "; the checkpoint is at ");
         tracing::info!(
             "stopped after {} records{at}",
             pipeline.monitor.records.get()
@@ -136,7 +140,7 @@ impl Lifecycle<'_> {
             commit_mode: pipeline.config.target.commit_mode(),
             store: self.store.clone(),
             monitor: pipeline.monitor.clone(),
-            earlier_failure: None,
+            earlier_failure: self.earlier_failure.clone(),
         })
     }
 
@@ -145,6 +149,7 @@ impl Lifecycle<'_> {
         let acquiring = self.acquiring.clone().lock_owned().await;
         blocking(move || {
             let checkpoint = store.acquire().and_then(|()| store.load());
+            // A store holds its lock until its last clone is dropped, so this one goes first.
             drop(store);
             drop(acquiring);
             checkpoint
@@ -153,13 +158,11 @@ impl Lifecycle<'_> {
     }
 
     /// Returns `lead` and the position for a log line, or nothing if no position is kept.
-    fn describe(&self, progress: &Progress, lead: &str) -> String {
-        let source = &self.pipeline.config.source;
-        match progress
-            .position
-            .as_ref()
-            .and_then(|position| source.describe(position))
-        {
+    fn position_phrase(&self, progress: &Progress, lead: &str) -> String {
+        let Some(position) = &progress.position else {
+            return String::new();
+        };
+        match self.pipeline.config.source.describe(position) {
             Some(position) if self.pipeline.keeps_checkpoint() => format!("{lead}{position}"),
             _ => String::new(),
         }

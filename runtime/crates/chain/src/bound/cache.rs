@@ -12,6 +12,7 @@ use super::table::BoundTable;
 
 const MAX_BOUND_TABLES: usize = 8192;
 const MAX_VERSIONS_OF_TABLE: usize = 16;
+/// A step that makes columns of values, as from a JSON object's members, can add them without end.
 const MAX_UNDECLARED_COLUMNS: usize = 1024;
 
 /// One thread's bound tables. A table is taken out while it is in use, and put back afterwards.

@@ -77,6 +77,7 @@ impl TableStep {
         if self.compiled.config.optional {
             return Ok(());
         }
+        // The guest is shown only its granted columns, so it reports any other as unmatched.
         let unmatched = self.effect().unmatched.iter();
         let unmatched: Vec<ColumnName> = unmatched.filter_map(|name| name.parse().ok()).collect();
         let table = &input.table.name;
@@ -175,8 +176,8 @@ impl TableSteps {
 
     /// Returns whether some events are sure to come out, and all go to the output's topic.
     pub fn has_certain_destination(&self) -> bool {
-        let may_discard_all = self.list.iter().any(|step| step.effect().discards);
-        !may_discard_all && !self.output().topic_varies
+        let may_discard = self.list.iter().any(|step| step.effect().discards);
+        !may_discard && !self.output().topic_varies
     }
 
     /// Follows the source's columns through all steps.

@@ -12,14 +12,14 @@ use crate::observer::ChainObserver;
 /// After so many different lines, the chain falls silent.
 const MAX_LINES: usize = 10_000;
 
-/// Column names that have matched nothing so far, each with the first table that lacked it. A name
-/// has no table while all tables so far were other than the one that it is about.
+/// Column names that have matched nothing so far, each with the first table that lacked it. That is
+/// `None` for a name such as `orders.email` for as long as `orders` has not been seen.
 type UnmatchedNames = BTreeMap<String, Option<String>>;
 
 pub struct ChainLog {
     observer: Arc<dyn ChainObserver>,
     said: Mutex<HashSet<String>>,
-    /// The names of each user of names, such as `step mask` or `protect`.
+    /// The unmatched names by their owner: the setting that has them, as `step mask` or `protect`.
     unmatched: Mutex<BTreeMap<String, UnmatchedNames>>,
 }
 
@@ -50,16 +50,16 @@ impl ChainLog {
     }
 
     /// Notes the column names that match nothing in a table that has no schema, for each of their
-    /// users.
+    /// owners.
     ///
     /// Without a schema, a mistyped name cannot be told from a column that has yet to turn up. So a
     /// name that no table has had by the end of a batch gets only a warning.
-    pub fn note_unmatched(&self, table: &str, names_by_user: BTreeMap<String, Vec<String>>) {
+    pub fn note_unmatched(&self, table: &str, names_by_owner: BTreeMap<String, Vec<String>>) {
         let mut unmatched = self.unmatched.lock();
-        for (user, unmatched_here) in names_by_user {
+        for (owner, unmatched_here) in names_by_owner {
             let all_names = || unmatched_here.iter().map(|name| (name.clone(), None));
             let names = unmatched
-                .entry(user)
+                .entry(owner)
                 .or_insert_with(|| all_names().collect());
             names.retain(|name, _| unmatched_here.contains(name));
             for (name, first_lacking) in names {
@@ -72,12 +72,12 @@ impl ChainLog {
 
     /// Warns of each name that a table has lacked and none has had, and forgets it.
     pub fn warn_of_unmatched(&self) {
-        for (user, names) in self.unmatched.lock().iter_mut() {
+        for (owner, names) in self.unmatched.lock().iter_mut() {
             names.retain(|name, first_lacking| {
                 let Some(table) = first_lacking else {
                     return true;
                 };
-                let line = format!("{user} names column {name}, which {table} has not had so far");
+                let line = format!("{owner} names column {name}, which {table} has not had so far");
                 self.observer.warn(&line);
                 false
             });

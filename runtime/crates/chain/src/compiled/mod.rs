@@ -34,7 +34,7 @@ pub struct ChainContext<'a> {
 
 /// A step with its code compiled.
 pub struct CompiledStep {
-    /// Its place in the chain.
+    /// Its place in the whole chain. Its `position` among one table's steps may be lower.
     pub index: usize,
     pub config: StepConfig,
     /// What the sandbox runs. Its grant and limits are within what a bundle's manifest asks for.
@@ -61,8 +61,8 @@ pub struct CompiledChain {
 }
 
 impl CompiledChain {
-    /// Reads, verifies and compiles each step's code. It blocks, so it must not be called on the
-    /// reactor.
+    /// Reads, verifies and compiles each step's code. It blocks, so it must not be called from an
+    /// async task.
     pub fn load(config: &ChainConfig, context: ChainContext<'_>) -> Result<Self> {
         let host = context.host;
         let mut loader = Loader::new(&host.sandbox, config.trust.as_ref(), &context.bundles);

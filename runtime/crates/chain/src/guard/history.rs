@@ -97,6 +97,8 @@ impl Guard {
         schema_from: SchemaFrom,
     ) -> Result<()> {
         let name = &summary.table.name;
+        // Most batches bring the very summary that was admitted last. It needs another look only if
+        // it has so far come from the catalog, and now comes from the log.
         if let Some(latest) = self.latest(name)
             && Arc::ptr_eq(&latest.summary, summary)
         {
@@ -110,6 +112,8 @@ impl Guard {
         let mut past = self.history.get(name).cloned().unwrap_or_default();
         check_exposure(&past, summary)?;
         check_keys(&past, summary)?;
+        // A private column that is gone may have been renamed, and so have slipped its mask. An
+        // older version of the table may lack one too. That passes, and is kept out of the history.
         let vanished = vanished_columns(&past, &summary.table);
         if vanished.is_empty() {
             remember(&mut past, summary);

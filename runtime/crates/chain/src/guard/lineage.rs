@@ -1,6 +1,7 @@
 //! Follows a table's source columns through the steps, and refuses a chain that cannot work:
 //!
-//! - one that hides a column after an earlier step has copied its value elsewhere;
+//! - one that hides a column after an earlier step has copied its value to the key, the topic, a
+//!   header or a body (a copy in another column is left to the tripwire);
 //! - one that places rows by a column which a DELETE does not carry;
 //! - one that leaves a protected column untouched.
 
@@ -147,7 +148,7 @@ impl Lineage {
 
     /// Notes that a step hides these paths inside a column, or with none, the whole column.
     fn hide(&mut self, step: &LineageStep<'_>, field: &Field, paths: &[String]) -> Result<()> {
-        self.check_in_time(step, field)?;
+        self.check_not_too_late(step, field)?;
         self.note_changed(field);
         let scopes = match self.provenance.column_in(field) {
             Some(column) => self.hidden.entry(column).or_default(),
@@ -169,7 +170,7 @@ impl Lineage {
     }
 
     /// Fails if an earlier step has put a column's value where hiding the column does not reach.
-    fn check_in_time(&self, step: &LineageStep<'_>, field: &Field) -> Result<()> {
+    fn check_not_too_late(&self, step: &LineageStep<'_>, field: &Field) -> Result<()> {
         if let Some(earlier) = &self.body_set_by {
             return Err(too_late(field, earlier, "replaced the value with a body"));
         }

@@ -64,8 +64,8 @@ impl<'a> Needle<'a> {
         has(self.escaped) || (self.plain != self.escaped && has(&self.plain))
     }
 
-    /// Is as `is_in`, but passes over digests where the needle could be in one by chance: one hash
-    /// in 300,000 holds a given six digits.
+    /// Searches like `is_in`, but passes over digests if the needle could be in one by chance: one
+    /// hash in 300,000 holds a given six digits.
     fn is_in_value(&self, value: &[u8]) -> bool {
         let could_be_chance = self.plain.len() < LEAST_CHARS_IN_DIGEST
             && self.plain.bytes().all(|byte| byte.is_ascii_hexdigit());
@@ -155,6 +155,7 @@ pub fn is_added(shape: &Shape, field: &Field) -> bool {
     field.cell >= shape.table.columns.len()
 }
 
+/// Returns whether a run looks like a hash. One with no lower-case letter may be a long number.
 fn is_digest(hex_run: &[u8]) -> bool {
     hex_run.len() >= LEAST_DIGEST_CHARS && hex_run.iter().any(u8::is_ascii_lowercase)
 }

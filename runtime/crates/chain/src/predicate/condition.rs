@@ -71,8 +71,8 @@ impl Condition {
         }
     }
 
-    /// Returns whether it is surely true of the event's row. So a filter keeps what it cannot
-    /// judge.
+    /// Returns whether it is surely true of the event's row. A filter discards the events for which
+    /// its `when` holds, and so keeps those that it cannot judge.
     pub fn holds(&self, rows: &Rows, event: &Event) -> bool {
         let [best, other] = event.identifying_rows();
         self.truth(rows, event, best.or(other)) == Truth::True

@@ -54,6 +54,7 @@ impl FailureHandler<'_> {
             }
             OnFailure::DeadLetter => {
                 if let Err(error) = self.add_dead_letter(&failure) {
+                    // `Processed::cut` then takes back the note that is made below.
                     self.processed.stop_at(&failure.event, error);
                 }
                 self.observer.handled(kind, "dead-letter", 1);

@@ -1,6 +1,6 @@
 //! Takes a batch's events of one table through the chain.
 //!
-//! [`process_table`] has the whole way. At each stage the events that fail are taken out, and at
+//! [`process_table`] lists the stages. At each stage the events that fail are taken out, and at
 //! the end the table's policy deals with all of them.
 
 mod failure;
@@ -18,7 +18,7 @@ use weir_sandbox::Step;
 
 use self::failure::{Failure, FailureKind, remove_failed_events};
 use self::handling::FailureHandler;
-pub use self::processed::{DroppedEvent, Processed, Stop, TableUse};
+pub use self::processed::{DroppedEvent, Processed, StopPoint, TableUse};
 use crate::bound::BoundTable;
 use crate::compiled::CompiledChain;
 
@@ -43,6 +43,7 @@ pub fn process_table(
 
     // The tripwire must see the values before any step has changed them.
     table.tripwire.arm(changes);
+    // An update that may move its row goes through the steps as a DELETE and an INSERT too.
     let moves = moves::expand(&table.exit.moving_columns, &chain.dialect, changes);
     failures.extend(steps::apply(chain, guests, table, changes, cancel)?);
     moves::resolve(table, changes, moves, &mut failures);
@@ -77,6 +78,7 @@ fn take_leaking(table: &mut BoundTable, changes: &mut Changes) -> Vec<Failure> {
     }
     let shape = table.steps.output();
     for event in &changes.events {
+        // Such a DELETE gives no record, so nothing in it can leak.
         if table.traits.omits_deletes && is_delete_of_row(event) {
             continue;
         }

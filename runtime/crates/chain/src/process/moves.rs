@@ -12,7 +12,7 @@ use crate::guard::MovingColumns;
 use crate::settings::OnKeyChange;
 
 /// An update that is on its way through the steps in three forms.
-pub struct Move {
+pub struct PossibleMove {
     update: Event,
     /// Whether it changes a column that decides the row's place, and not only one that a filter
     /// tests.
@@ -23,7 +23,11 @@ pub struct Move {
 
 /// Puts a DELETE and an INSERT before each update that may move its row. All three have the same
 /// ordinal. Returns those updates, in order.
-pub fn expand(columns: &MovingColumns, dialect: &Dialect, changes: &mut Changes) -> Vec<Move> {
+pub fn expand(
+    columns: &MovingColumns,
+    dialect: &Dialect,
+    changes: &mut Changes,
+) -> Vec<PossibleMove> {
     let may_move = |rows: &Rows, event: &Event| {
         updates_any(rows, event, &columns.placing) || updates_any(rows, event, &columns.filtering)
     };
@@ -36,7 +40,7 @@ pub fn expand(columns: &MovingColumns, dialect: &Dialect, changes: &mut Changes)
         if may_move(rows, &event) {
             changes.events.push(as_delete(&event, dialect, rows));
             changes.events.push(as_insert(&event, rows));
-            moves.push(Move {
+            moves.push(PossibleMove {
                 update: event.clone(),
                 changes_placing_column: updates_any(rows, &event, &columns.placing),
                 uncaptured: first_uncaptured(&changes.table, rows, &event),
@@ -90,6 +94,7 @@ fn duplicate(rows: &mut Rows, row: Option<RowId>) -> Option<RowId> {
     Some(rows.duplicate(row?))
 }
 
+/// Returns the first cell that the new row lacks, as with an unchanged TOAST value in PostgreSQL.
 fn first_uncaptured(table: &Table, rows: &Rows, update: &Event) -> Option<usize> {
     let has = |row: Option<RowId>, cell| row.is_some_and(|row| rows.get(row, cell).is_some());
     (0..table.columns.len()).find(|&cell| {
@@ -127,14 +132,15 @@ impl Published {
 pub fn resolve(
     table: &BoundTable,
     changes: &mut Changes,
-    moves: Vec<Move>,
+    moves: Vec<PossibleMove>,
     failures: &mut Vec<Failure>,
 ) {
     if moves.is_empty() {
         return;
     }
     let index_of = |event: &Event| {
-        let search = moves.binary_search_by_key(&event.ordinal, |one| one.update.ordinal);
+        let search =
+            moves.binary_search_by_key(&event.ordinal, |candidate| candidate.update.ordinal);
         search.ok()
     };
     // Whichever form a step failed on, it is the update that has failed.
@@ -145,12 +151,12 @@ pub fn resolve(
     }
 
     let mut published = Vec::new();
-    for one in &moves {
-        match decide(table, changes, one) {
+    for candidate in &moves {
+        match decide(table, changes, candidate) {
             Ok(forms) => published.push(forms),
             Err(cause) => {
                 published.push(Published::Nothing);
-                let update = one.update.clone();
+                let update = candidate.update.clone();
                 failures.push(Failure::new(update, FailureKind::KeyChange, cause));
             }
         }
@@ -170,40 +176,56 @@ struct Placement<'a> {
 }
 
 /// Returns which forms of a move to publish, or why it cannot be published.
-fn decide(table: &BoundTable, changes: &Changes, one: &Move) -> Result<Published, String> {
+fn decide(
+    table: &BoundTable,
+    changes: &Changes,
+    candidate: &PossibleMove,
+) -> Result<Published, String> {
     let shape = table.steps.output();
-    let forms = with_ordinal(&changes.events, one.update.ordinal);
+    let forms = with_ordinal(&changes.events, candidate.update.ordinal);
     // A step may have discarded a form, or split it into several events.
     let from = placements(shape, &changes.rows, forms, Operation::Delete);
     let to = placements(shape, &changes.rows, forms, Operation::Insert);
     let old_row_passes = !from.is_empty();
     let new_row_passes = !to.is_empty();
     let update_passes = forms.iter().any(|form| form.operation == Operation::Update);
+    let split = || split_if_allowed(table, candidate, changed_part(&from, &to));
 
     if old_row_passes && new_row_passes {
         if from == to {
             return Ok(Published::Update);
         }
-    } else if !update_passes {
-        // The row has left a filter, or was never inside.
-        return Ok(Published::Delete);
-    } else if !one.changes_placing_column {
-        if new_row_passes {
-            // The row has entered a filter. Its before image is one that the filter keeps back.
-            return Ok(Published::Insert);
-        }
-        return Ok(Published::Update);
+        return split();
     }
-    split_if_allowed(table, one, changed_part(&from, &to))
+    // From here on, a step has discarded the DELETE, the INSERT or both.
+    if !update_passes {
+        // The row has left a filter. If it was never inside, the DELETE is gone too, and nothing
+        // is published. The same holds if a step has failed the event.
+        return Ok(Published::Delete);
+    }
+    if candidate.changes_placing_column {
+        // The two places cannot be compared, so the row must be taken to have moved.
+        return split();
+    }
+    if new_row_passes {
+        // The row has entered a filter. An update would show the old row, which is filtered out.
+        return Ok(Published::Insert);
+    }
+    // The update passes and its INSERT does not, as with a filter on the operation.
+    Ok(Published::Update)
 }
 
 /// Deals with an update that changes this `part` of its row's place.
-fn split_if_allowed(table: &BoundTable, one: &Move, part: &str) -> Result<Published, String> {
+fn split_if_allowed(
+    table: &BoundTable,
+    candidate: &PossibleMove,
+    part: &str,
+) -> Result<Published, String> {
     if table.policy.on_key_change == OnKeyChange::Stop {
         return Err(format!("it changes the row's {part}"));
     }
     // A missing value matters only if it would have been published in some form.
-    if let Some(cell) = one.uncaptured
+    if let Some(cell) = candidate.uncaptured
         && !is_dropped_unread(&table.steps, cell)
     {
         let column = &table.table().columns[cell].name;

@@ -21,7 +21,7 @@ pub struct Processed {
     pub tables: Vec<TableUse>,
     pub dropped: Vec<DroppedEvent>,
     /// The first event that stops the pipeline.
-    pub stop: Option<Stop>,
+    pub stop: Option<StopPoint>,
 }
 
 /// A version of a table that the batch has events of.
@@ -43,7 +43,7 @@ pub struct DroppedEvent {
 }
 
 /// An event that the pipeline cannot get past.
-pub struct Stop {
+pub struct StopPoint {
     pub event: Event,
     pub error: Error,
 }
@@ -65,15 +65,23 @@ impl Processed {
         self.stop = None;
     }
 
+    /// Returns whether the pipeline stops at an earlier event than this one.
+    pub fn stops_before(&self, event: &Event) -> bool {
+        matches!(&self.stop, Some(stop) if stop.event.ordinal < event.ordinal)
+    }
+
+    /// Returns whether the pipeline stops at this event or an earlier one.
+    pub fn stops_at_or_before(&self, event: &Event) -> bool {
+        matches!(&self.stop, Some(stop) if stop.event.ordinal <= event.ordinal)
+    }
+
     /// Makes the pipeline stop at this event, unless it stops there or earlier already.
     pub fn stop_at(&mut self, event: &Event, error: Error) {
-        if let Some(stop) = &self.stop
-            && stop.event.ordinal <= event.ordinal
-        {
+        if self.stops_at_or_before(event) {
             return;
         }
         let event = event.clone();
-        self.stop = Some(Stop { event, error });
+        self.stop = Some(StopPoint { event, error });
     }
 
     /// Leaves out all that comes of the event at which the pipeline stops, and of later ones. The

@@ -38,7 +38,8 @@ pub fn take_truncates(
     failures
 }
 
-/// Takes out the records of a topic that could not be read, or that are no rows and must be.
+/// Takes out the records of a source topic that could not be decoded. If the chain works on
+/// columns, it also takes out those whose value is plain bytes, in which a mask would find nothing.
 pub fn take_unreadable(
     chain: &CompiledChain,
     table: &BoundTable,
@@ -71,6 +72,7 @@ pub fn take_unreadable(
 /// Returns whether a record of a topic must be a row, since some column is to be hidden in it or
 /// found in it.
 fn needs_rows(chain: &CompiledChain, table: &BoundTable) -> bool {
+    // Plain bytes have no columns, so any column that a step's settings name is unmatched.
     let names_columns =
         |step: &TableStep| step.is_privacy_step() || !step.effect().unmatched.is_empty();
     let mut conditions = chain.steps.iter().flat_map(|step| &step.config.when);

@@ -21,9 +21,10 @@ pub fn apply(
 ) -> Result<Vec<Failure>> {
     let mut failures = Vec::new();
     let mut selected = Vec::new();
-    // This is no `for`, since the steps after the current one may be bound again on the way.
+    // A `for` would not do: the steps after the current one may be bound again on the way.
     let mut position = 0;
     while position < table.steps.list.len() {
+        // The rows need a cell for each column that any step adds.
         changes.rows.widen(table.steps.output().width);
         let step = &mut table.steps.list[position];
         let undeclared_before = step.bound.undeclared_columns();
@@ -44,6 +45,7 @@ pub fn apply(
         failures.extend(new_failures);
 
         if step.bound.undeclared_columns() > undeclared_before {
+            // The step has added a column that later steps, a mask among them, do not know yet.
             table.rebind_after(position, chain, guests)?;
         }
         position += 1;
@@ -59,6 +61,7 @@ fn select_events(step: &TableStep, changes: &Changes, selected: &mut Vec<usize>)
         selected.extend(0..changes.events.len());
         return;
     };
+    // Where `when` cannot be decided, a step that hides something runs, and any other does not.
     let runs_in_doubt = step.is_privacy_step();
     for (index, event) in changes.events.iter().enumerate() {
         let applies = if runs_in_doubt {

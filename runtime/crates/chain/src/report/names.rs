@@ -15,8 +15,8 @@ use crate::settings::TableMention;
 pub struct NameCheck<'a> {
     chain: &'a CompiledChain,
     /// The names of each step that has applied to some table, by the step's index.
-    of_steps: BTreeMap<usize, ColumnNames>,
-    of_protect: ColumnNames,
+    of_steps: BTreeMap<usize, UnmatchedColumns>,
+    of_protect: UnmatchedColumns,
 }
 
 impl<'a> NameCheck<'a> {
@@ -24,7 +24,7 @@ impl<'a> NameCheck<'a> {
         Self {
             chain,
             of_steps: BTreeMap::new(),
-            of_protect: ColumnNames::default(),
+            of_protect: UnmatchedColumns::default(),
         }
     }
 
@@ -43,8 +43,8 @@ impl<'a> NameCheck<'a> {
         for (index, names) in &self.of_steps {
             let step = &self.chain.steps[*index];
             if !step.config.optional {
-                let user = format!("{}: step {}", step.config.place, step.name());
-                names.report(&user, ", or set optional = true on the step", findings);
+                let owner = format!("{}: step {}", step.config.place, step.name());
+                names.report(&owner, ", or set optional = true on the step", findings);
             }
         }
 
@@ -61,9 +61,9 @@ impl<'a> NameCheck<'a> {
     }
 }
 
-/// The column names of one step, or of `protect`.
+/// The column names that match nothing, for one owner: a step, or `protect`.
 #[derive(Default)]
-struct ColumnNames {
+struct UnmatchedColumns {
     /// The names that have matched nothing in any table so far; `None` before the first table.
     unmatched: Option<BTreeSet<String>>,
     /// The columns of those tables, for suggestions.
@@ -72,7 +72,7 @@ struct ColumnNames {
     may_have_more_columns: bool,
 }
 
-impl ColumnNames {
+impl UnmatchedColumns {
     fn meet(&mut self, shape: &Shape, unmatched_here: Vec<String>) {
         match &mut self.unmatched {
             Some(unmatched) => unmatched.retain(|name| unmatched_here.contains(name)),
@@ -84,11 +84,11 @@ impl ColumnNames {
         self.may_have_more_columns |= !shape.complete;
     }
 
-    /// Adds a finding about `user` for each name. `other_remedy` ends the remedy's sentence.
-    fn report(&self, user: &str, other_remedy: &str, findings: &mut Findings) {
+    /// Adds a finding about `owner` for each name. `other_remedy` ends the remedy's sentence.
+    fn report(&self, owner: &str, other_remedy: &str, findings: &mut Findings) {
         for name in self.unmatched.iter().flatten() {
             let cause =
-                format!("{user} names column `{name}`, which matches nothing in its tables");
+                format!("{owner} names column `{name}`, which matches nothing in its tables");
             let error = Error::usage(cause).remedy(self.remedy(name) + other_remedy);
             if self.may_have_more_columns {
                 findings.warnings.push(error);

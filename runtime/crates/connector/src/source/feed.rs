@@ -1,6 +1,9 @@
 //! The link between a source and the engine: batches go one way, through a queue that is bounded
 //! in bytes, and the saved checkpoint comes back.
 //!
+//! A source records its progress as [`Mark`]s in its batches. A mark is one change to the
+//! checkpoint, such as a new log position, and is saved only after its batch is acknowledged.
+//!
 //! After a crash a source goes on from [`Feed::saved`]. After a lost connection it goes on from
 //! [`Feed::sent`], which is further, because all that was sent will still be published. So a
 //! reconnection repeats nothing.
@@ -14,14 +17,15 @@ use weir_model::{Batch, Mark, Opaque, Progress};
 
 use super::status::SourceStatus;
 
-/// A batch larger than this passes alone.
+/// How much the queue holds. A larger batch waits for an empty queue, and then fills it alone.
 const QUEUE_BYTES: usize = 2 << 20;
-/// The least that a batch counts for, which bounds their number too.
+/// A smaller batch counts as this large, so that the number of batches has a bound too.
 const LEAST_BATCH_BYTES: usize = 4 << 10;
 
 /// The latest durable checkpoint.
 #[derive(Clone, Debug)]
 pub struct Saved {
+    /// Unlike the stored checkpoint, this keeps the key ranges of a table whose key is private.
     pub progress: Progress,
     /// How many of this run's batches it covers in full.
     pub batches: u64,
@@ -57,6 +61,7 @@ impl CheckpointRequests {
 #[derive(Clone, Debug)]
 pub struct Feed {
     queue: mpsc::Sender<QueuedBatch>,
+    /// It has a permit for each free byte of the queue.
     room: Arc<Semaphore>,
     sent: Arc<Mutex<Sent>>,
     saved: watch::Receiver<Saved>,
@@ -65,6 +70,7 @@ pub struct Feed {
     status: Arc<SourceStatus>,
 }
 
+/// All that has been queued in this run, whether or not it has been published yet.
 #[derive(Debug)]
 struct Sent {
     batches: u64,
@@ -124,6 +130,7 @@ impl Feed {
             && let Ok(permit) = self.queue.reserve().await
             && !self.is_stopping()
         {
+            // Under this lock, clones number their batches in the order in which they queue them.
             let mut sent = self.sent.lock();
             for mark in &batch.marks {
                 sent.progress.apply(mark.clone());
@@ -136,6 +143,7 @@ impl Feed {
             sent.batches += 1;
             return;
         }
+        // The source is to stop, or the engine is gone. To return would pass the batch off as sent.
         std::future::pending().await
     }
 
@@ -179,7 +187,8 @@ impl Feed {
         self.sent.lock().progress.clone()
     }
 
-    /// Returns the mark that sets or removes a fact, unless what was sent has made it so already.
+    /// Returns the mark that sets one of [`Progress::facts`], or with no `value` removes it.
+    /// Returns `None` if what was sent has made it so already.
     pub fn fact_mark(&self, name: &str, value: Option<&impl Serialize>) -> Option<Mark> {
         let value = value.map(Opaque::new);
         if self.sent().facts.get(name) == value.as_ref() {

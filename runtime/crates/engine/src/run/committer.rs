@@ -23,8 +23,8 @@ use super::delay::CheckpointDelay;
 use super::flow::Flow;
 use super::ledger::Acknowledged;
 
-/// How often a checkpoint that another process can take over is saved while it stands still. Only a
-/// save shows whether that has happened.
+/// How often an unchanged checkpoint is saved again, if another process can take its store over.
+/// Only a save shows whether this process has been fenced.
 const OWNERSHIP_CHECK_EVERY: Duration = Duration::from_secs(3);
 
 pub struct Committer {
@@ -77,7 +77,7 @@ struct Revision {
 pub struct Commit {
     checkpoint: Checkpoint,
     writer: Writer,
-    /// The progress before private keys were taken out of it for the checkpoint.
+    /// What the source is told on success. Unlike `checkpoint`, it keeps private keys.
     acknowledged: Acknowledged,
     revision: Revision,
 }
@@ -132,16 +132,17 @@ impl Committer {
         }
     }
 
-    /// Returns a checkpoint to write, if there is something to commit and the moment allows it.
+    /// Returns a checkpoint to write, if there is something to commit.
     ///
-    /// With the data, the moment must first be brought about. [`Committer::is_draining`] is then
-    /// true, and this is to be called again whenever the flow changes.
+    /// With the data, this pauses the flow, and returns nothing until the flow has drained. While
+    /// [`Committer::is_draining`] is true, it is to be called again whenever the flow changes.
     pub fn begin(&mut self, now: Instant) -> Option<Commit> {
         let Method::WithData { phase, .. } = &mut self.method else {
             return self.prepare(now);
         };
         self.flow.pause();
         *phase = Phase::Draining;
+        // A broken flow's transaction may lack records, so it is never committed.
         if !self.flow.is_drained() || self.flow.is_broken() {
             return None;
         }
@@ -199,31 +200,32 @@ impl Committer {
         }
     }
 
+    /// Returns the commit of what is acknowledged, unless none is due or none may be made.
     fn prepare(&mut self, now: Instant) -> Option<Commit> {
         if self.failure.is_some() && !self.can_retry() {
             return None;
         }
         let latest = self.flow.ledger.lock().acknowledged().clone();
+        // This is read before the guard itself, so a reload in between only costs another commit.
         let guard_revision = self.flow.guard_revision();
-        let has_news = self.last_commit.revision
-            != Revision {
-                ledger: latest.revision,
-                guard: guard_revision,
-            };
+        let latest_revision = Revision {
+            ledger: latest.revision,
+            guard: guard_revision,
+        };
+        let has_news = latest_revision != self.last_commit.revision;
         if !has_news && !self.is_ownership_check_due(&latest, now) {
             return None;
         }
 
-        let (acknowledged, writer) = match &mut self.method {
+        // With a delay, what is committed can be older than `latest`.
+        let acknowledged = match &mut self.method {
             Method::AfterAcknowledgement { delay } => {
                 let records = latest.records;
-                (
-                    delay.pass(latest, records, now)?,
-                    Writer::Store(self.store.clone()),
-                )
+                delay.pass(latest, records, now)?
             }
-            Method::WithData { session, .. } => (latest, Writer::Session(session.clone())),
+            Method::WithData { .. } => latest,
         };
+        // The guard's history may be ahead of the progress. That only makes the next run stricter.
         let guard = self.flow.guard.lock();
         let checkpoint = Checkpoint {
             target: self.target.clone(),
@@ -236,10 +238,17 @@ impl Committer {
         };
         Some(Commit {
             checkpoint,
-            writer,
+            writer: self.writer(),
             acknowledged,
             revision,
         })
+    }
+
+    fn writer(&self) -> Writer {
+        match &self.method {
+            Method::AfterAcknowledgement { .. } => Writer::Store(self.store.clone()),
+            Method::WithData { session, .. } => Writer::Session(session.clone()),
+        }
     }
 
     /// Returns whether a failed commit can simply be tried again. It cannot if the failure may mean

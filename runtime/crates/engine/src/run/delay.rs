@@ -8,14 +8,14 @@ pub struct CheckpointDelay<T> {
     delay: Duration,
     /// How many records had been acknowledged at the last call.
     records: u64,
-    /// When those records are old enough. It is `None` until there is one.
-    records_ripe_at: Option<Instant>,
+    /// When the delay of the last of those records ends. It is `None` until there is a record.
+    records_safe_at: Option<Instant>,
     held: VecDeque<Held<T>>,
 }
 
 struct Held<T> {
     progress: T,
-    ripe_at: Instant,
+    safe_at: Instant,
 }
 
 impl<T> CheckpointDelay<T> {
@@ -23,7 +23,7 @@ impl<T> CheckpointDelay<T> {
         Self {
             delay,
             records: 0,
-            records_ripe_at: None,
+            records_safe_at: None,
             held: VecDeque::new(),
         }
     }
@@ -33,16 +33,17 @@ impl<T> CheckpointDelay<T> {
     pub fn pass(&mut self, progress: T, records: u64, now: Instant) -> Option<T> {
         if records != self.records {
             self.records = records;
-            self.records_ripe_at = Some(now + self.delay);
+            self.records_safe_at = Some(now + self.delay);
         }
         // Progress with no new record, such as an idle source's, waits only for the earlier ones.
-        let ripe_at = self.records_ripe_at.unwrap_or(now);
-        self.held.pop_back_if(|earlier| earlier.ripe_at == ripe_at);
-        self.held.push_back(Held { progress, ripe_at });
+        let safe_at = self.records_safe_at.unwrap_or(now);
+        // Of two that become safe at the same time, only the newer is worth keeping.
+        self.held.pop_back_if(|earlier| earlier.safe_at == safe_at);
+        self.held.push_back(Held { progress, safe_at });
 
         let mut newest = None;
-        while let Some(ripe) = self.held.pop_front_if(|held| held.ripe_at <= now) {
-            newest = Some(ripe.progress);
+        while let Some(safe) = self.held.pop_front_if(|held| held.safe_at <= now) {
+            newest = Some(safe.progress);
         }
         newest
     }

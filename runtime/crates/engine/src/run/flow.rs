@@ -1,7 +1,10 @@
 //! What the transform threads, the target and the supervisor of one run share.
 //!
 //! Batches are transformed side by side, and published in turns, by their numbers. The flow can be
-//! *paused*, which holds the next turn back, and *halted*, which ends publishing for good.
+//! *paused*, which holds the next turn back, and *halted*, which ends publishing for good. A
+//! halted flow is also *broken* if something that was sent will never be acknowledged or committed.
+//!
+//! Whoever holds both `turn` and `ledger` locks `turn` first.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
@@ -119,13 +122,14 @@ impl Flow {
         self.halted.load(Ordering::Acquire)
     }
 
-    /// Returns the flag that is set at a halt, by which a running guest is interrupted.
+    /// Returns the flag that is set at a halt. It does not interrupt a guest's call, but ends the
+    /// calls by which a failing step is searched for the event at fault.
     pub fn halt_flag(&self) -> &AtomicBool {
         &self.halted
     }
 
     /// Halts because an event cannot go out. All before it may still be acknowledged.
-    pub fn stop_with(&self, error: Error) {
+    pub fn halt_with(&self, error: Error) {
         self.fail(Failure {
             error,
             is_broken: false,
@@ -141,16 +145,17 @@ impl Flow {
         });
     }
 
+    /// Halts, and keeps the first error, unless that is retryable and this one is not.
     fn fail(&self, failure: Failure) {
         match &mut *self.failure.lock() {
             Some(first) => {
                 first.is_broken |= failure.is_broken;
-                // A passing error is often only the echo of a lasting one that is reported later.
+                // A retryable error is often only a symptom of a fatal one that is reported later.
                 if first.error.is_retryable() && !failure.error.is_retryable() {
                     first.error = failure.error;
                 }
             }
-            none => *none = Some(failure),
+            unset @ None => *unset = Some(failure),
         }
         self.halt();
     }

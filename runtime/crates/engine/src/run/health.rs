@@ -20,7 +20,7 @@ pub struct Health {
     session: Arc<dyn TargetSession>,
     monitor: Arc<Monitor>,
     standing: Standing,
-    /// The ledger's revision and its count of records at the last look.
+    /// The ledger's revision and its count of records at the last update.
     seen_revision: u64,
     seen_records: u64,
     last_warning: Instant,
@@ -44,7 +44,7 @@ enum Obstacle {
     EarlierRunFailed(String),
 }
 
-/// What has happened in the ledger since the last look.
+/// What has happened in the ledger since the last update.
 struct Movement {
     /// Whether records wait, and no batch has joined the acknowledged prefix.
     is_stuck: bool,
@@ -81,7 +81,7 @@ impl Health {
 
     /// Brings the metrics and the health up to date. Returns the target's trouble if records are
     /// stuck behind it and it will not pass, so that the run must end.
-    pub fn look(&mut self, commit_failure: Option<&Error>, now: Instant) -> Option<Error> {
+    pub fn update(&mut self, commit_failure: Option<&Error>, now: Instant) -> Option<Error> {
         let movement = self.read_ledger();
         if let Standing::OnProbation { until, .. } = self.standing
             && (self.seen_records > 0 || now > until)
@@ -98,23 +98,7 @@ impl Health {
         } else {
             None
         };
-        let obstacle = if let Some(error) = commit_failure {
-            Some(Obstacle::CommitFails(error.cause.clone()))
-        } else if movement.is_stuck {
-            Some(Obstacle::Unacknowledged {
-                target_trouble: target_trouble.clone(),
-            })
-        } else if let Some(cause) = self.monitor.source.lock().trouble.clone() {
-            Some(Obstacle::SourceFails(cause))
-        } else if let Standing::OnProbation {
-            earlier_failure, ..
-        } = &self.standing
-        {
-            Some(Obstacle::EarlierRunFailed(earlier_failure.clone()))
-        } else {
-            None
-        };
-        match obstacle {
+        match self.find_obstacle(commit_failure, &movement, target_trouble.as_ref()) {
             Some(obstacle) => self.monitor.note_obstacle(obstacle.to_string()),
             None => self.monitor.note_progress(),
         }
@@ -122,6 +106,31 @@ impl Health {
         target_trouble.filter(|trouble| trouble.class == Class::Fatal)
     }
 
+    fn find_obstacle(
+        &self,
+        commit_failure: Option<&Error>,
+        movement: &Movement,
+        target_trouble: Option<&Error>,
+    ) -> Option<Obstacle> {
+        if let Some(error) = commit_failure {
+            return Some(Obstacle::CommitFails(error.cause.clone()));
+        }
+        if movement.is_stuck {
+            let target_trouble = target_trouble.cloned();
+            return Some(Obstacle::Unacknowledged { target_trouble });
+        }
+        if let Some(cause) = self.monitor.source.lock().trouble.clone() {
+            return Some(Obstacle::SourceFails(cause));
+        }
+        match &self.standing {
+            Standing::OnProbation {
+                earlier_failure, ..
+            } => Some(Obstacle::EarlierRunFailed(earlier_failure.clone())),
+            Standing::Proven => None,
+        }
+    }
+
+    /// Returns what has happened since the last call, and adds the new records to the metrics.
     fn read_ledger(&mut self) -> Movement {
         let ledger = self.flow.ledger.lock();
         let acknowledged = ledger.acknowledged();

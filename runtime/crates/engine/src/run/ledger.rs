@@ -40,7 +40,8 @@ struct OpenBatch {
 
 #[derive(Debug)]
 pub struct Ledger {
-    /// The batches after the prefix, in order. The first is never acknowledged.
+    /// The batches after the prefix, in order. The first still awaits its acknowledgement, or it
+    /// would have joined the prefix.
     open: VecDeque<OpenBatch>,
     acknowledged: Acknowledged,
 }
@@ -97,6 +98,7 @@ impl Ledger {
         for mark in batch.marks {
             prefix.progress.apply(mark);
         }
+        // Whoever waits for all of a batch to be saved must not be told so of a part of it.
         prefix.batches = if batch.is_cut_short {
             batch.number
         } else {
@@ -120,6 +122,7 @@ impl Ledger {
         else {
             return;
         };
+        // The removal has moved the later batch down by one.
         let later = &mut self.open[index - 1].sent;
         earlier
             .marks

@@ -15,22 +15,36 @@
 //! | `flow` | What the threads, the target and the supervisor share: turns, ledger, guard, halt |
 //! | `ledger` | Turns acknowledgements into an unbroken prefix of progress |
 //! | `committer` | Makes that progress durable, after acknowledgement or together with the data |
+//! | `delay` | Holds progress back from the committer, if the target asks for a delay |
 //! | `health` | Says whether the run makes progress |
 //! | `shutdown` | Says when a run that is to stop has waited long enough |
-//! | `supervisor` | Consults the last three whenever something has happened |
-//! | `driver` | Starts the source and the threads, and does the supervisor's waiting |
+//! | `supervisor` | Consults the committer, health and shutdown whenever something has happened |
+//! | `runner` | Starts the source and the threads, and does the supervisor's waiting |
 //!
-//! Only `driver` and `threads` wait or start anything. The rest is driven by calls, which is how
-//! the seeded simulation runs that very code through crashes.
+//! Only `runner` and `threads` start threads, tasks or timers. The rest is driven by calls, which
+//! is how the seeded simulation runs that very code through crashes.
+//!
+//! # How a run ends
+//!
+//! | Word | Meaning |
+//! |---|---|
+//! | stopping | The source is asked to send no more. What it has sent is still published. |
+//! | halted | No further batch is published. What the target has may still be acknowledged. |
+//! | broken | The flow is halted, and waiting for acknowledgements is in vain. |
+//! | drained | No batch is being published, and all that have been are acknowledged. |
+//! | wound down | The target's session is closed, and the last commit has been tried. |
+//!
+//! An operator's stop begins at the first row. An event that cannot go out halts the flow, and a
+//! failure of the target breaks it. Every run is wound down in the end.
 
 mod committer;
 mod delay;
-mod driver;
 mod flow;
 mod health;
 mod ledger;
 mod options;
 mod publisher;
+mod runner;
 mod shutdown;
 #[cfg(test)]
 mod simulation;
@@ -38,5 +52,5 @@ mod supervisor;
 mod switch;
 mod threads;
 
-pub use self::driver::{LiveRun, OpenSession, Run, RunParts};
 pub use self::options::{RunOptions, Stop};
+pub use self::runner::{LiveRun, OpenSession, Run, RunParts};

@@ -20,14 +20,17 @@ impl RunOptions {
 
     /// Drops the requests that a saved checkpoint has taken up. They must not be carried out a
     /// second time if the pipeline goes back to that checkpoint.
+    ///
+    /// Any checkpoint of this run holds the guard's new history. One in which a table's snapshot is
+    /// unfinished holds the request for that snapshot: the next run goes on with it unasked.
     pub(super) fn forget_fulfilled(&mut self, saved: &Progress) {
         self.accept_change = false;
         self.resnapshot
-            .retain(|name| !has_open_snapshot(saved, &Glob::new(name)));
+            .retain(|name| !has_unfinished_snapshot(saved, &Glob::new(name)));
     }
 }
 
-fn has_open_snapshot(progress: &Progress, pattern: &Glob) -> bool {
+fn has_unfinished_snapshot(progress: &Progress, pattern: &Glob) -> bool {
     let mut tables = progress.tables.iter();
     tables.any(|(name, table)| table.snapshot != Snapshot::Done && pattern.matches(name))
 }

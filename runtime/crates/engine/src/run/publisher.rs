@@ -62,7 +62,8 @@ impl Publisher {
         let announcements = self.announce_schemas(&tables, processed);
         processed.cut();
         if let Some(stop) = &processed.stop {
-            // Only the events before this one go out, so the next run must start with it.
+            // Only the events before this one go out, so the next run must start with it. A row of
+            // a snapshot has no such mark: the next run reads that whole batch again.
             marks = Vec::from_iter(stop.event.origin.resume_mark());
         }
         marks.extend(announcements);
@@ -85,8 +86,9 @@ impl Publisher {
                 return;
             }
         }
+        // This happens within the turn, so no later batch can be published past the event.
         if let Some(stop) = processed.stop.take() {
-            self.flow.stop_with(stop.error);
+            self.flow.halt_with(stop.error);
         }
     }
 
@@ -97,11 +99,7 @@ impl Publisher {
         let mut guard = self.flow.guard.lock();
         for TableUse { summary, first, .. } in tables {
             // A table whose first event is the very one that stops the batch has still been seen.
-            if processed
-                .stop
-                .as_ref()
-                .is_some_and(|stop| stop.event.ordinal < first.ordinal)
-            {
+            if processed.stops_before(first) {
                 break;
             }
             if let Err(refusal) = guard.admit(summary, &first.origin) {
@@ -124,20 +122,15 @@ impl Publisher {
             first,
         } in tables
         {
-            if processed
-                .stop
-                .as_ref()
-                .is_some_and(|stop| stop.event.ordinal <= first.ordinal)
-            {
+            // None of this table's records goes out, so neither does its notice.
+            if processed.stops_at_or_before(first) {
                 break;
             }
             let Some(notice) = notice else { continue };
             let table = &summary.table.name;
             let mut announced = self.announced_schemas.lock();
-            if announced
-                .get(table)
-                .is_some_and(|digest| digest == notice.digest())
-            {
+            let last_announced = announced.get(table).map(String::as_str);
+            if last_announced == Some(notice.digest()) {
                 continue;
             }
             if let Err(error) = notice.insert(first, &mut *processed.records) {

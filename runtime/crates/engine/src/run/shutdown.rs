@@ -17,14 +17,15 @@ pub struct Shutdown {
 enum Stage {
     Running,
     /// The source has been asked to stop, and what it has sent may go out until the deadline.
-    Draining {
+    Stopping {
         deadline: Instant,
     },
 }
 
 impl Shutdown {
     pub fn new(stop_source: watch::Sender<bool>, mode: CommitMode) -> Self {
-        // The source waits for its last checkpoint, so a stop also sits out a short delay of that.
+        // The source ends only once its last checkpoint is saved. If checkpoints are delayed, the
+        // stop allows for that delay too, up to as long again.
         let drain_time = match mode {
             CommitMode::AfterAcknowledgement { delay } => DRAIN_TIME + delay.min(DRAIN_TIME),
             CommitMode::WithData => DRAIN_TIME,
@@ -40,17 +41,17 @@ impl Shutdown {
     pub fn begin(&mut self, now: Instant) {
         if !self.has_begun() {
             self.stop_source.send_replace(true);
-            self.stage = Stage::Draining {
+            self.stage = Stage::Stopping {
                 deadline: now + self.drain_time,
             };
         }
     }
 
     pub fn has_begun(&self) -> bool {
-        matches!(self.stage, Stage::Draining { .. })
+        matches!(self.stage, Stage::Stopping { .. })
     }
 
     pub fn is_overdue(&self, now: Instant) -> bool {
-        matches!(self.stage, Stage::Draining { deadline } if now > deadline)
+        matches!(self.stage, Stage::Stopping { deadline } if now > deadline)
     }
 }

@@ -1,7 +1,7 @@
-//! Decides what a run does next, whenever something has happened. It never waits by itself.
+//! Decides what a run does next, whenever something has happened. The runner does the waiting.
 //!
-//! It holds the three parts that each have one concern: the [`Committer`], the [`Health`] and the
-//! [`Shutdown`]. Its own are only when a commit is due, and the order of a run's last steps.
+//! It leaves most decisions to the [`Committer`], the [`Health`] and the [`Shutdown`]. By itself it
+//! decides only when a commit is due, and in which order a run takes its last steps.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -79,6 +79,8 @@ pub struct Ending {
     pub flow_error: Option<Error>,
     /// Why the last commit failed, if it did.
     pub commit_error: Option<Error>,
+    /// Whether the target was given records that it has not acknowledged. Batches that were still
+    /// in the feed or in the chain do not count.
     pub has_unacknowledged_records: bool,
 }
 
@@ -108,7 +110,7 @@ impl Supervisor {
             session: parts.session,
             monitor: parts.monitor,
         };
-        supervisor.look_at_health(now);
+        supervisor.update_health(now);
         supervisor
     }
 
@@ -128,7 +130,7 @@ impl Supervisor {
         match wake {
             Wake::Tick => {
                 self.cadence = Cadence::EachTick;
-                self.look_at_health(now);
+                self.update_health(now);
             }
             Wake::StopRequested => self.shutdown.begin(now),
             Wake::CheckpointRequested => self.cadence = Cadence::WheneverDrained,
@@ -146,6 +148,7 @@ impl Supervisor {
             return Next::Commit(Box::new(commit));
         }
         if self.awaits_drain() {
+            // The target may be holding records back, to gather more.
             self.session.flush();
         }
         Next::Wait
@@ -170,15 +173,16 @@ impl Supervisor {
         // If all was well until now, whatever the flow reports later comes only of closing.
         let had_failed = self.flow.error().is_some();
         if self.committer.commits_with_data() {
-            // Closing aborts the transaction.
+            // Closing aborts the open transaction, so the commit comes first.
             self.commit_now(&clock);
             self.session.close();
         } else {
-            // Closing hears the last acknowledgements.
+            // Closing collects the last acknowledgements, so the commit comes after it.
             self.session.close();
             self.commit_now(&clock);
         }
-        self.look_at_health(clock());
+        self.update_health(clock());
+        // If the source has ended by itself, no stop has yet reached the tasks that share its feed.
         self.shutdown.begin(clock());
         self.committer.close();
         Ending {
@@ -189,6 +193,7 @@ impl Supervisor {
     }
 
     fn has_nothing_to_wait_for(&self, now: Instant) -> bool {
+        // A stop alone does not halt the flow: that run goes on until its source has ended.
         let is_all_out = self.flow.is_halted() && self.flow.is_drained();
         is_all_out || self.flow.is_broken() || self.shutdown.is_overdue(now)
     }
@@ -205,8 +210,8 @@ impl Supervisor {
         }
     }
 
-    fn look_at_health(&mut self, now: Instant) {
-        if let Some(lasting_trouble) = self.health.look(self.committer.failure(), now) {
+    fn update_health(&mut self, now: Instant) {
+        if let Some(lasting_trouble) = self.health.update(self.committer.failure(), now) {
             self.flow.break_with(lasting_trouble);
         }
     }

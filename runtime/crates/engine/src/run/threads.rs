@@ -26,8 +26,8 @@ pub struct TransformThreads {
 impl TransformThreads {
     /// Starts `count` threads, the first of them with a chain that is already bound to the tables.
     ///
-    /// They end when the feed closes or the flow halts. Nobody waits for them, since one may be
-    /// blocked on a standard output that no one reads.
+    /// Each ends when the feed closes, or when it finds the flow halted between two batches. Nobody
+    /// waits for them, since one may be blocked on a standard output that no one reads.
     pub fn start(self, bound: Chain, count: usize) -> Result<()> {
         let mut chains: Vec<Chain> = (1..count)
             .map(|_| Chain::new(bound.compiled().clone()))
@@ -50,6 +50,7 @@ impl TransformThreads {
         let mut processed = Processed::new(chain.compiled());
         while let Some((mut queued, compiled)) = self.next_batch() {
             if !Arc::ptr_eq(&compiled, chain.compiled()) {
+                // A reload has swapped the chain.
                 chain = Chain::new(compiled);
             }
             self.monitor.events.inc_by(queued.batch.len() as u64);

@@ -24,8 +24,8 @@ use super::switch::ChainSwitch;
 use super::threads::TransformThreads;
 use crate::metrics::Monitor;
 
-/// How long the source has, once the run is wound down, to take leave of its server.
-const PARTING_TIME: Duration = Duration::from_secs(3);
+/// How long the source has, once the run is wound down, to disconnect cleanly.
+const DISCONNECT_TIME: Duration = Duration::from_secs(3);
 
 /// Closes a target's session however its run ends, so that no thread stays blocked in it.
 pub struct OpenSession(pub Arc<dyn TargetSession>);
@@ -65,10 +65,12 @@ pub struct LiveRun {
     pub checkpoint_requests: CheckpointRequests,
 }
 
+/// A run that has been started. [`Run::finish`] must be awaited for it to commit anything.
 pub struct Run {
     pub live: LiveRun,
     supervisor: Supervisor,
     source_task: JoinHandle<Result<()>>,
+    /// Whether a later run could read the same input again, which it cannot from a pipe.
     can_resume: bool,
     _session: OpenSession,
 }
@@ -102,6 +104,7 @@ impl Run {
         };
         threads.start(parts.chain, parts.transform_threads)?;
 
+        // An earlier run's source may have left its trouble in the status.
         monitor.source.recovered();
         let supervisor_parts = SupervisorParts {
             flow,
@@ -142,26 +145,28 @@ impl Run {
         }
 
         if source_result.is_none() {
-            if let Ok(Ok(result)) = time::timeout(PARTING_TIME, &mut self.source_task).await {
+            if let Ok(Ok(result)) = time::timeout(DISCONNECT_TIME, &mut self.source_task).await {
                 source_result = Some(result);
             }
             self.source_task.abort();
         }
-        judge(ending, source_result.unwrap_or(Ok(())), self.can_resume)?;
+        result_of_run(ending, source_result.unwrap_or(Ok(())), self.can_resume)?;
         Ok(saved)
     }
 
     /// Wakes the supervisor until it has nothing left to wait for, or until the source ends. In
     /// that case it returns the source's result.
     async fn supervise(&mut self, options: &mut RunOptions, stop: &Stop) -> Option<Result<()>> {
-        // A tick ends a request for a checkpoint. One at the very start could make a new source
-        // wait a whole tick for its first.
+        // The first tick is put off. A tick cancels a request for a checkpoint, so one at the very
+        // start could leave the source's first request to wait for the tick after it.
         let mut ticks = time::interval_at(time::Instant::now() + TICK, TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let supervisor = &mut self.supervisor;
         loop {
             let wake = tokio::select! {
-                ended = &mut self.source_task => return Some(ended.unwrap_or(Err(Error::crashed()))),
+                ended = &mut self.source_task => {
+                    return Some(ended.unwrap_or(Err(Error::crashed())));
+                }
                 _ = ticks.tick() => Wake::Tick,
                 () = stop.requested(), if !supervisor.is_stopping() => Wake::StopRequested,
                 () = self.live.checkpoint_requests.next() => Wake::CheckpointRequested,
@@ -172,6 +177,7 @@ impl Run {
                 Next::WindDown => return None,
                 Next::Commit(commit) => commit,
             };
+            // The outer error is a panic of the thread that writes; `result` is the write's own.
             match blocking(move || Ok((commit.write(), commit))).await {
                 Ok((result, commit)) => {
                     let has_succeeded = result.is_ok();
@@ -186,6 +192,7 @@ impl Run {
     }
 }
 
+/// Runs the source. The run is wound down as soon as this returns.
 async fn read_source(source: Arc<dyn Source>, feed: Feed, start: Start) -> Result<()> {
     let result = source.run(feed.clone(), &start).await;
     // What came before a source's error still goes out.
@@ -194,7 +201,7 @@ async fn read_source(source: Arc<dyn Source>, feed: Feed, start: Start) -> Resul
 }
 
 /// Returns the error that a run has ended with, if any.
-fn judge(ending: Ending, source_result: Result<()>, can_resume: bool) -> Result<()> {
+fn result_of_run(ending: Ending, source_result: Result<()>, can_resume: bool) -> Result<()> {
     if let Some(error) = ending.flow_error {
         return Err(error);
     }
