@@ -5,6 +5,7 @@ mod chaos;
 mod demo;
 mod in_flight;
 mod servers;
+mod upgrade;
 
 use clap::Parser;
 
@@ -22,6 +23,8 @@ enum Program {
     Chaos(chaos::Options),
     /// Measure what one request in flight costs over a slow link
     InFlight(in_flight::Options),
+    /// Stop pipelines of the first release, go on with this build, and audit their topics
+    Upgrade(upgrade::Options),
 }
 
 fn main() {
@@ -31,5 +34,6 @@ fn main() {
         Program::Bench(options) => bench::run(&options),
         Program::Chaos(options) => chaos::run(&options),
         Program::InFlight(options) => in_flight::run(&options),
+        Program::Upgrade(options) => upgrade::run(&options),
     }
 }

@@ -14,10 +14,12 @@ pub struct Worker {
 impl Worker {
     /// Starts one on a free port, with the shared broker and `more` arguments.
     pub fn start(runtime: &Runtime, more: &str) -> Self {
-        let command = format!(
-            "serve --listen 127.0.0.1:0 --kafka {} {more}",
-            Kafka::shared().bootstrap()
-        );
+        Self::start_on(runtime, &Kafka::shared().bootstrap(), more)
+    }
+
+    /// Starts one on a free port, with these brokers and `more` arguments.
+    pub fn start_on(runtime: &Runtime, bootstrap: &str, more: &str) -> Self {
+        let command = format!("serve --listen 127.0.0.1:0 --kafka {bootstrap} {more}");
         let mut process = runtime.start(command.split_whitespace());
         let line = process.wait_for_log("serving at");
         let url = line

@@ -22,6 +22,10 @@ pub struct Audit {
     pub records: u64,
     pub reads: u64,
     pub repeats: u64,
+    /// When each snapshot began. A resumed one keeps its time.
+    pub snapshots: HashSet<String>,
+    /// The ids that one snapshot has read more than once.
+    pub reread_ids: HashSet<u64>,
     /// The rows that the statement `awaited` has been seen to write, and their partitions.
     markers: HashMap<u64, i32>,
     awaited: u64,
@@ -88,7 +92,9 @@ impl Audit {
             // Another snapshot may read the row again; the same one doing so is a repeat.
             if key.read_at.as_deref() == Some(began) {
                 self.repeats += 1;
+                self.reread_ids.insert(id);
             }
+            self.snapshots.insert(began.to_owned());
             key.read_at = Some(began.to_owned());
             self.reads += 1;
             self.read_stamps.insert(stamp);

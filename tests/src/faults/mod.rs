@@ -18,6 +18,7 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 
+pub use self::audit::{Audit, Totals};
 pub use self::fault::Fault;
 pub use self::mysql::MysqlSource;
 pub use self::plan::{Episode, Plan};
@@ -25,6 +26,7 @@ pub use self::report::Report;
 use self::report::Strike;
 use self::rig::Rig;
 pub use self::source::{PostgresSource, Session, Source};
+pub use self::writers::{ROWS, STAMP_STEP, TABLE, Writers};
 use crate::installed::variable;
 
 /// Returns `$WEIR_SEED`, or a new seed.

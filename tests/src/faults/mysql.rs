@@ -1,5 +1,6 @@
 //! MySQL and MariaDB as the suite's source, and the faults that only they get.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -12,7 +13,7 @@ use super::{Episode, Plan, Session, Source};
 use crate::{Flavor, Mysql, MysqlBuilder, MysqlDatabase, MysqlSession};
 
 pub struct MysqlSource {
-    server: Mysql,
+    server: Arc<Mysql>,
     database: MysqlDatabase,
 }
 
@@ -39,7 +40,15 @@ impl MysqlSource {
             .start();
         Self {
             database: server.database(),
-            server,
+            server: Arc::new(server),
+        }
+    }
+
+    /// Returns a new and empty database on the same server.
+    pub fn another_database(&self) -> Self {
+        Self {
+            database: self.server.database(),
+            server: self.server.clone(),
         }
     }
 }

@@ -1,5 +1,7 @@
 //! What the suite needs of a database. All its other SQL is common to PostgreSQL and MySQL.
 
+use std::sync::Arc;
+
 use postgres::Client;
 
 use crate::postgres::text_rows;
@@ -33,7 +35,7 @@ pub trait Session {
 }
 
 pub struct PostgresSource {
-    server: Postgres,
+    server: Arc<Postgres>,
     database: Database,
 }
 
@@ -46,7 +48,15 @@ impl PostgresSource {
             .start();
         Self {
             database: server.database(),
-            server,
+            server: Arc::new(server),
+        }
+    }
+
+    /// Returns a new and empty database on the same server.
+    pub fn another_database(&self) -> Self {
+        Self {
+            database: self.server.database(),
+            server: self.server.clone(),
         }
     }
 }

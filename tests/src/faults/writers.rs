@@ -18,7 +18,7 @@ use crate::wait_for;
 
 pub const TABLE: &str = "accounts";
 /// Enough for a snapshot to be cut into ranges.
-const ROWS: u64 = 52_000;
+pub const ROWS: u64 = 52_000;
 /// A stamp is this times its statement's serial number, plus the row's id. The first rows have
 /// serial number 0.
 pub const STAMP_STEP: u64 = 100_000;
@@ -66,7 +66,12 @@ pub struct Account {
 
 impl Writers {
     /// Creates and fills the table, and starts writing.
-    pub fn start(source: Arc<dyn Source>, mut random: Rng) -> Self {
+    pub fn start(source: Arc<dyn Source>, random: Rng) -> Self {
+        Self::start_with_rows(source, random, ROWS)
+    }
+
+    /// Starts as [`Writers::start`] does, on a table whose first ids are `0..row_count`.
+    pub fn start_with_rows(source: Arc<dyn Source>, mut random: Rng, row_count: u64) -> Self {
         let shared = Arc::new(Shared {
             source,
             serial: AtomicU64::new(1),
@@ -79,7 +84,7 @@ impl Writers {
         shared.query(
             "CREATE TABLE journal (operation varchar(6), stamp bigint, serial_number bigint)",
         );
-        for ids in (0..ROWS).collect::<Vec<_>>().chunks(10_000) {
+        for ids in (0..row_count).collect::<Vec<_>>().chunks(10_000) {
             let rows: Vec<_> = ids.iter().map(|&id| new_row(id, 0)).collect();
             shared.query(&format!("INSERT INTO {TABLE} VALUES {}", rows.join(",")));
         }
