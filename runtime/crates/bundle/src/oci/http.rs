@@ -8,7 +8,6 @@ use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
-use oci_client::manifest::OCI_IMAGE_MEDIA_TYPE;
 use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, HeaderName, LOCATION};
 use reqwest::{Client, Method, NoProxy, Proxy, StatusCode, redirect};
 use serde_json::Value;
@@ -16,6 +15,8 @@ use tokio::runtime::Runtime;
 use url::{Host, Origin, Url};
 use weir_model::{Error, Result};
 use weir_sandbox::printable;
+
+use super::image::IMAGE_MEDIA_TYPE;
 
 /// How long a host may take to accept a connection, and to begin its answer.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
@@ -139,7 +140,7 @@ impl HttpClient {
             .request(request.method.clone(), request.url.clone())
             .header(
                 ACCEPT,
-                format!("{OCI_IMAGE_MEDIA_TYPE}, application/json, */*"),
+                format!("{IMAGE_MEDIA_TYPE}, application/json, */*"),
             );
         if let Some(authorization) = authorization
             && authorization.origin == request.url.origin()

@@ -3,12 +3,13 @@
 //! From the top down: `cache` remembers what a pipeline has pulled, `registry` pushes and pulls,
 //! `session` logs in when the registry asks, `login` gets the token, and `http` sends requests.
 //!
-//! Manifests are read with the types of `oci-client`. Its `Client` is not used, since it takes no
-//! redirect policy and (as of 0.18) would give the password to a host that the registry redirects
-//! to. It also reads a manifest of any size. The tests here hold any client to both rules.
+//! The `oci-client` crate cannot stand in for this. As of 0.18 it takes no redirect policy, and
+//! gives the password to a host that the registry redirects to. It also reads a manifest of any
+//! size. The tests here hold any client to both rules.
 
 mod cache;
 mod http;
+mod image;
 mod login;
 #[cfg(test)]
 mod mock;

@@ -3,17 +3,13 @@
 //! The bundle is the one `application/wasm` layer of an image. Its signature travels as an
 //! annotation of the image's manifest, which is not the bundle's own [`Manifest`].
 
-use oci_client::annotations::{
-    ORG_OPENCONTAINERS_IMAGE_DESCRIPTION, ORG_OPENCONTAINERS_IMAGE_LICENSES,
-    ORG_OPENCONTAINERS_IMAGE_TITLE, ORG_OPENCONTAINERS_IMAGE_VERSION,
-};
-use oci_client::manifest::{OCI_IMAGE_MEDIA_TYPE, OciImageManifest};
 use reqwest::Method;
 use serde_json::{Value, json};
 use weir_model::{Error, Result};
 use weir_sandbox::Limits;
 
 use super::http::Request;
+use super::image::{IMAGE_MEDIA_TYPE, ImageManifest, annotation};
 use super::login::saved_credential;
 use super::reference::Reference;
 use super::session::{FindCredential, Session};
@@ -25,7 +21,6 @@ use crate::manifest::Manifest;
 const CONFIG_MEDIA_TYPE: &str = "application/vnd.wasm.config.v0+json";
 const LAYER_MEDIA_TYPE: &str = "application/wasm";
 const UPLOAD_CONTENT_TYPE: &str = "application/octet-stream";
-const SIGNATURE_ANNOTATION: &str = "weir.signature";
 const MAX_IMAGE_MANIFEST_BYTES: u64 = 4 << 20;
 
 /// A bundle from a registry. Its digests have been checked, and its signature has not.
@@ -78,26 +73,26 @@ impl<'a> Registry<'a> {
         });
         let config = self.push_blob(CONFIG_MEDIA_TYPE, config.to_string().as_bytes())?;
         let mut layer = self.push_blob(LAYER_MEDIA_TYPE, &bundle.bytes)?;
-        layer["annotations"] = json!({ORG_OPENCONTAINERS_IMAGE_TITLE: manifest.file_name()});
+        layer["annotations"] = json!({annotation::TITLE: manifest.file_name()});
 
         let mut annotations = json!({
-            ORG_OPENCONTAINERS_IMAGE_DESCRIPTION: manifest.description,
-            ORG_OPENCONTAINERS_IMAGE_LICENSES: manifest.license,
-            ORG_OPENCONTAINERS_IMAGE_VERSION: manifest.version,
+            annotation::DESCRIPTION: manifest.description,
+            annotation::LICENSES: manifest.license,
+            annotation::VERSION: manifest.version,
         });
         if let Some(signature) = &bundle.signature {
-            annotations[SIGNATURE_ANNOTATION] = Signature::parse(signature)?.to_string().into();
+            annotations[annotation::SIGNATURE] = Signature::parse(signature)?.to_string().into();
         }
         let image = json!({
             "schemaVersion": 2,
-            "mediaType": OCI_IMAGE_MEDIA_TYPE,
+            "mediaType": IMAGE_MEDIA_TYPE,
             "config": config,
             "layers": [layer],
             "annotations": annotations,
         });
         let image = image.to_string().into_bytes();
         let url = self.session.url(&format!("manifests/{tag}"))?;
-        let request = Request::with_body(Method::PUT, url, OCI_IMAGE_MEDIA_TYPE, &image);
+        let request = Request::with_body(Method::PUT, url, IMAGE_MEDIA_TYPE, &image);
         self.session.send(&request)?;
         Ok(Digest::of(&image))
     }
@@ -127,23 +122,20 @@ impl<'a> Registry<'a> {
         };
         let image_bytes = self.download(&path, MAX_IMAGE_MANIFEST_BYTES)?;
         let image_digest = Digest::of(&image_bytes);
-        let image: OciImageManifest =
+        let image: ImageManifest =
             serde_json::from_slice(&image_bytes).map_err(|_| not_wasm())?;
         let [layer] = image.layers.as_slice() else {
             return Err(not_wasm());
         };
-        let layer_digest: Digest = layer.digest.parse().map_err(|_| not_wasm())?;
-        let layer_size = u64::try_from(layer.size).map_err(|_| not_wasm())?;
-        self.check_pin(image_digest, layer_digest)?;
+        self.check_pin(image_digest, layer.digest)?;
         if layer.media_type != LAYER_MEDIA_TYPE {
             return Err(not_wasm());
         }
-        limits.admit_component(layer_size)?;
+        limits.admit_component(layer.size)?;
 
-        let mut annotations = image.annotations.unwrap_or_default();
         let artifact = Artifact {
-            bytes: self.pull_blob(layer_digest, limits)?,
-            signature: annotations.remove(SIGNATURE_ANNOTATION),
+            bytes: self.pull_blob(layer.digest, limits)?,
+            signature: image.signature().map(str::to_owned),
         };
         Ok(PulledBundle {
             artifact,
