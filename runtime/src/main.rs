@@ -41,9 +41,9 @@ fn main() -> ExitCode {
         Err(error) => {
             log.report_final_error(&error);
             match error.class {
- Class::Usage => ExitCode::from(USAGE_EXIT_CODE),
- Class::Environment | Class::Fatal => ExitCode::FAILURE,
-}
+                Class::Usage => ExitCode::from(USAGE_EXIT_CODE),
+                Class::Environment | Class::Fatal => ExitCode::FAILURE,
+            }
         }
     }
 }

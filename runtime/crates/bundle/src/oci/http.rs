@@ -138,10 +138,7 @@ impl HttpClient {
         let mut builder = self
             .client
             .request(request.method.clone(), request.url.clone())
-            .header(
-                ACCEPT,
-                format!("{IMAGE_MEDIA_TYPE}, application/json, */*"),
-            );
+            .header(ACCEPT, format!("{IMAGE_MEDIA_TYPE}, application/json, */*"));
         if let Some(authorization) = authorization
             && authorization.origin == request.url.origin()
         {

@@ -122,8 +122,7 @@ impl<'a> Registry<'a> {
         };
         let image_bytes = self.download(&path, MAX_IMAGE_MANIFEST_BYTES)?;
         let image_digest = Digest::of(&image_bytes);
-        let image: ImageManifest =
-            serde_json::from_slice(&image_bytes).map_err(|_| not_wasm())?;
+        let image: ImageManifest = serde_json::from_slice(&image_bytes).map_err(|_| not_wasm())?;
         let [layer] = image.layers.as_slice() else {
             return Err(not_wasm());
         };
