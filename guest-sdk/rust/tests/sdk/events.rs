@@ -17,7 +17,10 @@ fn only_what_the_plan_reads_is_handed_over() {
     let step = step!(
         table().with_topic("t"),
         |plan| -> () { plan.read_column("a") },
-        |_, event| { Err(format!("{} {:?}", event.data().unwrap().json(), event.topic()).into()) }
+        |_, event| {
+            let row = event.data().unwrap().json();
+            Err(format!("{row} {:?}", event.topic()).into())
+        }
     );
     let seen = step
         .unwrap()
@@ -72,7 +75,7 @@ fn an_unchanged_value_is_not_sent_back() {
     let step = step!(
         table(),
         |plan| -> Selection { plan.read(&names(&["a"])) },
-        |a, event| { event.change(a, |value, out| out.set(value)) }
+        |a, event| event.change(a, |value, out| out.set(value))
     );
     let record = Record::insert(r#"{"id":1.10,"a":"\u0041"}"#);
     assert_eq!(step.unwrap().apply(record.clone()).unwrap(), [record]);
