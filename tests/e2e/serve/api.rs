@@ -111,6 +111,15 @@ fn offsets_can_be_read_set_and_reset_while_stopped() {
         &json!({"offsets": [{"offset": {"lsn": 1}}]}),
         400,
     );
+    for malformed in [
+        json!({"postgres": {"lsn": "zz", "skip": 0}}),
+        json!({"postgres": {"lsn": 123}}),
+        json!(7),
+    ] {
+        let mut edited = offsets.clone();
+        edited["offsets"][0]["offset"]["state"]["source"]["position"] = malformed;
+        call("PATCH /offsets", &edited, 400);
+    }
     call("PATCH /offsets", &offsets, 200);
     assert_eq!(call("GET /offsets", NONE, 200), offsets);
     call("DELETE /offsets", NONE, 200);

@@ -2,8 +2,8 @@
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use weir_connector::blocking;
 use weir_connector::checkpoint::version_1;
+use weir_connector::{Checkpoint, blocking};
 use weir_model::{Error, Result};
 
 use crate::checkpoint;
@@ -22,17 +22,28 @@ impl Config {
 
     /// Replaces the checkpoint by one in the form that [`Config::position`] returns. It blocks.
     pub fn set_position(&self, position: &Value) -> Result<()> {
-        let state = match version_1::State::deserialize(&position["state"]) {
-            Ok(state) if position["version"] == version_1::VERSION => state,
-            _ => {
-                return Err(Error::usage(
-                    "the offset must be one of Weir's checkpoints, with its `version` and `state`",
-                ));
-            }
+        let Some(checkpoint) = self.read_position(position) else {
+            return Err(Error::usage(
+                "the offset must be one of Weir's checkpoints, with its `version` and `state`",
+            ));
         };
         let store = checkpoint::open_for_writing(self)?;
         store.acquire()?;
-        store.save(&state.into())
+        store.save(&checkpoint)
+    }
+
+    /// Returns the checkpoint that `position` stands for, if this pipeline's source could use it.
+    fn read_position(&self, position: &Value) -> Option<Checkpoint> {
+        if position["version"] != version_1::VERSION {
+            return None;
+        }
+        let state = version_1::State::deserialize(&position["state"]).ok()?;
+        let checkpoint = Checkpoint::from(state);
+        if let Some(source_position) = &checkpoint.source.position {
+            // It is opaque, so only the source can tell whether it is well formed.
+            self.source.describe(source_position)?;
+        }
+        Some(checkpoint)
     }
 
     /// Drops what the pipeline made on its source, and then its checkpoint. Returns a line about
