@@ -1,7 +1,7 @@
 //! The checkpoint in a local file.
 //!
 //! A small checkpoint is written anew at each save, and renamed into place. A large one has each
-//! save's changes appended, and is written anew once those outweigh it.
+//! save's changes appended, and is written anew once those outweigh it, and at the end of a run.
 
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, Read, Write};
@@ -156,6 +156,18 @@ impl CheckpointFile {
                      a PostgreSQL slot; other sources start over",
                 )
             }
+        }
+    }
+}
+
+/// Leaves a stopped pipeline's file as one JSON document, which any tool or release can parse.
+impl Drop for CheckpointFile {
+    fn drop(&mut self) {
+        if let Some(written) = self.written.get_mut().take()
+            && written.appended_bytes > 0
+        {
+            // If this fails, the file holds the same checkpoint in several lines.
+            self.write_whole(&written.checkpoint).ok();
         }
     }
 }

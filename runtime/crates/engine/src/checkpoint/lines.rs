@@ -3,9 +3,10 @@
 //!
 //! Every line has a checksum, since a changed digit in a position would skip changes in silence.
 //! That of a change also covers the checksum before it, so no line can go missing unnoticed. Only
-//! the last change may be broken: that is a save which a crash cut short, and which nobody was told
-//! of. The first line is always put in place by a rename, so it never is.
+//! the last change may be incomplete: that is a save which a crash cut short, and which nobody was
+//! told of. The first line is always put in place by a rename, so it never is.
 
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 use weir_connector::checkpoint::{Entry, Head, VERSION, version_1};
@@ -117,11 +118,16 @@ pub fn parse(bytes: &[u8]) -> Result<Checkpoint, Unreadable> {
                 checkpoint.update(change.head, change.entries);
                 checksum = own_checksum;
             }
-            None if lines.peek().is_none() => break,
+            None if lines.peek().is_none() && is_cut_short(line) => break,
             None => return Err(Unreadable::Damaged("a change does not match its checksum")),
         }
     }
     Ok(checkpoint)
+}
+
+/// A crash can leave a part of a line, or zeros in it. It never leaves other JSON.
+fn is_cut_short(line: &[u8]) -> bool {
+    serde_json::from_slice::<IgnoredAny>(line).is_err()
 }
 
 fn parse_state(version: u32, state: &RawValue) -> Option<Checkpoint> {

@@ -160,6 +160,26 @@ fn a_save_that_was_cut_short_leaves_the_one_before_and_earlier_damage_is_refused
     }
     let with_gap = [lines[0], lines[1], lines[3], lines[4]].concat();
     assert!(load(with_gap.as_bytes()).is_err());
+    let edited = lines[4].replace(r#""change":{"#, r#""change":{"edited":1,"#);
+    assert!(load((lines[..4].concat() + &edited).as_bytes()).is_err());
+}
+
+#[test]
+fn a_file_is_left_as_one_json_document() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut random = Rng::with_seed(7);
+    let file = CheckpointFile::lock(folder.path(), "p").unwrap();
+    let mut checkpoint = random_checkpoint(300, &mut random);
+    for _ in 0..3 {
+        advance(&mut checkpoint, &mut random);
+        file.save(&checkpoint).unwrap();
+    }
+    drop(file);
+
+    let file = CheckpointFile::unlocked(folder.path(), "p");
+    let text = fs::read_to_string(file.location()).unwrap();
+    assert_eq!(text.parse::<Value>().unwrap()["version"], 2);
+    assert_eq!(file.load().unwrap(), Some(checkpoint));
 }
 
 #[test]
