@@ -124,6 +124,21 @@ fn a_checkpoint_of_format_1_migrates_and_nothing_is_repeated() {
 }
 
 #[test]
+fn a_refused_start_leaves_a_checkpoint_in_format_1() {
+    let pipeline = ReleasedPipeline::new();
+    let last_stored = || {
+        let stored = pipeline.kafka.records(&pipeline.positions);
+        stored.last().unwrap().value_json()
+    };
+    let released = last_stored();
+    pipeline
+        .command("run --until-caught-up")
+        .expect_log("--accept-change");
+    assert_eq!(last_stored()["version"], 1);
+    assert_eq!(last_stored()["state"], released["state"]);
+}
+
+#[test]
 fn a_checkpoint_of_a_newer_format_is_refused_and_left_alone() {
     let pipeline = ReleasedPipeline::new();
     let newer = json!({"version": 3, "owner": "process 1 (0000002a)"});

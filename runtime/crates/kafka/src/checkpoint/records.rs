@@ -8,6 +8,9 @@
 //!
 //! All of them are in one partition. A save writes the entries that have changed and then the head
 //! record, in one transaction. `head` is null while the pipeline has an owner and no checkpoint.
+//!
+//! A record of format 1 stays so until the first save, and a new owner only puts its `owner` and
+//! `owner_id` in. So after a start that is refused, the release that wrote it can still go on.
 
 use std::collections::BTreeMap;
 
@@ -36,8 +39,12 @@ struct HeadRecord {
     head: Option<Head>,
 }
 
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct Version1Record {
+    version: u32,
+    owner: String,
+    /// The first release writes none.
+    owner_id: Option<OwnerId>,
     state: Option<version_1::State>,
 }
 
@@ -108,6 +115,19 @@ impl CheckpointKey {
         }
     }
 
+    fn version_1_record(&self, owner: &OwnerId, checkpoint: Option<&Checkpoint>) -> StateRecord {
+        let record = Version1Record {
+            version: version_1::VERSION,
+            owner: owner.to_string(),
+            owner_id: Some(owner.clone()),
+            state: checkpoint.map(version_1::State::from),
+        };
+        StateRecord {
+            key: self.name.clone(),
+            value: Some(to_json(&record)),
+        }
+    }
+
     fn is_of_entry(&self, record_key: &str) -> bool {
         let rest = record_key.strip_prefix(&self.name);
         rest.is_some_and(|rest| rest.starts_with('/'))
@@ -168,12 +188,19 @@ impl StoredRecords {
         }
     }
 
+    pub fn is_version_1(&self) -> Result<bool> {
+        match &self.head {
+            Some(json) => Ok(self.preamble(json)?.version <= version_1::VERSION),
+            None => Ok(false),
+        }
+    }
+
     /// Returns the checkpoint. Entries count only under a head of format 2 that is not null.
     pub fn checkpoint(&self) -> Result<Option<Checkpoint>> {
         let Some(json) = &self.head else {
             return Ok(None);
         };
-        if self.preamble(json)?.version <= version_1::VERSION {
+        if self.is_version_1()? {
             let record: Version1Record = self.key.parse(json)?;
             return Ok(record.state.map(Checkpoint::from));
         }
@@ -195,38 +222,44 @@ impl StoredRecords {
             return Err(taken_over("", ErrorKind::TakenOverByProcess));
         };
         let preamble = self.preamble(json)?;
-        if preamble.version <= version_1::VERSION {
-            return Err(taken_over(&preamble.owner, ErrorKind::TakenOverByProcess));
+        let last_owner = if self.is_version_1()? {
+            self.key.parse::<Version1Record>(json)?.owner_id
+        } else {
+            Some(self.key.parse::<HeadRecord>(json)?.owner_id)
+        };
+        match last_owner {
+            Some(last_owner) if last_owner == *owner => Ok(()),
+            Some(other) => Err(taken_over(&preamble.owner, other.takeover_kind())),
+            None => Err(taken_over(&preamble.owner, ErrorKind::TakenOverByProcess)),
         }
-        let last_owner = self.key.parse::<HeadRecord>(json)?.owner_id;
-        if last_owner != *owner {
-            return Err(taken_over(&preamble.owner, last_owner.takeover_kind()));
-        }
-        Ok(())
     }
 
-    /// Returns the records that make `owner` the owner, and leave the topic with just `checkpoint`
-    /// in format 2. So they migrate format 1 and clear stray entries, and otherwise are the head
-    /// record alone.
+    /// Returns the records that make `owner` the owner, and leave the topic with just `checkpoint`,
+    /// in the format that it has. Unless there are stray entries, that is the head record alone.
     pub fn records_of_takeover(
         mut self,
         owner: &OwnerId,
         checkpoint: Option<&Checkpoint>,
-    ) -> Vec<StateRecord> {
-        // The new head record would make these count too.
+    ) -> Result<Vec<StateRecord>> {
+        // A new head record would make these count too.
         self.admit_later_entries();
         let mut records = Vec::new();
-        for wanted in self.key.changed_entries(None, checkpoint) {
-            let stored = self.entries.remove(&wanted.key);
-            if stored != wanted.value {
-                records.push(wanted);
+        let head = if self.is_version_1()? {
+            self.key.version_1_record(owner, checkpoint)
+        } else {
+            for wanted in self.key.changed_entries(None, checkpoint) {
+                let stored = self.entries.remove(&wanted.key);
+                if stored != wanted.value {
+                    records.push(wanted);
+                }
             }
-        }
+            self.key.head_record(owner, checkpoint)
+        };
         for key in self.entries.into_keys() {
             records.push(StateRecord { key, value: None });
         }
-        records.push(self.key.head_record(owner, checkpoint));
-        records
+        records.push(head);
+        Ok(records)
     }
 
     /// Fails for a format that this release does not know.

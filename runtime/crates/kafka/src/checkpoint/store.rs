@@ -35,6 +35,8 @@ struct Tenure {
     /// Whether the topic is sure to hold `checkpoint`, so that a save may write only what differs.
     /// A save that has failed may still have been committed.
     is_certain: bool,
+    /// Whether `checkpoint` is stored in format 1, so that a save must write all its entries.
+    is_version_1: bool,
 }
 
 impl CheckpointTopic {
@@ -104,11 +106,16 @@ impl CheckpointTopic {
         if !tenure.is_certain {
             return Err(not_open());
         }
-        let earlier = tenure.checkpoint.as_ref();
+        let earlier = if tenure.is_version_1 {
+            None
+        } else {
+            tenure.checkpoint.as_ref()
+        };
         let records = self.key.records_of_save(&self.owner, earlier, checkpoint);
         tenure.is_certain = false;
         self.commit_records(tenure, &records, group)?;
         tenure.is_certain = true;
+        tenure.is_version_1 = false;
         tenure.checkpoint = checkpoint.cloned();
         self.is_known_empty
             .store(checkpoint.is_none(), Ordering::Release);
@@ -162,8 +169,9 @@ impl CheckpointStore for CheckpointTopic {
             partition,
             checkpoint: stored.checkpoint()?,
             is_certain: true,
+            is_version_1: stored.is_version_1()?,
         };
-        let records = stored.records_of_takeover(&self.owner, tenure.checkpoint.as_ref());
+        let records = stored.records_of_takeover(&self.owner, tenure.checkpoint.as_ref())?;
         if let Err(error) = self.commit_records(&tenure, &records, None) {
             tenure.producer.close();
             return Err(error);

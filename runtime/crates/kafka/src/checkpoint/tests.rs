@@ -49,6 +49,7 @@ fn acquire(partition: &mut Vec<StateRecord>) -> Vec<StateRecord> {
     let stored = replay(partition);
     let checkpoint = stored.checkpoint().unwrap();
     let added = stored.records_of_takeover(&OwnerId::new(&Owner::Process), checkpoint.as_ref());
+    let added = added.unwrap();
     partition.extend(added.clone());
     assert_eq!(replay(partition).checkpoint().unwrap(), checkpoint);
     added
@@ -99,7 +100,7 @@ fn removing_a_checkpoint_clears_its_entries() {
 }
 
 #[test]
-fn format_1_migrates_and_stray_entries_do_not_count() {
+fn format_1_lasts_until_the_first_save_and_stray_entries_do_not_count() {
     let mut partition = save(None, Some(&with_tables(&["stray"])));
     let state = json!({"target": "t", "source": {"position": 7}, "chain": {"a": {"keys": {}}}});
     partition.push(head_record(
@@ -109,8 +110,31 @@ fn format_1_migrates_and_stray_entries_do_not_count() {
     assert_eq!(checkpoint.chain, with_tables(&["a"]).chain);
     assert_eq!(
         keys(&acquire(&mut partition)),
-        ["orders/history/a", "-orders/history/stray", "orders"]
+        ["-orders/history/stray", "orders"]
     );
+    assert!(replay(&partition).is_version_1().unwrap());
+
+    partition.extend(save(None, Some(&checkpoint)));
+    assert!(!replay(&partition).is_version_1().unwrap());
+    assert_eq!(replay(&partition).checkpoint().unwrap(), Some(checkpoint));
+}
+
+#[test]
+fn the_owner_of_a_format_1_record_learns_who_has_taken_over() {
+    let released = head_record(json!({"version": 1, "owner": "process 1 (0)", "state": null}));
+    let first = OwnerId::new(&Owner::Process);
+    let second = OwnerId::new(&Owner::Worker("w:1".into()));
+    let mut partition = vec![released.clone()];
+    for owner in [&first, &second] {
+        let records = replay(&partition).records_of_takeover(owner, None);
+        partition.extend(records.unwrap());
+        replay(&partition).check_owner(owner).unwrap();
+    }
+    let replaced = replay(&partition).check_owner(&first).unwrap_err();
+    assert_eq!(replaced.kind, ErrorKind::TakenOverByWorker);
+
+    partition.push(released);
+    assert!(replay(&partition).check_owner(&second).is_err());
 }
 
 #[test]
