@@ -71,3 +71,15 @@ fn a_trial_login_needs_no_room_under_the_users_limit_of_connections() {
         assert_eq!(rig.catch_up().len(), 2);
     }
 }
+
+#[test]
+fn a_snapshot_makes_do_with_the_readers_that_the_server_lets_in() {
+    for mut rig in Rig::each(SHELF, &["shelf"]) {
+        let user = format!("{}@'127.0.0.1'", rig.name);
+        rig.db.execute(&format!(
+            "CREATE USER {user} WITH MAX_USER_CONNECTIONS 2; GRANT ALL ON *.* TO {user}"
+        ));
+        rig.url = rig.db.url_as(&rig.name);
+        assert_eq!(rig.catch_up().len(), 2);
+    }
+}

@@ -50,13 +50,29 @@ pub async fn take_snapshots(
         let queued = enqueue(&queue, feed, catalog, table, reader_count).await;
         queued.map_err(|error| in_snapshot(error, table.name()))?;
     }
-    let mut readers = Vec::new();
-    for _ in 0..reader_count {
-        let reader = Catalog::open(&config.connector).await?;
-        catalog.server.check_is_same(&reader.server)?;
-        readers.push(SnapshotReader::new(reader));
-    }
+    let readers = open_readers(config, catalog).await?;
     queue.read(readers, std::future::pending()).await
+}
+
+/// Opens as many of the readers as the server lets in, and at least one.
+async fn open_readers(config: &MysqlConfig, catalog: &Catalog) -> Result<Vec<SnapshotReader>> {
+    let wanted = config.capture.snapshot_readers;
+    let mut readers = Vec::new();
+    while readers.len() < wanted {
+        match Catalog::open(&config.connector).await {
+            Ok(reader) => {
+                catalog.server.check_is_same(&reader.server)?;
+                readers.push(SnapshotReader::new(reader));
+            }
+            Err(error) if error.is_retryable() && !readers.is_empty() => {
+                let opened = readers.len();
+                tracing::warn!("the snapshot has {opened} of its {wanted} readers: {error}");
+                break;
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(readers)
 }
 
 /// Waits until new queries see every transaction in the place's GTIDs.
