@@ -1,6 +1,8 @@
 //! Guests that misbehave are stopped or denied, and cost only the event that they did it on.
 
+use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
+use std::process::Stdio;
 
 use serde_json::{Value, json};
 use weir_tests::{Runtime, wat_guest};
@@ -253,4 +255,22 @@ fn compiled_code_is_cached_privately_and_a_damaged_or_open_cache_is_not_trusted(
     assert!(code.metadata().unwrap().len() > 1000);
     std::fs::set_permissions(&folder, PermissionsExt::from_mode(0o777)).unwrap();
     passes().expect_log("not using the code cache");
+}
+
+#[test]
+fn a_stop_that_strands_piped_rows_in_a_step_says_so() {
+    let runtime = Runtime::new();
+    runtime.write("guest.wasm", wat_guest("sleep"));
+    let step = "[[transform]]\nuse = 'guest.wasm'\nlimits.time = '5m'";
+    runtime.write("pipeline.toml", step);
+    let mut weir = runtime.start_with_stdin(["run", "pipeline.toml"], Stdio::piped());
+    let mut input = weir.take_stdin();
+    // These are more than a pipe and a batch hold, so the first batch has been sent at the end.
+    for id in 0..5_000 {
+        let row = insert(json!({"id": id, "email": "secret@example.com", "note": "!"}));
+        input.write_all(row.as_bytes()).unwrap();
+    }
+    weir.terminate()
+        .expect_code(1)
+        .expect_log("cannot be read twice");
 }

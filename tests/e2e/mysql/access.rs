@@ -176,3 +176,36 @@ fn an_unreachable_server_is_named_and_a_unix_socket_serves_as_well() {
         assert_eq!(rig.after("DELETE FROM chart").len(), 2);
     }
 }
+
+#[test]
+fn a_locked_or_expired_account_is_said_to_be_so() {
+    for (state, words) in [("ACCOUNT LOCK", "locked"), ("PASSWORD EXPIRE", "password")] {
+        for mut rig in Rig::each(CHART, &["chart"]) {
+            let user = format!("{}@'127.0.0.1'", rig.name);
+            rig.db.execute(&format!(
+                "CREATE USER {user} {state}; GRANT ALL ON *.* TO {user}"
+            ));
+            rig.url = rig.db.url_as(&rig.name);
+            let report = check(&rig, 1).to_lowercase();
+            assert!(report.contains(words), "{report}");
+            assert!(!report.contains("withheld"), "{report}");
+        }
+    }
+}
+
+#[test]
+fn a_log_that_mariadb_cannot_read_is_not_published_from_its_start() {
+    let server = Mysql::builder(Flavor::Mariadb).start();
+    let rig = Rig::at(&server, CHART, &["chart"]);
+    rig.db.execute(
+        "CREATE TABLE bulk(id int PRIMARY KEY, body longblob); \
+         INSERT INTO bulk VALUES (1, REPEAT('x', 12000000)); \
+         INSERT INTO chart VALUES (3, 's'); \
+         SET GLOBAL max_allowed_packet = 1048576",
+    );
+    let mut weir = rig.start();
+    weir.wait_for_log("FLUSH BINARY LOGS;");
+    weir.terminate();
+    rig.db.execute("FLUSH BINARY LOGS");
+    assert_eq!(rig.catch_up().len(), 3);
+}

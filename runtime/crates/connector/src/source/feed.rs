@@ -77,10 +77,21 @@ struct Sent {
     progress: Progress,
 }
 
+/// Tells the engine how many batches the source has sent, whether or not they were taken.
+#[derive(Clone, Debug)]
+pub struct SentBatches(Arc<Mutex<Sent>>);
+
+impl SentBatches {
+    pub fn count(&self) -> u64 {
+        self.0.lock().batches
+    }
+}
+
 /// The engine's end.
 #[derive(Debug)]
 pub struct Intake {
     pub batches: mpsc::Receiver<QueuedBatch>,
+    pub sent: SentBatches,
     pub saved: watch::Sender<Saved>,
     /// The engine sets this to ask the source to stop.
     pub stop: watch::Sender<bool>,
@@ -91,10 +102,15 @@ impl Feed {
     /// Links a source to a run whose checkpoint holds `progress`.
     pub fn open(progress: Progress, status: Arc<SourceStatus>) -> (Self, Intake) {
         let (queue, batches) = mpsc::channel(QUEUE_BYTES / LEAST_BATCH_BYTES);
+        let sent = Arc::new(Mutex::new(Sent {
+            batches: 0,
+            progress: progress.clone(),
+        }));
         let intake = Intake {
             batches,
+            sent: SentBatches(sent.clone()),
             saved: watch::Sender::new(Saved {
-                progress: progress.clone(),
+                progress,
                 batches: 0,
                 is_final: false,
             }),
@@ -104,10 +120,7 @@ impl Feed {
         let feed = Self {
             queue,
             room: Arc::new(Semaphore::new(QUEUE_BYTES)),
-            sent: Arc::new(Mutex::new(Sent {
-                batches: 0,
-                progress,
-            })),
+            sent,
             saved: intake.saved.subscribe(),
             stop: intake.stop.subscribe(),
             checkpoint_requests: intake.checkpoint_requests.clone(),

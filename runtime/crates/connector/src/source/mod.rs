@@ -17,7 +17,7 @@ use weir_model::{Batch, Dialect, Findings, Position, Progress, Result, Table};
 use weir_names::Glob;
 
 pub use self::admission::{Admission, Admitted, ColumnList, OnUnlisted};
-pub use self::feed::{CheckpointRequests, Feed, Intake, QueuedBatch, Saved};
+pub use self::feed::{CheckpointRequests, Feed, Intake, QueuedBatch, Saved, SentBatches};
 pub use self::selection::{Selection, SnapshotMode, TableRules};
 pub use self::status::{SnapshotStatus, SourceState, SourceStatus};
 use crate::system::SystemId;

@@ -68,10 +68,11 @@ impl CheckpointFile {
         make_folder(folder).map_err(unusable)?;
         let lock = create(&folder.join(format!("{name}.lock"))).map_err(unusable)?;
         match lock.try_lock() {
-            Ok(()) => Ok(Self {
-                _lock: Some(lock),
-                ..Self::unlocked(folder, name)
-            }),
+            Ok(()) => {
+                let mut file = Self::unlocked(folder, name);
+                file._lock = Some(lock);
+                Ok(file)
+            }
             Err(TryLockError::Error(error)) => Err(unusable(error)),
             Err(TryLockError::WouldBlock) => Err(Error::fatal(format!(
                 "pipeline {name} is already running: another process has locked its checkpoint \

@@ -10,8 +10,8 @@ use tokio::time::{self, MissedTickBehavior};
 use tracing::Instrument;
 use weir_chain::{Chain, Guard};
 use weir_connector::{
-    CheckpointRequests, CheckpointStore, CommitMode, Feed, Saved, Source, Start, SystemId,
-    TargetSession, blocking,
+    CheckpointRequests, CheckpointStore, CommitMode, Feed, Saved, SentBatches, Source, Start,
+    SystemId, TargetSession, blocking,
 };
 use weir_model::{Error, Progress, Result};
 
@@ -72,6 +72,7 @@ pub struct Run {
     source_task: JoinHandle<Result<()>>,
     /// Whether a later run could read the same input again, which it cannot from a pipe.
     can_resume: bool,
+    sent: SentBatches,
     _session: OpenSession,
 }
 
@@ -121,6 +122,7 @@ impl Run {
             live,
             supervisor: Supervisor::new(supervisor_parts, Instant::now()),
             can_resume: parts.source.can_resume(),
+            sent: intake.sent,
             source_task: tokio::spawn(
                 read_source(parts.source, feed, parts.start).in_current_span(),
             ),
@@ -150,7 +152,22 @@ impl Run {
             }
             self.source_task.abort();
         }
-        result_of_run(ending, source_result.unwrap_or(Ok(())), self.can_resume)?;
+        let has_unacknowledged_records = ending.has_unacknowledged_records;
+        first_error(ending, source_result.unwrap_or(Ok(())))?;
+
+        // This counts the batches that were still in the feed or in the chain too.
+        let is_all_saved = self.live.saved.borrow().batches >= self.sent.count();
+        if !self.can_resume && !is_all_saved {
+            return Err(Error::fatal(
+                "stopped with records that are not acknowledged, and may not have arrived",
+            )
+            .remedy("this input cannot be read twice, so give it to Weir again"));
+        }
+        if has_unacknowledged_records {
+            tracing::warn!(
+                "stopping with records that are not acknowledged; the next run sends them again"
+            );
+        }
         Ok(saved)
     }
 
@@ -201,26 +218,14 @@ async fn read_source(source: Arc<dyn Source>, feed: Feed, start: Start) -> Resul
 }
 
 /// Returns the error that a run has ended with, if any.
-fn result_of_run(ending: Ending, source_result: Result<()>, can_resume: bool) -> Result<()> {
+fn first_error(ending: Ending, source_result: Result<()>) -> Result<()> {
     if let Some(error) = ending.flow_error {
         return Err(error);
     }
     // The source's error comes first, since it may last, and a failed commit would only be retried.
     source_result?;
-    if let Some(error) = ending.commit_error {
-        return Err(error);
+    match ending.commit_error {
+        Some(error) => Err(error),
+        None => Ok(()),
     }
-    if !ending.has_unacknowledged_records {
-        return Ok(());
-    }
-    if !can_resume {
-        return Err(Error::fatal(
-            "stopped with records that are not acknowledged, and may not have arrived",
-        )
-        .remedy("this input cannot be read twice, so give it to Weir again"));
-    }
-    tracing::warn!(
-        "stopping with records that are not acknowledged; the next run sends them again"
-    );
-    Ok(())
 }

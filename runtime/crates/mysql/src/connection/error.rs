@@ -38,14 +38,19 @@ pub mod code {
     pub const TABLE_DEF_CHANGED: u16 = 1412;
     pub const MAX_PREPARED_STMT_COUNT_REACHED: u16 = 1461;
     pub const ACCESS_DENIED_NO_PASSWORD_ERROR: u16 = 1698;
+    pub const MUST_CHANGE_PASSWORD: u16 = 1820;
+    pub const MUST_CHANGE_PASSWORD_LOGIN: u16 = 1862;
     /// Only MariaDB has this error.
     pub const CONNECTION_KILLED: u16 = 1927;
     pub const SERVER_OFFLINE_MODE: u16 = 3032;
+    pub const ACCOUNT_HAS_BEEN_LOCKED: u16 = 3118;
     pub const SECURE_TRANSPORT_REQUIRED: u16 = 3159;
     pub const SESSION_WAS_KILLED: u16 = 3169;
     pub const CLIENT_INTERACTION_TIMEOUT: u16 = 4031;
     /// Only MariaDB has this error. MySQL reports `SOURCE_FATAL_ERROR_READING_BINLOG` instead.
     pub const SLAVE_SAME_ID: u16 = 4052;
+    /// This is MariaDB's. In MySQL the number is an error of `LOAD DATA`, which Weir never runs.
+    pub const ACCOUNT_LOCKED: u16 = 4151;
 }
 
 /// The errors that go away by themselves, and so are retried.
@@ -90,8 +95,12 @@ const QUOTABLE: &[u16] = &[
     code::SOURCE_FATAL_ERROR_READING_BINLOG,
     code::NO_BINARY_LOGGING,
     code::ACCESS_DENIED_NO_PASSWORD_ERROR,
+    code::MUST_CHANGE_PASSWORD,
+    code::MUST_CHANGE_PASSWORD_LOGIN,
+    code::ACCOUNT_HAS_BEEN_LOCKED,
     code::SECURE_TRANSPORT_REQUIRED,
     code::SLAVE_SAME_ID,
+    code::ACCOUNT_LOCKED,
 ];
 
 /// A `#` and the five characters of an SQLSTATE.

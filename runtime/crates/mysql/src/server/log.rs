@@ -80,8 +80,16 @@ impl Server {
         let offset = value("binlog_snapshot_position")?;
 
         let mut place = self.place(file, offset)?;
-        let gtids = "SELECT BINLOG_GTID_POS(?, ?)";
-        place.gtids = read_gtids(connection.rows_with(gtids, &[file, offset]).await?)?;
+        // A NULL would read as the empty set, from which the whole log would be published again.
+        let sql = "SELECT gtids FROM (SELECT BINLOG_GTID_POS(?, ?) AS gtids LIMIT 1) AS found \
+                   WHERE gtids IS NOT NULL";
+        let Some(gtids) = read_gtids(connection.rows_with(sql, &[file, offset]).await?)? else {
+            let cause = format!("the server cannot read its own binary log up to {place}");
+            return Err(Error::environment(cause).remedy(
+                "an event there may be larger than max_allowed_packet; run: FLUSH BINARY LOGS;",
+            ));
+        };
+        place.gtids = Some(gtids);
         Ok(place)
     }
 

@@ -175,6 +175,9 @@ impl TableSelection<'_> {
             None => failure.error,
             // The table has gone since it was listed, and the next attempt will not see it.
             Some(code::NO_SUCH_TABLE) => Error::environment(failure.error.cause),
+            Some(_) if failure.error.is_retryable() => {
+                failure.error.within(format_args!("cannot read {name}"))
+            }
             Some(_) => {
                 let account = &self.catalog.server.account;
                 let grant = format!("GRANT SELECT ON {} TO {account};", name.quoted());
