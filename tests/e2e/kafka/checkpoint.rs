@@ -131,9 +131,10 @@ fn a_refused_start_leaves_a_checkpoint_in_format_1() {
         stored.last().unwrap().value_json()
     };
     let released = last_stored();
-    pipeline
-        .command("run --until-caught-up")
-        .expect_log("--accept-change");
+    let another_file = "{\"id\":7,\"email\":\"someone.else@example.com\"}\n";
+    pipeline.runtime.write("rows.jsonl", another_file);
+    pipeline.run().expect_code(1);
+    assert_ne!(last_stored()["owner"], released["owner"]);
     assert_eq!(last_stored()["version"], 1);
     assert_eq!(last_stored()["state"], released["state"]);
 }

@@ -204,7 +204,7 @@ fn a_log_that_mariadb_cannot_read_is_not_published_from_its_start() {
          SET GLOBAL max_allowed_packet = 1048576",
     );
     let mut weir = rig.start();
-    weir.wait_for_log("FLUSH BINARY LOGS;");
+    weir.wait_for_log("FLUSH BINARY LOGS");
     weir.terminate();
     rig.db.execute("FLUSH BINARY LOGS");
     assert_eq!(rig.catch_up().len(), 3);

@@ -84,10 +84,11 @@ impl Server {
         let sql = "SELECT gtids FROM (SELECT BINLOG_GTID_POS(?, ?) AS gtids LIMIT 1) AS found \
                    WHERE gtids IS NOT NULL";
         let Some(gtids) = read_gtids(connection.rows_with(sql, &[file, offset]).await?)? else {
-            let cause = format!("the server cannot read its own binary log up to {place}");
-            return Err(Error::environment(cause).remedy(
-                "an event there may be larger than max_allowed_packet; run: FLUSH BINARY LOGS;",
-            ));
+            // The warning of a retry shows no remedy, so this one is part of the cause.
+            return Err(Error::environment(format!(
+                "the server cannot read its own binary log up to {place}, as when an event is \
+                 larger than max_allowed_packet (FLUSH BINARY LOGS starts a file that it can read)"
+            )));
         };
         place.gtids = Some(gtids);
         Ok(place)
