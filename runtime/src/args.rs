@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::error::ErrorKind;
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
-use weir_config::Flags;
+use weir_config::{Flags, Pattern};
 use weir_engine::RunOptions;
 
 use crate::bundle::BundleCommand;
@@ -175,8 +175,8 @@ pub struct PipelineArgs {
     #[arg(long)]
     until_caught_up: bool,
     /// Publish a table's rows again
-    #[arg(long, value_name = "TABLE")]
-    resnapshot: Vec<String>,
+    #[arg(long, value_name = "TABLE", value_parser = Pattern::parse)]
+    resnapshot: Vec<Pattern>,
     /// Reload whenever the pipeline file or a transform's file changes
     #[arg(long)]
     pub watch: bool,

@@ -3,9 +3,8 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use weir_config::{Access, Keys, Node};
+use weir_config::{Access, Keys, Node, Pattern};
 use weir_model::{Result, Secret};
-use weir_names::Glob;
 
 use crate::source::{Selection, Source, TableRules};
 use crate::target::Target;
@@ -78,7 +77,7 @@ pub struct TargetContext<'a> {
 
 #[derive(Clone, Debug)]
 pub struct TableOutput {
-    pub tables: Vec<Glob>,
+    pub tables: Vec<Pattern>,
     pub output: Node,
 }
 

@@ -125,6 +125,7 @@ async fn attempt<C: Capture>(capture: &mut C, run: &mut RunContext<'_>) -> Resul
     };
     run.has_started = true;
     run.feed.status().recovered();
+    run.feed.status().lock().has_saved_resnapshot = true;
 
     if session.needs_snapshot(capture, run) {
         match session.catch_up(capture, run).await? {

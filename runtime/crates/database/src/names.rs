@@ -1,8 +1,9 @@
 //! Which tables a pattern means. A table's name is `schema.table`, or in MySQL `database.table`.
 
 use std::borrow::Cow;
+use std::fmt;
 
-use weir_names::Glob;
+use weir_config::Pattern;
 
 /// What a pattern with no dot in it means.
 #[derive(Clone, Debug, Default)]
@@ -40,11 +41,19 @@ impl NameRules {
     }
 
     /// Reads the user's patterns by these rules.
-    pub fn patterns(&self, globs: &[Glob]) -> TablePatterns {
-        TablePatterns(globs.iter().map(|glob| self.pattern(glob)).collect())
+    pub fn patterns(&self, given: &[Pattern]) -> TablePatterns {
+        let pattern = |given| TablePattern {
+            forms: self.forms(given),
+            rules: self.clone(),
+        };
+        TablePatterns(given.iter().map(pattern).collect())
     }
 
-    fn pattern(&self, given: &Glob) -> TablePattern {
+    fn forms(&self, given: &Pattern) -> Vec<Pattern> {
+        if let Pattern::Regex { .. } = given {
+            // A dot means something else in it, so it is always held against whole names.
+            return vec![given.clone()];
+        }
         let text = given.to_string();
         let qualified = |schema: &str| {
             let literal = schema.replace('\\', "\\\\").replace('*', "\\*");
@@ -57,39 +66,41 @@ impl NameRules {
             }
             _ => vec![text.clone()],
         };
-        TablePattern {
-            forms: forms
-                .iter()
-                .map(|form| Glob::new(&self.fold(form)))
-                .collect(),
-            rules: self.clone(),
-        }
+        let folded = |form: &String| Pattern::glob(&self.fold(form));
+        forms.iter().map(folded).collect()
     }
 }
 
-/// One of the user's patterns, as a server reads it.
+/// One of the user's patterns, as a server reads it. It prints as a message should name it.
 #[derive(Clone, Debug)]
 pub struct TablePattern {
-    /// The globs on whole, folded names that it stands for. There is at least one.
-    forms: Vec<Glob>,
+    /// The patterns of whole, folded names that it stands for. There is at least one.
+    forms: Vec<Pattern>,
     rules: NameRules,
 }
 
 impl TablePattern {
-    /// Returns the glob by which a message should name this pattern.
-    pub fn glob(&self) -> &Glob {
-        &self.forms[0]
-    }
-
     pub fn matches(&self, table: &str) -> bool {
-        let table = self.rules.fold(table);
-        self.forms.iter().any(|glob| glob.matches(&table))
+        let folded = self.rules.fold(table);
+        let matches = |form: &Pattern| form.matches(&folded) || form.matches(table);
+        self.forms.iter().any(matches)
     }
 
-    /// Returns whether it names this very table, with no `*`.
+    /// Returns whether it is the plain name of one table.
+    pub fn is_exact(&self) -> bool {
+        self.forms[0].literal().is_some()
+    }
+
+    /// Returns whether it is the plain name of this very table.
     pub fn names(&self, table: &str) -> bool {
         let table = self.rules.fold(table);
-        self.forms.iter().any(|glob| glob.literal() == Some(&table))
+        self.forms.iter().any(|form| form.literal() == Some(&table))
+    }
+}
+
+impl fmt::Display for TablePattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.forms[0].fmt(f)
     }
 }
 
@@ -130,7 +141,7 @@ mod tests {
             bare_name,
             letter_case,
         }
-        .patterns(&[Glob::new(glob)])
+        .patterns(&[Pattern::parse(glob).unwrap()])
     }
 
     #[test]

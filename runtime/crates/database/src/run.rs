@@ -1,7 +1,7 @@
 //! What a database is given for one run.
 
+use weir_config::Pattern;
 use weir_connector::{Feed, Start};
-use weir_names::Glob;
 
 /// The driver lends this to each attempt.
 pub struct RunContext<'a> {
@@ -15,7 +15,7 @@ pub struct RunContext<'a> {
 impl RunContext<'_> {
     /// Returns the patterns of the tables to publish again. The first attempt that opens its
     /// session records those in the checkpoint, so later attempts get none.
-    pub fn resnapshot(&self) -> &[Glob] {
+    pub fn resnapshot(&self) -> &[Pattern] {
         if self.has_started {
             &[]
         } else {

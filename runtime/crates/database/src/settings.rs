@@ -4,10 +4,9 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use weir_config::{Count, TimeSpan};
+use weir_config::{Count, Pattern, TimeSpan};
 use weir_connector::{Admission, SnapshotMode, SourceContext, TableRules};
 use weir_model::{Error, Result};
-use weir_names::Glob;
 
 const LEAST_STALL_TIMEOUT: Duration = Duration::from_secs(1);
 
@@ -37,7 +36,7 @@ impl Default for DatabaseSettings {
 #[derive(Clone, Debug)]
 pub struct CaptureSettings {
     pub pipeline: String,
-    pub tables: Vec<Glob>,
+    pub tables: Vec<Pattern>,
     pub admission: Admission,
     pub table_rules: TableRules,
     /// The mode of the tables that have none of their own.

@@ -143,6 +143,7 @@ impl<Plan> RangeTask<Plan> {
         let rows = batch.len() as u64;
         batch.marks.push(Mark::Range {
             table: self.table.clone(),
+            began: self.began,
             number: self.number,
             rest,
         });

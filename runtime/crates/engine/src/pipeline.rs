@@ -5,8 +5,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use weir_bundle::BundleCache;
-use weir_chain::{ChainContext, CompiledChain, Host};
-use weir_connector::{Inputs, Start};
+use weir_chain::{Chain, ChainContext, CompiledChain, Host};
+use weir_connector::{Inputs, Start, Vetting};
 use weir_model::{Error, Result};
 
 use crate::config::Config;
@@ -17,7 +17,7 @@ pub struct Pipeline {
     /// The configuration that it started with. A reload changes only `chain`.
     pub config: Config,
     pub monitor: Arc<Monitor>,
-    pub(crate) chain: Mutex<Arc<CompiledChain>>,
+    pub(crate) chain: Arc<Mutex<Arc<CompiledChain>>>,
     /// What the source reads, if that is in the very system that the target writes to.
     pub(crate) own_inputs: Mutex<Option<Inputs>>,
     /// The run that is under way.
@@ -43,7 +43,7 @@ impl Pipeline {
         Ok(Arc::new(Self {
             config,
             monitor,
-            chain: Mutex::new(chain),
+            chain: Arc::new(Mutex::new(chain)),
             own_inputs: Mutex::default(),
             live_run: watch::Sender::default(),
             locked: Notify::new(),
@@ -64,14 +64,25 @@ impl Pipeline {
         Start {
             is_trial: self.config.is_trial,
             until_caught_up: options.until_caught_up,
-            resnapshot: options.resnapshot_patterns(),
+            resnapshot: options.resnapshot.clone(),
             has_fenced: self
                 .config
                 .remote_store
                 .as_ref()
                 .is_some_and(|store| store.fences()),
             commits_with_data: self.config.commits_with_data(),
+            vetting: self.vetting(),
         }
+    }
+
+    /// Returns the test of a table against whichever chain runs at the time.
+    fn vetting(&self) -> Vetting {
+        let running_chain = self.chain.clone();
+        Vetting::new(move |tables| {
+            let compiled = running_chain.lock().clone();
+            let mut chain = Chain::new(compiled);
+            tables.iter().map(|table| chain.vet(table)).collect()
+        })
     }
 }
 

@@ -101,6 +101,16 @@ impl Batch {
         }
     }
 
+    /// Changes the events of a table that were added earlier, and counts what that adds to them.
+    pub fn amend<T>(&mut self, table: &Arc<Table>, amend: impl FnOnce(&mut Changes) -> T) -> T {
+        self.switch_to(table);
+        let changes = &mut self.changes[self.last];
+        let bytes_before = changes.rows.bytes();
+        let result = amend(changes);
+        self.bytes += changes.rows.bytes() - bytes_before;
+        result
+    }
+
     fn switch_to(&mut self, table: &Arc<Table>) {
         let address = Arc::as_ptr(table).addr();
         self.last = *self.by_table.entry(address).or_insert_with(|| {

@@ -75,6 +75,9 @@ pub struct Parts {
     pub body: Option<Payload>,
     /// Why the source could not read it, which fails the event before any step.
     pub fault: Option<String>,
+    /// The source has looked for the values that the log left out, and the row was gone. A later
+    /// event removes or moves it, so it does no lasting harm that this one lacks them.
+    pub is_superseded: bool,
 }
 
 impl Parts {

@@ -9,6 +9,7 @@ mod event;
 mod history;
 pub mod json;
 mod kind;
+mod mark;
 mod opaque;
 mod origin;
 mod progress;
@@ -25,9 +26,12 @@ pub use error::{Class, Error, ErrorKind, Findings, Result, suggestion};
 pub use event::{Event, Header, Operation, Parts, Payload};
 pub use history::{History, MaskScope, TableHistory};
 pub use kind::{DecimalDigits, Kind};
+pub use mark::Mark;
 pub use opaque::{Opaque, Position};
 pub use origin::{Location, LogSegment, Origin, OriginValue};
-pub use progress::{KeyRange, Mark, PartialSnapshot, Partition, Progress, Snapshot, TableProgress};
+pub use progress::{
+    KeyRange, PartialSnapshot, Partition, Progress, Repair, Snapshot, TableProgress,
+};
 pub use rows::{RowId, Rows, Span};
 pub use secret::Secret;
 pub use shape::{Field, Shape, write_object};

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Opaque, Position};
+use crate::{Opaque, Position, time};
 
 /// One of several logs that a source reads side by side, such as a partition of a topic.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -59,6 +59,53 @@ pub struct TableProgress {
     pub snapshot_condition: Option<String>,
 }
 
+impl TableProgress {
+    /// Returns whether the snapshot that `began` then is the one that is being read.
+    pub fn is_reading(&self, began: i64) -> bool {
+        matches!(&self.snapshot, Snapshot::Partly(partial) if partial.began == began)
+    }
+
+    /// Returns whether every row is still to be read, which makes up for any change before.
+    pub fn awaits_whole_snapshot(&self) -> bool {
+        self.snapshot == Snapshot::Wanted && self.snapshot_condition.is_none()
+    }
+}
+
+/// Why a table's published records are not equal to its rows.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Repair {
+    /// What has happened to the table, such as `a partition was dropped`. It quotes no value.
+    pub cause: String,
+    /// Whether rows may be alive in the target that the table no longer has. A snapshot alone
+    /// does not mend that.
+    pub has_stale_rows: bool,
+    /// Whether no table of this name is captured at present. The records of the one that was stay
+    /// in the target, which matters only once a table of the name is captured again.
+    pub is_dormant: bool,
+    /// When it was found, in microseconds since 1970.
+    pub since: i64,
+}
+
+impl Repair {
+    /// Returns the repair of a table that has rows or values which were never published.
+    pub fn of_missing_rows(cause: impl Into<String>) -> Self {
+        Self {
+            cause: cause.into(),
+            has_stale_rows: false,
+            is_dormant: false,
+            since: time::now(),
+        }
+    }
+
+    /// Returns the repair of a table that may have lost rows without a DELETE.
+    pub fn of_stale_rows(cause: impl Into<String>) -> Self {
+        Self {
+            has_stale_rows: true,
+            ..Self::of_missing_rows(cause)
+        }
+    }
+}
+
 /// The maps can be large and change seldom, so clones share each until one of them changes it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Progress {
@@ -67,104 +114,36 @@ pub struct Progress {
     /// The positions of a source that has several.
     pub partitions: Arc<BTreeMap<Partition, Position>>,
     pub tables: Arc<BTreeMap<String, TableProgress>>,
+    /// The tables that need repair, by name.
+    pub repairs: Arc<BTreeMap<String, Repair>>,
     /// What else the source must remember, such as who it is and what it made on the server.
     pub facts: Arc<BTreeMap<String, Opaque>>,
     /// For each table, a digest of the schema that the target was last told of.
     pub announced_schemas: Arc<BTreeMap<String, String>>,
 }
 
-/// One step of progress. Where a value is optional, `None` removes the entry.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Mark {
-    Position(Position),
-    Partition {
-        partition: Partition,
-        position: Position,
-    },
-    Table {
-        name: String,
-        progress: Option<TableProgress>,
-    },
-    /// What is left of one range of a table's snapshot.
-    Range {
-        table: String,
-        number: u32,
-        rest: Option<KeyRange>,
-    },
-    Fact {
-        name: String,
-        value: Option<Opaque>,
-    },
-    AnnouncedSchema {
-        table: String,
-        digest: String,
-    },
-}
-
-impl Mark {
-    /// Returns whether an earlier mark makes no difference once this one is applied.
-    pub fn replaces(&self, earlier: &Self) -> bool {
-        match (self, earlier) {
-            (Self::Position(_), Self::Position(_)) => true,
-            (
-                Self::Partition { partition, .. },
-                Self::Partition {
-                    partition: other, ..
-                },
-            ) => partition == other,
-            _ => false,
-        }
-    }
-}
-
 impl Progress {
-    pub fn apply(&mut self, mark: Mark) {
-        match mark {
-            Mark::Position(position) => self.position = Some(position),
-            Mark::Partition {
-                partition,
-                position,
-            } => {
-                Arc::make_mut(&mut self.partitions).insert(partition, position);
-            }
-            Mark::Table { name, progress } => put(Arc::make_mut(&mut self.tables), name, progress),
-            Mark::Range {
-                table,
-                number,
-                rest,
-            } => {
-                if let Some(Snapshot::Partly(partial)) = self.snapshot_mut(&table) {
-                    put(&mut partial.ranges, number, rest);
-                }
-            }
-            Mark::Fact { name, value } => put(Arc::make_mut(&mut self.facts), name, value),
-            Mark::AnnouncedSchema { table, digest } => {
-                Arc::make_mut(&mut self.announced_schemas).insert(table, digest);
-            }
-        }
-    }
-
     /// Returns a fact, or `None` if there is none of that name and type.
     pub fn fact<T: serde::de::DeserializeOwned>(&self, name: &str) -> Option<T> {
         self.facts.get(name)?.read()
     }
 
+    /// Returns the captured tables that need repair.
+    pub fn open_repairs(&self) -> impl Iterator<Item = (&String, &Repair)> {
+        let repairs = self.repairs.iter();
+        repairs.filter(|(table, repair)| !repair.is_dormant && self.tables.contains_key(*table))
+    }
+
     /// Drops the key values of a table's unfinished snapshot, which must then start over.
     pub fn forget_keys(&mut self, table: &str) {
-        if let Some(snapshot @ Snapshot::Partly(_)) = self.snapshot_mut(table) {
-            *snapshot = Snapshot::Wanted;
+        if let Some(table) = self.table_mut(table)
+            && matches!(table.snapshot, Snapshot::Partly(_))
+        {
+            table.snapshot = Snapshot::Wanted;
         }
     }
 
-    fn snapshot_mut(&mut self, table: &str) -> Option<&mut Snapshot> {
-        let table = Arc::make_mut(&mut self.tables).get_mut(table)?;
-        Some(&mut table.snapshot)
+    pub(crate) fn table_mut(&mut self, table: &str) -> Option<&mut TableProgress> {
+        Arc::make_mut(&mut self.tables).get_mut(table)
     }
-}
-
-fn put<K: Ord, V>(map: &mut BTreeMap<K, V>, key: K, value: Option<V>) {
-    match value {
-        Some(value) => map.insert(key, value),
-        None => map.remove(&key),
-    };
 }

@@ -1,7 +1,7 @@
 //! Which tables a list of patterns selects on one server.
 
+use weir_config::Pattern;
 use weir_database::{NameRules, TablePatterns};
-use weir_names::Glob;
 
 use crate::table_name::TableName;
 
@@ -11,9 +11,9 @@ pub struct TableSelector {
 }
 
 impl TableSelector {
-    pub fn new(globs: &[Glob], rules: NameRules) -> Self {
+    pub fn new(patterns: &[Pattern], rules: NameRules) -> Self {
         Self {
-            patterns: rules.patterns(globs),
+            patterns: rules.patterns(patterns),
             rules,
         }
     }
@@ -43,7 +43,7 @@ impl TableSelector {
     pub fn unmatched(&self, names: &[&str]) -> Vec<String> {
         let mut texts = Vec::new();
         for pattern in self.patterns.unmatched(names.iter().copied()) {
-            texts.push(pattern.glob().to_string());
+            texts.push(pattern.to_string());
         }
         texts
     }

@@ -2,11 +2,10 @@
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use weir_config::{Count, Keys};
+use weir_config::{Count, Keys, Pattern};
 use weir_connector::SourceContext;
 use weir_database::{BareName, CaptureSettings, DatabaseSettings, NameRules};
 use weir_model::{Error, Result};
-use weir_names::Glob;
 
 use crate::connection::Connector;
 use crate::selector::TableSelector;
@@ -81,7 +80,7 @@ impl MysqlConfig {
     }
 
     /// Reads patterns as this server compares names. One with no database is for the URL's.
-    pub fn selector(&self, globs: &[Glob], server: &Server) -> TableSelector {
+    pub fn selector(&self, patterns: &[Pattern], server: &Server) -> TableSelector {
         let bare_name = match &self.connector.url.database {
             Some(database) => BareName::In(database.clone()),
             None => BareName::AsWritten,
@@ -90,6 +89,6 @@ impl MysqlConfig {
             bare_name,
             letter_case: server.letter_case(),
         };
-        TableSelector::new(globs, rules)
+        TableSelector::new(patterns, rules)
     }
 }

@@ -2,13 +2,12 @@
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use weir_config::{Access, Keys};
+use weir_config::{Access, Keys, Pattern};
 use weir_connector::SourceContext;
 use weir_database::{
     BareName, CaptureSettings, DatabaseSettings, LetterCase, NameRules, TablePatterns,
 };
 use weir_model::{Error, Result};
-use weir_names::Glob;
 
 use crate::connection::Connector;
 use crate::layout::Layouts;
@@ -125,12 +124,12 @@ impl SourceConfig {
 }
 
 /// Reads patterns of table names. One without a schema also stands for tables in `public`.
-pub fn table_patterns(globs: &[Glob]) -> TablePatterns {
+pub fn table_patterns(patterns: &[Pattern]) -> TablePatterns {
     let rules = NameRules {
         bare_name: BareName::AlsoIn("public".to_owned()),
         letter_case: LetterCase::Counts,
     };
-    rules.patterns(globs)
+    rules.patterns(patterns)
 }
 
 /// Returns an environment variable. One that the pipeline may not read counts as not set.
@@ -182,7 +181,7 @@ pub mod tests {
             base: Default::default(),
             access: Access::default(),
             selection: Selection {
-                tables: tables.iter().map(|table| Glob::new(table)).collect(),
+                tables: tables.iter().map(|table| Pattern::glob(table)).collect(),
                 ..Selection::default()
             },
             table_rules: Default::default(),

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use weir_connector::{EncodeError, Rejection};
 use weir_model::{Error, Event};
 
-use crate::settings::{OnFailure, OnKeyChange, OnOversize, Policy};
+use crate::settings::{OnFailure, OnOversize, Policy};
 
 #[derive(Debug)]
 pub struct Failure {
@@ -60,6 +60,8 @@ pub enum FailureKind {
     Oversize,
     /// An update moves its row to another key, topic or partition.
     KeyChange,
+    /// An update must go out as an INSERT, and the source has not given all of the row.
+    AbsentValue,
     Truncate,
     /// The event is not at fault, so no policy may drop it.
     Pipeline(Error),
@@ -74,7 +76,7 @@ impl FailureKind {
             Self::Key => "key",
             Self::Format => "format",
             Self::Oversize => "oversize",
-            Self::KeyChange => "key-change",
+            Self::KeyChange | Self::AbsentValue => "key-change",
             Self::Truncate => "truncate",
             Self::Pipeline(_) => "pipeline",
         }
@@ -88,14 +90,16 @@ impl FailureKind {
         match self {
             Self::Step(_) | Self::Tripwire | Self::Key | Self::Format => policy.on_failure,
             Self::Oversize if policy.on_oversize == OnOversize::DeadLetter => OnFailure::DeadLetter,
-            Self::Oversize | Self::KeyChange | Self::Truncate | Self::Pipeline(_) => {
-                OnFailure::Stop
-            }
+            Self::Oversize
+            | Self::KeyChange
+            | Self::AbsentValue
+            | Self::Truncate
+            | Self::Pipeline(_) => OnFailure::Stop,
         }
     }
 
-    /// Returns how to get past it, once it has stopped a pipeline that has this policy.
-    pub fn remedy(&self, policy: &Policy) -> &'static str {
+    /// Returns how to get past it, once it has stopped a pipeline.
+    pub fn remedy(&self) -> &'static str {
         match self {
             Self::Step(_) | Self::Key | Self::Pipeline(_) => {
                 "mend the step, or set on_failure in [errors] to \"skip\" or \"dead-letter\""
@@ -110,9 +114,10 @@ impl FailureKind {
                 "drop or truncate the large column with a step, or set on_oversize in [errors] to \
                  \"omit-columns\" or \"dead-letter\""
             }
-            Self::KeyChange if policy.on_key_change == OnKeyChange::Split => {
-                "drop that column with a step for one run, then use --resnapshot; whole before \
-                 images (REPLICA IDENTITY FULL) prevent this"
+            Self::AbsentValue => {
+                "on PostgreSQL, set on_absent = \"reselect\" in a [[table]] for it; otherwise drop \
+                 that column with a step for one run, then use --resnapshot; whole before images \
+                 (REPLICA IDENTITY FULL) prevent this"
             }
             Self::KeyChange => {
                 "set on_key_change = \"split\" in [errors] to publish a DELETE and an INSERT"

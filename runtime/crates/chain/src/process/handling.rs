@@ -67,7 +67,7 @@ impl FailureHandler<'_> {
         if let FailureKind::Pipeline(error) = &failure.kind {
             return error.clone();
         }
-        let remedy = failure.kind.remedy(&self.table.policy);
+        let remedy = failure.kind.remedy();
         Error::fatal(self.describe(failure))
             .remedy(format!("{remedy}; a new start resumes at this event"))
     }

@@ -96,6 +96,13 @@ fn duplicate(rows: &mut Rows, row: Option<RowId>) -> Option<RowId> {
 
 /// Returns the first cell that the new row lacks, as with an unchanged TOAST value in PostgreSQL.
 fn first_uncaptured(table: &Table, rows: &Rows, update: &Event) -> Option<usize> {
+    if update
+        .parts
+        .as_ref()
+        .is_some_and(|parts| parts.is_superseded)
+    {
+        return None;
+    }
     let has = |row: Option<RowId>, cell| row.is_some_and(|row| rows.get(row, cell).is_some());
     (0..table.columns.len()).find(|&cell| {
         // Without a schema, only the before image shows which columns the row has.
@@ -154,10 +161,10 @@ pub fn resolve(
     for candidate in &moves {
         match decide(table, changes, candidate) {
             Ok(forms) => published.push(forms),
-            Err(cause) => {
+            Err(Refusal { kind, cause }) => {
                 published.push(Published::Nothing);
                 let update = candidate.update.clone();
-                failures.push(Failure::new(update, FailureKind::KeyChange, cause));
+                failures.push(Failure::new(update, kind, cause));
             }
         }
     }
@@ -165,6 +172,12 @@ pub fn resolve(
         Some(index) => published[index].includes(event.operation),
         None => true,
     });
+}
+
+/// Why a move cannot be published.
+struct Refusal {
+    kind: FailureKind,
+    cause: String,
 }
 
 /// Where the steps have sent an event.
@@ -180,7 +193,7 @@ fn decide(
     table: &BoundTable,
     changes: &Changes,
     candidate: &PossibleMove,
-) -> Result<Published, String> {
+) -> Result<Published, Refusal> {
     let shape = table.steps.output();
     let forms = with_ordinal(&changes.events, candidate.update.ordinal);
     // A step may have discarded a form, or split it into several events.
@@ -209,6 +222,7 @@ fn decide(
     }
     if new_row_passes {
         // The row has entered a filter. An update would show the old row, which is filtered out.
+        check_insert_is_whole(table, candidate, "brings the row into a filter")?;
         return Ok(Published::Insert);
     }
     // The update passes and its INSERT does not, as with a filter on the operation.
@@ -220,21 +234,37 @@ fn split_if_allowed(
     table: &BoundTable,
     candidate: &PossibleMove,
     part: &str,
-) -> Result<Published, String> {
+) -> Result<Published, Refusal> {
     if table.policy.on_key_change == OnKeyChange::Stop {
-        return Err(format!("it changes the row's {part}"));
+        return Err(Refusal {
+            kind: FailureKind::KeyChange,
+            cause: format!("it changes the row's {part}"),
+        });
     }
+    check_insert_is_whole(table, candidate, &format!("changes the row's {part}"))?;
+    Ok(Published::DeleteAndInsert)
+}
+
+/// Fails if an INSERT in place of the update would lack a value. `deed` is what the update does.
+fn check_insert_is_whole(
+    table: &BoundTable,
+    candidate: &PossibleMove,
+    deed: &str,
+) -> Result<(), Refusal> {
     // A missing value matters only if it would have been published in some form.
     if let Some(cell) = candidate.uncaptured
         && !is_dropped_unread(&table.steps, cell)
     {
         let column = &table.table().columns[cell].name;
-        return Err(format!(
-            "it changes the row's {part}, and an INSERT in its place would lack column {column}, \
-             which the source did not capture"
-        ));
+        return Err(Refusal {
+            kind: FailureKind::AbsentValue,
+            cause: format!(
+                "it {deed}, and an INSERT in its place would lack column {column}, which the \
+                 source did not capture"
+            ),
+        });
     }
-    Ok(Published::DeleteAndInsert)
+    Ok(())
 }
 
 /// Returns whether a step removes this cell from every event, and none reads it.

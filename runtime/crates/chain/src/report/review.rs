@@ -2,13 +2,19 @@
 
 use std::sync::Arc;
 
-use weir_model::{Findings, Table};
+use weir_model::{Findings, Result, Table};
 
 use super::names::NameCheck;
 use crate::chain::Chain;
 use crate::guard::Guard;
 
 impl Chain {
+    /// Fails if the steps or the target cannot take a table. It runs guests, so it blocks.
+    pub fn vet(&mut self, table: &Arc<Table>) -> Result<()> {
+        self.bind(table)?;
+        Ok(())
+    }
+
     /// Binds each table, has the guard admit it, and checks that the names in the pipeline match
     /// something. Returns the topics or tables that are sure to be needed.
     ///

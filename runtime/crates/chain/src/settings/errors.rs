@@ -2,10 +2,9 @@
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use weir_config::{Located, TopicName};
+use weir_config::{Located, Pattern, TopicName};
 use weir_connector::TableTraits;
 use weir_model::Result;
-use weir_names::Glob;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -104,7 +103,7 @@ pub struct Policies {
 
 #[derive(Clone, Debug)]
 struct TableOverride {
-    patterns: Vec<Glob>,
+    patterns: Vec<Pattern>,
     settings: ErrorSettings,
 }
 
@@ -121,7 +120,7 @@ impl Policies {
     /// Adds the `errors` of a `[[table]]` that matches these patterns.
     pub(super) fn add_override(
         &mut self,
-        patterns: Vec<Glob>,
+        patterns: Vec<Pattern>,
         errors: &Located<ErrorSettings>,
     ) -> Result<()> {
         self.check_dead_letter_topic(errors)?;
@@ -164,9 +163,9 @@ impl Policies {
     }
 
     /// See [`ChainConfig::emits_truncate`](crate::ChainConfig::emits_truncate).
-    pub(super) fn emits_truncate(&self) -> Vec<(Glob, bool)> {
+    pub(super) fn emits_truncate(&self) -> Vec<(Pattern, bool)> {
         let emits_by_default = self.pipeline.on_truncate == Some(OnTruncate::Emit);
-        let mut rules = vec![(Glob::new("*"), emits_by_default)];
+        let mut rules = vec![(Pattern::glob("*"), emits_by_default)];
         for entry in &self.overrides {
             if let Some(on_truncate) = entry.settings.on_truncate {
                 for pattern in &entry.patterns {

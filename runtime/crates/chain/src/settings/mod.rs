@@ -15,9 +15,9 @@ mod when;
 use std::path::PathBuf;
 
 use weir_bundle::signature_path;
-use weir_config::{Located, NamePattern, Place};
+use weir_config::{Located, Pattern, Place};
 use weir_model::Result;
-use weir_names::{ColumnName, Glob};
+use weir_names::ColumnName;
 
 pub use self::errors::{
     ErrorSettings, OnFailure, OnKeyChange, OnOversize, OnTruncate, Policies, Policy,
@@ -49,14 +49,14 @@ pub struct ChainSettings {
 #[derive(Clone)]
 pub struct TableSettings {
     /// The value of `match`.
-    pub patterns: Located<Vec<NamePattern>>,
+    pub patterns: Located<Vec<Pattern>>,
     pub errors: Option<Located<ErrorSettings>>,
 }
 
 /// A table's name outside `[source]`, which must match one of the source's tables.
 #[derive(Clone)]
 pub struct TableMention {
-    pub pattern: Glob,
+    pub pattern: Pattern,
     pub place: Place,
 }
 
@@ -85,7 +85,7 @@ impl ChainConfig {
         let mut policies = Policies::new(settings.errors.as_ref())?;
         for table in &settings.tables {
             if let Some(errors) = &table.errors {
-                policies.add_override(NamePattern::globs(&table.patterns), errors)?;
+                policies.add_override(table.patterns.value.clone(), errors)?;
             }
         }
 
@@ -110,7 +110,7 @@ impl ChainConfig {
 
     /// Returns patterns of tables, each with whether their TRUNCATE is published. The last pattern
     /// that matches a table decides.
-    pub fn emits_truncate(&self) -> Vec<(Glob, bool)> {
+    pub fn emits_truncate(&self) -> Vec<(Pattern, bool)> {
         self.policies.emits_truncate()
     }
 
@@ -133,7 +133,7 @@ impl ChainConfig {
 fn table_mentions(tables: &[TableSettings], steps: &[StepConfig]) -> Vec<TableMention> {
     let mut mentions = Vec::new();
     for table in tables {
-        for pattern in NamePattern::globs(&table.patterns) {
+        for pattern in table.patterns.value.clone() {
             let place = table.patterns.node.place.clone();
             mentions.push(TableMention { pattern, place });
         }
@@ -144,7 +144,7 @@ fn table_mentions(tables: &[TableSettings], steps: &[StepConfig]) -> Vec<TableMe
         {
             for pattern in when.predicate.table_names() {
                 mentions.push(TableMention {
-                    pattern: pattern.clone(),
+                    pattern: Pattern::Glob(pattern.clone()),
                     place: step.place.clone(),
                 });
             }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use weir_model::{Opaque, Partition, Position, TableHistory, TableProgress};
+use weir_model::{Opaque, Partition, Position, Repair, TableHistory, TableProgress};
 
 use super::Checkpoint;
 use crate::system::SystemId;
@@ -22,6 +22,7 @@ pub struct Head {
 pub enum Entry {
     Partition(Partition, Option<Position>),
     Table(String, Option<TableProgress>),
+    Repair(String, Option<Repair>),
     Fact(String, Option<Opaque>),
     AnnouncedSchema(String, Option<String>),
     History(String, Option<TableHistory>),
@@ -34,6 +35,7 @@ impl Entry {
         match self {
             Self::Partition(Partition { name, number }, _) => format!("partition/{number}/{name}"),
             Self::Table(name, _) => format!("table/{name}"),
+            Self::Repair(table, _) => format!("repair/{table}"),
             Self::Fact(name, _) => format!("fact/{name}"),
             Self::AnnouncedSchema(table, _) => format!("announced_schema/{table}"),
             Self::History(table, _) => format!("history/{table}"),
@@ -45,6 +47,7 @@ impl Entry {
             self,
             Self::Partition(_, None)
                 | Self::Table(_, None)
+                | Self::Repair(_, None)
                 | Self::Fact(_, None)
                 | Self::AnnouncedSchema(_, None)
                 | Self::History(_, None)
@@ -72,6 +75,7 @@ impl Checkpoint {
             &mut entries,
         );
         compare(&before.tables, &now.tables, Entry::Table, &mut entries);
+        compare(&before.repairs, &now.repairs, Entry::Repair, &mut entries);
         compare(&before.facts, &now.facts, Entry::Fact, &mut entries);
         compare(
             &before.announced_schemas,
@@ -92,6 +96,7 @@ impl Checkpoint {
             match entry {
                 Entry::Partition(key, value) => put(&mut source.partitions, key, value),
                 Entry::Table(key, value) => put(&mut source.tables, key, value),
+                Entry::Repair(key, value) => put(&mut source.repairs, key, value),
                 Entry::Fact(key, value) => put(&mut source.facts, key, value),
                 Entry::AnnouncedSchema(key, value) => {
                     put(&mut source.announced_schemas, key, value)

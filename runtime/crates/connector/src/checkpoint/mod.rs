@@ -21,7 +21,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use weir_model::{History, Opaque, Partition, Position, Progress, Result, TableProgress};
+use weir_model::{History, Opaque, Partition, Position, Progress, Repair, Result, TableProgress};
 
 pub use self::entry::{Entry, Head};
 use crate::system::SystemId;
@@ -84,6 +84,8 @@ struct SourceDocument {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     tables: Arc<BTreeMap<String, TableProgress>>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    repairs: Arc<BTreeMap<String, Repair>>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     facts: Arc<BTreeMap<String, Opaque>>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     announced_schemas: Arc<BTreeMap<String, String>>,
@@ -103,6 +105,7 @@ impl From<Checkpoint> for Document {
                 .into_iter()
                 .collect(),
             tables: source.tables,
+            repairs: source.repairs,
             facts: source.facts,
             announced_schemas: source.announced_schemas,
         };
@@ -126,6 +129,7 @@ impl From<Document> for Checkpoint {
             position: source.position,
             partitions: Arc::new(source.partitions.into_iter().collect()),
             tables: source.tables,
+            repairs: source.repairs,
             facts: source.facts,
             announced_schemas: source.announced_schemas,
         };

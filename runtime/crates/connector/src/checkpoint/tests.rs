@@ -29,7 +29,7 @@ fn random_table(random: &mut Rng) -> TableProgress {
 fn change_at_random(checkpoint: &mut Checkpoint, random: &mut Rng) {
     let name = format!("t/{}", random.u8(..4));
     let value = Opaque::new(&json!({"offset": random.u64(..), "topic_id": "AbC"}));
-    let mark = match random.u8(..6) {
+    let mark = match random.u8(..7) {
         0 => Mark::Position(value),
         1 => Mark::Partition {
             partition: Partition {
@@ -49,6 +49,12 @@ fn change_at_random(checkpoint: &mut Checkpoint, random: &mut Rng) {
         4 => Mark::AnnouncedSchema {
             table: name,
             digest: random.u64(..).to_string(),
+        },
+        5 => Mark::Repair {
+            table: name,
+            repair: random
+                .bool()
+                .then(|| Repair::of_stale_rows("it was swapped")),
         },
         _ => {
             let history = Arc::make_mut(&mut checkpoint.chain)

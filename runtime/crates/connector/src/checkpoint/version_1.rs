@@ -15,7 +15,7 @@
 //! | Fact `announced T` | a digest | in `announced_schemas` |
 //!
 //! Positions and the guard's history are the same in both. Format 1 has no place for the positions
-//! of partitions, the identities of columns or a snapshot's condition.
+//! of partitions, the identities of columns, a snapshot's condition or what needs repair.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -127,6 +127,7 @@ impl From<State> for Checkpoint {
             position: source.position,
             partitions: Arc::default(),
             tables: Arc::new(tables),
+            repairs: Arc::default(),
             facts: Arc::new(facts),
             announced_schemas: Arc::new(announced_schemas),
         };

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use weir_config::Pattern;
 use weir_model::{Error, Result, Table};
-use weir_names::Glob;
 
 /// A file can name any number of columns, so the memory of warnings has a bound.
 const MAX_WARNINGS: usize = 10_000;
@@ -23,8 +23,8 @@ pub enum OnUnlisted {
 /// One line of `[source.columns]`.
 #[derive(Clone, Debug)]
 pub struct ColumnList {
-    pub table: Glob,
-    pub columns: Vec<Glob>,
+    pub table: Pattern,
+    pub columns: Vec<Pattern>,
 }
 
 /// Decides which columns enter. By default, all do.
@@ -77,7 +77,7 @@ impl Admission {
         let mut cells = Vec::new();
         for (index, column) in std::mem::take(&mut table.columns).into_iter().enumerate() {
             let mut listed = own_lists.iter().flat_map(|list| &list.columns);
-            if listed.any(|glob| glob.matches(&column.name)) {
+            if listed.any(|pattern| pattern.matches(&column.name)) {
                 cells.push(Some(table.columns.len()));
                 table.columns.push(column);
                 continue;

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde::Serialize;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, mpsc, watch};
-use weir_model::{Batch, Mark, Opaque, Progress};
+use weir_model::{Batch, Mark, Opaque, Progress, TableProgress};
 
 use super::status::SourceStatus;
 
@@ -65,6 +65,9 @@ pub struct Feed {
     room: Arc<Semaphore>,
     sent: Arc<Mutex<Sent>>,
     saved: watch::Receiver<Saved>,
+    acknowledged: watch::Receiver<u64>,
+    /// This is notified of each mark that can change which tables are to be read.
+    wanted_snapshots: watch::Sender<()>,
     stop: watch::Receiver<bool>,
     checkpoint_requests: CheckpointRequests,
     status: Arc<SourceStatus>,
@@ -93,6 +96,8 @@ pub struct Intake {
     pub batches: mpsc::Receiver<QueuedBatch>,
     pub sent: SentBatches,
     pub saved: watch::Sender<Saved>,
+    /// The engine sets this to the number of batches that the target has acknowledged in a row.
+    pub acknowledged: watch::Sender<u64>,
     /// The engine sets this to ask the source to stop.
     pub stop: watch::Sender<bool>,
     pub checkpoint_requests: CheckpointRequests,
@@ -114,6 +119,7 @@ impl Feed {
                 batches: 0,
                 is_final: false,
             }),
+            acknowledged: watch::Sender::new(0),
             stop: watch::Sender::new(false),
             checkpoint_requests: CheckpointRequests::default(),
         };
@@ -122,6 +128,8 @@ impl Feed {
             room: Arc::new(Semaphore::new(QUEUE_BYTES)),
             sent,
             saved: intake.saved.subscribe(),
+            acknowledged: intake.acknowledged.subscribe(),
+            wanted_snapshots: watch::Sender::new(()),
             stop: intake.stop.subscribe(),
             checkpoint_requests: intake.checkpoint_requests.clone(),
             status,
@@ -147,6 +155,9 @@ impl Feed {
             let mut sent = self.sent.lock();
             for mark in &batch.marks {
                 sent.progress.apply(mark.clone());
+                if mark.changes_wanted_snapshots() {
+                    self.wanted_snapshots.send_replace(());
+                }
             }
             permit.send(QueuedBatch {
                 number: sent.batches,
@@ -198,6 +209,34 @@ impl Feed {
     /// kept, the next change to one of its maps copies that map.
     pub fn sent(&self) -> Progress {
         self.sent.lock().progress.clone()
+    }
+
+    /// Returns what [`Feed::sent`] has of one table.
+    pub fn sent_table(&self, name: &str) -> Option<TableProgress> {
+        self.sent.lock().progress.tables.get(name).cloned()
+    }
+
+    /// Returns how many batches have been sent in this run.
+    pub fn sent_batches(&self) -> u64 {
+        self.sent.lock().batches
+    }
+
+    /// Waits until the target has acknowledged this run's first `batches` batches. Like sending,
+    /// this never returns once the run has ended.
+    pub async fn wait_for_acknowledgement(&self, batches: u64) {
+        let mut acknowledged = self.acknowledged.clone();
+        let has_ended = acknowledged
+            .wait_for(|&count| count >= batches)
+            .await
+            .is_err();
+        if has_ended {
+            std::future::pending().await
+        }
+    }
+
+    /// Returns a channel that changes whenever a snapshot may have been asked for or cancelled.
+    pub fn watch_wanted_snapshots(&self) -> watch::Receiver<()> {
+        self.wanted_snapshots.subscribe()
     }
 
     /// Returns the mark that sets one of [`Progress::facts`], or with no `value` removes it.

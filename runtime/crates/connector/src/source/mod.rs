@@ -10,16 +10,18 @@ mod selection;
 mod status;
 
 use std::any::Any;
+use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use weir_model::{Batch, Dialect, Findings, Position, Progress, Result, Table};
-use weir_names::Glob;
+use weir_config::Pattern;
+use weir_model::{Batch, Dialect, Error, Findings, Position, Progress, Result, Table};
 
 pub use self::admission::{Admission, Admitted, ColumnList, OnUnlisted};
 pub use self::feed::{CheckpointRequests, Feed, Intake, QueuedBatch, Saved, SentBatches};
-pub use self::selection::{Selection, SnapshotMode, TableRules};
+pub use self::selection::{KeyRule, OnAbsent, Selection, SnapshotMode, TableRules};
 pub use self::status::{SnapshotStatus, SourceState, SourceStatus};
+use crate::blocking;
 use crate::system::SystemId;
 
 #[async_trait]
@@ -38,6 +40,18 @@ pub trait Source: Any + Send + Sync {
     /// Feeds changes from the saved checkpoint on, until it is asked to stop or, if `start` says
     /// so, has caught up. It retries environment failures itself.
     async fn run(&self, feed: Feed, start: &Start) -> Result<()>;
+
+    /// Returns the enrolled tables that an operator means by a pattern, of which there may be none.
+    /// It reaches no server, and fails only if this kind of source has no snapshots.
+    fn tables_named(&self, _pattern: &Pattern, _progress: &Progress) -> Result<Vec<String>> {
+        Err(no_snapshots())
+    }
+
+    /// Fails if an enrolled table's snapshot could not be read, with this SQL condition if there is
+    /// one. It changes nothing, and no error quotes the condition.
+    async fn check_snapshot(&self, _table: &str, _condition: Option<&str>) -> Result<()> {
+        Err(no_snapshots())
+    }
 
     /// Drops what the pipeline made on the server, and returns a line about each thing.
     async fn remove(&self, _progress: &Progress) -> Result<Vec<String>> {
@@ -69,6 +83,10 @@ pub trait Source: Any + Send + Sync {
     }
 }
 
+fn no_snapshots() -> Error {
+    Error::usage("this pipeline's source is not a database, so it has no snapshots")
+}
+
 /// How one run of a source is to go.
 #[derive(Clone, Debug, Default)]
 pub struct Start {
@@ -77,12 +95,40 @@ pub struct Start {
     /// End once all that existed at the start is acknowledged.
     pub until_caught_up: bool,
     /// The tables to publish again.
-    pub resnapshot: Vec<Glob>,
+    pub resnapshot: Vec<Pattern>,
     /// Whoever ran this pipeline before can no longer save its checkpoint, and may be put off the
     /// server.
     pub has_fenced: bool,
     /// The target commits the checkpoint with its data.
     pub commits_with_data: bool,
+    pub vetting: Vetting,
+}
+
+/// Lets a source ask whether the chain and the target can take a table, before it captures it.
+#[derive(Clone, Default)]
+pub struct Vetting(Option<Arc<Vet>>);
+
+type Vet = dyn Fn(&[Arc<Table>]) -> Vec<Result<()>> + Send + Sync;
+
+impl Vetting {
+    /// `vet` returns a verdict for each table. It may block.
+    pub fn new(vet: impl Fn(&[Arc<Table>]) -> Vec<Result<()>> + Send + Sync + 'static) -> Self {
+        Self(Some(Arc::new(vet)))
+    }
+
+    /// Returns a verdict for each of the tables, in their order.
+    pub async fn verdicts(&self, tables: Vec<Arc<Table>>) -> Result<Vec<Result<()>>> {
+        match self.0.clone() {
+            Some(vet) if !tables.is_empty() => blocking(move || Ok(vet(&tables))).await,
+            _ => Ok(vec![Ok(()); tables.len()]),
+        }
+    }
+}
+
+impl fmt::Debug for Vetting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Vetting").finish_non_exhaustive()
+    }
 }
 
 /// What a source has found out about itself.

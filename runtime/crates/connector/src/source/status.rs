@@ -5,13 +5,17 @@ use std::collections::BTreeMap;
 use parking_lot::{Mutex, MutexGuard};
 use weir_model::Error;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct SnapshotStatus {
     /// How many rows this run has read.
     pub rows: u64,
     /// The server's estimate of how many this run has to read.
     pub expected_rows: u64,
     pub done: bool,
+    /// What the snapshot waits for, or why its last try failed, while that is so.
+    pub obstacle: Option<String>,
+    /// Why the snapshot was given up, until another of the table begins.
+    pub failure: Option<Error>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -21,6 +25,10 @@ pub struct SourceState {
     /// How much log the server keeps for this pipeline.
     pub retained_bytes: u64,
     pub snapshots: BTreeMap<String, SnapshotStatus>,
+    /// The tables that a pattern matches and that cannot be captured, each with the reason.
+    pub skipped_tables: BTreeMap<String, Error>,
+    /// Whether a saved checkpoint holds the requests of `--resnapshot`.
+    pub has_saved_resnapshot: bool,
     /// Why the source cannot go on, while that is so.
     pub trouble: Option<String>,
     pub retries: u64,

@@ -3,19 +3,19 @@
 
 mod settings;
 mod source;
+mod table_rules;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use weir_bundle::BundleCache;
 use weir_chain::{ChainConfig, ChainSettings, GivenComponent};
-use weir_config::{Access, Flags, NamePattern, Node, Secrets};
+use weir_config::{Access, Flags, Node, Secrets};
 use weir_connector::{
-    CheckpointStore, CommitMode, Connectors, Owner, Selection, SnapshotMode, Source, TableOutput,
-    TableRules, Target, TargetContext, TargetKind,
+    CheckpointStore, CommitMode, Connectors, Owner, Selection, Source, TableOutput, TableRules,
+    Target, TargetContext, TargetKind,
 };
 use weir_model::{Error, Result};
-use weir_names::Glob;
 
 use self::settings::{IdentitySettings, PipelineSettings, TableSettings};
 pub use self::settings::{MetricsConfig, pipeline_keys, shorthands};
@@ -151,7 +151,7 @@ impl Config {
         } else if self.source.is_verbatim() != running.source.is_verbatim() {
             "whether records pass byte for byte"
         } else if self.table_rules != running.table_rules {
-            "a table's snapshot_mode or on_truncate"
+            "a table's snapshot_mode, key, append_only, on_absent or on_truncate"
         } else {
             return None;
         };
@@ -187,7 +187,7 @@ impl Config {
         let no_source = || Node::empty_table("source", root.place.clone());
         let source_section =
             SourceSection::read(settings.source.unwrap_or_else(no_source), connectors)?;
-        let snapshot_modes = snapshot_modes(&settings.table);
+        let mut table_rules = table_rules::read(&settings.table)?;
         let chain = ChainConfig::new(ChainSettings {
             protect: settings.protect,
             steps: settings.transform,
@@ -198,10 +198,7 @@ impl Config {
             columns_are_listed: source_section.selection.admission.is_listed(),
         })?;
 
-        let table_rules = TableRules {
-            snapshot_modes,
-            emits_truncate: chain.emits_truncate(),
-        };
+        table_rules.emits_truncate = chain.emits_truncate();
         let source = source_section.build(SourceNeeds {
             pipeline: name,
             access: context.access,
@@ -286,7 +283,7 @@ fn keep_offline_keys(root: &mut Node, connectors: &Connectors) {
         root.remove(key);
     }
     if let Some(source) = root.get_mut("source") {
-        source.retain(&["tables", "key", "columns", "on_unlisted"]);
+        source.retain(&["tables", "exclude", "key", "columns", "on_unlisted"]);
     }
     if let Some(output) = root.get_mut("output") {
         output.remove("registry");
@@ -310,27 +307,12 @@ fn table_outputs(tables: &[TableSettings]) -> Vec<TableOutput> {
     for table in tables {
         if let Some(output) = &table.output {
             outputs.push(TableOutput {
-                tables: NamePattern::globs(&table.patterns),
+                tables: table.patterns.value.clone(),
                 output: output.clone(),
             });
         }
     }
     outputs
-}
-
-fn snapshot_modes(tables: &[TableSettings]) -> Vec<(Glob, SnapshotMode)> {
-    let mut modes = Vec::new();
-    for table in tables {
-        if let Some(mode) = table.snapshot_mode {
-            modes.extend(
-                table
-                    .patterns
-                    .iter()
-                    .map(|pattern| (pattern.0.clone(), mode)),
-            );
-        }
-    }
-    modes
 }
 
 fn chain_part(table: TableSettings) -> weir_chain::TableSettings {

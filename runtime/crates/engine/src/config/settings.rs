@@ -8,10 +8,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use weir_chain::{ColumnSetting, ErrorSettings, StepSettings, TrustSettings};
 use weir_config::{
-    Count, FilePath, FromNode, Keys, ListenAddress, Located, NamePattern, Node, Shorthands,
-    TimeSpan, setting,
+    Count, FilePath, FromNode, Keys, ListenAddress, Located, Node, Pattern, Shorthands, TimeSpan,
+    setting,
 };
-use weir_connector::{Connectors, OnUnlisted, SnapshotMode};
+use weir_connector::{Connectors, OnAbsent, OnUnlisted, SnapshotMode};
 use weir_model::Result;
 
 /// With `weir_` before it, a name must fit a PostgreSQL identifier.
@@ -93,7 +93,9 @@ pub struct SourceSettings {
     // It is read before the others, since it decides which keys there are.
     url: Option<String>,
     /// The tables to capture, as a list or with commas between them.
-    pub tables: Vec<NamePattern>,
+    pub tables: Vec<Pattern>,
+    /// The tables that stay out, although `tables` matches them.
+    pub exclude: Vec<Pattern>,
     /// The key columns of rows that come with no key.
     pub key: Vec<String>,
     /// For each table, the only columns that may enter the pipeline.
@@ -107,13 +109,20 @@ pub struct SourceSettings {
 pub struct TableSettings {
     /// The tables that these settings are for.
     #[serde(rename = "match")]
-    pub patterns: Located<Vec<NamePattern>>,
+    pub patterns: Located<Vec<Pattern>>,
     /// Keys of `[errors]` for these tables.
     pub errors: Option<Located<ErrorSettings>>,
     /// Keys of `[output]` for these tables.
     pub output: Option<Node>,
     /// Whether these tables' rows are published before their changes.
     pub snapshot_mode: Option<SnapshotMode>,
+    /// The columns that identify a row, in place of a primary key.
+    pub key: Option<Located<Vec<String>>>,
+    /// Whether those of these tables that have no primary key are captured without a key.
+    #[serde(default)]
+    pub append_only: bool,
+    /// Whether a large value that the log left out is omitted, or read from the table.
+    pub on_absent: Option<OnAbsent>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]

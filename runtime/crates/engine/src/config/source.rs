@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use weir_config::{Access, Keys, NamePattern, Node};
+use weir_config::{Access, Keys, Node, Pattern};
 use weir_connector::{
     Admission, ColumnList, Connectors, Selection, Source, SourceContext, SourceKind, TableRules,
 };
 use weir_model::{Error, Result, Secret};
-use weir_names::Glob;
 
 use super::settings::SourceSettings;
 
@@ -42,7 +41,8 @@ impl SourceSection {
         let settings: SourceSettings = node.read_part()?;
         let selection = Selection {
             admission: admission(&settings)?,
-            tables: NamePattern::globs(&settings.tables),
+            tables: settings.tables,
+            exclude: settings.exclude,
             key: settings.key,
         };
         Ok(Self {
@@ -60,10 +60,12 @@ impl SourceSection {
     pub fn build(&self, needs: SourceNeeds<'_>) -> Result<Arc<dyn Source>> {
         let Selection {
             tables,
+            exclude,
             key,
             admission,
         } = &self.selection;
-        let picks_rows = !tables.is_empty() || !key.is_empty() || admission.is_listed();
+        let picks_rows =
+            !tables.is_empty() || !exclude.is_empty() || !key.is_empty() || admission.is_listed();
         let url_place = &self.node.get("url").unwrap_or(&self.node).place;
         (self.kind.build)(SourceContext {
             pipeline: needs.pipeline,
@@ -115,8 +117,8 @@ fn admission(settings: &SourceSettings) -> Result<Admission> {
     let mut lists = Vec::new();
     for table in columns.dotted_entries()? {
         lists.push(ColumnList {
-            table: Glob::new(&table.key),
-            columns: NamePattern::globs(&table.read::<Vec<_>>()?),
+            table: Pattern::at(&table, &table.key)?,
+            columns: table.read()?,
         });
     }
     let on_unlisted = settings.on_unlisted.as_deref().copied().unwrap_or_default();

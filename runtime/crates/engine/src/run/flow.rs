@@ -9,7 +9,7 @@
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 use weir_chain::Guard;
 use weir_connector::DeliveryListener;
 use weir_model::{Error, Progress};
@@ -27,6 +27,8 @@ pub struct Flow {
     halted: AtomicBool,
     failure: Mutex<Option<Failure>>,
     changed: Notify,
+    /// Tells the source how many batches are acknowledged in a row.
+    acknowledged_batches: watch::Sender<u64>,
 }
 
 #[derive(Default)]
@@ -44,7 +46,7 @@ struct Failure {
 }
 
 impl Flow {
-    pub fn new(progress: Progress, guard: Guard) -> Self {
+    pub fn new(progress: Progress, guard: Guard, acknowledged_batches: watch::Sender<u64>) -> Self {
         Self {
             ledger: Mutex::new(Ledger::new(progress)),
             guard: Mutex::new(guard),
@@ -54,6 +56,7 @@ impl Flow {
             halted: AtomicBool::new(false),
             failure: Mutex::default(),
             changed: Notify::new(),
+            acknowledged_batches,
         }
     }
 
@@ -189,6 +192,8 @@ impl DeliveryListener for Flow {
     fn acknowledged(&self, batch: u64) {
         let mut ledger = self.ledger.lock();
         ledger.acknowledge(batch);
+        let batches = ledger.acknowledged().batches;
+        self.acknowledged_batches.send_replace(batches);
         if ledger.is_all_acknowledged() {
             self.changed.notify_one();
         }

@@ -10,8 +10,8 @@ use tokio::time::{self, MissedTickBehavior};
 use tracing::Instrument;
 use weir_chain::{Chain, Guard};
 use weir_connector::{
-    CheckpointRequests, CheckpointStore, CommitMode, Feed, Saved, SentBatches, Source, Start,
-    SystemId, TargetSession, blocking,
+    CheckpointRequests, CheckpointStore, CommitMode, Feed, Saved, SentBatches, Source,
+    SourceStatus, Start, SystemId, TargetSession, blocking,
 };
 use weir_model::{Error, Progress, Result};
 
@@ -73,6 +73,7 @@ pub struct Run {
     /// Whether a later run could read the same input again, which it cannot from a pipe.
     can_resume: bool,
     sent: SentBatches,
+    source_status: Arc<SourceStatus>,
     _session: OpenSession,
 }
 
@@ -82,7 +83,9 @@ impl Run {
         let monitor = parts.monitor;
         let session = parts.session.0.clone();
         let (feed, intake) = Feed::open(parts.progress.clone(), monitor.source.clone());
-        let flow = Arc::new(Flow::new(parts.progress.clone(), parts.guard));
+        let flow = Flow::new(parts.progress.clone(), parts.guard, intake.acknowledged);
+        let flow = Arc::new(flow);
+        let source_status = monitor.source.clone();
         let live = LiveRun {
             flow: flow.clone(),
             switch: Arc::new(ChainSwitch::new(parts.chain.compiled().clone())),
@@ -123,6 +126,7 @@ impl Run {
             supervisor: Supervisor::new(supervisor_parts, Instant::now()),
             can_resume: parts.source.can_resume(),
             sent: intake.sent,
+            source_status,
             source_task: tokio::spawn(
                 read_source(parts.source, feed, parts.start).in_current_span(),
             ),
@@ -136,14 +140,13 @@ impl Run {
         let mut source_result = self.supervise(options, stop).await;
 
         let mut supervisor = self.supervisor;
-        let saved_before = supervisor.saved_progress();
         let (ending, saved) = blocking(move || {
             let ending = supervisor.wind_down(Instant::now);
             Ok((ending, supervisor.saved_progress()))
         })
         .await?;
-        if saved != saved_before {
-            options.forget_fulfilled(&saved);
+        if self.live.saved.borrow().batches > 0 {
+            options.forget_fulfilled(&self.source_status);
         }
 
         if source_result.is_none() {
@@ -200,7 +203,7 @@ impl Run {
                     let has_succeeded = result.is_ok();
                     supervisor.committed(*commit, result, Instant::now());
                     if has_succeeded {
-                        options.forget_fulfilled(&supervisor.saved_progress());
+                        options.forget_fulfilled(&self.source_status);
                     }
                 }
                 Err(crash) => self.live.flow.break_with(crash),

@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
-use weir_config::{FromNode, Keys, Located, Node, TopicName, deserialize_from_node};
+use weir_config::{FromNode, Keys, Located, Node, Pattern, TopicName, deserialize_from_node};
 use weir_connector::TableOutput;
 use weir_model::Result;
-use weir_names::Glob;
 
 use super::format::{
     DeleteMode, Format, PayloadEncoding, SubjectStrategy, TableFormat, ValueStyle,
@@ -111,7 +110,7 @@ pub struct TableFormats {
 }
 
 struct TableOverride {
-    tables: Vec<Glob>,
+    tables: Vec<Pattern>,
     settings: Located<FormatSettings>,
 }
 
@@ -148,7 +147,7 @@ impl TableFormats {
     pub fn of(&self, table: &str) -> Result<Arc<TableFormat>> {
         let mut format = self.pipeline_format.clone();
         for entry in &self.overrides {
-            if entry.tables.iter().any(|glob| glob.matches(table)) {
+            if entry.tables.iter().any(|pattern| pattern.matches(table)) {
                 format = Arc::new(apply(&entry.settings, Arc::unwrap_or_clone(format))?);
             }
         }
@@ -238,7 +237,7 @@ mod tests {
 
     fn read(defaults: TableFormat, output: &str, table_output: &str) -> Result<TableFormats> {
         let table = TableOutput {
-            tables: vec![Glob::new("own")],
+            tables: vec![Pattern::glob("own")],
             output: node(table_output),
         };
         TableFormats::read(defaults, Some(&node(output)), &[table])

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use weir_config::Pattern;
 use weir_connector::{Admitted, Selection};
 use weir_model::{Batch, Images, Operation, RowId, Rows, json, time};
 
@@ -28,8 +29,11 @@ impl Decoder {
 
     /// Returns whether a table is among the selected ones. If none is named, all are.
     pub fn selects(&self, table: &str) -> bool {
-        let tables = &self.selection.tables;
-        tables.is_empty() || tables.iter().any(|glob| glob.matches(table))
+        let matches = |patterns: &[Pattern]| patterns.iter().any(|pattern| pattern.matches(table));
+        let Selection {
+            tables, exclude, ..
+        } = &self.selection;
+        (tables.is_empty() || matches(tables)) && !matches(exclude)
     }
 
     /// Adds the change's event to the batch, unless its table stays out. Returns whether it did.

@@ -89,6 +89,10 @@ impl MessageWriter {
             let key = Payload::Json(table_key(&shape.table.name));
             return self.key.write_given(out, topic, &key);
         }
+        // One key for all rows of an append-only table would let compaction keep only the last.
+        if shape.key.is_empty() && shape.table.complete && shape.table.topic.is_none() {
+            return Ok(EncodedPayload::Null);
+        }
         if follows_debezium || self.key.has_own_schema() {
             return self.write_typed_key(out, shape, rows, event);
         }

@@ -5,8 +5,8 @@
 mod lineage;
 mod tables;
 
+use weir_config::Pattern;
 use weir_model::{Error, Findings, Progress, Result};
-use weir_names::Glob;
 
 use self::lineage::check_lineage;
 use self::tables::TableSelection;
@@ -22,7 +22,7 @@ pub struct Survey<'a> {
     /// The progress that a run would go on from.
     pub progress: &'a Progress,
     /// The patterns of the tables to publish again.
-    pub resnapshot: &'a [Glob],
+    pub resnapshot: &'a [Pattern],
     pub phase: Phase,
 }
 

@@ -1,8 +1,8 @@
 //! Finds the tables that the pipeline's patterns select, and checks that each can be captured.
 
+use weir_config::Pattern;
 use weir_connector::Admitted;
 use weir_model::{Error, Findings, Progress, Result, suggestion};
-use weir_names::Glob;
 
 use crate::catalog::{Catalog, ListedTable, TableDefinition};
 use crate::connection::code;
@@ -51,7 +51,7 @@ pub struct TableSelection<'a> {
 }
 
 impl TableSelection<'_> {
-    pub async fn run(mut self, resnapshot: &[Glob]) -> Result<Vec<SelectedTable>> {
+    pub async fn run(mut self, resnapshot: &[Pattern]) -> Result<Vec<SelectedTable>> {
         let captured = self.config.captured_tables(&self.catalog.server);
         let resnapshot = self.config.selector(resnapshot, &self.catalog.server);
         let listed = self.catalog.list_tables().await?;

@@ -20,11 +20,6 @@ pub fn topmost(tables: &HashMap<u32, &ListedTable>, listing: &Listing) -> Vec<u3
     oids
 }
 
-/// Tells whether a pattern names one table, with no `*`.
-pub fn is_exact(pattern: &TablePattern) -> bool {
-    pattern.glob().literal().is_some()
-}
-
 /// Returns the problem with a pattern that matches no table.
 pub fn unmatched(pattern: &TablePattern, listing: &Listing) -> Error {
     if let Some(other) = listing.all().find(|listed| pattern.names(&listed.name)) {
@@ -35,15 +30,15 @@ pub fn unmatched(pattern: &TablePattern, listing: &Listing) -> Error {
         let cause = format!("{} is {kind}, whose changes are not in the log", other.name);
         return Error::fatal(cause).remedy("capture the tables behind it");
     }
-    let error = Error::fatal(format!("no table matches {}", pattern.glob()))
-        .remedy("name a table as schema.table");
+    let error =
+        Error::fatal(format!("no table matches {pattern}")).remedy("name a table as schema.table");
     let names: Vec<_> = listing.tables().map(|table| table.name.as_str()).collect();
     with_suggestion(error, pattern, &names)
 }
 
 /// Replaces the error's remedy with the table that the pattern is probably a slip for, if any.
 pub fn with_suggestion(error: Error, pattern: &TablePattern, tables: &[&str]) -> Error {
-    match nearest_table(&pattern.glob().to_string(), tables) {
+    match nearest_table(&pattern.to_string(), tables) {
         Some(nearest) => error.remedy(format!("did you mean {nearest}?")),
         None => error,
     }

@@ -138,7 +138,7 @@ impl Selector<'_> {
                 }
             }
             // The last table that a `*` matches may be dropped while the pipeline runs.
-            let must_match = patterns::is_exact(pattern) || !self.has_started;
+            let must_match = pattern.is_exact() || !self.has_started;
             if must_match && !has_matched {
                 let problem = patterns::unmatched(pattern, listing);
                 findings.problems.push(problem);
@@ -252,8 +252,7 @@ impl Selector<'_> {
         let mut names: Vec<_> = selection.tables.iter().map(SelectedTable::name).collect();
         names.sort_unstable();
         for pattern in self.resnapshot.unmatched(names.iter().copied()) {
-            let glob = pattern.glob();
-            let cause = format!("--resnapshot {glob} matches no table of this pipeline");
+            let cause = format!("--resnapshot {pattern} matches no table of this pipeline");
             let problem = patterns::with_suggestion(Error::usage(cause), pattern, &names);
             findings.problems.push(problem);
         }

@@ -75,6 +75,7 @@ impl<'a> Process<'a> {
         let flow = Arc::new(Flow::new(
             checkpoint.source.clone(),
             Guard::new(checkpoint.chain),
+            intake.acknowledged,
         ));
         let parts = SupervisorParts {
             flow: flow.clone(),
