@@ -1,12 +1,15 @@
 //! What Weir's database sources share.
 //!
 //! The [`drive`] function runs any database that implements [`Capture`]. It owns the order of
-//! snapshot and stream, stopping and retries. Beside it are the rules for table names, the
-//! enrolment of tables in the checkpoint, the pool of snapshot readers, and the sockets, TLS and
-//! pacing of a replication stream.
+//! snapshot and stream, stopping and retries. Beside it are the rules for table names and for
+//! unusable tables, the enrolment of tables in the checkpoint, the reading of snapshots, the
+//! [`Gate`] that lets them run beside the stream, and the sockets, TLS and pacing of that stream.
 
 mod driver;
 mod enrolment;
+mod gate;
+mod legacy;
+mod log;
 mod names;
 pub mod net;
 pub mod numbers;
@@ -14,14 +17,24 @@ mod pace;
 mod run;
 mod settings;
 mod snapshot;
+mod usability;
 
 pub use driver::{Capture, CaptureSession, StreamEnd, drive};
-pub use enrolment::CapturedTable;
+pub use enrolment::{CapturedTable, remember_retired, retire};
+pub use gate::Gate;
+pub use legacy::{
+    RangeReader, RangeTask, SnapshotQueue, in_snapshot, range_count, resumed_snapshot,
+    whole_snapshot,
+};
+pub use log::{Log, PositionRequests};
 pub use names::{BareName, LetterCase, NameRules, TablePattern, TablePatterns};
 pub use pace::{Load, Pace};
 pub use run::RunContext;
-pub use settings::{CaptureSettings, DatabaseSettings};
+pub use settings::{CaptureSettings, DatabaseSettings, FirstSnapshot};
 pub use snapshot::{
-    RangeReader, RangeTask, SnapshotQueue, in_snapshot, range_count, resumed_snapshot,
-    whole_snapshot,
+    Backfill, Chunk, Key, Setback, SnapshotPlan, SnapshotReader, WantedTable, open_readers,
+    read_while_paused,
+};
+pub use usability::{
+    KeyOffer, SkippedTables, Usability, no_key, unknown_key_column, warn_of_loose_key,
 };

@@ -8,7 +8,19 @@ use weir_config::{Count, Pattern, TimeSpan};
 use weir_connector::{Admission, SnapshotMode, SourceContext, TableRules};
 use weir_model::{Error, Result};
 
+use crate::usability::{OnUnusable, Usability};
+
 const LEAST_STALL_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// How the snapshot of a first start is taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum FirstSnapshot {
+    /// All tables are read before any change.
+    Exact,
+    /// Changes flow from the start, as they do beside any later snapshot.
+    BesideStream,
+}
 
 /// The keys of `[source]` for any database.
 #[derive(Deserialize, JsonSchema)]
@@ -16,6 +28,13 @@ const LEAST_STALL_TIMEOUT: Duration = Duration::from_secs(1);
 pub struct DatabaseSettings {
     /// `initial` publishes a table's rows before its changes, and `never` only its changes.
     snapshot_mode: SnapshotMode,
+    /// `exact` reads all tables before any change, and `beside-stream` lets changes flow meanwhile.
+    first_snapshot: FirstSnapshot,
+    /// The most rows a second that snapshots read.
+    snapshot_rate: Option<Count<1, 1_000_000_000>>,
+    /// Whether a table that only a pattern matched, and that cannot be captured, stops the pipeline
+    /// or is skipped. By default it stops a first start, and is skipped after that.
+    on_unusable: Option<OnUnusable>,
     /// How many connections read a snapshot at once.
     snapshot_readers: Count<1, 64>,
     /// How long the server may stay silent before the connection counts as lost.
@@ -26,6 +45,9 @@ impl Default for DatabaseSettings {
     fn default() -> Self {
         Self {
             snapshot_mode: SnapshotMode::Initial,
+            first_snapshot: FirstSnapshot::Exact,
+            snapshot_rate: None,
+            on_unusable: None,
             snapshot_readers: Count(2),
             stall_timeout: TimeSpan(Duration::from_secs(60)),
         }
@@ -37,10 +59,15 @@ impl Default for DatabaseSettings {
 pub struct CaptureSettings {
     pub pipeline: String,
     pub tables: Vec<Pattern>,
+    pub exclude: Vec<Pattern>,
+    pub usability: Usability,
     pub admission: Admission,
     pub table_rules: TableRules,
     /// The mode of the tables that have none of their own.
     pub snapshot_mode: SnapshotMode,
+    pub first_snapshot: FirstSnapshot,
+    /// The most rows a second.
+    pub snapshot_rate: Option<u64>,
     pub snapshot_readers: usize,
     pub stall_timeout: Duration,
 }
@@ -49,8 +76,9 @@ impl CaptureSettings {
     pub fn read(context: &SourceContext<'_>) -> Result<Self> {
         let settings: DatabaseSettings = context.section.read_part()?;
         if !context.selection.key.is_empty() {
-            return Err(Error::usage("`key` is for a file of bare rows")
-                .remedy("leave it out: a table's key is its primary key"));
+            return Err(Error::usage("`key` is for a file of bare rows").remedy(
+                "leave it out: a table's key is its primary key, or the `key` of its [[table]]",
+            ));
         }
         if settings.stall_timeout.0 < LEAST_STALL_TIMEOUT {
             return Err(Error::usage("stall_timeout is too short").remedy("give at least 1s"));
@@ -58,9 +86,13 @@ impl CaptureSettings {
         Ok(Self {
             pipeline: context.pipeline.to_owned(),
             tables: context.selection.tables.clone(),
+            exclude: context.selection.exclude.clone(),
+            usability: Usability::new(settings.on_unusable),
             admission: context.selection.admission.clone(),
             table_rules: context.table_rules.clone(),
             snapshot_mode: settings.snapshot_mode,
+            first_snapshot: settings.first_snapshot,
+            snapshot_rate: settings.snapshot_rate.map(|Count(rate)| rate as u64),
             snapshot_readers: settings.snapshot_readers.0,
             stall_timeout: settings.stall_timeout.0,
         })

@@ -130,8 +130,13 @@ impl Progress {
 
     /// Returns the captured tables that need repair.
     pub fn open_repairs(&self) -> impl Iterator<Item = (&String, &Repair)> {
-        let repairs = self.repairs.iter();
-        repairs.filter(|(table, repair)| !repair.is_dormant && self.tables.contains_key(*table))
+        self.repairs.iter().filter(|(name, repair)| {
+            let Some(table) = self.tables.get(*name) else {
+                return false;
+            };
+            let is_about_to_be_mended = table.awaits_whole_snapshot() && !repair.has_stale_rows;
+            !repair.is_dormant && !is_about_to_be_mended
+        })
     }
 
     /// Drops the key values of a table's unfinished snapshot, which must then start over.

@@ -164,7 +164,7 @@ impl MysqlSession {
             captured.push(CapturedTable {
                 name: table.name(),
                 identity: keys.to_identity(),
-                is_resnapshot: table.is_resnapshot,
+                must_be_read: table.is_resnapshot,
             });
         }
 
@@ -180,7 +180,7 @@ impl MysqlSession {
             captured.push(CapturedTable {
                 name,
                 identity: known.identity.clone(),
-                is_resnapshot: false,
+                must_be_read: false,
             });
             if known.snapshot != Snapshot::Done {
                 let done = TableProgress {

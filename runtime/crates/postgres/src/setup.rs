@@ -214,7 +214,7 @@ impl Setup<'_> {
             captured.push(CapturedTable {
                 name: table.name(),
                 identity: Opaque::new(&table.identity()),
-                is_resnapshot: table.is_resnapshot,
+                must_be_read: table.is_resnapshot,
             });
         }
         let marks = self.config.capture.enrol(&feed.sent(), &captured);

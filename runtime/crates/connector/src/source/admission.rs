@@ -58,6 +58,12 @@ impl Admission {
         self.lists.is_some()
     }
 
+    /// Returns the patterns of the tables that are listed.
+    pub fn table_patterns(&self) -> Vec<Pattern> {
+        let lists = self.lists.iter().flatten();
+        lists.map(|list| list.table.clone()).collect()
+    }
+
     /// Narrows a table to its listed columns. Returns `None` if the whole table stays out.
     pub fn admit(&self, mut table: Table) -> Result<Option<Admitted>> {
         let Some(lists) = &self.lists else {
