@@ -8,6 +8,7 @@ use weir_config::{Flags, Pattern};
 use weir_engine::RunOptions;
 
 use crate::bundle::BundleCommand;
+use crate::control::SnapshotArgs;
 use crate::import::ImportArgs;
 use crate::read::ReadArgs;
 use crate::transform::TransformCommand;
@@ -59,6 +60,11 @@ pub enum Command {
     Check(CheckArgs),
     /// Swap the chain of a running pipeline, given the arguments that it runs with
     Reload(PipelineArgs),
+    /// Publish a table's rows again, beside the stream
+    #[command(
+        after_help = "Example:\n  runtime snapshot public.orders --where \"created_at >= '2026-01-01'\" --wait"
+    )]
+    Snapshot(SnapshotArgs),
     /// Drop the slot, publication and checkpoint that a pipeline made
     Remove(PipelineArgs),
     /// Send sample changes through a mask to an in-process broker, and read them back

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tokio::runtime::Handle;
 use weir_chain::Host;
 use weir_config::Secrets;
-use weir_engine::{CheckReport, Config, Pipeline, Reloader, request_reload};
+use weir_engine::{CheckReport, Config, Pipeline, Reloader, request_reload, serve_socket};
 use weir_model::{Class, Error, Findings, Result};
 
 use crate::args::{CheckArgs, PipelineArgs, ServeArgs};
@@ -55,7 +55,7 @@ impl Context {
             tokio::select! {
                 result = pipeline.run(options, &stop) => result,
                 never = progress::show(&pipeline.monitor.source, log) => match never {},
-                never = reloader.serve() => match never {},
+                never = serve_socket(&reloader) => match never {},
                 never = reloader.watch(), if watches_files => match never {},
                 never = signals::reload_on(hangups, &reloader) => match never {},
             }

@@ -4,6 +4,7 @@ mod args;
 mod bundle;
 mod commands;
 mod connectors;
+mod control;
 mod demo;
 mod import;
 mod logs;
@@ -66,6 +67,7 @@ fn execute(command: Command, secrets: Secrets, log: &logs::Log) -> weir_model::R
         Command::Run(args) => context.run(args, log),
         Command::Check(args) => context.check(args),
         Command::Reload(args) => context.reload(args),
+        Command::Snapshot(args) => args.run(&context, log),
         Command::Remove(args) => context.remove(args),
         Command::Demo => demo::run(&context),
         Command::Serve(args) => context.serve(args),

@@ -26,9 +26,9 @@ pub async fn show(source: &SourceStatus, log: &Log) -> Infallible {
     }
 }
 
-/// The sums over all snapshots of this process.
+/// The sums over some snapshots.
 #[derive(Default)]
-struct Totals {
+pub struct Totals {
     rows_read: u64,
     rows_left: u64,
     tables: usize,
@@ -39,19 +39,23 @@ impl Totals {
     fn of(source: &SourceStatus) -> Self {
         let mut totals = Self::default();
         for snapshot in source.lock().snapshots.values() {
-            totals.tables += 1;
-            totals.rows_read += snapshot.rows;
-            if !snapshot.done {
-                totals.tables_left += 1;
-                totals.rows_left += snapshot.expected_rows.saturating_sub(snapshot.rows);
-            }
+            totals.add(snapshot.rows, snapshot.expected_rows, snapshot.done);
         }
         totals
+    }
+
+    pub fn add(&mut self, rows: u64, expected_rows: u64, is_done: bool) {
+        self.tables += 1;
+        self.rows_read += rows;
+        if !is_done {
+            self.tables_left += 1;
+            self.rows_left += expected_rows.saturating_sub(rows);
+        }
     }
 }
 
 /// It lives for as long as some table is being read.
-struct SnapshotDisplay {
+pub struct SnapshotDisplay {
     began: Instant,
     /// How many rows had been read when it began. They do not count towards the rate.
     rows_before: u64,
@@ -60,7 +64,7 @@ struct SnapshotDisplay {
 }
 
 impl SnapshotDisplay {
-    fn new(totals: &Totals, log: &Log) -> Self {
+    pub fn new(totals: &Totals, log: &Log) -> Self {
         Self {
             began: Instant::now(),
             rows_before: totals.rows_read,
@@ -69,7 +73,7 @@ impl SnapshotDisplay {
         }
     }
 
-    fn update(&mut self, totals: &Totals) {
+    pub fn update(&mut self, totals: &Totals) {
         let text = self.describe(totals);
         if let Some(bar) = &self.bar {
             bar.set_length(totals.rows_read + totals.rows_left);

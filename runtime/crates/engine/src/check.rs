@@ -5,6 +5,7 @@ use weir_connector::blocking;
 use weir_model::{Batch, Findings, Result};
 
 use crate::checkpoint;
+use crate::control::repair_warnings;
 use crate::pipeline::Pipeline;
 use crate::preflight::Review;
 use crate::run::RunOptions;
@@ -29,9 +30,15 @@ impl Pipeline {
             let store = checkpoint::open_for_reading(&self.config);
             loaded = blocking(move || store.load()).await;
         }
+        let mut warnings = Vec::new();
+        if let Ok(Some(checkpoint)) = &mut loaded {
+            warnings = self.config.cursors.unseal(&mut checkpoint.source);
+            warnings.extend(repair_warnings(&self.config, &checkpoint.source).into_values());
+        }
         let checkpoint = loaded.as_ref().ok().and_then(Option::as_ref);
         let mut review = self.preflight(checkpoint, options).await?.review;
         review.findings.note(loaded);
+        review.findings.warnings.extend(warnings);
 
         // With problems and no table, the source could probably not even be reached.
         let can_sample = !review.tables.is_empty() || review.findings.problems.is_empty();

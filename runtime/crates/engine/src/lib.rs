@@ -1,7 +1,7 @@
 //! Runs a pipeline: from its configuration to its threads, checkpoint, health and control.
 //!
 //! The engine knows sources, targets and checkpoint stores only by the contracts of
-//! `weir-connector`. Each module below uses only those that stand before it:
+//! `weir-connector`. Its modules, from the bottom up:
 //!
 //! | Module | Job |
 //! |---|---|
@@ -11,11 +11,13 @@
 //! | `run` | One run, from a checkpoint until a stop or a failure |
 //! | `pipeline` | A configuration with its steps compiled |
 //! | `preflight` | All that can be found out before the first event |
+//! | `control` | Brings an operator's commands to a pipeline, running or not |
 //! | `check`, `lifecycle`, `reload`, `stored` | The commands: check, run, reload and remove |
 
 mod check;
 mod checkpoint;
 mod config;
+mod control;
 mod lifecycle;
 mod metrics;
 mod pipeline;
@@ -25,8 +27,13 @@ mod run;
 mod stored;
 
 pub use check::CheckReport;
-pub use config::{Config, MetricsConfig, TaskContext, pipeline_keys, shorthands};
+pub use config::{Config, MetricsConfig, Route, TaskContext, pipeline_keys, shorthands};
+pub use control::{
+    ANSWER_WAIT, Activity, Answer, Command, Condition, Inbox, InboxKind, LocalPipeline, Outcome,
+    Outcomes, Receipt, Refusal, Request, SnapshotReport, SnapshotState, TableSnapshot, add_request,
+    loosely_matches, remove_through, request_reload, serve_socket,
+};
 pub use metrics::{Figures, Monitor, OPEN_METRICS, encode_metrics};
 pub use pipeline::Pipeline;
-pub use reload::{Reloader, request_reload};
+pub use reload::Reloader;
 pub use run::{RunOptions, Stop};

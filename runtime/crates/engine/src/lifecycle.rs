@@ -4,10 +4,11 @@
 use std::sync::Arc;
 
 use tokio::sync::Mutex;
-use weir_connector::{Backoff, Checkpoint, CheckpointStore, blocking};
+use weir_connector::{Backoff, Checkpoint, CheckpointStore, Owner, blocking};
 use weir_model::{Error, Progress, Result};
 
 use crate::checkpoint::{self, NoStore};
+use crate::control::{Inbox, RepairLog};
 use crate::pipeline::Pipeline;
 use crate::preflight::Preflight;
 use crate::run::{OpenSession, Run, RunOptions, RunParts, Stop};
@@ -15,11 +16,24 @@ use crate::run::{OpenSession, Run, RunOptions, RunParts, Stop};
 impl Pipeline {
     /// Runs until the source ends, a stop is requested, or an error needs a person.
     pub async fn run(&self, options: RunOptions, stop: &Stop) -> Result<()> {
+        self.run_with_inboxes(options, stop, Vec::new()).await
+    }
+
+    /// Runs, and takes requests from these inboxes besides the one in the state folder.
+    pub async fn run_with_inboxes(
+        &self,
+        options: RunOptions,
+        stop: &Stop,
+        mut inboxes: Vec<Arc<dyn Inbox>>,
+    ) -> Result<()> {
         let mut store: Arc<dyn CheckpointStore> = Arc::new(NoStore);
         if self.keeps_checkpoint() {
             store = checkpoint::open_for_writing(&self.config)?;
-            // Only the process that holds the lock may open the socket for `runtime reload`.
+            // Only the process that holds the lock may open the control socket.
             self.locked.notify_one();
+            if matches!(self.config.owner, Owner::Process) {
+                inboxes.push(Arc::new(self.config.request_file()));
+            }
         }
         let mut lifecycle = Lifecycle {
             pipeline: self,
@@ -27,6 +41,8 @@ impl Pipeline {
             acquiring: Arc::default(),
             options,
             stop,
+            inboxes,
+            repairs: RepairLog::default(),
             earlier_failure: None,
         };
         let result = lifecycle.run_until_done().await;
@@ -35,6 +51,7 @@ impl Pipeline {
             // that goes on, it would lock out or fence the task's successor.
             drop(lifecycle.acquiring.lock().await);
         }
+        self.outcomes.wait_for_followers().await;
         result
     }
 }
@@ -46,6 +63,8 @@ struct Lifecycle<'a> {
     acquiring: Arc<Mutex<()>>,
     options: RunOptions,
     stop: &'a Stop,
+    inboxes: Vec<Arc<dyn Inbox>>,
+    repairs: RepairLog,
     /// The cause of the error that ended the last run which got as far as starting.
     earlier_failure: Option<String>,
 }
@@ -91,10 +110,19 @@ impl Lifecycle<'_> {
             parts.target
         );
 
-        let run = Run::start(parts)?;
-        pipeline.live_run.send_replace(Some(run.live.clone()));
-        let result = run.finish(&mut self.options, self.stop).await;
+        let config = &pipeline.config;
+        self.repairs.update(config, &parts.progress);
+        let (run, release) = Run::start(parts)?;
+        let live = run.live.clone();
+        pipeline.live_run.send_replace(Some(live.clone()));
+        let result = tokio::select! {
+            result = run.finish(&mut self.options, self.stop) => result,
+            never = pipeline.attend(&live.feed, &self.inboxes, release) => match never {},
+            never = self.repairs.follow(config, live.saved.clone()) => match never {},
+        };
         pipeline.live_run.send_replace(None);
+        self.repairs.update(config, &live.feed.saved());
+        pipeline.release_requests(&live.feed, &self.inboxes).await;
 
         if let Err(error) = &result {
             self.earlier_failure = Some(error.cause.clone());
@@ -111,7 +139,12 @@ impl Lifecycle<'_> {
     /// Does all that can fail before anything is created on the source.
     async fn prepare(&self) -> Result<RunParts> {
         let pipeline = self.pipeline;
-        let checkpoint = self.acquire_checkpoint().await?;
+        let mut checkpoint = self.acquire_checkpoint().await?;
+        if let Some(checkpoint) = &mut checkpoint {
+            for warning in pipeline.config.cursors.unseal(&mut checkpoint.source) {
+                tracing::warn!("{warning}");
+            }
+        }
         let Preflight { review, target } = pipeline
             .preflight(checkpoint.as_ref(), &self.options)
             .await?;
@@ -139,6 +172,7 @@ impl Lifecycle<'_> {
             session,
             commit_mode: pipeline.config.target.commit_mode(),
             store: self.store.clone(),
+            cursors: pipeline.config.cursors.clone(),
             monitor: pipeline.monitor.clone(),
             earlier_failure: self.earlier_failure.clone(),
         })

@@ -10,6 +10,7 @@ use weir_connector::{Inputs, Start, Vetting};
 use weir_model::{Error, Result};
 
 use crate::config::Config;
+use crate::control::Outcomes;
 use crate::metrics::Monitor;
 use crate::run::{LiveRun, RunOptions};
 
@@ -17,6 +18,7 @@ pub struct Pipeline {
     /// The configuration that it started with. A reload changes only `chain`.
     pub config: Config,
     pub monitor: Arc<Monitor>,
+    pub outcomes: Arc<Outcomes>,
     pub(crate) chain: Arc<Mutex<Arc<CompiledChain>>>,
     /// What the source reads, if that is in the very system that the target writes to.
     pub(crate) own_inputs: Mutex<Option<Inputs>>,
@@ -41,6 +43,7 @@ impl Pipeline {
         });
         let chain = compile_chain(&config, host, &monitor)?;
         Ok(Arc::new(Self {
+            outcomes: Arc::new(Outcomes::new(monitor.clone(), config.secrets.clone())),
             config,
             monitor,
             chain: Arc::new(Mutex::new(chain)),

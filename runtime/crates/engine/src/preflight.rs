@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use weir_chain::{Chain, CompiledChain, Guard};
 use weir_connector::{Checkpoint, Inputs, SystemId, blocking};
-use weir_model::{Error, Findings, History, Result, Table};
+use weir_model::{Error, Findings, History, Progress, Result, Table};
 
 use crate::pipeline::Pipeline;
 use crate::run::RunOptions;
@@ -25,11 +25,12 @@ impl Review {
     pub fn new(
         mut chain: Chain,
         tables: Vec<Arc<Table>>,
+        on_record: &[String],
         history: History,
         mut findings: Findings,
     ) -> Self {
         let mut guard = Guard::new(history);
-        let destinations = chain.review(&tables, &mut guard, &mut findings);
+        let destinations = chain.review(&tables, on_record, &mut guard, &mut findings);
         Self {
             findings,
             chain,
@@ -93,12 +94,26 @@ impl Pipeline {
             _ => History::default(),
         };
         let tables = inspection.tables;
-        let review =
-            blocking(move || Ok(Review::new(Chain::new(compiled), tables, history, findings)));
+        let on_record = self.tables_on_record(&progress, inspection.skipped);
+        let review = blocking(move || {
+            let chain = Chain::new(compiled);
+            Ok(Review::new(chain, tables, &on_record, history, findings))
+        });
         Ok(Preflight {
             review: review.await?,
             target,
         })
+    }
+
+    /// Returns the tables that the pipeline has captured or skipped, whether or not they still exist.
+    pub(crate) fn tables_on_record(
+        &self,
+        progress: &Progress,
+        mut skipped: Vec<String>,
+    ) -> Vec<String> {
+        skipped.extend(self.monitor.source.lock().skipped_tables.keys().cloned());
+        let captured = progress.tables.keys().chain(progress.repairs.keys());
+        captured.cloned().chain(skipped).collect()
     }
 
     /// Reaches the target and returns who it is, unless the checkpoint belongs to another.

@@ -51,7 +51,9 @@ impl Config {
     pub async fn remove(&self) -> Result<Option<Vec<String>>> {
         // Opening for writing would make a state folder or a topic where there is none.
         let reader = checkpoint::open_for_reading(self);
+        let requests = self.request_file();
         if blocking(move || reader.load()).await?.is_none() {
+            requests.remove()?;
             return Ok(None);
         }
         let store = checkpoint::open_for_writing(self)?;
@@ -62,10 +64,15 @@ impl Config {
         })
         .await?;
 
-        let mut done = self
-            .source
-            .remove(&checkpoint.unwrap_or_default().source)
-            .await?;
+        let mut progress = checkpoint.unwrap_or_default().source;
+        self.cursors.unseal(&mut progress);
+        let mut done = self.source.remove(&progress).await?;
+        if requests.remove()? {
+            done.push(format!(
+                "removed the requests in {}",
+                requests.path.display()
+            ));
+        }
         if let Some(folder) = self.bundles().remove()? {
             done.push(format!("removed the bundles in {}", folder.display()));
         }

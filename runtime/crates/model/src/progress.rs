@@ -41,6 +41,9 @@ pub enum Snapshot {
     /// All of the table is still to be read.
     Wanted,
     Partly(PartialSnapshot),
+    /// An unfinished snapshot and its condition, encrypted. Only a stored checkpoint has this: the
+    /// engine opens it before any source sees the progress.
+    Sealed(String),
     /// The table has been published, or no snapshot was asked for.
     #[default]
     Done,

@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use weir_engine::Figures;
+use weir_engine::{Figures, SnapshotReport};
 use weir_model::time;
 
 use crate::record::TaskId;
@@ -47,6 +47,9 @@ pub struct TaskReport {
     /// The error with which the task failed.
     pub trace: Option<String>,
     pub figures: Figures,
+    /// Where the snapshots and the requests stand, while the task's pipeline is up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub snapshots: Option<SnapshotReport>,
     /// It is left out while it is as last reported.
     pub detail: Option<TaskDetail>,
 }

@@ -11,7 +11,7 @@ use bytesize::ByteSize;
 use weir_chain::{Code, TrustSettings};
 use weir_config::{Node, Secrets, Value, same_name};
 use weir_connector::{Connectors, Owner};
-use weir_engine::{Config, TaskContext};
+use weir_engine::{Config, Route, TaskContext};
 use weir_kafka::{CheckpointTopic, KafkaSettings, ProducerSettings};
 use weir_model::{Error, Result};
 
@@ -54,6 +54,7 @@ pub struct HostedTask<'a> {
     pub pipeline: &'a str,
     pub number: u32,
     pub worker_id: &'a str,
+    pub route: Route,
 }
 
 impl Hosting {
@@ -108,7 +109,8 @@ impl Hosting {
             task: task.number,
             state_dir: self.state_dir.clone(),
             owner: owner.clone(),
-            access: self.secrets.access().clone(),
+            secrets: self.secrets.clone(),
+            route: task.route.clone(),
         };
         let mut config = Config::for_task(&root, &self.connectors, context)?;
         self.check_code(&config)?;

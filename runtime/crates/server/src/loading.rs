@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use weir_config::Node;
 use weir_connect::{Properties, Refusal, Start, pipeline_name};
-use weir_engine::{Config, Pipeline};
+use weir_engine::{Config, Pipeline, Route};
 use weir_model::Error;
 
 use crate::hosting::HostedTask;
@@ -134,6 +134,10 @@ pub fn configure(
         pipeline: &pipeline_name(name),
         number: task_number,
         worker_id: &server.worker_id,
+        route: Route::Connector {
+            name: name.to_owned(),
+            has_debezium_keys: !has_weir_keys(config),
+        },
     };
     let hosting = &server.settings.hosting;
     hosting.configure(&task, root).map_err(invalid)

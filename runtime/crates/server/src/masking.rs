@@ -6,7 +6,7 @@ use weir_connect::Properties;
 
 const MASK: &str = "********";
 /// A key names a secret if it has one of these in it, whatever its case and separators.
-const SECRET_WORDS: [&str; 10] = [
+const SECRET_WORDS: [&str; 11] = [
     "password",
     "passwd",
     "secret",
@@ -17,6 +17,7 @@ const SECRET_WORDS: [&str; 10] = [
     "keypem",
     "keystorekey",
     "credential",
+    "cursorkey",
 ];
 
 /// Returns the configuration with a mask in place of each secret that is given as plain text.
@@ -153,6 +154,7 @@ mod tests {
                 "postgres://${env:U}:hunter2@h/db?sslmode=require&password=hunter2&port=1",
             ),
             ("transform.1.config.key", "hunter2"),
+            ("source.cursor_key", "hunter2"),
             (
                 "transform",
                 "[{ use = 'hash', config = { key = 'hunter2' } }]",

@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use weir_connect::Properties;
+use weir_engine::Request;
 use weir_model::{Error, Result};
 
 /// The version of the stored records and reports.
@@ -22,6 +23,9 @@ pub struct Connector {
     pub tasks: Vec<Task>,
     /// It changes when the list of the topics written to is to be forgotten.
     pub topics_epoch: u32,
+    /// The commands that wait for the task, the oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub requests: Vec<Request>,
 }
 
 /// The state that the user has asked for.

@@ -74,6 +74,8 @@ struct ServeSection {
     max_workers: Option<Count<1, 256>>,
     /// The most that the memory limits of a pipeline's steps may add up to, on all its threads.
     max_memory: Option<Size>,
+    /// Whether a request for a snapshot may have a condition, which is SQL that runs on the source.
+    snapshot_conditions: bool,
 }
 
 struct Token(Secret);
@@ -100,6 +102,7 @@ pub struct Settings {
     pub token: Option<Secret>,
     pub tls: Option<SslAcceptor>,
     pub session_timeout: Duration,
+    pub allows_snapshot_conditions: bool,
     pub hosting: Hosting,
     /// What a Debezium connector inherits, as it would from Connect's worker.
     pub converters: Properties,
@@ -163,6 +166,7 @@ impl Settings {
             session_timeout: serve
                 .session_timeout
                 .map_or(DEFAULT_SESSION_TIMEOUT, |timeout| timeout.0),
+            allows_snapshot_conditions: serve.snapshot_conditions,
             hosting,
             converters,
         })

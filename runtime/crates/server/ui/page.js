@@ -79,6 +79,15 @@ function stepRow({ name, events, seconds }) {
   return { term: name, value: `${number.format((seconds * 1e6) / events)} µs an event` };
 }
 
+function troubles({ trace, figures }) {
+  const { stall, needs_repair: repairs = [], skipped = [] } = figures;
+  return [
+    trace ?? stall,
+    ...repairs.map(({ table, cause }) => `table ${table} needs repair: ${cause}`),
+    ...skipped.map(({ table, cause }) => `table ${table} is not captured: ${cause}`),
+  ].filter(Boolean);
+}
+
 function snapshotRow({ table, rows, expected_rows: expected, done }) {
   // The expected number is an estimate, so only `done` may show that all rows are read.
   const percent = Math.min(99, Math.floor((rows * 100) / (expected || 1)));
@@ -93,7 +102,7 @@ function fill(card, { connector, task, target, report, samples }, hasSiblings) {
   setText(part("h2"), hasSiblings ? `${connector}, task ${task}` : connector);
   setText(part(".state"), card.dataset.state);
   setText(part(".worker"), report.worker_id && `on ${report.worker_id}`);
-  setText(part(".error"), report.trace ?? report.figures.stall ?? "");
+  setText(part(".error"), troubles(report).join("\n"));
   setText(part(".columns"), report.detail?.tables.join("\n") || "No table has been bound yet.");
   part("[data-action=pause]").hidden = target !== "RUNNING";
   part("[data-action=restart]").hidden = target !== "RUNNING";

@@ -63,6 +63,11 @@ impl Guard {
             .collect()
     }
 
+    /// Returns whether any version of a table has been admitted in this run.
+    pub fn has_admitted(&self, table: &str) -> bool {
+        self.latest(table).is_some()
+    }
+
     /// Returns whether a table's key values may be stored. For a table not yet seen, they may not.
     pub fn may_store_keys(&self, table: &str) -> bool {
         let latest = self.latest(table);

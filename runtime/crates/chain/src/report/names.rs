@@ -9,7 +9,7 @@ use weir_names::ColumnName;
 
 use crate::bound::{TableSteps, unmatched_in_table};
 use crate::compiled::CompiledChain;
-use crate::settings::TableMention;
+use crate::settings::{TableMention, TableNeed};
 
 /// Gathers, table by table, which of a chain's names have matched nothing.
 pub struct NameCheck<'a> {
@@ -39,7 +39,7 @@ impl<'a> NameCheck<'a> {
     }
 
     /// Adds a finding for each name that matches nothing, once all `tables` have been met.
-    pub fn report(mut self, tables: &[Arc<Table>], findings: &mut Findings) {
+    pub fn report(mut self, tables: &[Arc<Table>], on_record: &[String], findings: &mut Findings) {
         for (index, names) in &self.of_steps {
             let step = &self.chain.steps[*index];
             if !step.config.optional {
@@ -53,8 +53,18 @@ impl<'a> NameCheck<'a> {
         self.of_protect.report("protect", "", findings);
 
         for mention in &self.chain.config.table_mentions {
-            let mut names = tables.iter().map(|table| &table.name);
-            if !names.any(|name| mention.pattern.matches(name)) {
+            let matches = |name: &String| mention.pattern.matches(name);
+            if tables.iter().any(|table| matches(&table.name)) {
+                continue;
+            }
+            let may_be_absent = match mention.need {
+                TableNeed::Present => false,
+                TableNeed::OnRecord => on_record.iter().any(matches),
+                TableNeed::None => true,
+            };
+            if may_be_absent {
+                findings.warnings.push(absent_table(mention));
+            } else {
                 findings.problems.push(unknown_table(mention, tables));
             }
         }
@@ -109,6 +119,15 @@ impl UnmatchedColumns {
             None => "mend the name".into(),
         }
     }
+}
+
+fn absent_table(mention: &TableMention) -> Error {
+    let pattern = &mention.pattern;
+    Error::usage(format!(
+        "`{pattern}` matches no table that is captured at present"
+    ))
+    .within(&mention.place)
+    .remedy("take it out if no such table is to come")
 }
 
 fn unknown_table(mention: &TableMention, tables: &[Arc<Table>]) -> Error {

@@ -19,9 +19,11 @@ impl Chain {
     /// something. Returns the topics or tables that are sure to be needed.
     ///
     /// A problem that is in `findings` already is taken to mean that `tables` may lack some.
+    /// `on_record` names the tables that the pipeline has captured or skipped, which may be gone.
     pub fn review(
         &mut self,
         tables: &[Arc<Table>],
+        on_record: &[String],
         guard: &mut Guard,
         findings: &mut Findings,
     ) -> Vec<Arc<str>> {
@@ -44,7 +46,7 @@ impl Chain {
         }
         // Otherwise a name may belong to a table that could not be read or bound.
         if has_seen_all_tables {
-            names.report(tables, findings);
+            names.report(tables, on_record, findings);
         }
         // These come last, since a mistyped name may well be what caused them.
         findings.problems.extend(guard_refusals);

@@ -51,13 +51,27 @@ pub struct TableSettings {
     /// The value of `match`.
     pub patterns: Located<Vec<Pattern>>,
     pub errors: Option<Located<ErrorSettings>>,
+    /// Whether it sets nothing but `key`, `append_only` and `on_absent`.
+    pub only_describes_rows: bool,
 }
 
-/// A table's name outside `[source]`, which must match one of the source's tables.
+/// A table's name outside `[source]`, which should match one of the source's tables.
 #[derive(Clone)]
 pub struct TableMention {
     pub pattern: Pattern,
     pub place: Place,
+    pub need: TableNeed,
+}
+
+/// What a table's name must match for a pipeline to start.
+#[derive(Clone, Copy)]
+pub enum TableNeed {
+    /// A table that is captured now. A step's table may have been renamed, and so slip its mask.
+    Present,
+    /// Such a table, or one that was captured or is skipped. An application may drop it any time.
+    OnRecord,
+    /// Nothing: it is a pattern for tables that may yet come.
+    None,
 }
 
 /// A chain's settings, checked. Those of a step may hold secrets, so it cannot be printed.
@@ -135,7 +149,16 @@ fn table_mentions(tables: &[TableSettings], steps: &[StepConfig]) -> Vec<TableMe
     for table in tables {
         for pattern in table.patterns.value.clone() {
             let place = table.patterns.node.place.clone();
-            mentions.push(TableMention { pattern, place });
+            let need = if table.only_describes_rows && pattern.literal().is_none() {
+                TableNeed::None
+            } else {
+                TableNeed::OnRecord
+            };
+            mentions.push(TableMention {
+                pattern,
+                place,
+                need,
+            });
         }
     }
     for step in steps {
@@ -146,6 +169,7 @@ fn table_mentions(tables: &[TableSettings], steps: &[StepConfig]) -> Vec<TableMe
                 mentions.push(TableMention {
                     pattern: Pattern::Glob(pattern.clone()),
                     place: step.place.clone(),
+                    need: TableNeed::Present,
                 });
             }
         }

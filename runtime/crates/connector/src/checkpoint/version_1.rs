@@ -221,7 +221,7 @@ impl From<&Checkpoint> for State {
         let mut tables = BTreeMap::new();
         for (name, table) in progress.tables.iter() {
             let snapshot = match &table.snapshot {
-                Snapshot::Wanted => SnapshotState::Wanted,
+                Snapshot::Wanted | Snapshot::Sealed(_) => SnapshotState::Wanted,
                 Snapshot::Done => SnapshotState::Done,
                 Snapshot::Partly(partial) => {
                     let beginning = format!("{} {}", partial.began, partial.key_order);

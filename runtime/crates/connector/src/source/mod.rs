@@ -136,6 +136,8 @@ impl fmt::Debug for Vetting {
 pub struct Inspection {
     /// The tables as they are now, where the source has a schema.
     pub tables: Vec<Arc<Table>>,
+    /// The tables that a pattern matches, and that a run would skip.
+    pub skipped: Vec<String>,
     /// What it reads, where a target could write to the same place.
     pub inputs: Option<Inputs>,
 }

@@ -66,7 +66,7 @@ impl CheckpointFile {
             .remedy("give a writable one with --state-dir")
         };
         make_folder(folder).map_err(unusable)?;
-        let lock = create(&folder.join(format!("{name}.lock"))).map_err(unusable)?;
+        let lock = create_private_file(&lock_path(folder, name)).map_err(unusable)?;
         match lock.try_lock() {
             Ok(()) => {
                 let mut file = Self::unlocked(folder, name);
@@ -107,7 +107,7 @@ impl CheckpointFile {
 
     fn write_whole(&self, checkpoint: &Checkpoint) -> io::Result<Written> {
         let line = Line::whole(checkpoint)?;
-        let mut draft = create(&self.draft_path())?;
+        let mut draft = create_private_file(&self.draft_path())?;
         draft.write_all(line.text.as_bytes())?;
         draft.sync_all()?;
         fs::rename(self.draft_path(), &self.path)?;
@@ -243,7 +243,16 @@ impl CheckpointStore for CheckpointFile {
     }
 }
 
-fn make_folder(folder: &Path) -> io::Result<()> {
+/// Returns whether a pipeline has ever been started from this folder.
+pub fn has_been_locked(folder: &Path, name: &str) -> bool {
+    lock_path(folder, name).exists()
+}
+
+fn lock_path(folder: &Path, name: &str) -> PathBuf {
+    folder.join(format!("{name}.lock"))
+}
+
+pub fn make_folder(folder: &Path) -> io::Result<()> {
     let is_new = !folder.is_dir();
     DirBuilder::new()
         .recursive(true)
@@ -255,7 +264,7 @@ fn make_folder(folder: &Path) -> io::Result<()> {
     Ok(())
 }
 
-fn create(path: &Path) -> io::Result<File> {
+pub fn create_private_file(path: &Path) -> io::Result<File> {
     OpenOptions::new()
         .write(true)
         .create(true)

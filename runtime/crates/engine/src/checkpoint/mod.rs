@@ -1,18 +1,24 @@
 //! Where a pipeline's checkpoint is kept: in a file in the state folder, in a store of the target's
 //! or the cluster's, or nowhere.
 
+mod cursor_key;
+mod cursors;
 mod file;
 mod lines;
 mod moving;
 #[cfg(test)]
 mod tests;
 
+use std::path::Path;
 use std::sync::Arc;
 
 use weir_connector::{Checkpoint, CheckpointStore, Owner};
 use weir_model::Result;
 
+pub use self::cursor_key::CursorKey;
+pub use self::cursors::Cursors;
 use self::file::CheckpointFile;
+pub use self::file::{create_private_file, has_been_locked, make_folder};
 use self::moving::MovingStore;
 use crate::config::Config;
 
@@ -34,6 +40,12 @@ pub fn open_for_writing(config: &Config) -> Result<Arc<dyn CheckpointStore>> {
     }
     let file = CheckpointFile::lock(&config.state_dir, &config.checkpoint_name)?;
     Ok(with_file(config, file))
+}
+
+/// Returns the checkpoint in a state folder, unless there is none or it has moved to a topic.
+pub fn read_file(state_dir: &Path, name: &str) -> Result<Option<Checkpoint>> {
+    let file = CheckpointFile::unlocked(state_dir, name);
+    if file.exists() { file.load() } else { Ok(None) }
 }
 
 /// A task of a cluster moves between machines, so a state folder counts for nothing.

@@ -1,6 +1,7 @@
 //! A pipeline's configuration: its file with the command line laid over it, read into a source, a
 //! chain and a target. Nothing is connected or compiled yet.
 
+mod route;
 mod settings;
 mod source;
 mod table_rules;
@@ -10,16 +11,19 @@ use std::sync::Arc;
 
 use weir_bundle::BundleCache;
 use weir_chain::{ChainConfig, ChainSettings, GivenComponent};
-use weir_config::{Access, Flags, Node, Secrets};
+use weir_config::{Flags, Node, Secrets};
 use weir_connector::{
     CheckpointStore, CommitMode, Connectors, Owner, Selection, Source, TableOutput, TableRules,
     Target, TargetContext, TargetKind,
 };
-use weir_model::{Error, Result};
+use weir_model::{Error, Repair, Result};
 
+pub use self::route::Route;
 use self::settings::{IdentitySettings, PipelineSettings, TableSettings};
 pub use self::settings::{MetricsConfig, pipeline_keys, shorthands};
 use self::source::{SourceNeeds, SourceSection};
+use crate::checkpoint::Cursors;
+use crate::control::RequestFile;
 
 /// By default there is a transform thread for each core, up to this many.
 const MOST_DEFAULT_THREADS: usize = 4;
@@ -30,7 +34,9 @@ pub struct TaskContext {
     pub task: u32,
     pub state_dir: PathBuf,
     pub owner: Owner,
-    pub access: Access,
+    /// They are limited to the files and variables that the worker allows.
+    pub secrets: Secrets,
+    pub route: Route,
 }
 
 /// Why a configuration is read.
@@ -63,6 +69,10 @@ pub struct Config {
     /// Whether a worker runs it, and reports on it.
     pub(crate) is_task: bool,
     pub(crate) owner: Owner,
+    pub(crate) route: Route,
+    pub(crate) cursors: Arc<Cursors>,
+    /// They strike the values of its references out of what it tells a caller.
+    pub(crate) secrets: Secrets,
     table_rules: TableRules,
     fixed_sections: Vec<FixedSection>,
 }
@@ -83,6 +93,8 @@ impl Config {
         let config = Self::read(&root, connectors, Purpose::Own)?;
         Ok(Self {
             fixed_sections,
+            route: Route::of_flags(flags, &config.name, &config.state_dir),
+            secrets: secrets.clone(),
             ..config
         })
     }
@@ -137,6 +149,15 @@ impl Config {
         BundleCache::new(&self.state_dir, &self.name)
     }
 
+    pub(crate) fn request_file(&self) -> RequestFile {
+        RequestFile::new(&self.state_dir, &self.checkpoint_name)
+    }
+
+    /// Returns whether a snapshot of the whole table would mend it.
+    pub(crate) fn can_mend(&self, table: &str, repair: &Repair) -> bool {
+        !repair.has_stale_rows || self.table_rules.emits_truncate(table)
+    }
+
     /// Returns the first thing that a reload cannot change, and that differs from `running`.
     pub(crate) fn needs_restart_from(&self, running: &Self) -> Option<String> {
         for (section, running_section) in self.fixed_sections.iter().zip(&running.fixed_sections) {
@@ -171,7 +192,11 @@ impl Config {
             task: 0,
             state_dir: identity.state_dir(root),
             owner: Owner::Process,
-            access: Access::All,
+            secrets: Secrets::default(),
+            route: Route::StateFolder {
+                name: name.to_owned(),
+                state_dir: identity.state_dir(root),
+            },
         };
         match purpose {
             Purpose::Own => {}
@@ -201,7 +226,7 @@ impl Config {
         table_rules.emits_truncate = chain.emits_truncate();
         let source = source_section.build(SourceNeeds {
             pipeline: name,
-            access: context.access,
+            access: context.secrets.access().clone(),
             table_rules: table_rules.clone(),
             shapes_rows,
         })?;
@@ -236,6 +261,9 @@ impl Config {
             metrics: settings.metrics.into(),
             state_dir: context.state_dir,
             owner: context.owner,
+            route: context.route,
+            secrets: context.secrets,
+            cursors: Arc::new(Cursors::new(source_section.cursor_key)),
             fixed_sections: Vec::new(),
             source,
             chain,
@@ -316,7 +344,10 @@ fn table_outputs(tables: &[TableSettings]) -> Vec<TableOutput> {
 }
 
 fn chain_part(table: TableSettings) -> weir_chain::TableSettings {
+    let has_other_keys =
+        table.errors.is_some() || table.output.is_some() || table.snapshot_mode.is_some();
     weir_chain::TableSettings {
+        only_describes_rows: !has_other_keys,
         patterns: table.patterns,
         errors: table.errors,
     }

@@ -14,6 +14,8 @@ use weir_config::{
 use weir_connector::{Connectors, OnAbsent, OnUnlisted, SnapshotMode};
 use weir_model::Result;
 
+use crate::checkpoint::CursorKey;
+
 /// With `weir_` before it, a name must fit a PostgreSQL identifier.
 const MAX_NAME_CHARS: usize = 48;
 const DEFAULT_NAME: &str = "default";
@@ -102,6 +104,8 @@ pub struct SourceSettings {
     pub columns: Option<Node>,
     /// Whether a column that `columns` does not list is left out, or stops the pipeline.
     pub on_unlisted: Option<Located<OnUnlisted>>,
+    /// A secret that encrypts how far a snapshot has got, so that one with a hidden key can resume.
+    pub cursor_key: Option<CursorKey>,
 }
 
 /// One `[[table]]`.

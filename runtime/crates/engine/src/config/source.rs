@@ -9,6 +9,7 @@ use weir_connector::{
 use weir_model::{Error, Result, Secret};
 
 use super::settings::SourceSettings;
+use crate::checkpoint::CursorKey;
 
 /// The URL that means standard input. It is the default.
 const STANDARD_INPUT: &str = "-";
@@ -19,6 +20,7 @@ pub struct SourceSection {
     kind: &'static SourceKind,
     url: Secret,
     pub selection: Selection,
+    pub cursor_key: Option<CursorKey>,
 }
 
 /// What the rest of the pipeline file means for the source.
@@ -50,6 +52,7 @@ impl SourceSection {
             kind,
             url,
             selection,
+            cursor_key: settings.cursor_key,
         })
     }
 

@@ -139,6 +139,19 @@ const METRICS: &[Metric] = &[
         help: "1 once a table's snapshot has been read.",
         samples: |monitor| by_snapshot(monitor, |snapshot| snapshot.done.into()),
     },
+    Metric {
+        name: "table_needs_repair",
+        help: "1 for a table whose published records may differ from its rows.",
+        samples: |monitor| {
+            let saved = monitor.saved_progress().unwrap_or_default();
+            one_for_each(saved.open_repairs().map(|(table, _)| table))
+        },
+    },
+    Metric {
+        name: "table_skipped",
+        help: "1 for a table that a pattern matches, and that cannot be captured.",
+        samples: |monitor| one_for_each(monitor.source.lock().skipped_tables.keys()),
+    },
 ];
 
 fn only(value: impl EncodeMetric + 'static) -> Vec<Sample> {
@@ -163,6 +176,12 @@ fn by_snapshot(monitor: &Monitor, value: fn(&SnapshotStatus) -> u64) -> Vec<Samp
         samples.push(Sample::new(gauge(value(snapshot))).label("table", table));
     }
     samples
+}
+
+fn one_for_each<'a>(tables: impl Iterator<Item = &'a String>) -> Vec<Sample> {
+    tables
+        .map(|table| Sample::new(gauge(1)).label("table", table))
+        .collect()
 }
 
 fn failures(monitor: &Monitor) -> Vec<Sample> {

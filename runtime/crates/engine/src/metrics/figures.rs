@@ -4,11 +4,14 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use weir_config::Secrets;
 
 use super::monitor::{MAX_LISTED, Monitor};
 
 /// A report is one Kafka message, so what it lists has bounds.
 const MAX_SNAPSHOTS: usize = 100;
+const MAX_TROUBLES: usize = 50;
+const MAX_CAUSE_CHARS: usize = 400;
 const MAX_TABLES_BYTES: usize = 300_000;
 /// A shorter stall is not reported.
 const REPORTED_STALL: Duration = Duration::from_secs(5);
@@ -22,6 +25,17 @@ pub struct Figures {
     pub stall: Option<String>,
     steps: Vec<StepFigures>,
     snapshots: Vec<SnapshotFigures>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    needs_repair: Vec<TableTrouble>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    skipped: Vec<TableTrouble>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+struct TableTrouble {
+    table: String,
+    cause: String,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -42,7 +56,20 @@ struct SnapshotFigures {
 }
 
 impl Monitor {
-    pub fn figures(&self) -> Figures {
+    pub fn figures(&self, secrets: &Secrets) -> Figures {
+        let trouble = |table: &str, cause: &str| TableTrouble {
+            table: table.to_owned(),
+            cause: secrets.scrub(cause).chars().take(MAX_CAUSE_CHARS).collect(),
+        };
+        let mut needs_repair = Vec::new();
+        let saved = self.saved_progress().unwrap_or_default();
+        for (table, repair) in saved.open_repairs().take(MAX_TROUBLES) {
+            needs_repair.push(trouble(table, &repair.cause));
+        }
+        let mut skipped = Vec::new();
+        for (table, error) in self.source.lock().skipped_tables.iter().take(MAX_TROUBLES) {
+            skipped.push(trouble(table, &error.cause));
+        }
         let mut steps = Vec::new();
         for step in self.steps.lock().iter() {
             steps.push(StepFigures {
@@ -68,6 +95,8 @@ impl Monitor {
             stall: self.stall(REPORTED_STALL),
             steps,
             snapshots,
+            needs_repair,
+            skipped,
         }
     }
 

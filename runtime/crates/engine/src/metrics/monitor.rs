@@ -8,9 +8,10 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use tokio::sync::watch;
 use weir_chain::{ChainObserver, StepObserver};
-use weir_connector::SourceStatus;
-use weir_model::time;
+use weir_connector::{Saved, SourceStatus};
+use weir_model::{Progress, time};
 
 /// The most tables, and the most topics, that a worker reports of one task.
 pub const MAX_LISTED: usize = 1_000;
@@ -38,6 +39,8 @@ pub struct Monitor {
     /// The commit time that the pipeline has got to, unless it has caught up.
     behind_since: Mutex<Option<i64>>,
     last_progress: Mutex<LastProgress>,
+    /// The saved checkpoint of the latest run.
+    saved: Mutex<Option<watch::Receiver<Saved>>>,
 }
 
 pub struct StepMetrics {
@@ -90,6 +93,7 @@ impl Monitor {
             failures: Mutex::default(),
             reloads: Mutex::default(),
             details: None,
+            saved: Mutex::default(),
             behind_since: Mutex::default(),
             last_progress: Mutex::new(LastProgress {
                 at: Instant::now(),
@@ -104,6 +108,15 @@ impl Monitor {
             details: Some(Mutex::default()),
             ..Self::new(pipeline)
         }
+    }
+
+    pub(crate) fn follow_checkpoint(&self, saved: watch::Receiver<Saved>) {
+        *self.saved.lock() = Some(saved);
+    }
+
+    /// Returns the progress that was saved last, once a run has started.
+    pub(crate) fn saved_progress(&self) -> Option<Progress> {
+        Some(self.saved.lock().as_ref()?.borrow().progress.clone())
     }
 
     pub(crate) fn count_reload(&self, outcome: ReloadOutcome) {

@@ -1,6 +1,5 @@
 //! Reads a running pipeline's configuration again, and swaps in the chain that it describes.
 
-mod socket;
 mod stamps;
 mod swap;
 
@@ -14,8 +13,6 @@ use weir_config::{Flags, Secrets};
 use weir_connector::{Connectors, blocking};
 use weir_model::{Error, Result};
 
-pub use self::socket::request_reload;
-use self::socket::{ControlSocket, Request};
 use self::stamps::FileStamps;
 use crate::config::Config;
 use crate::metrics::ReloadOutcome;
@@ -23,8 +20,6 @@ use crate::pipeline::{Pipeline, compile_chain};
 
 /// How often `--watch` looks at the pipeline's files.
 const WATCH_EVERY: Duration = Duration::from_millis(300);
-/// The pause after a call on the socket has failed, in case the socket itself is at fault.
-const SOCKET_RETRY: Duration = Duration::from_millis(300);
 
 pub struct Reloader {
     pub pipeline: Arc<Pipeline>,
@@ -138,34 +133,6 @@ impl Reloader {
                 let _ = self.reload(None, false).await;
             }
             at_last_look = Some(now);
-        }
-    }
-
-    /// Answers `runtime reload`, from when the pipeline holds its checkpoint.
-    pub async fn serve(&self) -> Infallible {
-        self.pipeline.locked.notified().await;
-        let Config {
-            state_dir, name, ..
-        } = &self.pipeline.config;
-        let socket = match ControlSocket::bind(state_dir, name) {
-            Ok(socket) => socket,
-            Err(error) => {
-                tracing::warn!(
-                    "`runtime reload` will not work, but SIGHUP will: no socket in the state \
-                     folder: {error}"
-                );
-                return std::future::pending().await;
-            }
-        };
-        loop {
-            let reload = async |request: Request| {
-                self.reload(Some(request.flags), request.accept_change)
-                    .await
-            };
-            if let Err(error) = socket.serve_one(&self.secrets, reload).await {
-                tracing::warn!("a call of `runtime reload` failed: {error}");
-                tokio::time::sleep(SOCKET_RETRY).await;
-            }
         }
     }
 }

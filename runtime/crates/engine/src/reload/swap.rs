@@ -28,13 +28,14 @@ impl Pipeline {
         accept_change: bool,
     ) -> Result<()> {
         let mut run = self.wait_for_live_run().await?;
-        let tables = self.known_tables(&run).await;
+        let (tables, on_record) = self.known_tables(&run).await;
         if let Some(inputs) = &*self.own_inputs.lock() {
             new_chain.encoding().refuse_inputs(inputs);
         }
 
         // This first review finds what is wrong with the new chain while the old one still runs.
-        let review = review_for(&run, Chain::new(new_chain.clone()), tables, accept_change).await?;
+        let chain = Chain::new(new_chain.clone());
+        let review = review_for(&run, chain, tables, &on_record, accept_change).await?;
         let session = run.session.clone();
         let destinations = review.destinations.clone();
         blocking(move || session.prepare(&destinations)).await?;
@@ -44,7 +45,8 @@ impl Pipeline {
         let hold = switch.hold();
         let is_saved = wait_until_saved(&mut run, hold.batches_passed).await;
         // The old chain may have hidden more by now.
-        let review = review_for(&run, review.chain, review.tables, accept_change).await?;
+        let review =
+            review_for(&run, review.chain, review.tables, &on_record, accept_change).await?;
 
         // While this is locked, a run that starts after a failure cannot take the old chain.
         let mut current_chain = self.chain.lock();
@@ -69,8 +71,8 @@ impl Pipeline {
     }
 
     /// Returns the source's tables as they are now. Where it has no schema or does not answer, they
-    /// are as they were last seen.
-    async fn known_tables(&self, run: &LiveRun) -> Vec<Arc<Table>> {
+    /// are as they were last seen. With them come the names of all tables on record.
+    async fn known_tables(&self, run: &LiveRun) -> (Vec<Arc<Table>>, Vec<String>) {
         let saved = run.saved.borrow().progress.clone();
         let start = self.source_start(&RunOptions::default());
         let inspection = self
@@ -86,7 +88,7 @@ impl Pipeline {
                 .into_iter()
                 .filter(|table| !listed.contains(&table.name)),
         );
-        tables
+        (tables, self.tables_on_record(&saved, inspection.skipped))
     }
 
     fn not_flowing(&self) -> Error {
@@ -103,6 +105,7 @@ async fn review_for(
     run: &LiveRun,
     chain: Chain,
     tables: Vec<Arc<Table>>,
+    on_record: &[String],
     accept_change: bool,
 ) -> Result<Review> {
     let history = if accept_change {
@@ -110,8 +113,12 @@ async fn review_for(
     } else {
         run.flow.guard.lock().history().clone()
     };
-    let review =
-        blocking(move || Ok(Review::new(chain, tables, history, Findings::default()))).await?;
+    let on_record = on_record.to_vec();
+    let review = blocking(move || {
+        let findings = Findings::default();
+        Ok(Review::new(chain, tables, &on_record, history, findings))
+    })
+    .await?;
     review.findings.verdict()?;
     Ok(review)
 }

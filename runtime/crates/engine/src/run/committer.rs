@@ -15,13 +15,15 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tokio::sync::watch;
-use weir_chain::Guard;
-use weir_connector::{Checkpoint, CheckpointStore, CommitMode, Saved, SystemId, TargetSession};
-use weir_model::{Error, Progress, Result, Snapshot};
+use weir_connector::{
+    Checkpoint, CheckpointStore, CommitMode, Saved, SourceStatus, SystemId, TargetSession,
+};
+use weir_model::{Error, Progress, Result};
 
 use super::delay::CheckpointDelay;
 use super::flow::Flow;
 use super::ledger::Acknowledged;
+use crate::checkpoint::Cursors;
 
 /// How often an unchanged checkpoint is saved again, if another process can take its store over.
 /// Only a save shows whether this process has been fenced.
@@ -31,6 +33,8 @@ pub struct Committer {
     method: Method,
     flow: Arc<Flow>,
     store: Arc<dyn CheckpointStore>,
+    cursors: Arc<Cursors>,
+    source_status: Arc<SourceStatus>,
     target: SystemId,
     /// Tells the source, and a reload, what is durable.
     saved: watch::Sender<Saved>,
@@ -102,6 +106,8 @@ pub struct CommitterParts {
     pub mode: CommitMode,
     pub flow: Arc<Flow>,
     pub store: Arc<dyn CheckpointStore>,
+    pub cursors: Arc<Cursors>,
+    pub source_status: Arc<SourceStatus>,
     pub session: Arc<dyn TargetSession>,
     pub target: SystemId,
     pub saved: watch::Sender<Saved>,
@@ -122,6 +128,8 @@ impl Committer {
             method,
             flow: parts.flow,
             store: parts.store,
+            cursors: parts.cursors,
+            source_status: parts.source_status,
             target: parts.target,
             saved: parts.saved,
             last_commit: LastCommit {
@@ -229,7 +237,9 @@ impl Committer {
         let guard = self.flow.guard.lock();
         let checkpoint = Checkpoint {
             target: self.target.clone(),
-            source: without_private_keys(&acknowledged.progress, &guard),
+            source: self
+                .cursors
+                .seal(&acknowledged.progress, &guard, &self.source_status),
             chain: guard.history().clone(),
         };
         let revision = Revision {
@@ -286,16 +296,4 @@ impl Committer {
         }
         self.failure = Some(error);
     }
-}
-
-/// An unfinished snapshot is recorded by key values, which must not be stored if the key is hidden
-/// or protected. After a crash, such a table starts over.
-fn without_private_keys(progress: &Progress, guard: &Guard) -> Progress {
-    let mut storable = progress.clone();
-    for (name, table) in progress.tables.iter() {
-        if matches!(table.snapshot, Snapshot::Partly(_)) && !guard.may_store_keys(name) {
-            storable.forget_keys(name);
-        }
-    }
-    storable
 }

@@ -53,4 +53,4 @@ mod switch;
 mod threads;
 
 pub use self::options::{RunOptions, Stop};
-pub use self::runner::{LiveRun, OpenSession, Run, RunParts};
+pub use self::runner::{LiveRun, OpenSession, Run, RunParts, SourceRelease};

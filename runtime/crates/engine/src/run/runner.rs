@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use tokio::sync::watch;
+use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
 use tokio::time::{self, MissedTickBehavior};
 use tracing::Instrument;
@@ -22,6 +22,7 @@ use super::shutdown::DRAIN_TIME;
 use super::supervisor::{Ending, Next, Supervisor, SupervisorParts, TICK, Wake};
 use super::switch::ChainSwitch;
 use super::threads::TransformThreads;
+use crate::checkpoint::Cursors;
 use crate::metrics::Monitor;
 
 /// How long the source has, once the run is wound down, to disconnect cleanly.
@@ -50,19 +51,31 @@ pub struct RunParts {
     pub session: OpenSession,
     pub commit_mode: CommitMode,
     pub store: Arc<dyn CheckpointStore>,
+    pub cursors: Arc<Cursors>,
     pub monitor: Arc<Monitor>,
     /// The cause of the error that ended the run before this one.
     pub earlier_failure: Option<String>,
 }
 
-/// What a reload needs of the run that is under way.
+/// What a command needs of the run that is under way.
 #[derive(Clone)]
 pub struct LiveRun {
+    pub feed: Feed,
     pub flow: Arc<Flow>,
     pub switch: Arc<ChainSwitch>,
     pub session: Arc<dyn TargetSession>,
     pub saved: watch::Receiver<Saved>,
     pub checkpoint_requests: CheckpointRequests,
+}
+
+/// Holds a run's source back, so that marks can be in the feed before it looks.
+pub struct SourceRelease(oneshot::Sender<()>);
+
+impl SourceRelease {
+    pub fn let_source_start(self) {
+        // If no one listens, the run has been stopped.
+        let _ = self.0.send(());
+    }
 }
 
 /// A run that has been started. [`Run::finish`] must be awaited for it to commit anything.
@@ -78,15 +91,17 @@ pub struct Run {
 }
 
 impl Run {
-    /// Starts the transform threads and the source.
-    pub fn start(parts: RunParts) -> Result<Self> {
+    /// Starts the transform threads and, once it is released, the source.
+    pub fn start(parts: RunParts) -> Result<(Self, SourceRelease)> {
         let monitor = parts.monitor;
         let session = parts.session.0.clone();
         let (feed, intake) = Feed::open(parts.progress.clone(), monitor.source.clone());
         let flow = Flow::new(parts.progress.clone(), parts.guard, intake.acknowledged);
         let flow = Arc::new(flow);
         let source_status = monitor.source.clone();
+        monitor.follow_checkpoint(intake.saved.subscribe());
         let live = LiveRun {
+            feed: feed.clone(),
             flow: flow.clone(),
             switch: Arc::new(ChainSwitch::new(parts.chain.compiled().clone())),
             session: session.clone(),
@@ -114,6 +129,7 @@ impl Run {
             flow,
             session,
             store: parts.store,
+            cursors: parts.cursors,
             monitor,
             commit_mode: parts.commit_mode,
             target: parts.target,
@@ -121,17 +137,19 @@ impl Run {
             stop_source: intake.stop,
             earlier_failure: parts.earlier_failure,
         };
-        Ok(Self {
+        let (release, released) = oneshot::channel();
+        let run = Self {
             live,
             supervisor: Supervisor::new(supervisor_parts, Instant::now()),
             can_resume: parts.source.can_resume(),
             sent: intake.sent,
             source_status,
             source_task: tokio::spawn(
-                read_source(parts.source, feed, parts.start).in_current_span(),
+                read_source(parts.source, feed, parts.start, released).in_current_span(),
             ),
             _session: parts.session,
-        })
+        };
+        Ok((run, SourceRelease(release)))
     }
 
     /// Goes on until the source ends, a stop is requested or something fails. Returns the progress
@@ -213,7 +231,16 @@ impl Run {
 }
 
 /// Runs the source. The run is wound down as soon as this returns.
-async fn read_source(source: Arc<dyn Source>, feed: Feed, start: Start) -> Result<()> {
+async fn read_source(
+    source: Arc<dyn Source>,
+    feed: Feed,
+    start: Start,
+    released: oneshot::Receiver<()>,
+) -> Result<()> {
+    tokio::select! {
+        _ = released => {}
+        () = feed.stopping() => return Ok(()),
+    }
     let result = source.run(feed.clone(), &start).await;
     // What came before a source's error still goes out.
     let _ = time::timeout(DRAIN_TIME, feed.flush()).await;

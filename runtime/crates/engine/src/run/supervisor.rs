@@ -14,6 +14,7 @@ use super::committer::{Commit, Committer, CommitterParts};
 use super::flow::Flow;
 use super::health::Health;
 use super::shutdown::Shutdown;
+use crate::checkpoint::Cursors;
 use crate::metrics::Monitor;
 
 /// How often the checkpoint is committed while it moves, and so about how much a crash repeats.
@@ -63,6 +64,7 @@ pub struct SupervisorParts {
     pub flow: Arc<Flow>,
     pub session: Arc<dyn TargetSession>,
     pub store: Arc<dyn CheckpointStore>,
+    pub cursors: Arc<Cursors>,
     pub monitor: Arc<Monitor>,
     pub commit_mode: CommitMode,
     pub target: SystemId,
@@ -90,6 +92,8 @@ impl Supervisor {
             mode: parts.commit_mode,
             flow: parts.flow.clone(),
             store: parts.store,
+            cursors: parts.cursors,
+            source_status: parts.monitor.source.clone(),
             session: parts.session.clone(),
             target: parts.target,
             saved: parts.saved,

@@ -171,8 +171,8 @@ impl Source for TopicSource {
             }
         }
         Inspection {
-            tables: Vec::new(),
             inputs,
+            ..Inspection::default()
         }
     }
 

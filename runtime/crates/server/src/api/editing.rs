@@ -78,6 +78,7 @@ pub fn save(
         target_state,
         tasks,
         topics_epoch: stored.map_or_else(new_epoch, |stored| stored.topics_epoch),
+        requests: stored.map_or_else(Vec::new, |stored| stored.requests.clone()),
     };
     server.store.put(connector.clone())?;
     if stored.is_some() {

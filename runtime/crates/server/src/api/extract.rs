@@ -77,6 +77,13 @@ impl Parameters {
         self.0.iter().any(|(given, _)| given == name)
     }
 
+    /// Returns a parameter's value, if it is given just once.
+    pub fn only_value(&self, name: &str) -> Option<&str> {
+        let mut named = self.0.iter().filter(|(given, _)| given == name);
+        let (_, value) = named.next()?;
+        named.next().is_none().then_some(value)
+    }
+
     /// Says whether a parameter has this value, in any letter case.
     pub fn has_value(&self, name: &str, value: &str) -> bool {
         self.0.iter().any(|(given_name, given_value)| {

@@ -9,6 +9,7 @@ mod offsets;
 mod page;
 mod plugins;
 mod root;
+mod snapshots;
 mod validation;
 mod views;
 
@@ -110,6 +111,13 @@ fn connector_routes() -> Routes {
                 .get(offsets::get)
                 .patch(offsets::alter)
                 .delete(offsets::reset),
+        )
+        .route(
+            "/connectors/{name}/snapshots",
+            or_405()
+                .get(snapshots::report)
+                .post(snapshots::request)
+                .delete(snapshots::cancel),
         )
         .route("/connectors/{name}/{*unknown}", or_404())
 }

@@ -114,10 +114,13 @@ fn remove_offsets(server: &Server, connector: &Connector) -> ApiResult<()> {
         let config = task_config(server, connector, number)?;
         Handle::current().block_on(config.remove())?;
     }
+    if let Some(last) = connector.requests.last() {
+        server.remove_requests(&connector.name, &last.id)?;
+    }
     Ok(())
 }
 
-fn task_config(server: &Server, connector: &Connector, number: u32) -> ApiResult<Config> {
+pub fn task_config(server: &Server, connector: &Connector, number: u32) -> ApiResult<Config> {
     loading::configure(server, &connector.name, &connector.config, number)
         .map_err(|problems| views::invalid_config(&problems))
 }

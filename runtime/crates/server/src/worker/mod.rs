@@ -1,6 +1,7 @@
 //! The worker's loop. It makes the tasks that run here match the connectors' records and this
 //! worker's assignments, and reports on them.
 
+mod inbox;
 mod task;
 
 use std::collections::BTreeMap;

@@ -1,13 +1,14 @@
 //! One task on this worker: its pipeline, how that ended, and what has been reported of it.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use tokio::task::{JoinHandle, spawn_blocking};
 use tracing::Instrument;
-use weir_engine::{Figures, Monitor, Pipeline, RunOptions, Stop};
+use weir_engine::{Figures, InboxKind, Monitor, Outcomes, Pipeline, RunOptions, Stop};
 use weir_model::{Error, ErrorKind, Result, time};
 
+use super::inbox::RecordInbox;
 use crate::board::{REPORT_INTERVAL, TaskDetail, TaskReport, TaskState};
 use crate::loading::{self, Problem};
 use crate::record::{Connector, FORMAT_VERSION, TargetState, Task, TaskId};
@@ -32,6 +33,8 @@ pub struct LocalTask {
     task: Task,
     stop: Stop,
     pipeline: Option<JoinHandle<Result<()>>>,
+    /// It is set once the pipeline has been loaded.
+    outcomes: Arc<OnceLock<Arc<Outcomes>>>,
     failure: Option<Failure>,
     detail: TaskDetail,
     detail_sent_at: Option<Instant>,
@@ -46,6 +49,7 @@ struct Failure {
 struct SentReport {
     at: Instant,
     state: TaskState,
+    last_answered: Option<String>,
 }
 
 impl LocalTask {
@@ -53,9 +57,16 @@ impl LocalTask {
         let WantedTask { connector, task } = wanted;
         let stop = Stop::default();
         let mut pipeline = None;
+        let outcomes = Arc::new(OnceLock::new());
         if connector.target_state == TargetState::Running {
             let span = tracing::error_span!("task", connector = id.connector, number = id.number);
-            let running = run_pipeline(server.clone(), id.clone(), connector.clone(), stop.clone());
+            let running = run_pipeline(
+                server.clone(),
+                id.clone(),
+                connector.clone(),
+                stop.clone(),
+                outcomes.clone(),
+            );
             pipeline = Some(tokio::spawn(running.instrument(span)));
         }
         // The list of topics goes on from where the task's predecessor left it.
@@ -66,6 +77,7 @@ impl LocalTask {
             task,
             stop,
             pipeline,
+            outcomes,
             failure: None,
             detail: predecessor.detail.unwrap_or_default(),
             detail_sent_at: None,
@@ -152,15 +164,18 @@ impl LocalTask {
         }
     }
 
-    /// Returns a report when the state has changed, and at each interval.
+    /// Returns a report when the state has changed or a request was answered, and at each interval.
     pub fn report_if_due(&mut self, server: &Server) -> Option<TaskReport> {
         // A task that is on its way out leaves the reporting to its successor.
         if self.stop.is_requested() {
             return None;
         }
         let state = self.state();
+        let outcomes = self.outcomes.get().filter(|_| self.is_running());
+        let last_answered = outcomes.and_then(|outcomes| outcomes.last_answered());
         if let Some(last) = &self.last_report
             && last.state == state
+            && last.last_answered == last_answered
             && last.at.elapsed() < REPORT_INTERVAL
         {
             return None;
@@ -168,7 +183,9 @@ impl LocalTask {
         self.last_report = Some(SentReport {
             at: Instant::now(),
             state,
+            last_answered,
         });
+        let snapshots = outcomes.map(|outcomes| outcomes.report(InboxKind::ConnectorRecord));
 
         let monitor = server.shared.monitors.lock().get(&self.id).cloned();
         Some(TaskReport {
@@ -179,6 +196,7 @@ impl LocalTask {
             at: time::now(),
             trace: self.trace(server),
             figures: self.figures(server, monitor.as_deref()),
+            snapshots,
             detail: self.detail_if_due(monitor.as_deref()),
         })
     }
@@ -190,7 +208,9 @@ impl LocalTask {
     }
 
     fn figures(&self, server: &Server, monitor: Option<&Monitor>) -> Figures {
-        let mut figures = monitor.map(Monitor::figures).unwrap_or_default();
+        let secrets = &server.settings.hosting.secrets;
+        let figures = monitor.map(|monitor| monitor.figures(secrets));
+        let mut figures = figures.unwrap_or_default();
         figures.stall = match &figures.stall {
             Some(reason) if self.is_running() => Some(server.scrub(reason)),
             _ => None,
@@ -226,7 +246,9 @@ async fn run_pipeline(
     id: TaskId,
     connector: Arc<Connector>,
     stop: Stop,
+    outcomes: Arc<OnceLock<Arc<Outcomes>>>,
 ) -> Result<()> {
+    let inbox = RecordInbox::new(server.clone(), connector.clone());
     let loading = spawn_blocking({
         let server = server.clone();
         move || load_pipeline(&server, &connector, id.number)
@@ -237,8 +259,11 @@ async fn run_pipeline(
     let pipeline = loaded?;
     let monitor = pipeline.monitor.clone();
     server.shared.monitors.lock().insert(id, monitor);
+    outcomes.get_or_init(|| pipeline.outcomes.clone());
 
-    let result = pipeline.run(RunOptions::default(), &stop).await;
+    let result = pipeline
+        .run_with_inboxes(RunOptions::default(), &stop, vec![Arc::new(inbox)])
+        .await;
     // Closing Kafka's clients can block.
     spawn_blocking(move || drop(pipeline));
     result

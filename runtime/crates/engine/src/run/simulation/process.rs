@@ -81,6 +81,7 @@ impl<'a> Process<'a> {
             flow: flow.clone(),
             session: broker.clone(),
             store: broker.clone(),
+            cursors: Arc::default(),
             monitor: monitor.clone(),
             commit_mode: broker.mode,
             target: checkpoint.target,

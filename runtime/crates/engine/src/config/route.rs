@@ -1,0 +1,147 @@
+//! How the operator reaches a pipeline, so that a remedy can give the very command to use.
+
+use std::path::{self, Path, PathBuf};
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::json;
+use weir_config::Flags;
+
+const ENCODED_IN_URL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+
+#[derive(Clone, Debug)]
+pub enum Route {
+    /// This file alone says where the pipeline's state is.
+    File(PathBuf),
+    StateFolder {
+        name: String,
+        state_dir: PathBuf,
+    },
+    Connector {
+        name: String,
+        has_debezium_keys: bool,
+    },
+}
+
+impl Route {
+    /// Returns the route to a pipeline that was given on the command line.
+    pub(super) fn of_flags(flags: &Flags, name: &str, state_dir: &Path) -> Self {
+        let has_overrides =
+            flags.name.is_some() || flags.state_dir.is_some() || !flags.opts.is_empty();
+        match flags.path() {
+            Some(file) if !has_overrides => Self::File(file),
+            _ => Self::StateFolder {
+                name: name.to_owned(),
+                state_dir: state_dir.to_owned(),
+            },
+        }
+    }
+
+    pub(crate) fn how_to_snapshot(&self, table: &str) -> String {
+        let Self::Connector { name, .. } = self else {
+            return format!("run `{}`", self.command(table));
+        };
+        let body = json!({"table": as_pattern(table)});
+        let name = url_word(name);
+        format!("send `POST /connectors/{name}/snapshots` with `{body}`")
+    }
+
+    pub(crate) fn how_to_cancel(&self, table: &str) -> String {
+        match self {
+            Self::Connector { .. } => format!("send {}", self.short_cancel(table)),
+            _ => format!("run `{} --cancel`", self.command(table)),
+        }
+    }
+
+    /// Returns how to cancel, for a reader who has just been told how to take the snapshot.
+    pub(crate) fn short_cancel(&self, table: &str) -> String {
+        let Self::Connector { name, .. } = self else {
+            return "the same command with --cancel".to_owned();
+        };
+        let name = url_word(name);
+        let table = url_word(&as_pattern(table));
+        format!("`DELETE /connectors/{name}/snapshots?table={table}`")
+    }
+
+    pub(crate) fn how_to_emit_truncate(&self) -> &'static str {
+        match self {
+            Self::File(_) => "set on_truncate = \"emit\" for the table and restart the pipeline",
+            Self::StateFolder { .. } => {
+                "set on_truncate = \"emit\" for the table, as by --opt errors.on_truncate=emit, \
+                 and restart the pipeline"
+            }
+            Self::Connector {
+                has_debezium_keys: false,
+                ..
+            } => "set on_truncate = \"emit\" for the table, as by \"errors.on_truncate\": \"emit\"",
+            Self::Connector { .. } => {
+                "have truncates published, by \"skipped.operations\": \"none\""
+            }
+        }
+    }
+
+    fn command(&self, table: &str) -> String {
+        let flags = match self {
+            Self::File(file) => format!("--pipeline {}", path_word(file)),
+            Self::StateFolder { name, state_dir } => {
+                // After a space, a name that starts with a dash would be taken for a flag.
+                let separator = if name.starts_with('-') { '=' } else { ' ' };
+                format!(
+                    "--name{separator}{name} --state-dir {}",
+                    path_word(state_dir)
+                )
+            }
+            Self::Connector { .. } => String::new(),
+        };
+        format!(
+            "runtime snapshot {} {flags}",
+            shell_word(&as_pattern(table))
+        )
+    }
+}
+
+/// Returns the pattern that matches this table alone, and that no command takes for a flag.
+fn as_pattern(table: &str) -> String {
+    let escaped = table.replace('\\', r"\\").replace('*', r"\*");
+    if escaped.starts_with(['/', '-']) {
+        return format!("\\{escaped}");
+    }
+    escaped
+}
+
+/// The path is made absolute, since the reader of a log is seldom in the pipeline's folder.
+fn path_word(path: &Path) -> String {
+    let path = path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    shell_word(&path.to_string_lossy())
+}
+
+fn url_word(text: &str) -> String {
+    utf8_percent_encode(text, ENCODED_IN_URL).to_string()
+}
+
+fn shell_word(text: &str) -> String {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-./".contains(c);
+    if text.chars().all(is_plain) {
+        return text.to_owned();
+    }
+    format!("'{}'", text.replace('\'', r"'\''"))
+}
+
+#[cfg(test)]
+mod tests {
+    use weir_config::Pattern;
+
+    use super::*;
+
+    #[test]
+    fn a_command_names_just_its_table_whatever_that_is_called() {
+        let route = Route::File("/etc/my shop.toml".into());
+        assert_eq!(
+            route.command("public.it's $x*"),
+            r"runtime snapshot 'public.it'\''s $x\*' --pipeline '/etc/my shop.toml'"
+        );
+        for table in ["public.a*", r"a\b.c", "/a/", "-a.b"] {
+            let pattern = Pattern::parse(&as_pattern(table)).unwrap();
+            assert_eq!(pattern.literal(), Some(table));
+        }
+    }
+}

@@ -1,0 +1,221 @@
+//! How a command reaches a pipeline of this machine: by its socket while it runs, and otherwise by
+//! its state folder.
+
+use std::fmt::Display;
+use std::io;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+
+use tokio::net::UnixStream;
+use weir_config::{Flags, Secrets};
+use weir_connector::{Connectors, blocking};
+use weir_model::{Error, Progress, Result};
+
+use super::command::{Command, Outcome, Receipt, Request};
+use super::inbox::{Inbox, InboxKind};
+use super::report::{Activity, SnapshotReport};
+use super::request_file::RequestFile;
+use super::snapshot::{check_named, loosely_matches};
+use super::socket::{self, Purpose, Question, Reply};
+use crate::checkpoint;
+use crate::config::Config;
+
+/// Asks the pipeline that `flags` describe to take its chain from them, and waits for the outcome.
+pub async fn request_reload(
+    flags: Flags,
+    accept_change: bool,
+    secrets: &Secrets,
+    connectors: &Connectors,
+) -> Result<String> {
+    let (pipeline, state_dir) = Config::locate(&flags, secrets, connectors)?;
+    let connected = socket::connect(&state_dir, &pipeline).await;
+    let mut stream = connected.map_err(|error| {
+        let folder = state_dir.display();
+        Error::fatal(format!(
+            "pipeline {pipeline} is not running from {folder}: {error}"
+        ))
+        .remedy(
+            "give the arguments that it runs with, as its user; a pipeline with no checkpoint \
+             takes SIGHUP",
+        )
+    })?;
+    let flags = flags.anchored();
+    let purpose = Purpose::Reload {
+        flags: Box::new(flags.map_err(|error| no_answer(&pipeline, error))?),
+        accept_change,
+    };
+    match socket::call(&mut stream, purpose).await {
+        Ok(Reply::Swapped(text)) => Ok(text),
+        other => Err(unwanted_reply(&pipeline, other)),
+    }
+}
+
+/// A pipeline whose state folder is on this machine.
+pub struct LocalPipeline {
+    name: String,
+    state_dir: PathBuf,
+    flags: Flags,
+    secrets: Secrets,
+    connectors: Connectors,
+    config: OnceLock<Option<Config>>,
+}
+
+impl LocalPipeline {
+    pub fn find(flags: Flags, secrets: Secrets, connectors: Connectors) -> Result<Arc<Self>> {
+        let (name, state_dir) = Config::locate(&flags, &secrets, &connectors)?;
+        Ok(Arc::new(Self {
+            name,
+            state_dir,
+            flags,
+            secrets,
+            connectors,
+            config: OnceLock::new(),
+        }))
+    }
+
+    /// Hands a request to the pipeline, or leaves it for its next start.
+    pub async fn submit(self: &Arc<Self>, request: Request) -> Result<Receipt> {
+        let Some(mut stream) = self.connect().await? else {
+            // A pipeline that starts meanwhile finds the request too, since it keeps looking.
+            let pipeline = self.clone();
+            return blocking(move || pipeline.leave(request)).await;
+        };
+        match socket::call(&mut stream, Purpose::Submit { request }).await {
+            Ok(Reply::Receipt(receipt)) => Ok(receipt),
+            other => Err(unwanted_reply(&self.name, other)),
+        }
+    }
+
+    pub async fn snapshots(self: &Arc<Self>) -> Result<SnapshotReport> {
+        if let Some(mut stream) = self.connect().await? {
+            let question = Question::Snapshots;
+            match socket::call(&mut stream, Purpose::Ask { question }).await {
+                Ok(Reply::Snapshots(report)) => return Ok(report),
+                // The process has ended in the middle of the call.
+                Err(_) => {}
+                other => return Err(unwanted_reply(&self.name, other)),
+            }
+        }
+        let pipeline = self.clone();
+        blocking(move || pipeline.stored_snapshots()).await
+    }
+
+    /// Returns `None` if no process listens.
+    async fn connect(&self) -> Result<Option<UnixStream>> {
+        use io::ErrorKind::{ConnectionRefused, ConnectionReset, NotFound};
+        match socket::connect(&self.state_dir, &self.name).await {
+            Ok(stream) => Ok(Some(stream)),
+            Err(error)
+                if matches!(error.kind(), NotFound | ConnectionRefused | ConnectionReset) =>
+            {
+                Ok(None)
+            }
+            Err(error) => Err(Error::fatal(format!(
+                "cannot reach pipeline {} in {}: {error}",
+                self.name,
+                self.state_dir.display()
+            ))
+            .remedy("run the command as the pipeline's user")),
+        }
+    }
+
+    fn leave(&self, request: Request) -> Result<Receipt> {
+        let is_checked = self.check(&request.command)?;
+        let id = request.id.clone();
+        let file = self.request_file();
+        file.add(request)?;
+        let mut message = format!(
+            "pipeline {} is not running; the request waits for its next start, in {}",
+            self.name,
+            file.path.display()
+        );
+        if !is_checked {
+            message += "\nthe table's name is checked then, since the checkpoint is not at hand";
+        }
+        let outcome = Outcome::Waiting { message };
+        Ok(Receipt { id, outcome })
+    }
+
+    /// Checks a command's table against the checkpoint, and returns whether that could be read.
+    fn check(&self, command: &Command) -> Result<bool> {
+        if let Some(config) = self.config() {
+            config.check_source_takes(command)?;
+        }
+        let has_run_here = checkpoint::has_been_locked(&self.state_dir, &self.name);
+        let progress = match self.stored_progress() {
+            Ok(Some(progress)) => progress,
+            // The checkpoint may be in a topic that is out of reach, or that no file has named.
+            Err(error) if error.is_retryable() && has_run_here => return Ok(false),
+            Ok(None) if self.config().is_none() && has_run_here => return Ok(false),
+            Ok(None) => return Err(self.never_ran()),
+            Err(error) => return Err(error),
+        };
+        if let Some(config) = self.config() {
+            config.check_tables_of(command, &progress)?;
+        } else {
+            let pattern = command.pattern()?;
+            let mut tables: Vec<_> = progress.tables.keys().cloned().collect();
+            tables.retain(|table| loosely_matches(&pattern, table));
+            check_named(&pattern, &tables, &progress)?;
+        }
+        Ok(true)
+    }
+
+    fn stored_snapshots(&self) -> Result<SnapshotReport> {
+        let requests = self.request_file().requests()?;
+        // Whoever waits for the next start asks often, and a topic is slow to read.
+        let mut progress = None;
+        if requests.is_empty() {
+            progress = self.stored_progress()?;
+        }
+        let kind = InboxKind::StateFolder;
+        let mut report = SnapshotReport::of_checkpoint(Activity::Stopped, progress.as_ref(), kind);
+        report.add_waiting(requests);
+        Ok(report)
+    }
+
+    fn stored_progress(&self) -> Result<Option<Progress>> {
+        match self.config() {
+            Some(config) => config.stored_progress(),
+            None => {
+                let checkpoint = checkpoint::read_file(&self.state_dir, &self.name)?;
+                Ok(checkpoint.map(|checkpoint| checkpoint.source))
+            }
+        }
+    }
+
+    /// Returns the whole configuration, if the caller has it. The caller may lack the pipeline's
+    /// secrets, and the source may be one that only the flags of `run` name.
+    fn config(&self) -> Option<&Config> {
+        let load = || {
+            let config = Config::load(&self.flags, &self.secrets, &self.connectors).ok()?;
+            (!config.reads_standard_input).then_some(config)
+        };
+        self.config.get_or_init(load).as_ref()
+    }
+
+    fn request_file(&self) -> RequestFile {
+        RequestFile::new(&self.state_dir, &self.name)
+    }
+
+    fn never_ran(&self) -> Error {
+        Error::fatal(format!(
+            "pipeline {} is not running from {}, and has no checkpoint",
+            self.name,
+            self.state_dir.display()
+        ))
+        .remedy("give the --name and --state-dir that it runs with, or start it first")
+    }
+}
+
+fn unwanted_reply(pipeline: &str, reply: io::Result<Reply>) -> Error {
+    match reply {
+        Ok(Reply::Refused(refusal)) => refusal.into(),
+        Ok(_) => no_answer(pipeline, "its reply is to another question"),
+        Err(error) => no_answer(pipeline, error),
+    }
+}
+
+fn no_answer(pipeline: &str, why: impl Display) -> Error {
+    Error::fatal(format!("pipeline {pipeline} gave no answer: {why}")).remedy("see its log")
+}

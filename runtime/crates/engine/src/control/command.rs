@@ -1,0 +1,165 @@
+//! The commands that change a pipeline's checkpoint, and their answers.
+//!
+//! Requests are stored while they wait, and outcomes are part of a cluster's reports, so a change
+//! here is a change of those formats.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use weir_config::{Pattern, Secrets};
+use weir_model::{Class, Error, Result};
+
+const MAX_CONDITION_BYTES: usize = 8 << 10;
+const MAX_TABLE_BYTES: usize = 1 << 10;
+
+/// In each, `table` is a name or a pattern, as the operator wrote it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Command {
+    Snapshot {
+        table: String,
+        condition: Option<Condition>,
+    },
+    /// Gives up a snapshot, and dismisses a report that the table needs repair.
+    CancelSnapshot { table: String },
+}
+
+impl Command {
+    pub fn table(&self) -> &str {
+        match self {
+            Self::Snapshot { table, .. } | Self::CancelSnapshot { table } => table,
+        }
+    }
+
+    /// Returns the tables that it is about.
+    pub fn pattern(&self) -> Result<Pattern> {
+        let table = self.table();
+        if table.is_empty() || table.len() > MAX_TABLE_BYTES {
+            return Err(Error::usage(format!(
+                "the table must be a name or a pattern of 1 to {MAX_TABLE_BYTES} bytes"
+            )));
+        }
+        Pattern::parse(table).map_err(|error| error.within("the table"))
+    }
+}
+
+/// The operator's SQL. It may hold personal data, so it is never printed.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Condition(String);
+
+impl Condition {
+    pub fn new(sql: &str) -> Result<Self> {
+        let sql = sql.trim();
+        if sql.is_empty() {
+            return Err(
+                Error::usage("the condition is empty").remedy("leave it out to read every row")
+            );
+        }
+        if sql.len() > MAX_CONDITION_BYTES {
+            return Err(Error::usage(format!(
+                "the condition is longer than {MAX_CONDITION_BYTES} bytes"
+            ))
+            .remedy("put a long list of values into a table, and select from that"));
+        }
+        Ok(Self(sql.to_owned()))
+    }
+
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Debug for Condition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("***")
+    }
+}
+
+/// A command on its way to a run.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Request {
+    pub id: String,
+    pub command: Command,
+}
+
+impl Request {
+    pub fn new(command: Command) -> Result<Self> {
+        command.pattern()?;
+        let id = format!("{:016x}", fastrand::u64(..));
+        Ok(Self { id, command })
+    }
+}
+
+/// What a command has done. It is given out only once a saved checkpoint holds that.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Answer {
+    /// The tables that the command's name or pattern stood for.
+    pub tables: Vec<String>,
+    pub message: String,
+}
+
+/// An error, in the form in which it travels to the caller.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Refusal {
+    pub is_usage: bool,
+    pub cause: String,
+    pub remedy: Option<String>,
+}
+
+impl Refusal {
+    pub fn new(error: &Error, secrets: &Secrets) -> Self {
+        let scrub = |text: &String| secrets.scrub(text).into_owned();
+        Self {
+            is_usage: error.class == Class::Usage,
+            cause: scrub(&error.cause),
+            remedy: error.remedy.as_ref().map(scrub),
+        }
+    }
+}
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        let class = if refusal.is_usage {
+            Class::Usage
+        } else {
+            Class::Fatal
+        };
+        Self {
+            remedy: refusal.remedy,
+            ..Self::new(class, refusal.cause)
+        }
+    }
+}
+
+/// What has become of a request.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "state", rename_all = "snake_case")]
+pub enum Outcome {
+    /// No run has taken it up yet. The message says why.
+    Waiting {
+        message: String,
+    },
+    Taken(Answer),
+    Refused(Refusal),
+}
+
+/// A request's outcome, with the id by which its sender knows it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Receipt {
+    pub id: String,
+    #[serde(flatten)]
+    pub outcome: Outcome,
+}
+
+impl Receipt {
+    /// Returns the receipt of a request that a pipeline, though it is up, has not taken up in time.
+    pub fn of_stalled(id: String, stall: Option<String>) -> Self {
+        let mut message = "the request is kept, and waits until the pipeline flows".to_owned();
+        if let Some(stall) = stall {
+            message += &format!(" ({stall})");
+        }
+        let outcome = Outcome::Waiting { message };
+        Self { id, outcome }
+    }
+}

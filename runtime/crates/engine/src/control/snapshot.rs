@@ -1,0 +1,258 @@
+//! Decides what a command about snapshots does to each of its tables. The source does the reading,
+//! once it sees the marks.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use tokio::time::{Instant, timeout_at};
+use weir_config::Pattern;
+use weir_connector::Feed;
+use weir_model::{Error, Mark, Progress, Result, Snapshot, suggestion};
+
+use super::command::{Answer, Command, Condition};
+use crate::config::Config;
+
+/// An answer lists its tables, and in a cluster it is part of one Kafka message.
+const MAX_TABLES: usize = 1_000;
+/// How many tables one line of an answer names.
+const NAMED_IN_LINE: usize = 5;
+/// How long the checks on the server may hold up the requests that come after them.
+const CHECK_TIME: Duration = Duration::from_secs(8);
+
+/// What a command does to one table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Effect {
+    Requested,
+    /// The snapshot is asked for, and will leave the table's stale rows in the target.
+    RequestedWithoutTruncate,
+    UnderWay,
+    Cancelled,
+    CancelledAndDismissed,
+    Dismissed,
+    NothingToCancel,
+}
+
+impl Effect {
+    pub fn starts_snapshot(self) -> bool {
+        matches!(self, Self::Requested | Self::RequestedWithoutTruncate)
+    }
+
+    pub fn ends_snapshot(self) -> bool {
+        matches!(self, Self::Cancelled | Self::CancelledAndDismissed)
+    }
+
+    fn describe(self, tables: &str) -> String {
+        match self {
+            Self::Requested => format!("the snapshot of {tables} is requested"),
+            Self::RequestedWithoutTruncate => format!(
+                "the snapshot of {tables} is requested, but without on_truncate = \"emit\" it \
+                 removes no stale row, and the need for repair stays"
+            ),
+            Self::UnderWay => format!("the snapshot of {tables} is under way already"),
+            Self::Cancelled => format!("the snapshot of {tables} is cancelled"),
+            Self::CancelledAndDismissed => format!(
+                "the snapshot of {tables} is cancelled, and the need for repair is dismissed"
+            ),
+            Self::Dismissed => format!("the need for repair of {tables} is dismissed"),
+            Self::NothingToCancel => {
+                format!("there is no unfinished snapshot of {tables}, and no need for repair")
+            }
+        }
+    }
+}
+
+/// What a command is about to do.
+pub struct Plan {
+    pub effects: BTreeMap<String, Effect>,
+    condition: Option<String>,
+}
+
+impl Plan {
+    /// Returns the plan for a run's present progress. If one table is refused, all are.
+    pub async fn of(command: &Command, config: &Config, feed: &Feed) -> Result<Self> {
+        let plan = Self::decide(command, config, &feed.sent())?;
+        plan.check_on_server(config).await?;
+        // Snapshots may have begun or ended meanwhile. A table that is new since is not checked.
+        let mut latest = Self::decide(command, config, &feed.sent())?;
+        latest
+            .effects
+            .retain(|table, _| plan.effects.contains_key(table));
+        Ok(latest)
+    }
+
+    fn decide(command: &Command, config: &Config, progress: &Progress) -> Result<Self> {
+        let pattern = command.pattern()?;
+        let tables = config.source.tables_named(&pattern, progress)?;
+        check_named(&pattern, &tables, progress)?;
+
+        let mut plan = Self {
+            effects: BTreeMap::new(),
+            condition: None,
+        };
+        for table in tables {
+            let effect = match command {
+                Command::Snapshot { condition, .. } => {
+                    let condition = condition.as_ref().map(Condition::expose);
+                    plan.condition = condition.map(str::to_owned);
+                    effect_of_request(&table, condition, config, progress)?
+                }
+                Command::CancelSnapshot { .. } => effect_of_cancel(&table, progress),
+            };
+            plan.effects.insert(table, effect);
+        }
+        Ok(plan)
+    }
+
+    /// Where the server gives no verdict, as while a table is locked, a whole table is taken on
+    /// trust, and its reader shows the obstacle. A condition is never taken unchecked.
+    async fn check_on_server(&self, config: &Config) -> Result<()> {
+        let deadline = Instant::now() + CHECK_TIME;
+        let condition = self.condition.as_deref();
+        for (table, effect) in &self.effects {
+            if !effect.starts_snapshot() {
+                continue;
+            }
+            let check = config.source.check_snapshot(table, condition);
+            let obstacle = match timeout_at(deadline, check).await {
+                Ok(Ok(())) => continue,
+                Ok(Err(error)) if !error.is_retryable() => return Err(error),
+                Ok(Err(error)) => error.cause,
+                Err(_) => "the server has not answered in time".to_owned(),
+            };
+            if condition.is_none() {
+                return Ok(());
+            }
+            return Err(Error::fatal(format!(
+                "the condition cannot be checked on {table}: {obstacle}"
+            ))
+            .remedy("ask again once the table can be read"));
+        }
+        Ok(())
+    }
+
+    pub fn marks(&self) -> Vec<Mark> {
+        let mut marks = Vec::new();
+        for (table, &effect) in &self.effects {
+            if effect.starts_snapshot() {
+                marks.push(Mark::SnapshotWanted {
+                    table: table.clone(),
+                    condition: self.condition.clone(),
+                });
+            }
+            if effect.ends_snapshot() {
+                let table = table.clone();
+                marks.push(Mark::SnapshotCancelled { table });
+            }
+            if matches!(effect, Effect::Dismissed | Effect::CancelledAndDismissed) {
+                marks.push(Mark::Repair {
+                    table: table.clone(),
+                    repair: None,
+                });
+            }
+        }
+        marks
+    }
+
+    pub fn answer(&self) -> Answer {
+        let mut by_effect: BTreeMap<Effect, Vec<&str>> = BTreeMap::new();
+        for (table, &effect) in &self.effects {
+            by_effect.entry(effect).or_default().push(table);
+        }
+        let mut lines = Vec::new();
+        for (effect, tables) in by_effect {
+            let named = tables.len().min(NAMED_IN_LINE);
+            let mut list = tables[..named].join(", ");
+            if tables.len() > named {
+                list += &format!(" and {} more", tables.len() - named);
+            }
+            lines.push(effect.describe(&list));
+        }
+        Answer {
+            tables: self.effects.keys().cloned().collect(),
+            message: lines.join("\n"),
+        }
+    }
+}
+
+fn effect_of_request(
+    name: &str,
+    condition: Option<&str>,
+    config: &Config,
+    progress: &Progress,
+) -> Result<Effect> {
+    let repair = progress.repairs.get(name).filter(|_| condition.is_none());
+    let is_mendable = repair.is_some_and(|repair| config.can_mend(name, repair));
+    let tables = progress.tables.get(name);
+    let Some(unfinished) = tables.filter(|table| table.snapshot != Snapshot::Done) else {
+        if repair.is_some() && !is_mendable {
+            return Ok(Effect::RequestedWithoutTruncate);
+        }
+        return Ok(Effect::Requested);
+    };
+    let present_condition = unfinished.snapshot_condition.as_deref();
+    if present_condition != condition {
+        let which = match (present_condition, condition) {
+            (None, _) => "of all its rows",
+            (Some(_), None) => "with a condition",
+            (Some(_), Some(_)) => "with another condition",
+        };
+        return Err(
+            Error::fatal(format!("table {name} has an unfinished snapshot {which}")).remedy(
+                format!(
+                    "wait until that one is done, or give it up: {}",
+                    config.route.how_to_cancel(name)
+                ),
+            ),
+        );
+    }
+    // The beginning of a snapshot ends a need for repair. So this one arose later, and the rows
+    // that are out already do not mend it.
+    if is_mendable && unfinished.snapshot != Snapshot::Wanted {
+        return Ok(Effect::Requested);
+    }
+    Ok(Effect::UnderWay)
+}
+
+fn effect_of_cancel(name: &str, progress: &Progress) -> Effect {
+    let table = progress.tables.get(name);
+    let is_unfinished = table.is_some_and(|table| table.snapshot != Snapshot::Done);
+    match (is_unfinished, progress.repairs.contains_key(name)) {
+        (true, true) => Effect::CancelledAndDismissed,
+        (true, false) => Effect::Cancelled,
+        (false, true) => Effect::Dismissed,
+        (false, false) => Effect::NothingToCancel,
+    }
+}
+
+/// Returns whether a pattern may mean a table, for whoever has no source to ask. Only that knows
+/// which schema a name without one is in.
+pub fn loosely_matches(pattern: &Pattern, table: &str) -> bool {
+    pattern.matches(table) || pattern.matches(without_schema(table))
+}
+
+fn without_schema(table: &str) -> &str {
+    table.split_once('.').map_or(table, |(_, name)| name)
+}
+
+/// Fails unless a request can be about the `tables` that its pattern has matched.
+pub fn check_named(pattern: &Pattern, tables: &[String], progress: &Progress) -> Result<()> {
+    if tables.len() > MAX_TABLES {
+        return Err(Error::usage(format!(
+            "`{pattern}` matches {} tables, and one request can have {MAX_TABLES}",
+            tables.len()
+        ))
+        .remedy("ask for them in parts, with narrower patterns"));
+    }
+    if !tables.is_empty() {
+        return Ok(());
+    }
+    let given = pattern.to_string();
+    let captured = || progress.tables.keys().map(String::as_str);
+    // Names are compared without their schemas, which would make any two of them look alike.
+    let near = suggestion(without_schema(&given), captured().map(without_schema));
+    let remedy = match captured().find(|table| Some(without_schema(table)) == near) {
+        Some(table) => format!("did you mean `{table}`?"),
+        None => "name a table that the pipeline captures, as SCHEMA.TABLE".to_owned(),
+    };
+    Err(Error::usage(format!("`{given}` matches no captured table")).remedy(remedy))
+}

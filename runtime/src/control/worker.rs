@@ -1,0 +1,122 @@
+//! Speaks to a connector through a worker's REST API.
+//!
+//! No proxy is used and no redirect is followed, so the token goes only to the given address.
+
+use std::time::Duration;
+
+use reqwest::header::CONTENT_TYPE;
+use reqwest::{Client, RequestBuilder, StatusCode, Url, redirect};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use weir_engine::{Command, Condition, Receipt, SnapshotReport};
+use weir_model::{Class, Error, Result, Secret};
+
+const TOKEN_VARIABLE: &str = "WEIR_TOKEN";
+/// It is longer than a worker waits for its task.
+const EXCHANGE_TIMEOUT: Duration = Duration::from_secs(60);
+
+pub struct WorkerClient {
+    client: Client,
+    snapshots: Url,
+    token: Option<Secret>,
+}
+
+impl WorkerClient {
+    pub fn new(address: &str, connector: &str) -> Result<Self> {
+        let Some(snapshots) = route_url(address, connector, "snapshots") else {
+            return Err(Error::usage("--worker must be an http:// or https:// URL")
+                .remedy("write it as http://localhost:8083"));
+        };
+        let client = Client::builder()
+            .no_proxy()
+            .redirect(redirect::Policy::none())
+            .timeout(EXCHANGE_TIMEOUT)
+            .build()
+            .map_err(|error| Error::fatal(format!("cannot make an HTTP client: {error}")))?;
+        Ok(Self {
+            client,
+            snapshots,
+            token: std::env::var(TOKEN_VARIABLE).ok().map(Secret::new),
+        })
+    }
+
+    pub async fn submit(&self, command: &Command) -> Result<Receipt> {
+        let mut url = self.snapshots.clone();
+        let request = match command {
+            Command::Snapshot { table, condition } => {
+                let body =
+                    json!({"table": table, "where": condition.as_ref().map(Condition::expose)});
+                let request = self.client.post(url);
+                request
+                    .header(CONTENT_TYPE, "application/json")
+                    .body(body.to_string())
+            }
+            Command::CancelSnapshot { table } => {
+                url.query_pairs_mut().append_pair("table", table);
+                self.client.delete(url)
+            }
+        };
+        self.exchange(request).await
+    }
+
+    pub async fn snapshots(&self) -> Result<SnapshotReport> {
+        self.exchange(self.client.get(self.snapshots.clone())).await
+    }
+
+    async fn exchange<T: DeserializeOwned>(&self, mut request: RequestBuilder) -> Result<T> {
+        if let Some(token) = &self.token {
+            request = request.bearer_auth(token.expose().trim());
+        }
+        let response = request.send().await.map_err(|e| self.unreachable(e))?;
+        let status = response.status();
+        let body = response.bytes().await.map_err(|e| self.unreachable(e))?;
+        if !status.is_success() {
+            return Err(refusal(status, &body));
+        }
+        serde_json::from_slice(&body).map_err(|_| {
+            Error::fatal("the answer is not that of a Weir worker").remedy("check --worker")
+        })
+    }
+
+    fn unreachable(&self, error: reqwest::Error) -> Error {
+        // The outer errors say only that a request has failed.
+        let error = error.without_url();
+        let mut cause: &dyn std::error::Error = &error;
+        while let Some(inner) = cause.source() {
+            cause = inner;
+        }
+        let worker = self.snapshots.origin().ascii_serialization();
+        Error::environment(format!("cannot reach the worker at {worker}: {cause}"))
+    }
+}
+
+fn route_url(address: &str, connector: &str, route: &str) -> Option<Url> {
+    let mut url = Url::parse(address).ok()?;
+    if !matches!(url.scheme(), "http" | "https") {
+        return None;
+    }
+    let segments = ["connectors", connector, route];
+    url.path_segments_mut()
+        .ok()?
+        .pop_if_empty()
+        .extend(segments);
+    Some(url)
+}
+
+fn refusal(status: StatusCode, body: &[u8]) -> Error {
+    if status == StatusCode::UNAUTHORIZED {
+        return Error::fatal("the worker wants its token, and has not been given it").remedy(
+            format!("put the token in the environment variable {TOKEN_VARIABLE}"),
+        );
+    }
+    let class = match status {
+        StatusCode::BAD_REQUEST => Class::Usage,
+        _ if status.is_server_error() => Class::Environment,
+        _ => Class::Fatal,
+    };
+    let body: Value = serde_json::from_slice(body).unwrap_or_default();
+    match body["message"].as_str() {
+        Some(message) => Error::new(class, message),
+        None => Error::new(class, format!("the worker has answered {status}")),
+    }
+}
