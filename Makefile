@@ -9,7 +9,7 @@ TARGET = $(or $(CARGO_TARGET_DIR),target)
 SERVERS = --features weir-tests/servers
 
 .NOTPARALLEL:
-.PHONY: help demo demo-live servers guests lint test bench chaos dist
+.PHONY: help demo demo-live servers guests lint test bench chaos migrations dist
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F '|' '{ printf "make %-10s %s\n", $$1, $$2 }'
@@ -58,6 +58,11 @@ chaos: ## Strike a pipeline with at least 200 faults, and audit its topic; ARGS=
 	scripts/setup.sh build postgres mysql mariadb kafka
 	$(BUILD) --bin runtime
 	$(RUN) --bin weir-lab -- chaos $(ARGS)
+
+migrations: ## Migrate many tables under a pipeline, 2,000 times; ARGS=--help lists the options
+	scripts/setup.sh build postgres mysql mariadb
+	$(BUILD) --bin runtime
+	$(RUN) --bin weir-lab -- migrations $(ARGS)
 
 dist: ## Pack the binary, its manual and shell completions in target/dist
 	scripts/setup.sh build

@@ -1,9 +1,11 @@
-//! The programs behind `make servers`, `make demo-live`, `make bench` and `make chaos`.
+//! The programs behind `make servers`, `make demo-live`, `make bench`, `make chaos` and
+//! `make migrations`.
 
 mod bench;
 mod chaos;
 mod demo;
 mod in_flight;
+mod migrations;
 mod servers;
 mod upgrade;
 
@@ -21,6 +23,8 @@ enum Program {
     Bench(bench::Options),
     /// Strike a pipeline with at least 200 faults, and audit its topic
     Chaos(chaos::Options),
+    /// Migrate many tables under a pipeline, and hold its output against them
+    Migrations(migrations::Options),
     /// Measure what one request in flight costs over a slow link
     InFlight(in_flight::Options),
     /// Stop pipelines of the first release, go on with this build, and audit their topics
@@ -33,6 +37,7 @@ fn main() {
         Program::DemoLive => demo::run(),
         Program::Bench(options) => bench::run(&options),
         Program::Chaos(options) => chaos::run(&options),
+        Program::Migrations(options) => migrations::run(options),
         Program::InFlight(options) => in_flight::run(&options),
         Program::Upgrade(options) => upgrade::run(&options),
     }

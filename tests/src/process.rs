@@ -1,7 +1,7 @@
 //! A running program and what it wrote.
 
 use std::fs::File;
-use std::io::{Read, Seek};
+use std::io::{Read, Seek, SeekFrom};
 use std::path::PathBuf;
 use std::process::{Child, ChildStdin, ExitStatus};
 use std::thread;
@@ -59,6 +59,16 @@ impl Process {
         contents(&self.stderr)
     }
 
+    /// Returns the whole lines of standard output from byte `offset` on, and moves it past them.
+    pub fn new_stdout_lines(&self, offset: &mut u64) -> String {
+        new_lines(&self.stdout, offset)
+    }
+
+    /// Returns the whole lines of standard error from byte `offset` on, and moves it past them.
+    pub fn new_stderr_lines(&self, offset: &mut u64) -> String {
+        new_lines(&self.stderr, offset)
+    }
+
     /// Takes the pipe to a process that was started with one. Dropping it ends the input.
     pub fn take_stdin(&mut self) -> ChildStdin {
         self.child
@@ -102,6 +112,12 @@ impl Process {
             );
         }
         kill_process(Pid::from_child(&self.child), signal).expect("signal a child process");
+    }
+
+    pub fn signal_if_running(&mut self, signal: Signal) {
+        if self.is_running() {
+            kill_process(Pid::from_child(&self.child), signal).expect("signal a child process");
+        }
     }
 
     /// Waits for the process to end by itself.
@@ -220,6 +236,17 @@ fn contents(mut file: &File) -> String {
     file.rewind()
         .and_then(|()| file.read_to_end(&mut bytes))
         .expect("read a process's output");
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+fn new_lines(mut file: &File, offset: &mut u64) -> String {
+    let mut bytes = Vec::new();
+    file.seek(SeekFrom::Start(*offset))
+        .and_then(|_| file.read_to_end(&mut bytes))
+        .expect("read a process's output");
+    let last_line_feed = bytes.iter().rposition(|&byte| byte == b'\n');
+    bytes.truncate(last_line_feed.map_or(0, |at| at + 1));
+    *offset += bytes.len() as u64;
     String::from_utf8_lossy(&bytes).into_owned()
 }
 

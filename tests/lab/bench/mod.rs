@@ -1,8 +1,10 @@
 //! The benchmark: its options, and the order of its parts. docs/benchmark.md gives its method.
 
+mod backfill;
 mod baseline;
 mod chart;
 mod debezium;
+mod distant;
 mod guests;
 mod latency;
 mod measure;
@@ -59,6 +61,10 @@ enum Part {
     Shapes,
     /// Ten times the rows, in one transaction
     Size,
+    /// A snapshot beside the stream
+    Backfill,
+    /// Snapshots of 100 small tables, 20 ms away
+    Distant,
     /// What a step costs, in each language
     Guests,
 }
@@ -117,6 +123,8 @@ pub fn run(options: &Options) {
             Part::Settings => bench.settings(),
             Part::Shapes => bench.shapes(),
             Part::Size => bench.size(),
+            Part::Backfill => bench.backfill(),
+            Part::Distant => bench.distant(),
             Part::Guests => bench.steps(),
         }
     }

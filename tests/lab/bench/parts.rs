@@ -13,7 +13,7 @@ use super::report::{Limit, Table};
 use super::source::Source;
 use super::trial::{self, Entrant, Mode, Program, Results};
 use super::weir::{self, Variant};
-use super::{debezium, latency};
+use super::{backfill, debezium, distant, latency};
 
 const WEIR: Program = Program::Weir(Variant::Usual);
 const WARM_UP_RUNS: usize = 3;
@@ -305,6 +305,18 @@ impl<'a> Bench<'a> {
             self.compare(what, CPU, large, "A tenth", small, Limit::None);
             self.compare(what, RATE, large, "A tenth", small, Limit::AtLeast(0.9));
             self.compare(what, MEMORY, large, "A tenth", small, Limit::AtMost(1.1));
+        }
+    }
+
+    pub fn backfill(&mut self) {
+        for start in [Source::postgres, Source::mysql] {
+            backfill::measure(&self.kafka, start, self.sizes, &mut self.table);
+        }
+    }
+
+    pub fn distant(&mut self) {
+        for start in [Source::postgres, Source::mysql] {
+            distant::measure(start, self.sizes.runs, &mut self.table);
         }
     }
 

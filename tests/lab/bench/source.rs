@@ -31,7 +31,7 @@ impl Source {
             database,
             _server: server,
         }
-        .with_tables(load, "timestamptz")
+        .with_tables(load)
     }
 
     pub fn mysql(load: &Load) -> Self {
@@ -41,21 +41,30 @@ impl Source {
             .setting("default_time_zone", "+00:00")
             .start();
         let database = server.database();
-        Self::Mysql { database, server }.with_tables(load, "timestamp NULL")
+        Self::Mysql { database, server }.with_tables(load)
     }
 
-    /// Creates the load's tables. The databases differ only in their name for an instant's type.
-    fn with_tables(self, load: &Load, instant_type: &str) -> Self {
+    /// Returns the statement for a table. The databases differ only in their name for an instant.
+    pub fn create_table(&self, name: &str, more_columns: usize) -> String {
+        let instant_type = match self {
+            Self::Postgres { .. } => "timestamptz",
+            Self::Mysql { .. } => "timestamp NULL",
+        };
+        orders::create_table(name, instant_type, more_columns)
+    }
+
+    /// Creates the load's tables.
+    fn with_tables(self, load: &Load) -> Self {
         let mut session = self.connect();
         let mut run = |sql: String| {
             session.run(&sql).expect("set up the tables");
         };
-        run(orders::create_table("samples", instant_type, 0));
+        run(self.create_table("samples", 0));
         let samples: Vec<_> = (0..SAMPLES).map(sample_as_sql).collect();
         run(format!("INSERT INTO samples VALUES {}", samples.join(",")));
         for number in 0..load.tables {
             let name = orders::table_name(number);
-            run(orders::create_table(&name, instant_type, load.more_columns));
+            run(self.create_table(&name, load.more_columns));
         }
         if load.is_of_updates {
             run("ALTER TABLE orders REPLICA IDENTITY FULL".into());
@@ -89,6 +98,13 @@ impl Source {
                 let (major, minor, patch) = server.version();
                 format!("MySQL {major}.{minor}.{patch}")
             }
+        }
+    }
+
+    pub fn port(&self) -> u16 {
+        match self {
+            Self::Postgres { database, .. } => database.port(),
+            Self::Mysql { database, .. } => database.port(),
         }
     }
 

@@ -58,7 +58,8 @@ pub fn prepare_baseline(trial: &Trial<'_>, binary: &Path) -> Launch {
     prepare_in(Runtime::new().with_binary(binary), trial, Variant::Usual)
 }
 
-fn prepare_in(runtime: Runtime, trial: &Trial<'_>, variant: Variant) -> Launch {
+/// Returns the arguments of `runtime` for a run that begins with a snapshot.
+pub fn command_line(trial: &Trial<'_>, variant: Variant) -> String {
     let Trial {
         name,
         source,
@@ -72,12 +73,16 @@ fn prepare_in(runtime: Runtime, trial: &Trial<'_>, variant: Variant) -> Launch {
         _ => format!("--opt topic={name}.orders"),
     };
     let more = variant.arguments();
-    let mut command = format!(
+    format!(
         "run --name {name} --source {} --table {schema}.orders* --kafka {} --state-dir state \
          --transform mask --set columns=email --transform drop --set columns=card {topic} {more}",
         source.url(),
         kafka.bootstrap(),
-    );
+    )
+}
+
+fn prepare_in(runtime: Runtime, trial: &Trial<'_>, variant: Variant) -> Launch {
+    let mut command = command_line(trial, variant);
     if trial.is_stream() {
         command += " --opt snapshotMode=never";
         // A first run, before the rows are written, takes its place in the log.

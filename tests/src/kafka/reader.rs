@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::fmt;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaError;
@@ -137,7 +137,12 @@ impl TopicReader {
     }
 
     /// Hands over the whole topic, from its start, one record at a time.
-    pub fn read_to_end(mut self, mut visit: impl FnMut(Record)) {
+    pub fn read_to_end(self, mut visit: impl FnMut(Record)) {
+        self.read_to_end_with_times(|record, _| visit(record));
+    }
+
+    /// The same, with each record's timestamp.
+    pub fn read_to_end_with_times(mut self, mut visit: impl FnMut(Record, SystemTime)) {
         self.partitions = wait_for("a topic's metadata", || self.list_partitions());
         self.assign();
         let mut open: HashSet<_> = self.partitions.iter().copied().collect();
@@ -151,7 +156,9 @@ impl TopicReader {
             );
             match self.consumer.poll(Duration::from_millis(100)) {
                 Some(Ok(message)) => {
-                    visit(Record::copy(&message));
+                    let millis = message.timestamp().to_millis().unwrap_or_default();
+                    let time = UNIX_EPOCH + Duration::from_millis(millis.unsigned_abs());
+                    visit(Record::copy(&message), time);
                     last_record = Instant::now();
                 }
                 Some(Err(KafkaError::PartitionEOF(partition))) => {

@@ -1,0 +1,101 @@
+//! Reads what a printed remedy asks for. Only the words of the message count, so a remedy that
+//! leaves out a step fails the suite.
+
+use super::log::Message;
+use super::server::CAPTURED_SCHEMAS;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    Execute(String),
+    SetErrorPolicy {
+        key: &'static str,
+        value: &'static str,
+    },
+    SetForTable {
+        table: String,
+        key: &'static str,
+        value: String,
+    },
+    StopNaming(String),
+    StartWithResnapshot(String),
+    Snapshot(String),
+}
+
+impl Step {
+    /// Returns its name in the report.
+    pub fn kind(&self) -> String {
+        match self {
+            Self::Execute(_) => "run its SQL".into(),
+            Self::SetErrorPolicy { key, .. } => format!("set `{key}`"),
+            Self::SetForTable { key, .. } => format!("set the table's `{key}`"),
+            Self::StopNaming(_) => "take it out of `tables`".into(),
+            Self::StartWithResnapshot(_) => "`--resnapshot`".into(),
+            Self::Snapshot(_) => "`runtime snapshot`".into(),
+        }
+    }
+}
+
+/// Returns the steps of a message's remedy, of which there are none if the suite does not know it.
+pub fn steps(message: &Message) -> Vec<Step> {
+    let help = &message.help;
+    let table = first_table(&message.cause).unwrap_or_default();
+    let for_table = |key, value: &str| Step::SetForTable {
+        table: table.to_owned(),
+        key,
+        value: value.to_owned(),
+    };
+    let mut steps = Vec::new();
+
+    if let Some(rest) = between(help, "ALTER TABLE ", ";")
+        && rest.contains("REPLICA IDENTITY")
+    {
+        steps.push(Step::Execute(format!("ALTER TABLE {rest}")));
+    }
+    if let Some(columns) = between(help, "key = [\"", "]") {
+        steps.push(for_table("key", &format!("[\"{columns}]")));
+    } else if help.contains("append_only = true") {
+        steps.push(for_table("append_only", "true"));
+    }
+    if help.contains("on_absent = \"reselect\"") {
+        // What follows in this remedy is for other databases.
+        return vec![for_table("on_absent", "\"reselect\"")];
+    }
+
+    if help.contains("on_truncate = \"emit\"") {
+        steps.push(for_table("errors.on_truncate", "\"emit\""));
+    }
+    for (key, value) in [("on_truncate", "\"emit\""), ("on_key_change", "\"split\"")] {
+        if help.contains(&format!("{key} in [errors]")) && help.contains(value) {
+            steps.push(Step::SetErrorPolicy { key, value });
+        }
+    }
+
+    if let Some(name) = word_after(help, "runtime snapshot ") {
+        steps.push(Step::Snapshot(name.to_owned()));
+    } else if let Some(name) = word_after(help, "--resnapshot ") {
+        steps.push(Step::StartWithResnapshot(name.to_owned()));
+    } else if steps.is_empty() && help.contains("tables") {
+        steps.push(Step::StopNaming(table.to_owned()));
+    }
+    steps
+}
+
+/// Returns the first captured table that a text names.
+pub fn first_table(text: &str) -> Option<&str> {
+    let words = text.split(|c: char| !c.is_alphanumeric() && c != '.' && c != '_');
+    words.map(|word| word.trim_end_matches('.')).find(|word| {
+        let parts = word.split_once('.');
+        parts.is_some_and(|(schema, _)| CAPTURED_SCHEMAS.contains(&schema))
+    })
+}
+
+fn between<'a>(text: &'a str, start: &str, end: &str) -> Option<&'a str> {
+    let (_, rest) = text.split_once(start)?;
+    Some(rest.split_once(end)?.0)
+}
+
+fn word_after<'a>(text: &'a str, start: &str) -> Option<&'a str> {
+    let (_, rest) = text.split_once(start)?;
+    let word = rest.split_whitespace().next()?;
+    Some(word.trim_matches(['`', '\'', ',', ';', '.']))
+}
