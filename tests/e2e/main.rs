@@ -3,6 +3,7 @@
 
 mod authoring;
 mod connect;
+mod control;
 mod ecosystem;
 mod faults;
 mod harness;

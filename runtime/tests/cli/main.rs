@@ -4,6 +4,7 @@
 mod bundles;
 mod cases;
 mod command_line;
+mod control;
 mod file_source;
 mod formats;
 mod import;

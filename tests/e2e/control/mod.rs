@@ -1,0 +1,7 @@
+//! `runtime snapshot` and its REST routes, sealed cursors, and reports of tables that need repair.
+
+mod command;
+mod rest;
+mod resuming;
+mod shop;
+mod tables;
