@@ -82,6 +82,17 @@ fn a_request_that_a_start_cannot_carry_out_is_logged_and_dropped() {
         .expect_code(2)
         .expect_log("did you mean `public.orders`?");
     request("orders").expect_success();
+    let narrower = [
+        "snapshot",
+        "orders",
+        "--where=true",
+        "--name=default",
+        "--state-dir=my state",
+    ];
+    runtime
+        .run(narrower)
+        .expect_code(1)
+        .expect_log("has an unfinished snapshot of all its rows");
     run(&runtime, "run")
         .expect_success()
         .expect_log("a request is refused");

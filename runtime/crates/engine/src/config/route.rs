@@ -24,7 +24,7 @@ pub enum Route {
 
 impl Route {
     /// Returns the route to a pipeline that was given on the command line.
-    pub(super) fn of_flags(flags: &Flags, name: &str, state_dir: &Path) -> Self {
+    pub(crate) fn of_flags(flags: &Flags, name: &str, state_dir: &Path) -> Self {
         let has_overrides =
             flags.name.is_some() || flags.state_dir.is_some() || !flags.opts.is_empty();
         match flags.path() {

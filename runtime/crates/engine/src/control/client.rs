@@ -15,10 +15,11 @@ use super::command::{Command, Outcome, Receipt, Request};
 use super::inbox::{Inbox, InboxKind};
 use super::report::{Activity, SnapshotReport};
 use super::request_file::RequestFile;
-use super::snapshot::{check_named, loosely_matches};
+use super::snapshot::Settings;
 use super::socket::{self, Purpose, Question, Reply};
+use super::stopped::rehearse;
 use crate::checkpoint;
-use crate::config::Config;
+use crate::config::{Config, Route};
 
 /// Asks the pipeline that `flags` describe to take its chain from them, and waits for the outcome.
 pub async fn request_reload(
@@ -136,7 +137,7 @@ impl LocalPipeline {
         Ok(Receipt { id, outcome })
     }
 
-    /// Checks a command's table against the checkpoint, and returns whether that could be read.
+    /// Checks a command against the checkpoint, and returns whether that could be read.
     fn check(&self, command: &Command) -> Result<bool> {
         if let Some(config) = self.config() {
             config.check_source_takes(command)?;
@@ -150,14 +151,12 @@ impl LocalPipeline {
             Ok(None) => return Err(self.never_ran()),
             Err(error) => return Err(error),
         };
-        if let Some(config) = self.config() {
-            config.check_tables_of(command, &progress)?;
-        } else {
-            let pattern = command.pattern()?;
-            let mut tables: Vec<_> = progress.tables.keys().cloned().collect();
-            tables.retain(|table| loosely_matches(&pattern, table));
-            check_named(&pattern, &tables, &progress)?;
-        }
+        let route = Route::of_flags(&self.flags, &self.name, &self.state_dir);
+        let settings = self
+            .config()
+            .map_or(Settings::OnlyRoute(&route), Settings::All);
+        let file = self.request_file();
+        rehearse(command, settings, file.kind(), file.requests()?, progress)?;
         Ok(true)
     }
 

@@ -19,7 +19,7 @@
 //! | `command` | The commands and their answers |
 //! | `inbox`, `request_file` | Where requests wait |
 //! | `attend` | Takes the requests up in a run |
-//! | `snapshot` | Decides what a command about snapshots does |
+//! | `naming`, `snapshot` | Decide which tables a command is about, and what it does to them |
 //! | `outcomes`, `report` | What became of requests and snapshots, for whoever waits |
 //! | `repairs` | Tells which tables need repair, and by which command |
 //! | `socket`, `listener`, `client` | The socket of `runtime run`, and its two ends |
@@ -30,6 +30,7 @@ mod client;
 mod command;
 mod inbox;
 mod listener;
+mod naming;
 mod outcomes;
 mod repairs;
 mod report;
@@ -42,8 +43,8 @@ pub use self::client::{LocalPipeline, request_reload};
 pub use self::command::{Answer, Command, Condition, Outcome, Receipt, Refusal, Request};
 pub use self::inbox::{ANSWER_WAIT, Inbox, InboxKind, add_request, remove_through};
 pub use self::listener::serve_socket;
+pub use self::naming::loosely_matches;
 pub use self::outcomes::Outcomes;
 pub(crate) use self::repairs::{RepairLog, repair_warnings};
 pub use self::report::{Activity, SnapshotReport, SnapshotState, TableSnapshot};
 pub(crate) use self::request_file::RequestFile;
-pub use self::snapshot::loosely_matches;

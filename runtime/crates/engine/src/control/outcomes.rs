@@ -19,6 +19,8 @@ use crate::metrics::Monitor;
 const KEEP_RECEIPTS: Duration = Duration::from_secs(60);
 /// A report is one Kafka message, so its receipts name no more tables than this.
 const MAX_TABLES_IN_RECEIPTS: usize = 1_500;
+/// A receipt takes at least as much of that room as so many tables.
+const LEAST_RECEIPT_SIZE: usize = 20;
 /// A shorter stall is not reported.
 const REPORTED_STALL: Duration = Duration::from_secs(5);
 /// Whoever follows a snapshot asks more often than this.
@@ -141,8 +143,8 @@ impl Outcomes {
         let mut room = MAX_TABLES_IN_RECEIPTS;
         for receipt in just_saved.chain(earlier) {
             let size = match &receipt.outcome {
-                Outcome::Taken(answer) => answer.tables.len().max(1),
-                Outcome::Waiting { .. } | Outcome::Refused(_) => 1,
+                Outcome::Taken(answer) => answer.tables.len().max(LEAST_RECEIPT_SIZE),
+                Outcome::Waiting { .. } | Outcome::Refused(_) => LEAST_RECEIPT_SIZE,
             };
             let Some(left) = room.checked_sub(size) else {
                 break;

@@ -11,6 +11,7 @@ use super::inbox::remove_through;
 
 /// A report is one Kafka message, so what it lists has bounds.
 const MAX_TABLES: usize = 500;
+const MAX_DONE_TABLES: usize = 100;
 const MAX_TEXT_CHARS: usize = 400;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -108,7 +109,9 @@ impl SnapshotReport {
 
     pub(super) fn new(pipeline: Activity, mut tables: Vec<TableSnapshot>) -> Self {
         tables.sort_by_key(|table| table.state);
-        let left_out = tables.split_off(tables.len().min(MAX_TABLES));
+        let not_done = tables.partition_point(|table| table.state != SnapshotState::Done);
+        let room = MAX_TABLES.min(not_done + MAX_DONE_TABLES);
+        let left_out = tables.split_off(tables.len().min(room));
         for table in &mut tables {
             for text in table.obstacle.iter_mut().chain(&mut table.failure) {
                 *text = text.chars().take(MAX_TEXT_CHARS).collect();

@@ -5,15 +5,13 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
-use weir_config::Pattern;
 use weir_connector::Feed;
-use weir_model::{Error, Mark, Progress, Result, Snapshot, suggestion};
+use weir_model::{Error, Mark, Progress, Result, Snapshot};
 
 use super::command::{Answer, Command, Condition};
-use crate::config::Config;
+use super::naming::tables_named;
+use crate::config::{Config, Route};
 
-/// An answer lists its tables, and in a cluster it is part of one Kafka message.
-const MAX_TABLES: usize = 1_000;
 /// How many tables one line of an answer names.
 const NAMED_IN_LINE: usize = 5;
 /// How long the checks on the server may hold up the requests that come after them.
@@ -61,6 +59,30 @@ impl Effect {
     }
 }
 
+/// What is known of a pipeline's settings, besides its checkpoint.
+#[derive(Clone, Copy)]
+pub enum Settings<'a> {
+    All(&'a Config),
+    /// The caller has found a stopped pipeline by its name, or lacks its secrets.
+    OnlyRoute(&'a Route),
+}
+
+impl<'a> Settings<'a> {
+    fn config(self) -> Option<&'a Config> {
+        match self {
+            Self::All(config) => Some(config),
+            Self::OnlyRoute(_) => None,
+        }
+    }
+
+    fn route(self) -> &'a Route {
+        match self {
+            Self::All(config) => &config.route,
+            Self::OnlyRoute(route) => route,
+        }
+    }
+}
+
 /// What a command is about to do.
 pub struct Plan {
     pub effects: BTreeMap<String, Effect>,
@@ -70,20 +92,21 @@ pub struct Plan {
 impl Plan {
     /// Returns the plan for a run's present progress. If one table is refused, all are.
     pub async fn of(command: &Command, config: &Config, feed: &Feed) -> Result<Self> {
-        let plan = Self::decide(command, config, &feed.sent())?;
+        let settings = Settings::All(config);
+        let plan = Self::decide(command, settings, &feed.sent())?;
         plan.check_on_server(config).await?;
         // Snapshots may have begun or ended meanwhile. A table that is new since is not checked.
-        let mut latest = Self::decide(command, config, &feed.sent())?;
+        let mut latest = Self::decide(command, settings, &feed.sent())?;
         latest
             .effects
             .retain(|table, _| plan.effects.contains_key(table));
         Ok(latest)
     }
 
-    fn decide(command: &Command, config: &Config, progress: &Progress) -> Result<Self> {
-        let pattern = command.pattern()?;
-        let tables = config.source.tables_named(&pattern, progress)?;
-        check_named(&pattern, &tables, progress)?;
+    /// Returns the plan as far as it can be made without the server.
+    pub fn decide(command: &Command, settings: Settings<'_>, progress: &Progress) -> Result<Self> {
+        let source = settings.config().map(|config| &*config.source);
+        let tables = tables_named(&command.pattern()?, source, progress)?;
 
         let mut plan = Self {
             effects: BTreeMap::new(),
@@ -94,7 +117,7 @@ impl Plan {
                 Command::Snapshot { condition, .. } => {
                     let condition = condition.as_ref().map(Condition::expose);
                     plan.condition = condition.map(str::to_owned);
-                    effect_of_request(&table, condition, config, progress)?
+                    effect_of_request(&table, condition, settings, progress)?
                 }
                 Command::CancelSnapshot { .. } => effect_of_cancel(&table, progress),
             };
@@ -177,11 +200,13 @@ impl Plan {
 fn effect_of_request(
     name: &str,
     condition: Option<&str>,
-    config: &Config,
+    settings: Settings<'_>,
     progress: &Progress,
 ) -> Result<Effect> {
     let repair = progress.repairs.get(name).filter(|_| condition.is_none());
-    let is_mendable = repair.is_some_and(|repair| config.can_mend(name, repair));
+    let is_mendable = repair
+        .zip(settings.config())
+        .is_some_and(|(repair, config)| config.can_mend(name, repair));
     let tables = progress.tables.get(name);
     let Some(unfinished) = tables.filter(|table| table.snapshot != Snapshot::Done) else {
         if repair.is_some() && !is_mendable {
@@ -190,7 +215,9 @@ fn effect_of_request(
         return Ok(Effect::Requested);
     };
     let present_condition = unfinished.snapshot_condition.as_deref();
-    if present_condition != condition {
+    // Only a caller without the pipeline's key meets this, and leaves the verdict to the start.
+    let is_sealed = matches!(unfinished.snapshot, Snapshot::Sealed(_));
+    if present_condition != condition && !is_sealed {
         let which = match (present_condition, condition) {
             (None, _) => "of all its rows",
             (Some(_), None) => "with a condition",
@@ -200,7 +227,7 @@ fn effect_of_request(
             Error::fatal(format!("table {name} has an unfinished snapshot {which}")).remedy(
                 format!(
                     "wait until that one is done, or give it up: {}",
-                    config.route.how_to_cancel(name)
+                    settings.route().how_to_cancel(name)
                 ),
             ),
         );
@@ -222,37 +249,4 @@ fn effect_of_cancel(name: &str, progress: &Progress) -> Effect {
         (false, true) => Effect::Dismissed,
         (false, false) => Effect::NothingToCancel,
     }
-}
-
-/// Returns whether a pattern may mean a table, for whoever has no source to ask. Only that knows
-/// which schema a name without one is in.
-pub fn loosely_matches(pattern: &Pattern, table: &str) -> bool {
-    pattern.matches(table) || pattern.matches(without_schema(table))
-}
-
-fn without_schema(table: &str) -> &str {
-    table.split_once('.').map_or(table, |(_, name)| name)
-}
-
-/// Fails unless a request can be about the `tables` that its pattern has matched.
-pub fn check_named(pattern: &Pattern, tables: &[String], progress: &Progress) -> Result<()> {
-    if tables.len() > MAX_TABLES {
-        return Err(Error::usage(format!(
-            "`{pattern}` matches {} tables, and one request can have {MAX_TABLES}",
-            tables.len()
-        ))
-        .remedy("ask for them in parts, with narrower patterns"));
-    }
-    if !tables.is_empty() {
-        return Ok(());
-    }
-    let given = pattern.to_string();
-    let captured = || progress.tables.keys().map(String::as_str);
-    // Names are compared without their schemas, which would make any two of them look alike.
-    let near = suggestion(without_schema(&given), captured().map(without_schema));
-    let remedy = match captured().find(|table| Some(without_schema(table)) == near) {
-        Some(table) => format!("did you mean `{table}`?"),
-        None => "name a table that the pipeline captures, as SCHEMA.TABLE".to_owned(),
-    };
-    Err(Error::usage(format!("`{given}` matches no captured table")).remedy(remedy))
 }

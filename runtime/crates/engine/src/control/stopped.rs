@@ -3,10 +3,10 @@
 
 use weir_model::{Progress, Result};
 
-use super::command::Command;
-use super::inbox::InboxKind;
+use super::command::{Command, Request};
+use super::inbox::{InboxKind, remove_through};
 use super::report::{Activity, SnapshotReport, TableSnapshot};
-use super::snapshot::check_named;
+use super::snapshot::{Plan, Settings};
 use crate::checkpoint;
 use crate::config::Config;
 
@@ -28,12 +28,38 @@ impl Config {
         Ok(())
     }
 
-    /// Fails unless a command names tables that this progress has.
-    pub fn check_tables_of(&self, command: &Command, progress: &Progress) -> Result<()> {
-        let pattern = command.pattern()?;
-        let tables = self.source.tables_named(&pattern, progress)?;
-        check_named(&pattern, &tables, progress)
+    /// Fails if a start from this progress would refuse a command that comes by the API, after
+    /// those that are `waiting`.
+    pub fn rehearse(
+        &self,
+        command: &Command,
+        waiting: Vec<Request>,
+        progress: Progress,
+    ) -> Result<()> {
+        let kind = InboxKind::ConnectorRecord;
+        rehearse(command, Settings::All(self), kind, waiting, progress)
     }
+}
+
+/// Fails if a start would refuse a command, as far as that can be told without the server.
+pub(super) fn rehearse(
+    command: &Command,
+    settings: Settings<'_>,
+    kind: InboxKind,
+    mut waiting: Vec<Request>,
+    mut progress: Progress,
+) -> Result<()> {
+    if let Some(id) = kind.last_taken(&progress) {
+        remove_through(&mut waiting, &id);
+    }
+    for earlier in waiting {
+        let plan = Plan::decide(&earlier.command, settings, &progress);
+        for mark in plan.iter().flat_map(Plan::marks) {
+            progress.apply(mark);
+        }
+    }
+    Plan::decide(command, settings, &progress)?;
+    Ok(())
 }
 
 impl SnapshotReport {

@@ -134,7 +134,8 @@ fn check(server: &Server, connector: &Connector, command: &Command) -> ApiResult
         let error = Error::fatal("the connector is not running, and has no checkpoint");
         return Err(refused(error.remedy("start it first")));
     };
-    Ok(config.check_tables_of(command, &progress)?)
+    let waiting = connector.requests.clone();
+    config.rehearse(command, waiting, progress).map_err(refused)
 }
 
 fn store(server: &Server, name: &str, request: Request) -> ApiResult<()> {
