@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use weir_model::{Column, json};
 
@@ -12,6 +13,8 @@ use crate::typed::{self, ABSENT, Datum, InterpretOptions, Schema};
 use crate::{avro, connect};
 
 const MAX_CACHED_SCHEMAS: usize = 2_000;
+/// An id that the registry does not have is asked for again after this long.
+const UNKNOWN_ID_LIFETIME: Duration = Duration::from_secs(1);
 
 /// A message's key or value as JSON.
 pub struct Document<'a> {
@@ -78,8 +81,10 @@ fn row_schema(schema: &Schema) -> &Schema {
 #[derive(Default)]
 pub struct Unframer {
     registry: Option<Arc<Registry>>,
-    /// The registry's schemas by id, with `None` for an id that it does not have.
-    registered: HashMap<u32, Option<CachedSchema>>,
+    /// The registry's schemas by id.
+    registered: HashMap<u32, CachedSchema>,
+    /// The ids that the registry did not have, each with the time from which to ask again.
+    unknown_ids: HashMap<u32, Instant>,
     /// The schemas that have come inside messages, by their JSON.
     inline: HashMap<String, CachedSchema>,
 }
@@ -112,20 +117,39 @@ impl Unframer {
         id: u32,
         bytes: &[u8],
     ) -> Result<Option<Document<'a>>, FormatError> {
-        if !self.registered.contains_key(&id)
-            && let Some(registry) = &self.registry
-        {
-            let schema = registry.by_id(id)?;
-            if self.registered.len() >= MAX_CACHED_SCHEMAS {
-                self.registered.clear();
-            }
-            self.registered.insert(id, schema.map(CachedSchema::new));
+        if !self.registered.contains_key(&id) {
+            self.fetch_schema(id)?;
         }
-        let Some(Some(cached)) = self.registered.get(&id) else {
+        let Some(cached) = self.registered.get(&id) else {
             return Ok(None);
         };
         let datum = avro::read(bytes, &cached.schema);
         Ok(datum.map(|datum| cached.document(&datum)))
+    }
+
+    /// Asks the registry for a schema, unless it has only just said that it has none of this id.
+    fn fetch_schema(&mut self, id: u32) -> Result<(), FormatError> {
+        let Some(registry) = &self.registry else {
+            return Ok(());
+        };
+        let began = Instant::now();
+        if self.unknown_ids.get(&id).is_some_and(|&due| began < due) {
+            return Ok(());
+        }
+        if let Some(schema) = registry.by_id(id)? {
+            if self.registered.len() >= MAX_CACHED_SCHEMAS {
+                self.registered.clear();
+            }
+            self.registered.insert(id, CachedSchema::new(schema));
+            return Ok(());
+        }
+        if self.unknown_ids.len() >= MAX_CACHED_SCHEMAS {
+            self.unknown_ids.clear();
+        }
+        // A replica that hangs makes the question slow, and it must not take all of the time.
+        let lifetime = UNKNOWN_ID_LIFETIME.max(began.elapsed() * 2);
+        self.unknown_ids.insert(id, Instant::now() + lifetime);
+        Ok(())
     }
 
     fn open_json<'a>(&mut self, text: &'a str) -> Result<Option<Document<'a>>, FormatError> {

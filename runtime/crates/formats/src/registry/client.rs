@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -25,6 +25,11 @@ const PAUSES: [Duration; 4] = [
     Duration::from_millis(400),
     Duration::from_millis(1500),
 ];
+/// The pause before each further question about something that should be there and is not found.
+const NOT_FOUND_PAUSES: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(400)];
+/// After those pauses were in vain, there are none for this long. Bytes that only look like Avro
+/// can have a new id in each record, and must not slow the pipeline down.
+const TIME_WITHOUT_PAUSES: Duration = Duration::from_secs(10);
 const MAX_CACHED_ANSWERS: usize = 20_000;
 /// How much of the registry's own words an error shows.
 const MAX_REASON_CHARS: usize = 600;
@@ -110,6 +115,12 @@ enum Answer {
     Refused(Refusal),
 }
 
+impl Answer {
+    fn is_not_found(&self) -> bool {
+        matches!(self, Self::Refused(refusal) if refusal.is_not_found())
+    }
+}
+
 struct Refusal {
     status: StatusCode,
     /// The registry's own words.
@@ -146,6 +157,7 @@ pub struct Registry {
     /// This is locked for the whole of a call, so that transform threads ask once and register in
     /// order.
     cache: Mutex<HashMap<Request, Arc<Json>>>,
+    paused_in_vain_at: Mutex<Option<Instant>>,
 }
 
 impl Registry {
@@ -155,6 +167,7 @@ impl Registry {
             mode,
             http,
             cache: Mutex::default(),
+            paused_in_vain_at: Mutex::default(),
         }
     }
 
@@ -224,7 +237,7 @@ impl Registry {
 
     /// Returns the schema that has this id, or `None` if there is none.
     pub(crate) fn by_id(&self, id: u32) -> Result<Option<Schema>> {
-        match self.call(&Request::get(format!("schemas/ids/{id}")))? {
+        match self.call_until_found(&Request::get(format!("schemas/ids/{id}")))? {
             Answer::Accepted(answer) => match avro_schema_in(&answer) {
                 Ok(schema) => Ok(Some(schema)),
                 Err(error) => Err(error.within(format_args!("schema {id}"))),
@@ -242,23 +255,48 @@ impl Registry {
         if cache.len() >= MAX_CACHED_ANSWERS {
             cache.clear();
         }
-        let answer = self.call(&request)?;
+        let answer = self.call_until_found(&request)?;
         if let Answer::Accepted(json) = &answer {
             cache.insert(request, json.clone());
         }
         Ok(answer)
     }
 
-    /// Tries each replica in turn, for a few rounds, until one answers.
+    /// Asks again after a 404, since a replica can be a moment behind the one that took a schema.
+    fn call_until_found(&self, request: &Request) -> Result<Answer> {
+        let mut answer = self.call(request)?;
+        let paused_in_vain_at = *self.paused_in_vain_at.lock();
+        let may_pause = paused_in_vain_at.is_none_or(|at| at.elapsed() > TIME_WITHOUT_PAUSES);
+        if !answer.is_not_found() || !may_pause {
+            return Ok(answer);
+        }
+        for pause in NOT_FOUND_PAUSES {
+            std::thread::sleep(pause);
+            answer = self.call(request)?;
+            if !answer.is_not_found() {
+                return Ok(answer);
+            }
+        }
+        *self.paused_in_vain_at.lock() = Some(Instant::now());
+        Ok(answer)
+    }
+
+    /// Tries each replica in turn, for a few rounds, until one answers. A 404 is the answer only if
+    /// no other replica has a better one.
     fn call(&self, request: &Request) -> Result<Answer> {
         let mut last_error = Error::usage("the schema registry has no `url`");
         for pause in PAUSES {
             std::thread::sleep(pause);
+            let mut not_found = None;
             for url in &self.urls {
                 match self.call_replica(url, request) {
+                    Ok(answer) if answer.is_not_found() => not_found = Some(answer),
                     Err(error) if error.is_retryable() => last_error = error,
                     result => return result,
                 }
+            }
+            if let Some(answer) = not_found {
+                return Ok(answer);
             }
         }
         Err(last_error)

@@ -5,6 +5,7 @@ use std::net::TcpListener;
 use std::path::Path;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
 
 use openssl::asn1::Asn1Time;
 use openssl::hash::MessageDigest;
@@ -17,6 +18,7 @@ use openssl::x509::{X509, X509NameBuilder};
 use weir_model::{Class, Result};
 
 use super::{Registry, RegistrySetting};
+use crate::Unframer;
 
 const SCHEMA: &str = r#"{"schema":"\"long\""}"#;
 
@@ -190,4 +192,53 @@ fn an_encrypted_key_is_refused_with_the_settings() {
     );
     let error = registry(&settings).unwrap_err();
     assert!(error.cause.contains("no unencrypted PKCS#8 key"), "{error}");
+}
+
+fn not_found() -> String {
+    response("404 Not Found", r#"{"error_code":40403}"#)
+}
+
+#[test]
+fn a_schema_that_is_not_found_once_is_asked_for_again() {
+    let stub = Stub::start(None, vec![not_found(), response("200 OK", SCHEMA)]);
+    let registry = registry(&format!("url = '{}'", stub.url)).unwrap();
+    assert!(registry.by_id(1).unwrap().is_some());
+}
+
+#[test]
+fn what_one_replica_does_not_find_is_asked_of_the_next() {
+    let latest = r#"{"id":7,"schema":"\"long\""}"#;
+    let behind = Stub::start(None, vec![not_found(); 10]);
+    let ahead = Stub::start(None, vec![response("200 OK", latest); 2]);
+    let registry = registry(&format!("url = ['{}', '{}']", behind.url, ahead.url)).unwrap();
+    assert!(registry.by_id(7).unwrap().is_some());
+    assert_eq!(registry.latest("orders-value").unwrap().id, 7);
+}
+
+#[test]
+fn a_replica_that_is_busy_does_not_make_an_unknown_id_an_error() {
+    let working = Stub::start(None, vec![not_found(); 3]);
+    let busy = Stub::start(None, vec![response("503 Service Unavailable", ""); 3]);
+    let registry = registry(&format!("url = ['{}', '{}']", working.url, busy.url)).unwrap();
+    assert!(registry.by_id(1).unwrap().is_none());
+}
+
+#[test]
+fn a_schema_that_turns_up_later_is_used_without_a_restart() {
+    let mut responses = vec![not_found(); 4];
+    responses.push(response("200 OK", SCHEMA));
+    let stub = Stub::start(None, responses);
+    let mut unframer = Unframer::new(Some(registry(&format!("url = '{}'", stub.url)).unwrap()));
+    let message = [0, 0, 0, 0, 1, 42];
+    assert!(unframer.open(&message).unwrap().is_none());
+
+    let deadline = Instant::now() + Duration::from_secs(60);
+    while unframer.open(&message).unwrap().is_none() {
+        assert!(
+            Instant::now() < deadline,
+            "the schema is never asked for again"
+        );
+        thread::sleep(Duration::from_millis(10));
+    }
+    assert_eq!(unframer.open(&message).unwrap().unwrap().json, "21");
 }
