@@ -14,6 +14,7 @@ mod predicates;
 mod privacy;
 mod released;
 mod sandbox;
+mod table_patterns;
 mod transform_docs;
 
 use serde_json::{Value, json};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use weir_connector::Selection;
-use weir_formats::schemaless::{ChangeContext, Decoder};
+use weir_formats::schemaless::{ChangeContext, Decoder, TableFilter};
 use weir_formats::{FormatError, ParsedChange, read_change, read_row};
 use weir_model::{Batch, Column, Error, Operation, Origin, Result};
 
@@ -28,6 +28,10 @@ impl LineDecoder {
         }
     }
 
+    pub fn filter(&self) -> &TableFilter {
+        self.decoder.filter()
+    }
+
     /// Adds the line's event to the batch, unless it has none or its table stays out.
     pub fn decode(&mut self, line: &str, origin: &Origin, batch: &mut Batch) -> Result<()> {
         // A dump of a Debezium topic has `null` for the tombstone after each delete.
@@ -40,7 +44,7 @@ impl LineDecoder {
             (None, Some(table)) => table.to_owned(),
             (None, None) => return Err(malformed("the line names no `table`")),
         };
-        if self.lacks_key(&change) && self.decoder.selects(&table) {
+        if self.lacks_key(&change) && self.filter().selects(&table) {
             return Err(Error::fatal("the line has no `key`")
                 .remedy("add \"key\": {\"id\": 1}, or name the key with --key COLUMN"));
         }

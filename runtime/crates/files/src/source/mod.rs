@@ -49,7 +49,7 @@ impl Source for FileSource {
     }
 
     async fn sample(&self, rows: usize) -> Result<Vec<Batch>> {
-        let mut reader = self.open(&Progress::default())?;
+        let mut reader = self.open(&Progress::default(), self.decoder())?;
         let mut batch = Batch::default();
         while batch.len() < rows {
             if reader.read_line(&mut batch)? == LineRead::EndOfInput {
@@ -61,13 +61,18 @@ impl Source for FileSource {
 
     /// Ends at the end of the input, whatever the start asks for.
     async fn run(&self, feed: Feed, _: &Start) -> Result<()> {
-        let batches = self.start_reading(feed.saved())?;
+        let decoder = self.decoder();
+        let filter = decoder.filter().clone();
+        let batches = self.start_reading(feed.saved(), decoder)?;
         let result = tokio::select! {
             result = forward(batches, &feed) => result,
             () = feed.stopping() => Ok(()),
         };
         // The lines before a bad one are still published.
         feed.flush().await;
+        if result.is_ok() {
+            filter.warn_of_unmatched();
+        }
         result
     }
 
@@ -82,21 +87,29 @@ impl Source for FileSource {
 }
 
 impl FileSource {
-    fn open(&self, progress: &Progress) -> Result<ChangeReader<'_>> {
+    fn decoder(&self) -> LineDecoder {
+        LineDecoder::new(self.selection.clone())
+    }
+
+    fn open(&self, progress: &Progress, decoder: LineDecoder) -> Result<ChangeReader<'_>> {
         Ok(ChangeReader {
             input: &self.input,
             lines: self.input.open(progress)?,
-            decoder: LineDecoder::new(self.selection.clone()),
+            decoder,
         })
     }
 
     /// Starts the thread that reads. It is no task of the async runtime, which at exit would wait
     /// for a read of standard input.
-    fn start_reading(&self, progress: Progress) -> Result<mpsc::Receiver<Result<Batch>>> {
+    fn start_reading(
+        &self,
+        progress: Progress,
+        decoder: LineDecoder,
+    ) -> Result<mpsc::Receiver<Result<Batch>>> {
         let (sender, batches) = mpsc::channel(1);
         let source = self.clone();
         let read = move || {
-            if let Err(error) = source.read(&progress, &sender) {
+            if let Err(error) = source.read(&progress, decoder, &sender) {
                 // If the run has ended, nobody needs to hear of it.
                 let _ = sender.blocking_send(Err(error));
             }
@@ -109,8 +122,13 @@ impl FileSource {
     }
 
     /// Sends batches until the input ends, a line is bad, or the run has ended.
-    fn read(&self, progress: &Progress, sender: &mpsc::Sender<Result<Batch>>) -> Result<()> {
-        let mut reader = self.open(progress)?;
+    fn read(
+        &self,
+        progress: &Progress,
+        decoder: LineDecoder,
+        sender: &mpsc::Sender<Result<Batch>>,
+    ) -> Result<()> {
+        let mut reader = self.open(progress, decoder)?;
         let is_regular_file = self.input.is_regular_file();
         if is_regular_file {
             let identity = Batch::of_marks(vec![self.input.identity_mark()?]);

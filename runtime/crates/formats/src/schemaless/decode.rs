@@ -2,22 +2,24 @@
 
 use std::collections::HashSet;
 
-use weir_config::Pattern;
 use weir_connector::{Admitted, Selection};
 use weir_model::{Batch, Images, Operation, RowId, Rows, json, time};
 
+use super::filter::TableFilter;
 use super::versions::{ChangeContext, ColumnNames, TableVersions};
 use crate::error::FormatError;
 use crate::read::{JsonColumns, ParsedChange};
 
 pub struct Decoder {
     selection: Selection,
+    filter: TableFilter,
     versions: TableVersions,
 }
 
 impl Decoder {
     pub fn new(selection: Selection) -> Self {
         Self {
+            filter: TableFilter::new(&selection),
             selection,
             versions: TableVersions::default(),
         }
@@ -27,13 +29,8 @@ impl Decoder {
         &self.selection
     }
 
-    /// Returns whether a table is among the selected ones. If none is named, all are.
-    pub fn selects(&self, table: &str) -> bool {
-        let matches = |patterns: &[Pattern]| patterns.iter().any(|pattern| pattern.matches(table));
-        let Selection {
-            tables, exclude, ..
-        } = &self.selection;
-        (tables.is_empty() || matches(tables)) && !matches(exclude)
+    pub fn filter(&self) -> &TableFilter {
+        &self.filter
     }
 
     /// Adds the change's event to the batch, unless its table stays out. Returns whether it did.
@@ -43,7 +40,7 @@ impl Decoder {
         context: &ChangeContext<'_>,
         batch: &mut Batch,
     ) -> Result<bool, FormatError> {
-        if !self.selects(context.table) {
+        if !self.filter.selects(context.table) {
             return Ok(false);
         }
         let given_key = change.key.take().unwrap_or_default();

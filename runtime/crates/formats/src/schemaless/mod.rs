@@ -4,7 +4,9 @@
 //! [`Decoder`] makes a new version of a table whenever a row does not fit those that it has.
 
 mod decode;
+mod filter;
 mod versions;
 
 pub use self::decode::Decoder;
+pub use self::filter::TableFilter;
 pub use self::versions::ChangeContext;
