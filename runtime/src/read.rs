@@ -257,7 +257,7 @@ fn timestamp_type_cell(record_time: Option<RecordTime>) -> &'static str {
 fn headers_cell(record: &ConsumedRecord<'_>) -> String {
     let mut headers = Vec::new();
     for (name, value) in record.headers() {
-        let name = json::quoted(name);
+        let name = json::quoted(&name);
         let value = bytes_cell(value);
         headers.push(format!("{{\"name\":{name},\"value\":{value}}}"));
     }

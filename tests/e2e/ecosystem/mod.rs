@@ -4,5 +4,6 @@
 mod debezium;
 mod encodings;
 mod read;
+mod topic_offsets;
 mod topics;
 mod weaker;

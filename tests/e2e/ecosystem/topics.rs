@@ -2,16 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use serde_json::{Value, json};
-use weir_tests::{Finished, Kafka, Process, Record, Runtime, SecureKafka, unique_name};
+use weir_tests::{Finished, Kafka, Process, Record, Runtime, SecureKafka, WAIT_LIMIT, unique_name};
 
-struct Rig {
-    name: String,
-    runtime: Runtime,
+pub struct Rig {
+    pub name: String,
+    pub runtime: Runtime,
 }
 
 impl Rig {
-    fn new(partitions: i32) -> Self {
+    pub fn new(partitions: i32) -> Self {
         let rig = Self {
             name: unique_name("in"),
             runtime: Runtime::new(),
@@ -21,12 +23,12 @@ impl Rig {
         rig
     }
 
-    fn output(&self) -> String {
+    pub fn output(&self) -> String {
         format!("out-{}", self.name)
     }
 
     /// Empty text stands for null.
-    fn produce(&self, records: &[(&str, &str)]) {
+    pub fn produce(&self, records: &[(&str, &str)]) {
         fn bytes(text: &str) -> Option<&[u8]> {
             (!text.is_empty()).then_some(text.as_bytes())
         }
@@ -36,7 +38,7 @@ impl Rig {
         Kafka::shared().produce(&self.name, records);
     }
 
-    fn start(&self, more: &str) -> Process {
+    pub fn start(&self, more: &str) -> Process {
         let command = format!(
             "run --name {0} --source kafka://{1}/{0} {more}",
             self.name,
@@ -45,14 +47,14 @@ impl Rig {
         self.runtime.start(command.split_whitespace())
     }
 
-    fn to_kafka(&self) -> String {
+    pub fn to_kafka(&self) -> String {
         format!(
             "--kafka {} --opt topic_prefix=out-",
             Kafka::shared().bootstrap()
         )
     }
 
-    fn try_out(&self, more: &str) -> Finished {
+    pub fn try_out(&self, more: &str) -> Finished {
         self.start(&format!("--until-caught-up {more}")).wait()
     }
 }
@@ -234,6 +236,62 @@ fn a_loop_a_missing_topic_and_deleted_records_are_refused_by_name() {
     rig.try_out(&rig.to_kafka())
         .expect_code(1)
         .expect_log("deleted from a topic before they were read");
+}
+
+#[test]
+fn a_header_name_that_is_not_utf8_fails_its_event_alone() {
+    let rig = Rig::new(1);
+    let kafka = Kafka::shared();
+    rig.produce(&[("first", "{}")]);
+    let latin1 = b"caf\xe9".to_vec();
+    // SAFETY: `rdkafka` takes no other type for a name, and only hands its bytes to librdkafka.
+    let name = unsafe { str::from_utf8_unchecked(&latin1) };
+    let headers = OwnedHeaders::new().insert(Header {
+        key: name,
+        value: Some("v"),
+    });
+    let producer: BaseProducer = kafka.client_config().create().unwrap();
+    let record = BaseRecord::to(&rig.name).key("bad").payload("{}");
+    producer.send(record.headers(headers)).unwrap();
+    producer.flush(WAIT_LIMIT).unwrap();
+    rig.produce(&[("last", "{}")]);
+
+    for as_events in ["", "--opt source.format=row"] {
+        rig.try_out(as_events)
+            .expect_code(1)
+            .expect_log("offset 1 of")
+            .expect_log("the name of one of its headers is not UTF-8");
+        let skipped = rig.try_out(&format!("{as_events} --opt errors.on_failure=skip"));
+        assert_eq!(values_at(skipped, "/key"), json!(["first", "last"]));
+    }
+    let shown = rig
+        .runtime
+        .run(["read", &rig.name, "--kafka", &kafka.bootstrap()]);
+    assert_eq!(values_at(shown, "/headers/0/name")[1], "caf\u{fffd}");
+}
+
+#[test]
+fn tables_are_chosen_by_pattern_and_one_that_misses_is_reported() {
+    let rig = Rig::new(1);
+    for table in ["public.o", "public.log_1", "public.log_2"] {
+        let data = json!({"id": 1, "Email": "e", "note": "n"});
+        let change = json!({"operation": "INSERT", "table": table, "data": data});
+        rig.produce(&[(r#"{"id":1}"#, &change.to_string())]);
+    }
+    let chosen = rig
+        .try_out(r"--table o --table /PUBLIC\.log_\d/i --opt source.exclude=log_2")
+        .expect_log("`o` in `tables` does not match table public.o")
+        .expect_log("`o` in `tables` has matched no table");
+    assert_eq!(values_at(chosen, "/value/table"), json!(["public.log_1"]));
+    let listed = rig.try_out("--opt source.columns={'/.*_1/'=['id','/email/i']}");
+    assert_eq!(
+        values_at(listed, "/value/data"),
+        json!([{"id": 1, "Email": "e"}])
+    );
+
+    rig.produce(&[("k", "no row")]);
+    let rest = rig.try_out(&format!("--opt source.exclude=/.*_[12]/,{}", rig.name));
+    assert_eq!(values_at(rest, "/value/table"), json!(["public.o"]));
 }
 
 #[test]

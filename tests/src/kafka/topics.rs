@@ -1,6 +1,6 @@
 //! Creating, listing and reading a cluster's topics.
 
-use rdkafka::admin::{AdminOptions, NewTopic, TopicReplication};
+use rdkafka::admin::{AdminOptions, NewPartitions, NewTopic, TopicReplication};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 
@@ -23,7 +23,32 @@ impl Kafka {
             matches!(outcome.as_deref(), Ok([Ok(_)])),
             "create topic {name}: {outcome:?}"
         );
+        self.wait_for_leaders(name, partitions);
+    }
 
+    /// Adds partitions to a topic until it has that many, and waits until each has a leader.
+    pub fn grow_topic(&self, name: &str, partitions: i32) {
+        let admin = admin_client(&self.bootstrap());
+        let request = NewPartitions::new(name, partitions as usize);
+        let outcome = block_on(admin.create_partitions([&request], &admin_options()));
+        assert!(
+            matches!(outcome.as_deref(), Ok([Ok(_)])),
+            "add partitions to topic {name}: {outcome:?}"
+        );
+        self.wait_for_leaders(name, partitions);
+    }
+
+    /// Deletes a group with its offsets, as the brokers do when those expire.
+    pub fn delete_group(&self, group: &str) {
+        let admin = admin_client(&self.bootstrap());
+        wait_until(&format!("group {group} to be deleted"), || {
+            let outcome = block_on(admin.delete_groups(&[group], &admin_options()));
+            matches!(outcome.as_deref(), Ok([Ok(_)]))
+        });
+    }
+
+    fn wait_for_leaders(&self, name: &str, partitions: i32) {
+        let admin = admin_client(&self.bootstrap());
         wait_until(&format!("the leaders of topic {name}"), || {
             (0..partitions).all(|partition| {
                 admin

@@ -13,7 +13,7 @@ use weir_model::{Error, Result};
 
 use crate::client::{ClientFactory, Connection, Context};
 use crate::codes;
-use crate::consumer::{ConsumerClient, ConsumerSettings, Offsets};
+use crate::consumer::{ConsumerClient, ConsumerSettings, GroupOffset, Offsets, StampedOffsets};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 /// How often it looks whether a new topic or partition is there yet.
@@ -103,14 +103,23 @@ impl Admin {
         let partitions = lister.list_partitions()?;
         let action = format!("read the offsets of group {group}");
         let client = self.client_of_group(group)?;
-        client.committed(&partitions, |error| failed(&action, error))
+        let mut offsets = Offsets::new();
+        for (partition, stamped) in client.committed(&partitions, |error| failed(&action, error))? {
+            offsets.insert(partition, stamped.offset);
+        }
+        Ok(offsets)
     }
 
     /// Sets the offsets of a group, which must have no members.
     pub(crate) fn set_group_offsets(&self, group: &str, offsets: &Offsets) -> Result<()> {
         let action = format!("set the offsets of group {group}");
         let client = self.client_of_group(group)?;
-        client.commit(offsets, |error| failed(&action, error))
+        let mut unstamped = StampedOffsets::new();
+        for (partition, &offset) in offsets {
+            let topic_id = None;
+            unstamped.insert(partition.clone(), GroupOffset { offset, topic_id });
+        }
+        client.commit(&unstamped, |error| failed(&action, error))
     }
 
     pub(crate) fn delete_group(&self, group: &str) -> Result<()> {

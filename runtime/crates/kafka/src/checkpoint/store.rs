@@ -1,11 +1,13 @@
 //! Acquires, loads and saves the checkpoint, through one transactional producer at a time.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
+use weir_connector::checkpoint::Entry;
 use weir_connector::{Checkpoint, CheckpointStore, Owner};
-use weir_model::{Error, Result};
+use weir_model::{Error, Partition, Position, Result};
 
 use super::owner::OwnerId;
 use super::records::{CheckpointKey, StoredRecords};
@@ -74,6 +76,29 @@ impl CheckpointTopic {
             }
             _ => Err(not_open()),
         }
+    }
+
+    /// Returns the positions in partitions that any checkpoint in the topic holds.
+    pub(crate) fn positions_of_all_pipelines(&self) -> Result<Vec<(Partition, Position)>> {
+        let topic = &self.key.topic;
+        let admin = self.admin()?;
+        let mut by_key = HashMap::new();
+        for number in (0..).take(admin.partition_count(topic)?) {
+            if admin.end_offset(topic, number)? == 0 {
+                continue;
+            }
+            StateReader::replay(&self.settings.connection, topic, number, |record| {
+                let json = record.value.unwrap_or_default();
+                match serde_json::from_slice(&json) {
+                    Ok(Entry::Partition(partition, Some(position))) => {
+                        by_key.insert(record.key, (partition, position))
+                    }
+                    _ => by_key.remove(&record.key),
+                };
+                Ok(())
+            })?;
+        }
+        Ok(by_key.into_values().collect())
     }
 
     /// Reaches the cluster first, since only that can say why a connection is refused.

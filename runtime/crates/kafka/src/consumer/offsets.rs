@@ -6,10 +6,22 @@ use std::str::FromStr;
 use rdkafka::{Offset, TopicPartitionList};
 use weir_model::{Error, Partition, Result, time};
 
+use super::topic_id::TopicId;
+
 const MICROS_PER_MILLI: i64 = 1000;
 
 /// An offset for each partition. A partition's `name` is its topic.
 pub type Offsets = BTreeMap<Partition, i64>;
+
+/// An offset of a group. Weir stamps it with the topic's id, since a commit can land after the
+/// topic has been made again. One that an operator has set has no stamp.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GroupOffset {
+    pub offset: i64,
+    pub topic_id: Option<TopicId>,
+}
+
+pub type StampedOffsets = BTreeMap<Partition, GroupOffset>;
 
 /// Names an offset in each partition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,7 +56,20 @@ impl FromStr for OffsetSpec {
     }
 }
 
-pub fn offset_list(offsets: &Offsets) -> Result<TopicPartitionList> {
+pub fn stamped_list(offsets: &StampedOffsets) -> Result<TopicPartitionList> {
+    let mut list = TopicPartitionList::new();
+    for (partition, stamped) in offsets {
+        add(&mut list, partition, Offset::Offset(stamped.offset))?;
+    }
+    for (mut entry, stamped) in list.elements().into_iter().zip(offsets.values()) {
+        if let Some(id) = &stamped.topic_id {
+            entry.set_metadata(id.to_metadata());
+        }
+    }
+    Ok(list)
+}
+
+pub(super) fn offset_list(offsets: &Offsets) -> Result<TopicPartitionList> {
     let mut list = TopicPartitionList::new();
     for (partition, &offset) in offsets {
         add(&mut list, partition, Offset::Offset(offset))?;

@@ -2,20 +2,20 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
 use rdkafka::Message;
 use rdkafka::consumer::{Consumer, ConsumerGroupMetadata};
 use rdkafka::error::KafkaError;
 use weir_model::{Class, Error, ErrorKind, Partition, Result};
 
-use super::offsets::{OffsetSpec, Offsets, offset_list, partition_list, partitions_in};
+use super::offsets::{OffsetSpec, Offsets, StampedOffsets, offset_list, partition_list};
+use super::rebalances::{PendingRebalance, Rebalances};
 use super::record::ConsumedRecord;
 use super::requests::ConsumerClient;
 use super::settings::ConsumerSettings;
-use crate::client::{Context, NativeConsumer, Rebalance};
+use crate::client::Context;
 
 /// How often topics are listed again, which is also how an outage is noticed.
 const REFRESH_INTERVAL: Duration = Duration::from_secs(5);
@@ -24,42 +24,14 @@ const REFRESH_INTERVAL: Duration = Duration::from_secs(5);
 pub enum Polled<T> {
     Record(T),
     Idle,
-    /// The group has given this reader its partitions.
-    Assigned,
+    /// The group offers these partitions, and does so at each poll until they are accepted.
+    Offered(Vec<Partition>),
     /// The group wants the partitions back, and gets them at the next poll. Commit before that.
     Revoked,
     /// Each partition of this reader has reached its end.
     Done,
     /// A request has failed, and will be tried again.
     Trouble(Error),
-}
-
-/// A rebalance that the group has asked for, and that is not carried out yet.
-enum PendingRebalance {
-    Assign(Vec<Partition>),
-    Revoke,
-}
-
-/// Leaves each rebalance to [`Reader::poll`], so that the caller can finish its work in between.
-#[derive(Default)]
-struct Rebalances {
-    pending: Mutex<Option<PendingRebalance>>,
-    /// No more polls will come.
-    is_closing: AtomicBool,
-}
-
-impl Rebalances {
-    fn defer(&self, consumer: &NativeConsumer, rebalance: Rebalance<'_>) {
-        if self.is_closing.load(Ordering::Acquire) {
-            // If this fails, the group goes on without the member once its session has ended.
-            consumer.unassign().ok();
-            return;
-        }
-        *self.pending.lock() = Some(match rebalance {
-            Rebalance::Assign(list) => PendingRebalance::Assign(partitions_in(list)),
-            Rebalance::Revoke(_) | Rebalance::Failed(_) => PendingRebalance::Revoke,
-        });
-    }
 }
 
 pub struct Reader {
@@ -79,7 +51,7 @@ pub struct Reader {
 }
 
 impl Reader {
-    /// Finds the partitions and their range. With a group, it starts at the group's offsets.
+    /// Finds the partitions and their range. With a group, it reads those that it accepts.
     pub fn open(settings: &ConsumerSettings, group: Option<&str>) -> Result<Self> {
         let rebalances = Arc::<Rebalances>::default();
         let deferring = rebalances.clone();
@@ -115,10 +87,17 @@ impl Reader {
         wait: Duration,
         read: impl FnOnce(&ConsumedRecord<'_>) -> T,
     ) -> Result<Polled<T>> {
-        let error = match self.poll_once(wait, read) {
-            Err(error) if error.is_retryable() => error,
-            polled => return polled,
-        };
+        match self.poll_once(wait, read) {
+            Err(error) => self.count_failure(error, wait).map(Polled::Trouble),
+            polled => polled,
+        }
+    }
+
+    /// Fails if a request may not be tried again. Otherwise it waits, and hands the error back.
+    pub(crate) fn count_failure(&mut self, error: Error, wait: Duration) -> Result<Error> {
+        if !error.is_retryable() {
+            return Err(error);
+        }
         self.failures_in_a_row += 1;
         let retries = self.client.settings.retries;
         if retries.is_some_and(|retries| self.failures_in_a_row > retries) {
@@ -126,12 +105,47 @@ impl Reader {
             return Err(Error::fatal(error.cause).remedy(remedy));
         }
         std::thread::sleep(wait);
-        Ok(Polled::Trouble(error))
+        Ok(error)
+    }
+
+    /// Starts to read the partitions that were [`Polled::Offered`], from these offsets.
+    pub(crate) fn accept(&mut self, offsets: Offsets) -> Result<()> {
+        self.assign(offsets)?;
+        *self.rebalances.pending.lock() = None;
+        Ok(())
+    }
+
+    /// Returns where the settings say to start. A partition that is newer than this reader is read
+    /// whole.
+    pub(crate) fn configured_starts(&self, partitions: &[Partition]) -> Result<Offsets> {
+        let mut starts = Offsets::new();
+        let mut created_since_opening = Vec::new();
+        for partition in partitions {
+            if let Some(&start) = self.starts.get(partition) {
+                starts.insert(partition.clone(), start);
+            } else {
+                created_since_opening.push(partition.clone());
+            }
+        }
+        starts.extend(
+            self.client
+                .resolve(&created_since_opening, OffsetSpec::Earliest)?,
+        );
+        Ok(starts)
+    }
+
+    /// Returns the group's offsets, for those of the partitions that have one.
+    pub(crate) fn committed(&self, partitions: &[Partition]) -> Result<StampedOffsets> {
+        if partitions.is_empty() {
+            return Ok(StampedOffsets::new());
+        }
+        let client = &self.client;
+        client.committed(partitions, |error| client.explain(error))
     }
 
     /// Sets the group's offsets, each to that of the next record to read. Without a group, this
     /// does nothing.
-    pub(crate) fn commit(&self, offsets: &Offsets) -> Result<()> {
+    pub(crate) fn commit(&self, offsets: &StampedOffsets) -> Result<()> {
         if !self.is_in_group || offsets.is_empty() {
             return Ok(());
         }
@@ -141,12 +155,16 @@ impl Reader {
         })
     }
 
+    pub(crate) fn client(&self) -> &ConsumerClient {
+        &self.client
+    }
+
     /// Returns the topics that it has found so far.
     pub(crate) fn topics(&self) -> &HashSet<Arc<str>> {
         &self.topics
     }
 
-    /// Returns who this member is, which holds from one [`Polled::Assigned`] to the next.
+    /// Returns who this member is, which holds from one [`Polled::Offered`] to the next.
     pub(crate) fn group_metadata(&self) -> Option<ConsumerGroupMetadata> {
         self.client.native.group_metadata()
     }
@@ -182,20 +200,15 @@ impl Reader {
             let unassigned = self.client.native.unassign();
             unassigned.map_err(|error| self.client.explain(&error))?;
         }
-        let pending = self.rebalances.pending.lock().take();
+        let pending = self.rebalances.pending.lock().clone();
         match pending {
             None => Ok(None),
             Some(PendingRebalance::Revoke) => {
+                *self.rebalances.pending.lock() = None;
                 self.owes_partitions = true;
                 Ok(Some(Polled::Revoked))
             }
-            Some(PendingRebalance::Assign(partitions)) => {
-                if let Err(error) = self.assign(&partitions) {
-                    *self.rebalances.pending.lock() = Some(PendingRebalance::Assign(partitions));
-                    return Err(error);
-                }
-                Ok(Some(Polled::Assigned))
-            }
+            Some(PendingRebalance::Assign(partitions)) => Ok(Some(Polled::Offered(partitions))),
         }
     }
 
@@ -232,15 +245,14 @@ impl Reader {
             if let Some(assigned) = &self.unfinished {
                 partitions.retain(|partition| !assigned.contains(partition));
             }
-            self.assign(&partitions)?;
+            self.assign(self.configured_starts(&partitions)?)?;
         }
         self.topics.extend(topics);
         Ok(())
     }
 
     /// Starts to read those of the partitions that have anything in the range.
-    fn assign(&mut self, partitions: &[Partition]) -> Result<()> {
-        let mut offsets = self.starting_offsets(partitions)?;
+    fn assign(&mut self, mut offsets: Offsets) -> Result<()> {
         if let Some(ends) = &self.ends {
             offsets.retain(|partition, start| ends.get(partition).is_some_and(|end| *start < *end));
         }
@@ -254,33 +266,6 @@ impl Reader {
         let unfinished = self.unfinished.get_or_insert_default();
         unfinished.extend(offsets.into_keys());
         Ok(())
-    }
-
-    /// Returns the group's offsets and, for the partitions that it has none for, their starts.
-    fn starting_offsets(&self, partitions: &[Partition]) -> Result<Offsets> {
-        let client = &self.client;
-        let mut offsets = Offsets::new();
-        if self.is_in_group && !partitions.is_empty() {
-            offsets = client.committed(partitions, |error| client.explain(error))?;
-        }
-
-        let mut starts = Offsets::new();
-        let mut created_since_opening = Vec::new();
-        for partition in partitions {
-            if offsets.contains_key(partition) {
-                continue;
-            }
-            if let Some(&start) = self.starts.get(partition) {
-                starts.insert(partition.clone(), start);
-            } else {
-                created_since_opening.push(partition.clone());
-            }
-        }
-        starts.extend(client.resolve(&created_since_opening, OffsetSpec::Earliest)?);
-        // Otherwise a restart would take "latest" anew, and pass over what came meanwhile.
-        self.commit(&starts)?;
-        offsets.extend(starts);
-        Ok(offsets)
     }
 
     fn fetch<T>(

@@ -1,6 +1,8 @@
 //! What a consumer asks of the brokers besides records: partitions, their offsets, and commits.
 
+use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use rdkafka::consumer::{CommitMode, Consumer};
 use rdkafka::error::KafkaError;
@@ -8,13 +10,22 @@ use rdkafka::metadata::Metadata;
 use rdkafka::{Offset, TopicPartitionList};
 use weir_model::{Error, ErrorKind, Partition, Result};
 
-use super::offsets::{OffsetSpec, Offsets, offset_list, partition_list, uniform_list};
+use super::offsets::{
+    GroupOffset, OffsetSpec, Offsets, StampedOffsets, partition_list, stamped_list, uniform_list,
+};
 use super::settings::ConsumerSettings;
+use super::topic_id::{self, TopicId, TopicIds};
 use crate::client::{Context, NativeConsumer};
 use crate::codes;
 
 /// The library wants a group's name even where none is joined, and then asks no broker about it.
 const NO_GROUP: &str = "weir-reader";
+/// A group shares out a new partition once the library has seen it, which by default takes five
+/// minutes. The second property keeps its default, which would otherwise shrink with the first.
+const MEMBER_DEFAULTS: [(&str, &str); 2] = [
+    ("topic.metadata.refresh.interval.ms", "3000"),
+    ("metadata.max.age.ms", "900000"),
+];
 
 /// A consumer with its settings. By itself it joins no group and reads no record.
 pub struct ConsumerClient {
@@ -26,6 +37,11 @@ impl ConsumerClient {
     pub fn new(settings: &ConsumerSettings, group: Option<&str>, context: Context) -> Result<Self> {
         let mut factory = settings.factory();
         factory.set("group.id", group.unwrap_or(NO_GROUP));
+        for (name, value) in MEMBER_DEFAULTS {
+            if group.is_some() && factory.get(name).is_none() {
+                factory.set(name, value);
+            }
+        }
         Ok(Self {
             native: factory.create(context)?,
             settings: settings.clone(),
@@ -65,6 +81,16 @@ impl ConsumerClient {
             return Err(Error::usage(format!("there is no partition {wanted}")));
         }
         Ok(partitions)
+    }
+
+    pub fn request_timeout(&self) -> Duration {
+        self.settings.request_timeout
+    }
+
+    /// Returns those of the topics that exist, with their ids.
+    pub fn topic_ids(&self, topics: &HashSet<Arc<str>>, timeout: Duration) -> Result<TopicIds> {
+        let names = topics.iter().map(|topic| &**topic);
+        topic_id::fetch(&self.native, names, timeout).map_err(|error| self.explain(&error))
     }
 
     /// Returns the offset that `spec` means in each of the partitions.
@@ -112,21 +138,30 @@ impl ConsumerClient {
         &self,
         partitions: &[Partition],
         explain: impl FnOnce(&KafkaError) -> Error,
-    ) -> Result<Offsets> {
+    ) -> Result<StampedOffsets> {
         let question = partition_list(partitions)?;
         let answer = self
             .native
             .committed_offsets(question, self.settings.request_timeout);
-        self.read_list(&answer.map_err(|error| explain(&error))?)
+        let answer = answer.map_err(|error| explain(&error))?;
+        let mut stamped = StampedOffsets::new();
+        for (partition, offset) in self.read_list(&answer)? {
+            let entry = answer.find_partition(&partition.name, partition.number);
+            let topic_id = entry.and_then(|entry| TopicId::from_metadata(entry.metadata()));
+            stamped.insert(partition, GroupOffset { offset, topic_id });
+        }
+        Ok(stamped)
     }
 
     /// Sets the group's offsets. Each is that of the next record to read.
     pub fn commit(
         &self,
-        offsets: &Offsets,
+        offsets: &StampedOffsets,
         explain: impl FnOnce(&KafkaError) -> Error,
     ) -> Result<()> {
-        let committed = self.native.commit(&offset_list(offsets)?, CommitMode::Sync);
+        let committed = self
+            .native
+            .commit(&stamped_list(offsets)?, CommitMode::Sync);
         committed.map_err(|error| explain(&error))
     }
 

@@ -13,7 +13,7 @@ use super::queue::{FIRST_LANE, Producer};
 use super::settings::ProducerSettings;
 use crate::client::Context;
 use crate::codes;
-use crate::consumer::{Offsets, offset_list};
+use crate::consumer::{StampedOffsets, stamped_list};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 const ABORT_TIMEOUT: Duration = Duration::from_secs(1);
@@ -23,7 +23,7 @@ const REPORT_CHECK_INTERVAL: Duration = Duration::from_micros(100);
 
 /// A consumer group's offsets, to be committed with a transaction.
 pub struct GroupOffsets {
-    pub offsets: Offsets,
+    pub offsets: StampedOffsets,
     /// The member that has read up to them. The brokers refuse one that the group has left behind.
     pub member: Arc<ConsumerGroupMetadata>,
 }
@@ -60,7 +60,7 @@ impl TransactionalProducer {
     pub fn commit(&self, group: Option<&GroupOffsets>) -> Result<()> {
         let native = self.native();
         if let Some(group) = group {
-            let list = offset_list(&group.offsets)?;
+            let list = stamped_list(&group.offsets)?;
             let sent = native.send_offsets_to_transaction(&list, &group.member, REQUEST_TIMEOUT);
             sent.map_err(|error| self.explain(&error))?;
         }

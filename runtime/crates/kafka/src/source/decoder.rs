@@ -4,14 +4,14 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use weir_connector::Selection;
-use weir_formats::schemaless::{ChangeContext, Decoder};
+use weir_formats::schemaless::{ChangeContext, Decoder, TableFilter};
 use weir_formats::{Document, FormatError, ParsedChange};
 use weir_model::{
     Batch, Error, Header, Images, Location, Operation, Origin, Parts, Payload, Result, Table, time,
 };
 
 use super::key::{RecordKey, raw_payload};
-use super::position::{PartitionLog, RunId};
+use super::position::{PartitionLog, RunIdentity};
 use super::values::ValueReader;
 use crate::consumer::{ConsumedRecord, RecordTime};
 use crate::settings::{RecordFormat, TopicSettings};
@@ -21,6 +21,7 @@ const TABLE_HEADER: &str = "cdc-table";
 const WEIR_HEADERS: [&str; 3] = [TABLE_HEADER, "cdc-operation", "content-type"];
 /// These can hold a key that a step is about to hide.
 const DEBEZIUM_HEADER_PREFIX: &str = "__debezium.";
+const BAD_HEADER_NAME: &str = "the name of one of its headers is not UTF-8";
 
 /// How records go through the pipeline.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,7 +51,7 @@ pub struct RecordDecoder {
     format: RecordFormat,
     passage: Passage,
     selection: Selection,
-    run: RunId,
+    run: Arc<RunIdentity>,
     values: ValueReader,
     rows: Decoder,
     /// The partition of the last record, which the next is likely to share.
@@ -64,7 +65,7 @@ impl RecordDecoder {
         settings: &TopicSettings,
         selection: &Selection,
         passage: Passage,
-        run: RunId,
+        run: Arc<RunIdentity>,
     ) -> Self {
         let format = match passage {
             Passage::Verbatim => RecordFormat::Bytes,
@@ -82,15 +83,20 @@ impl RecordDecoder {
         }
     }
 
+    pub fn filter(&self) -> &TableFilter {
+        self.rows.filter()
+    }
+
     /// Adds the record's event to the batch, unless its table stays out. A record that cannot be
     /// read gives an event with a fault, so that the pipeline's error policy decides about it.
     pub fn decode(&mut self, record: &ConsumedRecord<'_>, batch: &mut Batch) -> Result<()> {
         let provenance = self.provenance(record);
-        let mut fault = None;
+        let mut fault = (!record.are_header_names_utf8()).then(|| BAD_HEADER_NAME.to_owned());
         if self.format != RecordFormat::Bytes {
             match self.decode_row(record, &provenance, batch) {
                 Ok(RowDecoding::Added(mut parts)) => {
                     parts.headers = self.kept_headers(record);
+                    parts.fault = fault;
                     batch.set_parts(parts);
                     return Ok(());
                 }
@@ -103,20 +109,30 @@ impl RecordDecoder {
                 Err(FormatError::Schema(error)) => return Err(error.within(provenance.origin)),
             }
         }
+        if fault.is_none() && self.is_excluded(record) {
+            return Ok(());
+        }
         if fault.is_none() && self.selection.admission.is_listed() && record.value().is_some() {
             fault = Some("its value is no row, so [source.columns] cannot be held to".into());
         }
         self.add_bytes(record, provenance, fault, batch)
     }
 
+    /// Returns whether `exclude` names the table of a record that holds no row.
+    fn is_excluded(&self, record: &ConsumedRecord<'_>) -> bool {
+        if self.selection.exclude.is_empty() {
+            return false;
+        }
+        let table = table_in_header(record);
+        self.filter()
+            .excludes(table.as_deref().unwrap_or(record.topic()))
+    }
+
     fn provenance(&mut self, record: &ConsumedRecord<'_>) -> Provenance {
         self.last_log.take_if(|log| !record.is_of(&log.partition));
-        let log = self.last_log.get_or_insert_with(|| {
-            Arc::new(PartitionLog {
-                partition: record.topic_partition(),
-                run: self.run,
-            })
-        });
+        let log = self
+            .last_log
+            .get_or_insert_with(|| Arc::new(self.run.log_of(record.topic_partition())));
         let location = Location {
             offset: record.offset().cast_unsigned(),
             index: 0,
@@ -135,7 +151,7 @@ impl RecordDecoder {
         let mut kept = Vec::new();
         for (name, value) in record.headers() {
             let is_dropped = self.passage == Passage::AsEvents
-                && (WEIR_HEADERS.contains(&name) || name.starts_with(DEBEZIUM_HEADER_PREFIX));
+                && (WEIR_HEADERS.contains(&&*name) || name.starts_with(DEBEZIUM_HEADER_PREFIX));
             if !is_dropped {
                 kept.push(Header {
                     name: name.into(),
@@ -313,8 +329,10 @@ impl RecordDecoder {
 
 /// Returns the table that a record names in Weir's header, or else in its key.
 fn named_table(record: &ConsumedRecord<'_>, key: &mut RecordKey<'_>) -> Option<String> {
-    match record.headers().find(|(name, _)| *name == TABLE_HEADER) {
-        Some((_, Some(table))) => Some(String::from_utf8_lossy(table).into_owned()),
-        _ => key.table.take(),
-    }
+    table_in_header(record).or_else(|| key.table.take())
+}
+
+fn table_in_header(record: &ConsumedRecord<'_>) -> Option<String> {
+    let (_, table) = record.headers().find(|(name, _)| name == TABLE_HEADER)?;
+    Some(String::from_utf8_lossy(table?).into_owned())
 }

@@ -1,17 +1,22 @@
-//! What a topic source shares with an exactly-once target, which commits its offsets for it.
+//! What a topic source shares with a Kafka target, which may commit its offsets for it, and may
+//! keep the checkpoints of the group's other members.
 
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rdkafka::consumer::ConsumerGroupMetadata;
-use weir_model::{Error, Progress, Result};
+use weir_model::{Error, Partition, Position, Progress, Result};
 
 use super::position::{CommittedPositions, RunId};
+use crate::checkpoint::CheckpointTopic;
 use crate::producer::GroupOffsets;
 
 /// The source's latest run, and who it is in its group. Clones share it.
 #[derive(Clone, Default)]
-pub struct Membership(Arc<Mutex<Option<Member>>>);
+pub struct Membership {
+    member: Arc<Mutex<Option<Member>>>,
+    store: Arc<Mutex<Option<Arc<CheckpointTopic>>>>,
+}
 
 #[derive(Clone)]
 struct Member {
@@ -21,17 +26,31 @@ struct Member {
 }
 
 impl Membership {
+    /// Tells the source of the topic that holds its checkpoint.
+    pub fn set_store(&self, store: Arc<CheckpointTopic>) {
+        *self.store.lock() = Some(store);
+    }
+
+    /// Returns the positions of all pipelines whose checkpoints are in one topic with this one's.
+    pub(super) fn stored_positions(&self) -> Result<Vec<(Partition, Position)>> {
+        let store = self.store.lock().clone();
+        match store {
+            Some(store) => store.positions_of_all_pipelines(),
+            None => Ok(Vec::new()),
+        }
+    }
+
     /// Starts a run, which takes the place of any earlier one.
     pub(super) fn begin_run(&self) -> RunId {
         let run = RunId::random();
         let metadata = None;
-        *self.0.lock() = Some(Member { run, metadata });
+        *self.member.lock() = Some(Member { run, metadata });
         run
     }
 
     /// Notes a new generation. The thread of an earlier run may still be ending, and is ignored.
     pub(super) fn set_metadata(&self, run: RunId, metadata: Option<ConsumerGroupMetadata>) {
-        if let Some(member) = &mut *self.0.lock()
+        if let Some(member) = &mut *self.member.lock()
             && member.run == run
         {
             member.metadata = metadata.map(Arc::new);
@@ -44,7 +63,7 @@ impl Membership {
         committed: &CommittedPositions,
         progress: &Progress,
     ) -> Result<Option<GroupOffsets>> {
-        let Some(Member { run, metadata }) = self.0.lock().clone() else {
+        let Some(Member { run, metadata }) = self.member.lock().clone() else {
             return Ok(None);
         };
         let offsets = committed.moved_in(progress, run);

@@ -4,13 +4,19 @@
 //! never before the output is acknowledged. A member gives up its partitions only once all that it
 //! has read of them is out, which keeps each key in order through a rebalance. A batch holds one
 //! partition, so that a stop inside it has one exact offset.
+//!
+//! The checkpoint has the offsets too, with the ids of their topics. `starting_point` says when it
+//! takes the group's place, and `watch` notices a topic that is made again during a run.
 
+mod assignment;
 mod decoder;
 mod key;
 mod membership;
 mod position;
 mod run;
+mod starting_point;
 mod values;
+mod watch;
 
 use std::any::Any;
 use std::sync::Arc;
@@ -23,11 +29,13 @@ use weir_connector::{
 };
 use weir_model::{Batch, Error, Findings, Progress, Result};
 
+use self::assignment::Assignments;
 use self::decoder::{Passage, RecordDecoder};
 pub use self::membership::Membership;
 pub use self::position::CommittedPositions;
-use self::position::RunId;
+use self::position::{RunId, RunIdentity};
 use self::run::{OffsetCommits, TopicRun};
+use self::watch::TopicWatch;
 use crate::admin::Admin;
 use crate::consumer::{OffsetSpec, Offsets, Polled, Reader};
 use crate::settings::{RecordFormat, SCHEME, TopicSettings};
@@ -91,7 +99,7 @@ impl TopicSource {
             .set_group_offsets(&self.settings.group, offsets)
     }
 
-    /// Deletes its group, so that the next run starts at `starting_offset`.
+    /// Deletes its group, so that a run with no checkpoint starts at `starting_offset`.
     pub fn delete_group(&self) -> Result<()> {
         self.admin()?.delete_group(&self.settings.group)
     }
@@ -104,7 +112,7 @@ impl TopicSource {
         Admin::new(&self.settings.consumer.connection)
     }
 
-    fn decoder(&self, run: RunId) -> RecordDecoder {
+    fn decoder(&self, run: Arc<RunIdentity>) -> RecordDecoder {
         RecordDecoder::new(&self.settings, &self.selection, self.passage, run)
     }
 
@@ -126,7 +134,7 @@ impl TopicSource {
         consumer.end = Some(OffsetSpec::Latest);
         consumer.retries = Some(0);
         let mut reader = Reader::open(&consumer, None)?;
-        let mut decoder = self.decoder(RunId::random());
+        let mut decoder = self.decoder(RunIdentity::new(RunId::random(), self.group()));
         let mut batch = Batch::default();
         while batch.len() < rows {
             match reader.poll(SAMPLE_POLL_TIME, |record| {
@@ -183,7 +191,15 @@ impl Source for TopicSource {
     }
 
     async fn run(&self, feed: Feed, start: &Start) -> Result<()> {
-        let run = self.membership.begin_run();
+        let run = RunIdentity::new(self.membership.begin_run(), self.group());
+        let decoder = self.decoder(run.clone());
+        let watch = TopicWatch::new(run.clone(), start.is_trial);
+        let assignments = Assignments {
+            run,
+            membership: self.membership(),
+            at_start: feed.saved(),
+            is_exactly_once: start.commits_with_data,
+        };
         let commits = if start.commits_with_data {
             OffsetCommits::ByTarget(self.membership())
         } else {
@@ -194,7 +210,7 @@ impl Source for TopicSource {
         let reactor = Handle::current();
         blocking(move || {
             let reader = source.open_reader(&start)?;
-            TopicRun::new(run, reader, source.decoder(run), commits, feed, reactor).run_to_end()
+            TopicRun::new(reader, assignments, watch, decoder, commits, feed, reactor).run_to_end()
         })
         .await
     }

@@ -1,13 +1,14 @@
 //! A topic source's positions in the checkpoint, and which of them its group is to be told.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use weir_model::{Location, LogSegment, Mark, Opaque, Partition, Position, Progress, json};
 
-use crate::consumer::Offsets;
+use crate::consumer::{GroupOffset, StampedOffsets, TopicId, TopicIds};
 
 /// Tells one run of a source from every other.
 ///
@@ -24,31 +25,92 @@ impl RunId {
 }
 
 /// How far one partition has been published.
-#[derive(Serialize, Deserialize)]
-struct PartitionPosition {
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PartitionPosition {
     /// The offset of the next record to read.
-    offset: i64,
+    pub offset: i64,
+    /// The group that it was read in. Another group starts afresh.
+    #[serde(default)]
+    pub group: Arc<str>,
     /// What tells the topic from another of the same name, where that is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    topic_id: Option<String>,
-    /// The run that has read up to here.
-    run: RunId,
+    pub topic_id: Option<TopicId>,
+    /// The run that has read up to here. There is none where a run has only started here, and the
+    /// group has the offset already.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run: Option<RunId>,
+}
+
+/// What a run writes into its positions besides their offsets.
+#[derive(Debug)]
+pub struct RunIdentity {
+    pub id: RunId,
+    pub group: Arc<str>,
+    /// A topic keeps its id for the whole run, which ends if the topic is made again.
+    topic_ids: Mutex<HashMap<Arc<str>, TopicId>>,
+}
+
+impl RunIdentity {
+    pub fn new(id: RunId, group: &str) -> Arc<Self> {
+        Arc::new(Self {
+            id,
+            group: group.into(),
+            topic_ids: Mutex::default(),
+        })
+    }
+
+    pub fn topic_id(&self, topic: &str) -> Option<TopicId> {
+        self.topic_ids.lock().get(topic).cloned()
+    }
+
+    /// Notes the ids that are new. Returns a topic whose id has changed, if there is one.
+    pub fn learn(&self, found: &TopicIds) -> Option<Arc<str>> {
+        let mut known = self.topic_ids.lock();
+        for (topic, id) in found {
+            let Some(id) = id else { continue };
+            if id.replaces(known.entry(topic.clone()).or_insert_with(|| id.clone())) {
+                return Some(topic.clone());
+            }
+        }
+        None
+    }
+
+    pub fn log_of(&self, partition: Partition) -> PartitionLog {
+        PartitionLog {
+            topic_id: self.topic_id(&partition.name),
+            partition,
+            group: self.group.clone(),
+            run: self.id,
+        }
+    }
 }
 
 /// One partition, as one run reads it.
 #[derive(Debug)]
 pub struct PartitionLog {
     pub partition: Partition,
-    pub run: RunId,
+    group: Arc<str>,
+    topic_id: Option<TopicId>,
+    run: RunId,
 }
 
 impl PartitionLog {
     /// Returns the progress from which the record at `offset` is the next to be read.
     pub fn mark(&self, offset: i64) -> Mark {
+        self.mark_by(Some(self.run), offset)
+    }
+
+    /// Returns the same for an offset that the group has already.
+    pub fn starting_mark(&self, offset: i64) -> Mark {
+        self.mark_by(None, offset)
+    }
+
+    fn mark_by(&self, run: Option<RunId>, offset: i64) -> Mark {
         let position = PartitionPosition {
             offset,
-            topic_id: None,
-            run: self.run,
+            group: self.group.clone(),
+            topic_id: self.topic_id.clone(),
+            run,
         };
         Mark::Partition {
             partition: self.partition.clone(),
@@ -90,17 +152,20 @@ impl CommittedPositions {
     }
 
     /// Returns the offsets in `progress` that `run` has moved since.
-    pub fn moved_in(&self, progress: &Progress, run: RunId) -> Offsets {
-        let mut moved = Offsets::new();
+    pub fn moved_in(&self, progress: &Progress, run: RunId) -> StampedOffsets {
+        let mut moved = StampedOffsets::new();
         if Arc::ptr_eq(&self.0, &progress.partitions) {
             return moved;
         }
         for (partition, position) in progress.partitions.iter() {
             if self.0.get(partition) != Some(position)
                 && let Some(position) = position.read::<PartitionPosition>()
-                && position.run == run
+                && position.run == Some(run)
             {
-                moved.insert(partition.clone(), position.offset);
+                let PartitionPosition {
+                    offset, topic_id, ..
+                } = position;
+                moved.insert(partition.clone(), GroupOffset { offset, topic_id });
             }
         }
         moved
@@ -117,8 +182,13 @@ mod tests {
     }
 
     fn read_up_to(progress: &mut Progress, number: i32, offset: i64, run: RunId) {
-        let partition = partition(number);
-        progress.apply(PartitionLog { partition, run }.mark(offset));
+        let log = RunIdentity::new(run, "group").log_of(partition(number));
+        progress.apply(log.mark(offset));
+    }
+
+    fn only(number: i32, offset: i64) -> StampedOffsets {
+        let topic_id = None;
+        [(partition(number), GroupOffset { offset, topic_id })].into()
     }
 
     #[test]
@@ -126,7 +196,7 @@ mod tests {
         let mut progress = Progress::default();
         let nothing = CommittedPositions::of(&progress);
         read_up_to(&mut progress, 0, 10, RunId(1));
-        assert_eq!(nothing.moved_in(&progress, RunId(2)), Offsets::new());
+        assert_eq!(nothing.moved_in(&progress, RunId(2)), StampedOffsets::new());
     }
 
     #[test]
@@ -135,10 +205,7 @@ mod tests {
         read_up_to(&mut progress, 0, 10, RunId(1));
         let at_start = CommittedPositions::of(&progress);
         read_up_to(&mut progress, 0, 10, RunId(2));
-        assert_eq!(
-            at_start.moved_in(&progress, RunId(2)),
-            [(partition(0), 10)].into()
-        );
+        assert_eq!(at_start.moved_in(&progress, RunId(2)), only(0, 10));
     }
 
     #[test]
@@ -147,9 +214,6 @@ mod tests {
         read_up_to(&mut progress, 0, 10, RunId(1));
         let committed = CommittedPositions::of(&progress);
         read_up_to(&mut progress, 1, 5, RunId(1));
-        assert_eq!(
-            committed.moved_in(&progress, RunId(1)),
-            [(partition(1), 5)].into()
-        );
+        assert_eq!(committed.moved_in(&progress, RunId(1)), only(1, 5));
     }
 }

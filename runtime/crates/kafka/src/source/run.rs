@@ -1,17 +1,23 @@
 //! One run of a topic source: polls, fills batches, and commits offsets once they are saved.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::runtime::Handle;
 use weir_connector::Feed;
 use weir_model::{Batch, Error, Partition, Result};
 
+use super::assignment::Assignments;
 use super::decoder::RecordDecoder;
 use super::membership::Membership;
-use super::position::{CommittedPositions, PartitionLog, RunId};
+use super::position::{CommittedPositions, RunIdentity};
+use super::watch::{self, TopicWatch};
 use crate::consumer::{ConsumedRecord, Polled, Reader};
 
 const POLL_TIME: Duration = Duration::from_millis(100);
+/// After this many tries to take up partitions, the run ends, and the next joins the group anew.
+/// The offer may be out of date, as when one of its topics has been deleted.
+const MOST_TRIES_OF_OFFER: u32 = 20;
 
 /// Who tells the group how far the source has been published.
 pub enum OffsetCommits {
@@ -23,8 +29,11 @@ pub enum OffsetCommits {
 
 /// Its calls block, so it lives on a thread of its own.
 pub struct TopicRun {
-    id: RunId,
+    identity: Arc<RunIdentity>,
     reader: Reader,
+    assignments: Assignments,
+    failed_tries_of_offer: u32,
+    watch: TopicWatch,
     decoder: RecordDecoder,
     commits: OffsetCommits,
     feed: Feed,
@@ -34,16 +43,20 @@ pub struct TopicRun {
 
 impl TopicRun {
     pub fn new(
-        id: RunId,
         reader: Reader,
+        assignments: Assignments,
+        watch: TopicWatch,
         decoder: RecordDecoder,
         commits: OffsetCommits,
         feed: Feed,
         reactor: Handle,
     ) -> Self {
         Self {
-            id,
+            identity: assignments.run.clone(),
             reader,
+            assignments,
+            failed_tries_of_offer: 0,
+            watch,
             decoder,
             commits,
             feed,
@@ -56,13 +69,18 @@ impl TopicRun {
     /// still goes out, and its offsets are committed.
     pub fn run_to_end(mut self) -> Result<()> {
         tracing::info!("reading {} topics", self.reader.topics().len());
-        let followed = self.follow();
-        self.send_filling();
+        let followed = self
+            .follow()
+            .map_err(|error| self.watch.explain(&self.reader, error));
+        let sent = self.send_filling();
         let committed = self.flush_and_commit();
-        followed.and(committed)
+        followed.and(sent).and(committed)?;
+        self.decoder.filter().warn_of_unmatched();
+        Ok(())
     }
 
     fn follow(&mut self) -> Result<()> {
+        self.watch.check(&self.reader, watch::WHILE_IDLE)?;
         while !self.feed.is_stopping() {
             match self.poll()? {
                 Polled::Record(decoded) => {
@@ -71,14 +89,17 @@ impl TopicRun {
                         continue;
                     }
                 }
-                Polled::Idle if self.reader.is_healthy() => self.feed.status().recovered(),
+                Polled::Idle if self.reader.is_healthy() => {
+                    self.feed.status().recovered();
+                    self.watch.check(&self.reader, watch::WHILE_IDLE)?;
+                }
                 Polled::Idle => {}
-                Polled::Assigned => self.share_membership(),
+                Polled::Offered(partitions) => self.answer_offer(&partitions)?,
                 Polled::Revoked => self.hand_over()?,
                 Polled::Trouble(error) => self.report(&error),
                 Polled::Done => break,
             }
-            self.send_filling();
+            self.send_filling()?;
             let committed = self.commit();
             self.tolerate(committed)?;
         }
@@ -96,27 +117,73 @@ impl TopicRun {
         let mut ended_batch = None;
         let polled = self.reader.poll(wait, |record| {
             if self.filling.is_of_other_partition(record) {
-                ended_batch = Some(self.filling.take(self.id));
+                ended_batch = Some(self.filling.take(&self.identity));
             }
             self.decoder.decode(record, &mut self.filling.batch)?;
             self.filling.advance_past(record);
             Ok(())
         });
         if let Some(batch) = ended_batch {
-            self.send(batch);
+            self.send(batch)?;
         }
         polled
     }
 
+    /// Takes up the partitions. After a passing failure, the next poll offers them again.
+    fn answer_offer(&mut self, partitions: &[Partition]) -> Result<()> {
+        let Err(error) = self.take_up(partitions) else {
+            self.failed_tries_of_offer = 0;
+            return Ok(());
+        };
+        self.watch.verdict()?;
+        let error = self.reader.count_failure(error, POLL_TIME)?;
+        self.failed_tries_of_offer += 1;
+        if self.failed_tries_of_offer == MOST_TRIES_OF_OFFER {
+            return Err(error);
+        }
+        self.report(&error);
+        Ok(())
+    }
+
+    fn take_up(&mut self, partitions: &[Partition]) -> Result<()> {
+        // Some endpoints never answer this, and can be read all the same.
+        if let Err(error) = self.learn_topic_ids(partitions)
+            && self.assignments.expects_topic_ids()
+        {
+            return Err(error);
+        }
+        self.watch.verdict()?;
+        let offsets = self
+            .assignments
+            .settle(&self.reader, partitions, &self.feed.sent())?;
+        self.reader.accept(offsets.clone())?;
+        self.share_membership();
+        let marks = self
+            .assignments
+            .marks(self.reader.topics(), offsets, &self.feed);
+        self.send(Batch::of_marks(marks))
+    }
+
+    fn learn_topic_ids(&mut self, partitions: &[Partition]) -> Result<()> {
+        let timeout = self.reader.client().request_timeout();
+        let found = self.watch.ask(&self.reader, timeout)?;
+        for Partition { name, .. } in partitions {
+            if !found.contains_key(name) {
+                return Err(Error::environment(format!("topic {name} is not ready")));
+            }
+        }
+        Ok(())
+    }
+
     fn share_membership(&self) {
         if let OffsetCommits::ByTarget(membership) = &self.commits {
-            membership.set_metadata(self.id, self.reader.group_metadata());
+            membership.set_metadata(self.identity.id, self.reader.group_metadata());
         }
     }
 
     /// Gets all that was read out and committed, before the next poll gives the partitions back.
     fn hand_over(&mut self) -> Result<()> {
-        self.send_filling();
+        self.send_filling()?;
         let flushed = self.flush_and_commit();
         self.tolerate(flushed)?;
         // Even if that commit has failed, it must not be tried again: the partitions will be
@@ -127,18 +194,24 @@ impl TopicRun {
         Ok(())
     }
 
-    fn send_filling(&mut self) {
-        let batch = self.filling.take(self.id);
-        self.send(batch);
+    fn send_filling(&mut self) -> Result<()> {
+        let batch = self.filling.take(&self.identity);
+        self.send(batch)
     }
 
-    fn send(&self, mut batch: Batch) {
+    /// Fails, and drops the batch, if it may be from the middle of a topic that was made again.
+    fn send(&mut self, mut batch: Batch) -> Result<()> {
+        if batch.is_empty() {
+            return Ok(());
+        }
+        self.watch.check(&self.reader, watch::BEFORE_SENDING)?;
         self.reactor.block_on(async {
             tokio::select! {
                 () = self.feed.send(&mut batch) => {}
                 () = self.feed.stopping() => {}
             }
         });
+        Ok(())
     }
 
     /// Waits until the checkpoint covers all that was sent, or the run ends, and then commits.
@@ -153,7 +226,8 @@ impl TopicRun {
             return Ok(());
         };
         let saved = self.feed.saved();
-        self.reader.commit(&committed.moved_in(&saved, self.id))?;
+        self.reader
+            .commit(&committed.moved_in(&saved, self.identity.id))?;
         *committed = CommittedPositions::of(&saved);
         Ok(())
     }
@@ -202,12 +276,12 @@ impl PartitionBatch {
     }
 
     /// Returns the batch with its offset as a mark, and starts an empty one.
-    fn take(&mut self, run: RunId) -> Batch {
+    fn take(&mut self, run: &RunIdentity) -> Batch {
         let mut batch = std::mem::take(&mut self.batch);
         if let Some(partition) = self.partition.take() {
             batch
                 .marks
-                .push(PartitionLog { partition, run }.mark(self.next_offset));
+                .push(run.log_of(partition).mark(self.next_offset));
         }
         batch
     }

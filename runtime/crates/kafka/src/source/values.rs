@@ -99,7 +99,7 @@ impl ValueReader {
                 Polled::Record(table) => found = table?.or(found),
                 Polled::Trouble(error) => return Err(error),
                 Polled::Done => break,
-                Polled::Idle | Polled::Assigned | Polled::Revoked => {}
+                Polled::Idle | Polled::Offered(_) | Polled::Revoked => {}
             }
         }
         Ok(found.unwrap_or_else(|| topic.to_string()))

@@ -41,7 +41,7 @@ impl StateReader {
                 Polled::Record(record) => each(record)?,
                 Polled::Done => return Ok(end),
                 Polled::Trouble(error) => return Err(error),
-                Polled::Idle | Polled::Assigned | Polled::Revoked => {}
+                Polled::Idle | Polled::Offered(_) | Polled::Revoked => {}
             }
         }
         Err(Error::environment(format!(

@@ -43,13 +43,22 @@ impl KafkaTarget {
         let settings = KafkaSettings::read(section, context.pipeline)?;
         let store = settings.positions_topic.as_ref().map(|topic| {
             let producer = settings.producer.clone();
-            CheckpointTopic::new(producer, topic, context.checkpoint_name, context.owner)
+            Arc::new(CheckpointTopic::new(
+                producer,
+                topic,
+                context.checkpoint_name,
+                context.owner,
+            ))
         });
+        let source_membership = TopicSource::of(context.source).map(TopicSource::membership);
+        if let (Some(membership), Some(store)) = (&source_membership, &store) {
+            membership.set_store(store.clone());
+        }
         Ok(Arc::new(Self {
             settings,
             encoding: Arc::new(MessageEncoding::new(context)?),
-            store: store.map(Arc::new),
-            source_membership: TopicSource::of(context.source).map(TopicSource::membership),
+            store,
+            source_membership,
         }))
     }
 }
