@@ -3,7 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use weir_model::{Mark, Opaque, Position, Progress};
+use weir_model::{Mark, Opaque, Position, Progress, TableProgress};
 
 use crate::lsn::Lsn;
 
@@ -19,6 +19,13 @@ pub mod fact {
     pub const PUBLICATION: &str = "publication";
     /// The publication's oid, which changes if it is dropped and made again.
     pub const PUBLICATION_ID: &str = "publication_id";
+    /// The name of the publication for insert-only tables. It is saved once no transaction that
+    /// began before that publication was made is still to be read.
+    pub const INSERT_PUBLICATION: &str = "insert_publication";
+    /// The greatest oid of any table at the last enrolment.
+    pub const NEWEST_TABLE: &str = "newest_table";
+    /// This, with a partition's oid after it, is the name of a [`Sighting`](super::Sighting).
+    pub const SIGHTING: &str = "partition ";
 }
 
 /// Where the stream is to go on. Positions compare in the order of the log.
@@ -68,13 +75,101 @@ impl fmt::Display for StreamPosition {
     }
 }
 
-/// While this stays the same, the server has been sending all of a table's changes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// While the two oids stay the same, the server has been sending all of a table's changes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TableIdentity {
     /// The table's oid.
     pub table: u32,
-    /// The oid of the entry that puts it into the publication, once there is one.
+    /// The oid of the entry that puts it into the publication, unless that is not known.
     pub publication_entry: Option<u32>,
+    /// There are none in a checkpoint of format 1, or right after an upgrade of the server.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub contents: Option<Contents>,
+}
+
+impl TableIdentity {
+    pub fn of(table: &TableProgress) -> Option<Self> {
+        table.identity.read()
+    }
+
+    pub fn mark(&self, table: &str) -> Mark {
+        Mark::Identity {
+            table: table.to_owned(),
+            identity: Opaque::new(self),
+        }
+    }
+}
+
+/// What changes in the catalog when a statement changes a table's rows without logging them.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Contents {
+    /// The names of the key's columns. They also serve for changes of a table that is gone.
+    pub key: Vec<String>,
+    /// The greatest number of any column.
+    pub last_column: u16,
+    /// This changes with the definition of any captured column.
+    pub columns_version: u64,
+    /// The table itself, then each partition that holds rows.
+    pub parts: Vec<RecordedPart>,
+    /// For a table in the insert-only publication, how many rows have been updated or deleted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub modified_rows: Option<u64>,
+}
+
+/// A table can have thousands of these, so each is stored as a list of its three numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "(u32, u32, u64)", into = "(u32, u32, u64)")]
+pub struct RecordedPart {
+    pub oid: u32,
+    pub file: u32,
+    pub attachment: u64,
+}
+
+impl From<(u32, u32, u64)> for RecordedPart {
+    fn from((oid, file, attachment): (u32, u32, u64)) -> Self {
+        Self {
+            oid,
+            file,
+            attachment,
+        }
+    }
+}
+
+impl From<RecordedPart> for (u32, u32, u64) {
+    fn from(part: RecordedPart) -> Self {
+        (part.oid, part.file, part.attachment)
+    }
+}
+
+/// The stream has had rows of a partition that the table's [`Contents`] do not list. It may be
+/// detached again before the catalog is next read, and then only this tells of it.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Sighting {
+    pub partition: u32,
+    pub table: u32,
+    /// Where the transaction with those rows commits.
+    pub commit: Lsn,
+}
+
+impl Sighting {
+    pub fn all(progress: &Progress) -> impl Iterator<Item = Self> {
+        let facts = progress.facts.iter();
+        let sightings = facts.filter(|(name, _)| name.starts_with(fact::SIGHTING));
+        sightings.filter_map(|(_, value)| value.read())
+    }
+
+    pub fn mark(&self) -> Mark {
+        self.fact(Some(Opaque::new(self)))
+    }
+
+    pub fn removal(&self) -> Mark {
+        self.fact(None)
+    }
+
+    fn fact(&self, value: Option<Opaque>) -> Mark {
+        let name = format!("{}{}", fact::SIGHTING, self.partition);
+        Mark::Fact { name, value }
+    }
 }
 
 #[cfg(test)]
@@ -107,6 +202,7 @@ mod tests {
         let identity = TableIdentity {
             table: 16384,
             publication_entry: Some(16390),
+            contents: None,
         };
         assert_eq!(
             progress.tables["public.orders"].identity,

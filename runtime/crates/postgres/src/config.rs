@@ -3,12 +3,13 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 use weir_config::{Access, Keys, Pattern};
-use weir_connector::SourceContext;
+use weir_connector::{SourceContext, digest};
 use weir_database::{
     BareName, CaptureSettings, DatabaseSettings, LetterCase, NameRules, TablePatterns,
 };
-use weir_model::{Error, Result};
+use weir_model::{Error, Progress, Result};
 
+use crate::catalog::TableDefinition;
 use crate::connection::Connector;
 use crate::layout::Layouts;
 use crate::url::Url;
@@ -30,6 +31,8 @@ pub struct PostgresSettings {
     pub adopt_slot: bool,
     /// Whether the slot is to be copied to standbys, which PostgreSQL 17 and later can do.
     pub failover: bool,
+    /// The system identifier of the server that `pg_upgrade` has made this one from.
+    pub upgraded_from: Option<String>,
 }
 
 /// Returns the keys that this source adds to `[source]`.
@@ -45,6 +48,7 @@ pub struct SourceConfig {
     pub settings: PostgresSettings,
     /// The patterns of `capture.tables`.
     pub tables: TablePatterns,
+    pub exclude: TablePatterns,
     /// The slot of a run that is not a trial.
     pub slot: String,
     pub connector: Connector,
@@ -57,6 +61,22 @@ pub struct RunNames {
     pub publication: String,
     /// A trial's slot is temporary, and its names are its own.
     pub is_trial: bool,
+}
+
+impl RunNames {
+    /// Returns the name of the second publication, for tables of which only inserts are published.
+    pub fn insert_publication(&self) -> String {
+        insert_publication(&self.publication)
+    }
+}
+
+/// No slot can have a `+` in its name, so this is never another pipeline's first publication.
+pub fn insert_publication(publication: &str) -> String {
+    let name = format!("{publication}+inserts");
+    if name.len() <= LONGEST_NAME {
+        return name;
+    }
+    format!("weir_{}+inserts", digest(publication.as_bytes()))
 }
 
 impl SourceConfig {
@@ -88,6 +108,7 @@ impl SourceConfig {
             connector: Connector::new(url, format!("weir {pipeline}"), capture.stall_timeout)?,
             layouts: Layouts::new(capture.admission.clone()),
             tables: table_patterns(&capture.tables),
+            exclude: table_patterns(&capture.exclude),
             capture,
             settings,
             slot,
@@ -96,6 +117,22 @@ impl SourceConfig {
 
     pub fn url(&self) -> &Url {
         self.connector.url()
+    }
+
+    /// Tells whether the patterns choose a table of this name. Without any, the publication does.
+    pub fn selects(&self, table: &str) -> bool {
+        let is_matched = self.capture.tables.is_empty() || self.tables.matches(table);
+        is_matched && !self.exclude.matches(table)
+    }
+
+    /// Tells whether a table that cannot be captured is skipped, in a run from `progress`.
+    pub fn skips(&self, table: &str, progress: &Progress) -> bool {
+        !self.tables.names(table) && self.capture.usability.skips(progress)
+    }
+
+    /// Gives a table the key that the pipeline has for its name.
+    pub fn apply_key_rule(&self, definition: &mut TableDefinition) {
+        definition.apply_key_rule(self.capture.table_rules.key(&definition.name()));
     }
 
     /// Returns the names for a run that keeps a checkpoint.

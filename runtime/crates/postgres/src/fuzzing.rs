@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use serde_json::json;
 use weir_connector::Admission;
+use weir_database::Gate;
 use weir_model::{Batch, Changes, Images, Kind, Operation, Origin, RowId, json};
 
 use crate::catalog::{ReplicaIdentity, TableDefinition, Types};
@@ -12,8 +13,9 @@ use crate::checkpoint::StreamPosition;
 use crate::connection::{PgError, data_row};
 use crate::cursor::Cursor;
 use crate::layout::{Image, Layout, Layouts, SentColumn};
-use crate::stream::decoder::{Decoded, Decoder, OnKeyless, StreamedTable};
+use crate::stream::decoder::{Decoded, Decoder};
 use crate::stream::pgoutput::{IdentitySetting, Relation, Tuple};
+use crate::stream::table::{OnKeyless, StreamedTable};
 
 /// A type's oid is its place here. The oid that is `SCALARS.len()` higher is an array of it.
 const SCALARS: [&str; 12] = [
@@ -65,7 +67,7 @@ static ONE_COLUMN_LAYOUTS: LazyLock<Vec<Layout>> = LazyLock::new(|| {
 
 /// Decodes messages of a replication stream, each of which follows a byte that gives its length.
 pub fn stream(mut input: &[u8]) {
-    let mut decoder = Decoder::new(StreamPosition::default());
+    let mut decoder = Decoder::new(StreamPosition::default(), Gate::new(None).into());
     while let Some((&length, rest)) = input.split_first()
         && let Some((message, rest)) = rest.split_at_checked(length.into())
     {
@@ -77,6 +79,7 @@ pub fn stream(mut input: &[u8]) {
                     name: relation.name,
                     has_old_key: true,
                     on_keyless: OnKeyless::WarnAndPassOver,
+                    ..StreamedTable::default()
                 };
                 decoder.tables.insert(relation.oid, table);
             }

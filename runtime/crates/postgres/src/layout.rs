@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use weir_connector::Admission;
 use weir_model::{Column, Error, Result, RowId, Rows, Table};
 
-use crate::catalog::{ReplicaIdentity, TableDefinition, Types};
+use crate::catalog::{KeySource, ReplicaIdentity, TableDefinition, Types};
 use crate::cells::{Cell, Cells};
 use crate::cursor::Malformed;
 use crate::values::Codec;
@@ -100,7 +100,9 @@ impl Layouts {
                 continue;
             }
             let column_type = types.resolve(column.type_oid, column.modifier);
-            let is_key = key.iter().any(|name| name == column.name);
+            // The catalog may be newer, and no longer show that the column was a primary key.
+            let is_primary_key = definition.key_source == KeySource::PrimaryKey
+                && key.iter().any(|name| name == column.name);
             let in_before_image = identity.has(column.name);
             readers.push(Some(ColumnReader {
                 cell: table.columns.len(),
@@ -111,7 +113,7 @@ impl Layouts {
                 name: column.name.to_owned(),
                 kind: column_type.kind,
                 native: column_type.native,
-                nullable: !is_key && defined.is_none_or(|defined| defined.is_nullable),
+                nullable: !is_primary_key && defined.is_none_or(|defined| defined.is_nullable),
                 in_before_image,
             });
         }
@@ -204,6 +206,44 @@ impl Layout {
                 .ok_or_else(|| self.unreadable(cell))?;
         }
         Ok(row)
+    }
+
+    /// Returns a layout that has just the key's columns, and reads no row.
+    pub fn key_alone(&self) -> Self {
+        let key = self.table.key.iter();
+        let table = Table {
+            columns: key.map(|&cell| self.table.columns[cell].clone()).collect(),
+            ..Table::default()
+        };
+        Self {
+            table: Arc::new(table),
+            has_full_before_image: false,
+            readers: Vec::new(),
+        }
+    }
+
+    /// Returns, for each cell of a row, the place of its column among those that are sent.
+    pub fn places(&self) -> impl Iterator<Item = usize> {
+        let readers = self.readers.iter().enumerate();
+        readers.filter_map(|(place, reader)| reader.as_ref().map(|_| place))
+    }
+
+    /// Sets one cell of a row from the text that PostgreSQL prints, which is `None` for a null.
+    pub fn write_cell(
+        &self,
+        rows: &mut Rows,
+        row: RowId,
+        cell: usize,
+        text: Option<&str>,
+    ) -> Result<()> {
+        let Some(text) = text else {
+            rows.set(row, cell, "null");
+            return Ok(());
+        };
+        let reader = self.readers.iter().flatten().nth(cell).ok_or(Malformed)?;
+        let mut scratch = String::new();
+        rows.write(row, cell, |out| reader.codec.write(out, text, &mut scratch))
+            .ok_or_else(|| self.unreadable(cell))
     }
 
     /// Tells whether an update's old row is worth publishing. Under a partial identity, the server

@@ -3,9 +3,10 @@
 //! The driver in `weir-database` calls on `run`, once for each attempt. An attempt goes through:
 //!
 //! 1. `survey`, which checks the server, the slot and the tables that `selection` picks;
-//! 2. `setup`, which makes the publication and the slot;
-//! 3. `snapshot`, which reads the tables that need it;
-//! 4. `stream`, which follows the slot, while `monitor` watches the slot and the tables.
+//! 2. `setup`, which makes the slot, and through `publishing` the publications;
+//! 3. `snapshot`, which at a first start reads the tables as they were when the slot was made;
+//! 4. `stream`, which follows the slot. Beside it `snapshot` reads what else is wanted, as far as
+//!    `visibility` allows, and `monitor` watches the slot and the tables' `drift`.
 //!
 //! The server is told only of positions that the saved checkpoint holds, so it can always send
 //! again whatever a crash has cut off.
@@ -16,6 +17,7 @@ mod checkpoint;
 mod config;
 mod connection;
 mod cursor;
+mod drift;
 #[cfg(feature = "fuzzing")]
 pub mod fuzzing;
 mod layout;
@@ -23,6 +25,7 @@ mod lineage;
 mod lsn;
 mod monitor;
 mod origin;
+mod publishing;
 mod removal;
 mod run;
 mod selection;
@@ -32,8 +35,10 @@ mod snapshot;
 mod source;
 mod stream;
 mod survey;
+mod table_query;
 mod url;
 mod values;
+mod visibility;
 
 use std::sync::Arc;
 

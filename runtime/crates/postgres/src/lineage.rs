@@ -1,11 +1,12 @@
 //! Whether a checkpoint belongs to this database, and to the history that its log tells.
 
-use weir_model::{Error, Progress, Result};
+use weir_model::{Error, Mark, Opaque, Progress, Result};
 
-use crate::checkpoint::{StreamPosition, fact};
+use crate::checkpoint::{StreamPosition, TableIdentity, fact};
+use crate::config::SourceConfig;
 use crate::connection::{QueryConnection, ReplicationConnection, unexpected};
 use crate::lsn::Lsn;
-use crate::slot::START_OVER;
+use crate::slot::{START_OVER, Slot};
 
 /// A server that was never restored or promoted is on this timeline, which has no history.
 const FIRST_TIMELINE: u32 = 1;
@@ -15,6 +16,8 @@ pub struct Lineage {
     /// This is the same on a primary and its standbys, whatever their addresses and the database's
     /// name.
     pub database: String,
+    /// How `database` starts. `pg_upgrade` keeps a database's oid, and so this much of it.
+    database_prefix: String,
     pub timeline: u32,
     flushed: Lsn,
 }
@@ -30,8 +33,10 @@ impl Lineage {
         };
         let sql = "SELECT oid FROM pg_database WHERE datname = current_database()";
         let oid: u32 = catalog.value(sql, &[]).await?;
+        let database_prefix = format!("database {oid} of PostgreSQL system ");
         Ok(Self {
-            database: format!("database {oid} of PostgreSQL system {system}"),
+            database: format!("{database_prefix}{system}"),
+            database_prefix,
             timeline: timeline.parse().map_err(unexpected)?,
             flushed: flushed.parse().map_err(unexpected)?,
         })
@@ -48,8 +53,54 @@ impl Lineage {
             "the checkpoint belongs to another source: {owner}, not {}",
             self.database
         );
-        Err(Error::fatal(cause)
-            .remedy("correct the source URL, or give this pipeline another name or state folder"))
+        let mut remedy =
+            "correct the source URL, or give this pipeline another name or state folder".to_owned();
+        if let Some(system) = owner.strip_prefix(&self.database_prefix) {
+            remedy += &format!(
+                "; or, if pg_upgrade has made this server from that one, set upgraded_from = \
+                 \"{system}\" in [source]"
+            );
+        }
+        Err(Error::fatal(cause).remedy(remedy))
+    }
+
+    /// Tells whether the checkpoint is of the server that the pipeline says this one was made from.
+    pub fn is_upgrade_of(&self, progress: &Progress, config: &SourceConfig) -> bool {
+        let Some(system) = &config.settings.upgraded_from else {
+            return false;
+        };
+        let former = format!("{}{}", self.database_prefix, system.trim());
+        former != self.database && progress.fact(fact::DATABASE) == Some(former)
+    }
+
+    /// Returns the marks that make a checkpoint this server's, after `pg_upgrade`.
+    ///
+    /// That keeps a slot only if all its changes were acknowledged, and moves it to the start of
+    /// the new log. It keeps the tables' oids, but not those of publications or transactions.
+    pub fn upgrade_marks(&self, progress: &Progress, slot: Option<&Slot>) -> Vec<Mark> {
+        let set_fact = |name: &str, value| Mark::Fact {
+            name: name.to_owned(),
+            value,
+        };
+        let mut marks = vec![
+            set_fact(fact::DATABASE, Some(Opaque::new(&self.database))),
+            set_fact(fact::TIMELINE, None),
+            set_fact(fact::PUBLICATION_ID, None),
+        ];
+        // If the slot was not kept, the survey says that changes are missing.
+        let start = slot.and_then(|slot| slot.confirmed).unwrap_or_default();
+        marks.push(StreamPosition::at(start).mark());
+        for (name, table) in progress.tables.iter() {
+            if let Some(recorded) = TableIdentity::of(table) {
+                let identity = TableIdentity {
+                    table: recorded.table,
+                    publication_entry: None,
+                    contents: None,
+                };
+                marks.push(identity.mark(name));
+            }
+        }
+        marks
     }
 
     /// Fails unless the server has the log that led to the checkpoint. After a restore or a

@@ -4,7 +4,7 @@ use weir_model::{Progress, Result};
 
 use crate::catalog::{Publication, publication};
 use crate::checkpoint::fact;
-use crate::config::SourceConfig;
+use crate::config::{SourceConfig, insert_publication};
 use crate::connection::{QueryConnection, ReplicationConnection};
 use crate::lineage::Lineage;
 use crate::slot::{self, Slot};
@@ -15,7 +15,9 @@ pub async fn remove(config: &SourceConfig, progress: &Progress) -> Result<Vec<St
     let endpoint = &catalog.server().endpoint;
     let mut replication = config.connector.open_replication(endpoint).await?;
     let lineage = Lineage::read(&mut replication, &mut catalog).await?;
-    lineage.check_owns(progress)?;
+    if !lineage.is_upgrade_of(progress, config) {
+        lineage.check_owns(progress)?;
+    }
 
     let mut report = Vec::new();
     if let Some(name) = progress.fact::<String>(fact::SLOT) {
@@ -25,6 +27,12 @@ pub async fn remove(config: &SourceConfig, progress: &Progress) -> Result<Vec<St
     if let Some(name) = progress.fact::<String>(fact::PUBLICATION) {
         let outcome = remove_publication(config, &mut catalog, &name).await?;
         report.push(format!("publication {name} {outcome}"));
+        let second = insert_publication(&name);
+        let is_own = config.settings.publication.is_none();
+        if is_own && Publication::read(&mut catalog, &second).await?.is_some() {
+            let outcome = remove_publication(config, &mut catalog, &second).await?;
+            report.push(format!("publication {second} {outcome}"));
+        }
     }
     for name in publication::drop_abandoned(&mut catalog).await? {
         report.push(format!(

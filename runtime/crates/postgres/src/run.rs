@@ -1,62 +1,68 @@
 //! One run of the source, as the driver in `weir-database` calls on it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use tokio::sync::Mutex;
-use weir_database::{Capture, CaptureSession, RunContext, StreamEnd};
+use tokio::sync::{Mutex, watch};
+use weir_database::{Backfill, Capture, CaptureSession, Gate, RunContext, StreamEnd};
 use weir_model::{Error, Result};
 
 use crate::catalog::publication;
-use crate::checkpoint::{StreamPosition, fact};
+use crate::checkpoint::fact;
 use crate::config::{RunNames, SourceConfig, table_patterns};
 use crate::connection::{Endpoint, QueryConnection, ReplicationConnection};
 use crate::lsn::Lsn;
-use crate::monitor::Monitor;
+use crate::monitor::{Monitor, Observation};
 use crate::selection::{Selector, TableSelection};
-use crate::snapshot::ExportedSnapshot;
-use crate::stream::{Goal, Stream, StreamStop, UnknownTables};
+use crate::snapshot::{ExportedSnapshot, Reader};
+use crate::stream::{Goal, Stream, StreamMemory};
+use crate::visibility::PostgresLog;
 use crate::{setup, slot, survey};
 
 /// How long a trial tries to clean up. What it leaves is dropped by the next run.
 const CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// What outlasts a failed attempt.
-pub struct PostgresCapture<'a> {
-    config: &'a SourceConfig,
+pub struct PostgresCapture {
+    config: Arc<SourceConfig>,
     names: RunNames,
     /// In a run that ends once it has caught up, this is where the log ended at the first attempt.
     caught_up_at: Option<Lsn>,
-    unknown_tables: UnknownTables,
+    /// Whether rows have been read beside the stream, which must then get as far as they are.
+    has_backfilled: bool,
+    memory: StreamMemory,
 }
 
 /// The connections of one attempt, which all lead to one server.
 pub struct Session {
+    replication: ReplicationConnection,
+    snapshot: Option<ExportedSnapshot>,
+    shared: Shared,
+}
+
+/// What the stream, the monitor and the snapshots of one attempt all use.
+struct Shared {
     endpoint: Endpoint,
     /// The stream and the monitor take turns with it.
     catalog: Mutex<QueryConnection>,
-    /// Following the slot uses a connection up, so after catching up there is none.
-    replication: Option<ReplicationConnection>,
-    selection: TableSelection,
-    snapshot: SnapshotStage,
-    monitor: Monitor,
-    /// Where the stream that follows the snapshot is to end.
+    selection: Arc<TableSelection>,
+    observed: watch::Sender<Observation>,
+    /// Whether tables have been left out of the selection until the second publication is usable.
+    awaits_insert_publication: bool,
+    trial_process: Option<u32>,
+    gate: Arc<Gate<PostgresLog>>,
     goal: Goal,
 }
 
-enum SnapshotStage {
-    NotNeeded,
-    Open(Box<ExportedSnapshot>),
-    Read,
-}
-
-impl<'a> PostgresCapture<'a> {
-    pub fn new(config: &'a SourceConfig, names: RunNames) -> Self {
+impl PostgresCapture {
+    pub fn new(config: Arc<SourceConfig>, names: RunNames) -> Self {
         Self {
             config,
             names,
             caught_up_at: None,
-            unknown_tables: UnknownTables::default(),
+            has_backfilled: false,
+            memory: StreamMemory::default(),
         }
     }
 
@@ -71,57 +77,60 @@ impl<'a> PostgresCapture<'a> {
         slot::evict(&mut catalog, &self.names.slot).await?;
         if self.config.settings.publication.is_none() {
             publication::drop(&mut catalog, &self.names.publication).await?;
+            publication::drop(&mut catalog, &self.names.insert_publication()).await?;
         }
         catalog.close().await;
         Ok(())
     }
-
-    /// Tells the driver what the stream's end at the session's goal means. Short of the place where
-    /// the run is to end, the goal was the monitor's.
-    fn at_goal(&self, run: &RunContext<'_>) -> Result<StreamEnd> {
-        match self.caught_up_at {
-            Some(end) if sent_lsn(run) >= end => Ok(StreamEnd::CaughtUp),
-            _ => self.tables_changed(),
-        }
-    }
-
-    fn tables_changed(&self) -> Result<StreamEnd> {
-        if self.names.is_trial {
-            // Another attempt would need the slot, which ends with this one.
-            return Err(Error::environment("the captured tables have changed"));
-        }
-        Ok(StreamEnd::TablesChanged)
-    }
 }
 
 #[async_trait]
-impl Capture for PostgresCapture<'_> {
+impl Capture for PostgresCapture {
     type Session = Session;
 
     async fn open(&mut self, run: &RunContext<'_>) -> Result<Session> {
+        let sent = run.feed.sent();
         let selector = Selector {
-            config: self.config,
+            config: &self.config,
             names: &self.names,
-            progress: &run.feed.sent(),
+            progress: &sent,
             resnapshot: &table_patterns(run.resnapshot()),
+            vetting: &run.start.vetting,
             has_started: run.has_started,
         };
         let mut server = survey::require_ready(&selector).await?;
+        let usability = &self.config.capture.usability;
+        usability.show_skipped(&server.selection.skipped, &run.feed);
         if run.start.until_caught_up && self.caught_up_at.is_none() {
             self.caught_up_at = Some(slot::end_of_log(&mut server.catalog).await?);
         }
-        let snapshot = match setup::set_up(self.config, &self.names, run, &mut server).await? {
-            Some(snapshot) => SnapshotStage::Open(Box::new(snapshot)),
-            None => SnapshotStage::NotNeeded,
+        let set_up = setup::set_up(&self.config, &self.names, run, &mut server).await?;
+        for table in &server.selection.tables {
+            if !sent.tables.contains_key(table.name()) && sent.position.is_some() {
+                self.memory.note_enrolled(table.name());
+            }
+        }
+
+        let selection = Arc::new(server.selection);
+        let observation = Observation {
+            selection: selection.clone(),
+            // The survey has read the slot before the tables.
+            after: server.slot.map(|slot| slot.end_of_log).unwrap_or_default(),
         };
-        Ok(Session {
+        let shared = Shared {
             endpoint: server.catalog.server().endpoint.clone(),
             catalog: Mutex::new(server.catalog),
-            replication: Some(server.replication),
-            selection: server.selection,
-            snapshot,
-            monitor: Monitor::new(server.types),
-            goal: Goal::new(self.caught_up_at),
+            selection,
+            observed: watch::Sender::new(observation),
+            awaits_insert_publication: set_up.deferred.awaits_insert_publication,
+            trial_process: self.names.is_trial.then_some(server.replication.process),
+            gate: Arc::new(Gate::new(None)),
+            goal: Goal::default(),
+        };
+        Ok(Session {
+            replication: server.replication,
+            snapshot: set_up.snapshot,
+            shared,
         })
     }
 
@@ -141,94 +150,134 @@ impl Capture for PostgresCapture<'_> {
 }
 
 #[async_trait]
-impl<'a> CaptureSession<PostgresCapture<'a>> for Session {
-    fn needs_snapshot(&self, _: &PostgresCapture<'a>, _: &RunContext<'_>) -> bool {
-        matches!(self.snapshot, SnapshotStage::Open(_))
+impl CaptureSession<PostgresCapture> for Session {
+    fn needs_snapshot(&self, _: &PostgresCapture, _: &RunContext<'_>) -> bool {
+        self.snapshot.is_some()
     }
 
-    async fn catch_up(
-        &mut self,
-        capture: &mut PostgresCapture<'a>,
-        run: &RunContext<'_>,
-    ) -> Result<StreamEnd> {
-        let snapshot_lsn = match &self.snapshot {
-            SnapshotStage::Open(snapshot) if sent_lsn(run) < snapshot.lsn() => snapshot.lsn(),
-            _ => return Ok(StreamEnd::CaughtUp),
-        };
-        let goal = Goal::new(Some(snapshot_lsn));
-        let followed = self.follow(capture, run, Some(&goal)).await;
-        match followed.map_err(|error| self.with_server(error))? {
-            StreamStop::ReachedGoal => Ok(StreamEnd::CaughtUp),
-            StreamStop::Stopped => Ok(StreamEnd::Stopped),
-            StreamStop::NewTable => capture.tables_changed(),
-        }
+    /// The stream stands still only for a new slot's snapshot, and so has nothing before that.
+    async fn catch_up(&mut self, _: &mut PostgresCapture, _: &RunContext<'_>) -> Result<StreamEnd> {
+        Ok(StreamEnd::CaughtUp)
     }
 
     async fn snapshot(
         &mut self,
-        capture: &mut PostgresCapture<'a>,
+        capture: &mut PostgresCapture,
         run: &RunContext<'_>,
     ) -> Result<()> {
-        let stage = std::mem::replace(&mut self.snapshot, SnapshotStage::Read);
-        let SnapshotStage::Open(snapshot) = stage else {
+        let Some(snapshot) = self.snapshot.take() else {
             return Ok(());
         };
-        let config = capture.config;
-        let monitor_failed =
-            self.monitor
-                .watch(config, &capture.names, &run.feed, &self.catalog, &self.goal);
-        let read = snapshot
-            .read(config, &self.selection, &run.feed, monitor_failed)
-            .await;
-        read.map_err(|error| self.with_server(error))
+        let shared = &self.shared;
+        let monitor = shared.monitor(capture, run);
+        let read = snapshot.read(
+            &capture.config,
+            &shared.selection,
+            &run.feed,
+            monitor.watch(),
+        );
+        read.await.map_err(|error| shared.with_server(error))
     }
 
     async fn stream(
-        mut self,
-        capture: &mut PostgresCapture<'a>,
+        self,
+        capture: &mut PostgresCapture,
         run: &RunContext<'_>,
     ) -> Result<StreamEnd> {
-        if matches!(self.snapshot, SnapshotStage::Read) && self.goal.is_reached(sent_lsn(run)) {
-            return capture.at_goal(run);
-        }
-        let followed = self.follow(capture, run, None).await;
-        match followed.map_err(|error| self.with_server(error))? {
-            StreamStop::ReachedGoal => capture.at_goal(run),
-            StreamStop::Stopped => Ok(StreamEnd::Stopped),
-            StreamStop::NewTable => capture.tables_changed(),
+        capture.has_backfilled |= Backfill::<PostgresLog>::is_wanted(&run.feed);
+        let shared = &self.shared;
+        let end = shared.follow(self.replication, capture, run).await;
+        match end.map_err(|error| shared.with_server(error))? {
+            // Another attempt would need the slot, which ends with this one.
+            StreamEnd::TablesChanged if capture.names.is_trial => {
+                Err(Error::environment("the captured tables have changed"))
+            }
+            end => Ok(end),
         }
     }
 }
 
-impl Session {
-    /// Follows the slot, with the monitor beside it, up to `own_goal` or else the session's goal.
+impl Shared {
+    /// Follows the slot, with the monitor and the snapshots beside it.
     async fn follow(
-        &mut self,
-        capture: &mut PostgresCapture<'_>,
+        &self,
+        replication: ReplicationConnection,
+        capture: &PostgresCapture,
         run: &RunContext<'_>,
-        own_goal: Option<&Goal>,
-    ) -> Result<StreamStop> {
-        let config = capture.config;
-        let names = &capture.names;
-        let replication = match self.replication.take() {
-            Some(connection) => connection,
-            None => config.connector.open_replication(&self.endpoint).await?,
-        };
+    ) -> Result<StreamEnd> {
+        let monitor = self.monitor(capture, run);
+        let is_idle =
+            !capture.has_backfilled && !self.awaits_insert_publication && monitor.is_settled();
+        if let Some(end) = capture.caught_up_at.filter(|_| is_idle) {
+            self.goal.set(end, StreamEnd::CaughtUp, &self.gate);
+        }
         let stream = Stream {
-            config,
-            names,
+            config: &capture.config,
+            names: &capture.names,
             feed: &run.feed,
+            vetting: &run.start.vetting,
             catalog: &self.catalog,
             selection: &self.selection,
-            goal: own_goal.unwrap_or(&self.goal),
+            memory: &capture.memory,
+            gate: &self.gate,
+            goal: &self.goal,
         };
-        let monitor_failed =
-            self.monitor
-                .watch(config, names, &run.feed, &self.catalog, &self.goal);
-        tokio::select! {
+        let mut backfill = Backfill::new(&capture.config.capture, &run.feed, self.gate.clone());
+        let end = tokio::select! {
             biased;
-            stop = stream.follow(replication, &mut capture.unknown_tables) => stop,
-            error = monitor_failed => Err(error),
+            end = stream.follow(replication) => end,
+            error = monitor.watch() => Err(error),
+            Err(error) = self.work_beside_stream(&monitor, &mut backfill, capture) => Err(error),
+        };
+        backfill.shut_down().await;
+        end
+    }
+
+    /// Settles the tables and reads their snapshots. In a run that is to end once it has caught up,
+    /// it then gives the stream its goal.
+    async fn work_beside_stream(
+        &self,
+        monitor: &Monitor<'_>,
+        backfill: &mut Backfill<'_, PostgresLog>,
+        capture: &PostgresCapture,
+    ) -> Result<()> {
+        monitor.settle().await?;
+        let open_reader = || Reader::open(&capture.config, &self.selection, &self.endpoint);
+        let admit_append_only = async {
+            if self.awaits_insert_publication {
+                monitor.admit_insert_publication().await?;
+            }
+            Ok(())
+        };
+        let read = async {
+            if capture.caught_up_at.is_none() {
+                return Err(backfill.serve(open_reader).await);
+            }
+            backfill.finish(open_reader).await
+        };
+        tokio::select! {
+            error = monitor.settle_regularly() => return Err(error),
+            done = async { tokio::try_join!(admit_append_only, read) } => done?,
+        };
+        // A row that was read may be newer than changes that the stream has yet to bring.
+        let end = monitor.end_of_log().await?;
+        self.goal.set(end, StreamEnd::CaughtUp, &self.gate);
+        Ok(())
+    }
+
+    fn monitor<'a>(&'a self, capture: &'a PostgresCapture, run: &'a RunContext<'_>) -> Monitor<'a> {
+        Monitor {
+            config: &capture.config,
+            names: &capture.names,
+            feed: &run.feed,
+            vetting: &run.start.vetting,
+            catalog: &self.catalog,
+            selection: &self.selection,
+            observed: &self.observed,
+            memory: &capture.memory,
+            gate: &self.gate,
+            goal: &self.goal,
+            trial_process: self.trial_process,
         }
     }
 
@@ -240,9 +289,4 @@ impl Session {
             error
         }
     }
-}
-
-/// Returns the place before which every transaction has been sent to the feed.
-fn sent_lsn(run: &RunContext<'_>) -> Lsn {
-    StreamPosition::of(&run.feed.sent()).unwrap_or_default().lsn
 }

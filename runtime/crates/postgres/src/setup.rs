@@ -6,28 +6,33 @@
 //!    change.
 //! 3. The slot is made, and its position is saved together with the tables, before any row is sent.
 
-use std::collections::HashSet;
+use weir_database::{CapturedTable, FirstSnapshot, RunContext, remember_retired};
+use weir_model::{Mark, Opaque, Progress, Result};
 
-use weir_database::{CapturedTable, RunContext};
-use weir_model::{Error, Mark, Opaque, Result};
-
-use crate::catalog::{Listing, Publication, publication};
-use crate::checkpoint::{StreamPosition, fact};
+use crate::catalog::publication;
+use crate::checkpoint::{StreamPosition, TableIdentity, fact};
 use crate::config::{RunNames, SourceConfig};
 use crate::lsn::Lsn;
-use crate::selection::TableSelection;
-use crate::slot::{self, Slot, SlotKind, SlotStart};
+use crate::publishing::{Deferred, OnLocked, Publisher};
+use crate::selection::SelectedTable;
+use crate::slot::{self, Slot, SlotKind};
 use crate::snapshot::ExportedSnapshot;
 use crate::survey::ReadyServer;
 
-/// Makes the publication and the slot, and enrols the tables in the checkpoint. Returns an open
-/// snapshot if any table has rows to read.
+/// What setting up leaves for the attempt to do.
+pub struct SetUp {
+    /// There is one if the slot is new, and the tables are to be read before its first change.
+    pub snapshot: Option<ExportedSnapshot>,
+    pub deferred: Deferred,
+}
+
+/// Makes the publication and the slot, and enrols the new tables in the checkpoint.
 pub async fn set_up(
     config: &SourceConfig,
     names: &RunNames,
     run: &RunContext<'_>,
     server: &mut ReadyServer,
-) -> Result<Option<ExportedSnapshot>> {
+) -> Result<SetUp> {
     let mut setup = Setup {
         config,
         names,
@@ -38,13 +43,16 @@ pub async fn set_up(
     for name in publication::drop_abandoned(&mut setup.server.catalog).await? {
         tracing::info!("dropped publication {name}, which a killed trial run left behind");
     }
-    setup.publish().await?;
+    let deferred = setup.publish().await?;
     let opened = match setup.server.slot.clone() {
         Some(slot) => setup.resume_slot(slot).await?,
         None => setup.create_slot().await?,
     };
     setup.save_start(opened.first_position).await;
-    Ok(opened.snapshot)
+    Ok(SetUp {
+        snapshot: opened.snapshot,
+        deferred,
+    })
 }
 
 struct Setup<'a> {
@@ -63,60 +71,46 @@ struct OpenedSlot {
 impl Setup<'_> {
     async fn save_names(&mut self) {
         let feed = &self.run.feed;
-        let mut marks = Vec::new();
+        let mut marks = std::mem::take(&mut self.server.upgrade);
+        if !marks.is_empty() {
+            tracing::info!("going on from the slot that pg_upgrade has kept");
+        }
         marks.extend(feed.fact_mark(fact::DATABASE, Some(&self.server.lineage.database)));
         marks.extend(feed.fact_mark(fact::SLOT, Some(&self.names.slot)));
         marks.extend(feed.fact_mark(fact::PUBLICATION, Some(&self.names.publication)));
         feed.save_marks(marks).await;
     }
 
-    /// Brings Weir's own publication in line with the selection, in one transaction.
-    async fn publish(&mut self) -> Result<()> {
-        let statements = self.publication_statements();
-        if statements.is_empty() {
-            return Ok(());
-        }
-        let name = &self.names.publication;
-        let failed = |error: Error| error.within(format_args!("cannot set up publication {name}"));
-        let catalog = &mut self.server.catalog;
-        if let Err(failure) = catalog.execute(&statements).await {
-            return Err(failed(failure.into()));
-        }
-
-        // The oids of the new entries are part of the tables' identities.
-        let listing = Listing::read(catalog).await?;
-        let publication = Publication::read(catalog, name).await?;
-        for table in &mut self.server.selection.tables {
-            table.entry = match (&publication, listing.get(table.definition.oid)) {
-                (Some(publication), Some(listed)) => publication.entry_for(listed, &listing),
-                _ => None,
-            };
-            if table.entry.is_none() {
-                let cause = "someone else changed it or its tables at the same time";
-                return Err(failed(Error::environment(cause)));
-            }
-        }
-        self.server.selection.publication = publication;
-        Ok(())
-    }
-
-    fn publication_statements(&self) -> String {
-        let selection = &self.server.selection;
-        if !selection.weir_keeps_publication {
-            return String::new();
-        }
-        if let Some(existing) = &selection.publication {
-            return alterations(existing, selection);
-        }
-        let name = &self.names.publication;
-        let major = self.server.catalog.server().major;
-        let process = self.server.replication.process;
-        let trial_process = self.names.is_trial.then_some(process);
-        let create = publication::create_statement(name, selection.definitions(), major);
-        create + &publication::claim_statement(name, trial_process)
+    async fn publish(&mut self) -> Result<Deferred> {
+        let server = &mut *self.server;
+        let sent = self.run.feed.sent();
+        // Only changes that are flowing must not wait for a table.
+        let is_streaming = sent.position.is_some()
+            && !self.run.start.until_caught_up
+            && self.run.resnapshot().is_empty();
+        let mut publisher = Publisher {
+            catalog: &mut server.catalog,
+            names: self.names,
+            trial_process: self.names.is_trial.then_some(server.replication.process),
+            may_use_insert_publication: server.slot.is_none()
+                || sent.facts.contains_key(fact::INSERT_PUBLICATION),
+            on_locked: if is_streaming {
+                OnLocked::Defer
+            } else {
+                OnLocked::Wait
+            },
+        };
+        publisher.publish(&mut server.selection).await
     }
 
     async fn create_slot(&mut self) -> Result<OpenedSlot> {
+        if self.server.selection.insert_publication.is_some() {
+            // It is older than the slot, so the stream can be asked for it from the start.
+            let feed = &self.run.feed;
+            let name = self.names.insert_publication();
+            let mark = feed.fact_mark(fact::INSERT_PUBLICATION, Some(&name));
+            feed.save_marks(Vec::from_iter(mark)).await;
+        }
         let kind = if self.names.is_trial {
             SlotKind::Temporary
         } else if self.wants_failover() {
@@ -125,14 +119,20 @@ impl Setup<'_> {
             SlotKind::Permanent
         };
         let name = &self.names.slot;
-        let start = self.create(name, kind).await?;
+        let server = &mut *self.server;
+        let start = slot::create(&mut server.replication, &mut server.catalog, name, kind).await?;
         tracing::info!("created replication slot {name} at {}", start.lsn);
+
         let mut snapshot = None;
-        if self.needs_snapshot() {
-            snapshot = Some(self.import_snapshot(&start).await?);
+        let tables = &server.selection.tables;
+        if tables.iter().any(|table| table.needs_snapshot)
+            && self.config.capture.first_snapshot == FirstSnapshot::Exact
+        {
+            let endpoint = &server.catalog.server().endpoint;
+            snapshot = Some(ExportedSnapshot::import(self.config, endpoint, &start).await?);
         }
         // Any command ends the transaction that exports the snapshot.
-        self.server.replication.command("IDENTIFY_SYSTEM").await?;
+        server.replication.command("IDENTIFY_SYSTEM").await?;
         Ok(OpenedSlot {
             first_position: Some(start.lsn),
             snapshot,
@@ -153,49 +153,27 @@ impl Setup<'_> {
         if self.wants_failover() && !slot.is_failover {
             slot::enable_failover(&mut self.server.replication, &slot.name).await?;
         }
-        let mut snapshot = None;
-        if self.needs_snapshot() {
-            // Only a new slot exports a snapshot together with its place in the log.
-            let name = format!("weir_snapshot_{:016x}", fastrand::u64(..));
-            let start = self.create(&name, SlotKind::Temporary).await?;
-            snapshot = Some(self.import_snapshot(&start).await?);
-            slot::drop(&mut self.server.replication, &name).await?;
-        }
         Ok(OpenedSlot {
             first_position: if has_position { None } else { slot.confirmed },
-            snapshot,
+            snapshot: None,
         })
-    }
-
-    async fn create(&mut self, name: &str, kind: SlotKind) -> Result<SlotStart> {
-        let server = &mut *self.server;
-        slot::create(&mut server.replication, &mut server.catalog, name, kind).await
-    }
-
-    async fn import_snapshot(&mut self, start: &SlotStart) -> Result<ExportedSnapshot> {
-        let endpoint = &self.server.catalog.server().endpoint;
-        ExportedSnapshot::import(self.config, endpoint, start).await
     }
 
     fn wants_failover(&self) -> bool {
         self.config.settings.failover && self.server.catalog.server().has_failover_slots()
     }
 
-    fn needs_snapshot(&self) -> bool {
-        let tables = &self.server.selection.tables;
-        tables.iter().any(|table| table.needs_snapshot)
-    }
-
     /// Saves the tables, the first position and what they rest on, all in one checkpoint.
     async fn save_start(&mut self, first_position: Option<Lsn>) {
         let feed = &self.run.feed;
-        let mut marks = self.enrol_tables();
+        let mut marks = self.enrol_tables(&feed.sent());
         if let Some(lsn) = first_position {
             marks.push(StreamPosition::at(lsn).mark());
         }
-        let publication = self.server.selection.publication.as_ref();
-        let publication_id = publication.map(|publication| &publication.oid);
+        let selection = &self.server.selection;
+        let publication_id = selection.publication.as_ref().map(|found| &found.oid);
         marks.extend(feed.fact_mark(fact::PUBLICATION_ID, publication_id));
+        marks.extend(feed.fact_mark(fact::NEWEST_TABLE, selection.existing.keys().max()));
         // A standby's timeline can change under a running stream, and would then look like a fork.
         let timeline = if self.server.catalog.server().is_standby {
             None
@@ -206,51 +184,40 @@ impl Setup<'_> {
         feed.save_marks(marks).await;
     }
 
-    /// Returns the marks that bring the checkpoint's tables in line with the selection.
-    fn enrol_tables(&self) -> Vec<Mark> {
-        let feed = &self.run.feed;
+    /// Returns the marks that enrol the new tables. A table that has gone or been replaced keeps
+    /// its entry until the monitor settles that, since its last changes are still to be read.
+    fn enrol_tables(&self, sent: &Progress) -> Vec<Mark> {
+        let selection = &self.server.selection;
         let mut captured = Vec::new();
-        for table in &self.server.selection.tables {
+        for table in &selection.tables {
             captured.push(CapturedTable {
                 name: table.name(),
-                identity: Opaque::new(&table.identity()),
-                must_be_read: table.is_resnapshot,
+                identity: Opaque::new(&identity_to_enrol(table, sent)),
+                must_be_read: table.is_resnapshot || table.has_unlogged_rows,
             });
         }
-        let marks = self.config.capture.enrol(&feed.sent(), &captured);
-        for mark in &marks {
-            if let Mark::Table { name, progress } = mark
-                && progress.is_none()
-            {
-                tracing::warn!(
-                    "table {name} is no longer captured: it is gone, or the pipeline no longer \
-                     names it"
-                );
-                feed.status().lock().snapshots.remove(name);
+        let mut marks = self.config.capture.enrol(sent, &captured);
+        let selected = selection.by_name();
+        for name in sent.tables.keys() {
+            if !selected.contains_key(name.as_str()) {
+                // If it is back before it has been retired, changes may have been passed over.
+                marks.push(remember_retired(name));
             }
         }
         marks
     }
 }
 
-/// Returns the statements that leave a publication with just the selected tables.
-fn alterations(existing: &Publication, selection: &TableSelection) -> String {
-    let name = &existing.name;
-    let mut statements = String::new();
-    if existing.is_owned {
-        let selected: HashSet<u32> = selection.definitions().map(|table| table.oid).collect();
-        for entry in &existing.tables {
-            if !selected.contains(&entry.member) {
-                statements += &publication::drop_table_statement(name, entry);
-            }
-        }
+/// An enrolled table that is to be read again gets its present entry in the publication. The rest
+/// of what is recorded stays, so that its drift is still found.
+fn identity_to_enrol(table: &SelectedTable, sent: &Progress) -> TableIdentity {
+    let present = table.identity();
+    match sent.tables.get(table.name()).and_then(TableIdentity::of) {
+        Some(recorded) if recorded.table == present.table => TableIdentity {
+            contents: recorded.contents,
+            ..present
+        },
+        Some(recorded) => recorded,
+        None => present,
     }
-    for table in &selection.tables {
-        // A partition's own entry does not count while its parent is published, but it is there.
-        let has_own_entry = existing.table_entry(table.definition.oid).is_some();
-        if table.entry.is_none() && !has_own_entry {
-            statements += &publication::add_statement(name, [&table.definition]);
-        }
-    }
-    statements
 }

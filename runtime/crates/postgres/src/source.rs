@@ -1,23 +1,45 @@
 //! The source as the engine sees it.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
-use weir_connector::{Feed, Inspection, Source, Start};
-use weir_model::{Batch, Dialect, Findings, Position, Progress, Result};
+use weir_config::Pattern;
+use weir_connector::{Feed, Inspection, Source, Start, Vetting};
+use weir_model::{Batch, Dialect, Error, Findings, Position, Progress, Result};
 
 use crate::catalog::Types;
 use crate::checkpoint::StreamPosition;
 use crate::config::{RunNames, SourceConfig, table_patterns};
+use crate::connection::QueryConnection;
 use crate::run::PostgresCapture;
-use crate::selection::Selector;
+use crate::selection::{Selector, TableSelection, snapshot_problems};
 use crate::{origin, removal, snapshot, survey};
 
 pub struct PostgresSource {
-    config: SourceConfig,
+    config: Arc<SourceConfig>,
 }
 
 impl PostgresSource {
     pub fn new(config: SourceConfig) -> Self {
-        Self { config }
+        Self {
+            config: Arc::new(config),
+        }
+    }
+
+    /// Selects the tables as a first start would. What would stop one is for `inspect` to report.
+    async fn select_afresh(&self, connection: &mut QueryConnection) -> Result<TableSelection> {
+        let selector = Selector {
+            config: &self.config,
+            names: &self.config.pipeline_names(),
+            progress: &Progress::default(),
+            resnapshot: &table_patterns(&[]),
+            vetting: &Vetting::default(),
+            has_started: false,
+        };
+        let mut ignored = Findings::default();
+        selector
+            .select(connection, &mut Types::default(), &mut ignored)
+            .await
     }
 
     fn names_for(&self, start: &Start) -> RunNames {
@@ -42,11 +64,14 @@ impl Source for PostgresSource {
             names: &self.names_for(start),
             progress,
             resnapshot: &table_patterns(&start.resnapshot),
+            vetting: &start.vetting,
             has_started: false,
         };
         let surveyed = survey::survey(&selector, findings).await;
         let mut inspection = Inspection::default();
         if let Some(survey) = findings.note(surveyed) {
+            let usability = &self.config.capture.usability;
+            usability.add_warnings(&survey.selection.skipped, findings);
             for table in survey.selection.keyed_tables() {
                 inspection.tables.push(table.layout.table.clone());
             }
@@ -56,18 +81,7 @@ impl Source for PostgresSource {
 
     async fn sample(&self, rows: usize) -> Result<Vec<Batch>> {
         let mut connection = self.config.connector.find_server().await?;
-        let selector = Selector {
-            config: &self.config,
-            names: &self.config.pipeline_names(),
-            progress: &Progress::default(),
-            resnapshot: &table_patterns(&[]),
-            has_started: false,
-        };
-        // What would stop a run is for `inspect` to report.
-        let mut ignored = Findings::default();
-        let selection = selector
-            .select(&mut connection, &mut Types::default(), &mut ignored)
-            .await?;
+        let selection = self.select_afresh(&mut connection).await?;
         let mut batches = Vec::new();
         for table in selection.keyed_tables() {
             match snapshot::sample(&mut connection, table, rows).await {
@@ -79,8 +93,40 @@ impl Source for PostgresSource {
     }
 
     async fn run(&self, feed: Feed, start: &Start) -> Result<()> {
-        let capture = PostgresCapture::new(&self.config, self.names_for(start));
+        let capture = PostgresCapture::new(self.config.clone(), self.names_for(start));
         weir_database::drive(capture, feed, start).await
+    }
+
+    fn tables_named(&self, pattern: &Pattern, progress: &Progress) -> Result<Vec<String>> {
+        let pattern = table_patterns(std::slice::from_ref(pattern));
+        let enrolled = progress.tables.keys();
+        Ok(enrolled
+            .filter(|name| pattern.matches(name))
+            .cloned()
+            .collect())
+    }
+
+    async fn check_snapshot(&self, name: &str, condition: Option<&str>) -> Result<()> {
+        let mut connection = self.config.connector.find_server().await?;
+        let selection = self.select_afresh(&mut connection).await?;
+        let Some(&table) = selection.by_name().get(name) else {
+            return Err(
+                Error::fatal(format!("table {name} is gone, or cannot be captured"))
+                    .remedy("`runtime check` says more"),
+            );
+        };
+        let user = &self.config.url().user;
+        let problems = snapshot_problems(&table.definition, &table.layout.table, user);
+        let findings = Findings {
+            problems,
+            ..Findings::default()
+        };
+        findings.verdict()?;
+        if let Some(condition) = condition {
+            snapshot::check_condition(&mut connection, &table.definition, condition).await?;
+        }
+        connection.close().await;
+        Ok(())
     }
 
     async fn remove(&self, progress: &Progress) -> Result<Vec<String>> {
@@ -98,8 +144,6 @@ impl Source for PostgresSource {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
-
     use super::*;
     use crate::config::tests::config;
 

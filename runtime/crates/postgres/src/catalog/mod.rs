@@ -9,5 +9,5 @@ mod types;
 
 pub use listing::{ListedTable, Listing, RelationKind};
 pub use publication::{Publication, PublicationEntry};
-pub use table::{ColumnDefinition, ReplicaIdentity, TableDefinition, TablePart};
+pub use table::{ColumnDefinition, KeySource, ReplicaIdentity, TableDefinition, TablePart};
 pub use types::Types;

@@ -52,6 +52,9 @@ pub struct PublicationEntry {
     pub columns: Option<Vec<u16>>,
     #[serde(default)]
     pub has_row_filter: bool,
+    /// Whether it is in Weir's second publication, which has no updates or deletes.
+    #[serde(skip)]
+    pub is_insert_only: bool,
 }
 
 impl Publication {
@@ -122,6 +125,14 @@ impl Publication {
         of_schema.or_else(|| self.table_entry(table.oid)).cloned()
     }
 
+    /// Tells whether it has the table by its own name or by its schema's. A partition's entry does
+    /// not count while its parent is published, but it is there.
+    pub fn has(&self, table: &TableDefinition) -> bool {
+        let mut schemas = self.schemas.iter();
+        schemas.any(|entry| entry.member == table.schema_oid)
+            || self.table_entry(table.oid).is_some()
+    }
+
     /// Returns the entry that names this very table.
     pub fn table_entry(&self, table: u32) -> Option<&PublicationEntry> {
         let found = self
@@ -174,8 +185,17 @@ pub fn create_statement<'a>(
         options += ", publish_generated_columns = stored";
     }
     let name = identifier(name);
-    let tables = table_list(tables);
-    format!("CREATE PUBLICATION {name} FOR TABLE {tables} WITH ({options});")
+    let mut tables = table_list(tables);
+    if !tables.is_empty() {
+        tables.insert_str(0, " FOR TABLE ");
+    }
+    format!("CREATE PUBLICATION {name}{tables} WITH ({options});")
+}
+
+/// Returns the statement that makes an empty publication for tables with no replica identity.
+pub fn create_insert_only_statement(name: &str) -> String {
+    let options = "publish = 'insert, truncate', publish_via_partition_root = true";
+    format!("CREATE PUBLICATION {} WITH ({options});", identifier(name))
 }
 
 pub fn add_statement<'a>(

@@ -18,9 +18,14 @@ const NUMERIC_MODIFIER_OFFSET: i32 = 4;
 const MONEY_PRECISION: u32 = 19;
 const MONEY_SCALE: u32 = 2;
 
+/// PostgreSQL names the array of a type by putting this before the type's name.
+const ARRAY_PREFIX: char = '_';
+/// The oid of `text[]`.
+const TEXT_ARRAY: u32 = 1009;
+
 /// Some types have elements without being printed as arrays, such as `point` and `int2vector`.
 const SELECT_TYPES: &str = "
-    SELECT oid::int8,
+    SELECT oid::int8, format_type(oid, -1) AS quoted_name,
            CASE WHEN typnamespace = 'pg_catalog'::regnamespace THEN typname END AS built_in,
            nullif(typbasetype, 0)::int8 AS base,
            typtypmod AS modifier,
@@ -31,6 +36,9 @@ const SELECT_TYPES: &str = "
 #[derive(Clone, Debug, Deserialize)]
 struct TypeDefinition {
     oid: u32,
+    /// The name that it had when it was looked up, ready for a statement.
+    #[serde(default)]
+    quoted_name: String,
     /// The type's name, if it is in `pg_catalog`.
     built_in: Option<String>,
     /// The type that a domain is based on.
@@ -51,7 +59,7 @@ pub struct ColumnType {
     pub native: Native,
 }
 
-/// The types that have been looked up. What is kept of one never changes while it exists.
+/// The types that have been looked up. But for its name, none changes while it exists.
 #[derive(Clone, Debug, Default)]
 #[cfg_attr(feature = "fuzzing", derive(Deserialize))]
 pub struct Types(HashMap<u32, TypeDefinition>);
@@ -81,26 +89,41 @@ impl Types {
         }
     }
 
-    /// Looks up a domain over the built-in type `base`. If it has been dropped, the log's word for
-    /// its base type is taken.
-    pub async fn learn_domain(
+    /// Looks up a type that the stream has announced. For a domain, `schema` and `name` are those
+    /// of its base type. A type that has been dropped is taken for the one that has its name now.
+    pub async fn learn_announced(
         &mut self,
         catalog: &mut QueryConnection,
         oid: u32,
-        base: &str,
+        schema: &str,
+        name: &str,
     ) -> Result<()> {
         self.learn(catalog, vec![oid]).await?;
         if self.0.contains_key(&oid) {
             return Ok(());
         }
+        // The stream leaves out the name of this schema.
+        let schema = if schema.is_empty() {
+            "pg_catalog"
+        } else {
+            schema
+        };
         let sql = format!(
-            "{SELECT_TYPES} WHERE typnamespace = 'pg_catalog'::regnamespace AND typname = $1::name"
+            "{SELECT_TYPES} WHERE typname = $2::name
+               AND typnamespace = (SELECT oid FROM pg_namespace WHERE nspname = $1::name)"
         );
-        let mut found: Vec<TypeDefinition> =
-            catalog.records(&sql, &[Parameter::Text(base)]).await?;
-        if let Some(base) = found.pop() {
-            self.learn(catalog, Vec::from_iter(base.element)).await?;
-            self.0.insert(oid, base);
+        let parameters = [Parameter::Text(schema), Parameter::Text(name)];
+        let mut found: Vec<TypeDefinition> = catalog.records(&sql, &parameters).await?;
+        if let Some(namesake) = found.pop() {
+            let parts = Vec::from_iter(namesake.base.or(namesake.element));
+            self.learn(catalog, parts).await?;
+            self.0.insert(oid, namesake);
+        } else if name.starts_with(ARRAY_PREFIX) {
+            // Its elements were most likely the labels of an enum.
+            self.learn(catalog, vec![TEXT_ARRAY]).await?;
+            if let Some(array) = self.0.get(&TEXT_ARRAY).cloned() {
+                self.0.insert(oid, array);
+            }
         }
         Ok(())
     }
@@ -136,8 +159,12 @@ impl Types {
         u8::try_from(self.0.get(&element)?.delimiter).ok()
     }
 
-    /// Returns the type under any domains.
-    pub fn base(&self, mut oid: u32) -> u32 {
+    /// Returns the name of the type under any domains, ready for a statement.
+    pub fn base_name(&self, oid: u32) -> Option<&str> {
+        Some(&self.0.get(&self.base(oid))?.quoted_name)
+    }
+
+    fn base(&self, mut oid: u32) -> u32 {
         for _ in 1..MAX_DEPTH {
             match self.0.get(&oid).and_then(|definition| definition.base) {
                 Some(base) => oid = base,

@@ -17,7 +17,7 @@ mod transport;
 pub use connector::Connector;
 pub use error::{PgError, unexpected};
 pub use postgres_protocol::escape::{escape_identifier as identifier, escape_literal as literal};
-pub use queries::{Parameter, QueryConnection};
+pub use queries::{Parameter, QueryConnection, TextRows};
 #[cfg(feature = "fuzzing")]
 pub use replication::data_row;
 pub use replication::{MessageReader, ReplicationConnection, tag};

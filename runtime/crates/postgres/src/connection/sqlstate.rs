@@ -1,13 +1,21 @@
 //! The SQLSTATE codes that Weir acts on, named as in the appendix of PostgreSQL's manual.
 
+pub const DIVISION_BY_ZERO: &str = "22012";
+pub const READ_ONLY_TRANSACTION: &str = "25006";
 pub const INVALID_AUTHORIZATION: &str = "28000";
 pub const INVALID_PASSWORD: &str = "28P01";
 pub const INVALID_CATALOG_NAME: &str = "3D000";
+pub const INVALID_SCHEMA_NAME: &str = "3F000";
 pub const INSUFFICIENT_PRIVILEGE: &str = "42501";
+pub const SYNTAX_ERROR: &str = "42601";
 pub const UNDEFINED_COLUMN: &str = "42703";
 pub const UNDEFINED_OBJECT: &str = "42704";
+pub const DUPLICATE_OBJECT: &str = "42710";
+pub const DATATYPE_MISMATCH: &str = "42804";
+pub const UNDEFINED_FUNCTION: &str = "42883";
 pub const UNDEFINED_TABLE: &str = "42P01";
 pub const OBJECT_NOT_IN_PREREQUISITE_STATE: &str = "55000";
+pub const LOCK_NOT_AVAILABLE: &str = "55P03";
 
 /// The classes whose messages name objects and settings, never data.
 const CLASSES_WITHOUT_DATA: &[&str] = &[

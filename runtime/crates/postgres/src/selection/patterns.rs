@@ -36,6 +36,27 @@ pub fn unmatched(pattern: &TablePattern, listing: &Listing) -> Error {
     with_suggestion(error, pattern, &names)
 }
 
+/// Returns the warning of a name in `exclude` that no table has.
+pub fn idle_exclusion(pattern: &TablePattern, listing: &Listing) -> Error {
+    let error = Error::usage(format!(
+        "`exclude` names {pattern}, and there is no such table"
+    ));
+    let names: Vec<_> = listing.tables().map(|table| table.name.as_str()).collect();
+    with_suggestion(error, pattern, &names)
+}
+
+/// Returns the finding that `exclude` matches one partition of a captured table.
+pub fn excluded_partition(partition: &ListedTable, parent: &ListedTable) -> Error {
+    let parent = &parent.name;
+    let cause = format!(
+        "`exclude` cannot keep out {}, whose rows are published as rows of {parent}",
+        partition.name
+    );
+    Error::fatal(cause).remedy(format!(
+        "exclude {parent}, or drop those rows with a `filter` step"
+    ))
+}
+
 /// Replaces the error's remedy with the table that the pattern is probably a slip for, if any.
 pub fn with_suggestion(error: Error, pattern: &TablePattern, tables: &[&str]) -> Error {
     match nearest_table(&pattern.to_string(), tables) {

@@ -3,9 +3,11 @@
 //! These are checked before anything is created, because publishing a table without a replica
 //! identity makes the application's own updates and deletes fail.
 
+use weir_connector::KeyRule;
+use weir_database::{KeyOffer, no_key, unknown_key_column};
 use weir_model::{Error, Table};
 
-use crate::catalog::{ColumnDefinition, ReplicaIdentity, TableDefinition, TablePart};
+use crate::catalog::{ColumnDefinition, KeySource, ReplicaIdentity, TableDefinition, TablePart};
 use crate::connection::identifier;
 
 /// The first release that has virtual columns, and refuses updates because of them.
@@ -13,9 +15,14 @@ const VIRTUAL_COLUMNS_SINCE: u32 = 18;
 
 /// Returns the reasons why a table's changes cannot be captured. `column_list` is that of its
 /// entry in the publication.
-pub fn for_changes(table: &TableDefinition, column_list: Option<&[u16]>, major: u32) -> Vec<Error> {
+pub fn for_changes(
+    table: &TableDefinition,
+    rule: Option<&KeyRule>,
+    column_list: Option<&[u16]>,
+    major: u32,
+) -> Vec<Error> {
     let mut problems = Vec::new();
-    problems.extend(key_problem(table));
+    problems.extend(key_problem(table, rule));
     for column in table.key_columns() {
         problems.extend(key_column_problem(table, column, column_list));
     }
@@ -25,18 +32,37 @@ pub fn for_changes(table: &TableDefinition, column_list: Option<&[u16]>, major: 
             let remedy = format!("ALTER TABLE {} SET LOGGED;", part.quoted_name);
             problems.push(Error::fatal(cause).remedy(remedy));
         }
-        problems.extend(identity_problem(table, part, major));
+        if !table.is_key_deferrable {
+            problems.extend(identity_problem(table, part, major));
+        }
     }
     problems
 }
 
-fn key_problem(table: &TableDefinition) -> Option<Error> {
+/// Tells whether the application's updates and deletes fail while a publication has them.
+pub fn publishing_breaks_writes(table: &TableDefinition, major: u32) -> bool {
+    let breaks = |part: &TablePart| {
+        part.identity.is_missing() || unpublishable_column(table, part, major).is_some()
+    };
+    // A partitioned table has no rows of its own, so its own identity does not count.
+    if table.is_partitioned {
+        table.partitions().iter().any(breaks)
+    } else {
+        table.parts.iter().any(breaks)
+    }
+}
+
+fn key_problem(table: &TableDefinition, rule: Option<&KeyRule>) -> Option<Error> {
     let name = table.name();
     let quoted = table.quoted_name();
-    if table.key.is_empty() {
-        let cause = format!("table {name} has no primary key");
-        let remedy = format!("ALTER TABLE {quoted} ADD PRIMARY KEY (...);");
-        return Some(Error::fatal(cause).remedy(remedy));
+    if let Some(KeyRule::Columns(given)) = rule
+        && let Some(missing) = given.iter().find(|name| table.column(name).is_none())
+    {
+        let columns = table.columns.iter().map(|column| column.name.as_str());
+        return Some(unknown_key_column(&name, missing, columns));
+    }
+    if !table.has_usable_key() {
+        return Some(no_key(&name, &quoted, key_offer(table)));
     }
     if table.is_key_deferrable {
         let cause = format!(
@@ -48,6 +74,26 @@ fn key_problem(table: &TableDefinition) -> Option<Error> {
         return Some(Error::fatal(cause).remedy(remedy));
     }
     None
+}
+
+/// Returns the unique index that could serve as the key. One that allows nulls is the last resort.
+fn key_offer(table: &TableDefinition) -> Option<KeyOffer> {
+    let identifying = table.identifying_indexes().next();
+    let index = identifying.or(table.unique_indexes.first())?;
+    let mut keyed = table.clone();
+    keyed.key = index.columns.iter().map(|column| column.number).collect();
+    keyed.key_source = KeySource::Setting;
+
+    let mut statements = Vec::new();
+    for part in &keyed.parts {
+        if !covers_key(&keyed, part) {
+            statements.push(identity_statement(&keyed, part));
+        }
+    }
+    Some(KeyOffer {
+        columns: keyed.key_names(),
+        statement: (!statements.is_empty()).then(|| statements.join(" ")),
+    })
 }
 
 fn key_column_problem(
@@ -74,25 +120,55 @@ fn key_column_problem(
 
 fn identity_problem(table: &TableDefinition, part: &TablePart, major: u32) -> Option<Error> {
     let what = part_in_words(table, part);
-    let covers_key = table
-        .key_columns()
-        .all(|column| part.identity.has(&column.name));
-    let cause = if !covers_key {
-        format!("the replica identity of {what} does not cover its primary key")
-    } else if major >= VIRTUAL_COLUMNS_SINCE
-        && part.identity == ReplicaIdentity::Full
-        && let Some(column) = table.columns.iter().find(|column| column.is_virtual)
-    {
-        format!(
-            "{what} has REPLICA IDENTITY FULL and the virtual column {}, so publishing it makes \
-             its updates fail",
-            column.name
-        )
-    } else {
-        return None;
-    };
+    if !covers_key(table, part) {
+        let key = match table.key_source {
+            KeySource::Setting => "the `key` that the pipeline gives it",
+            KeySource::PrimaryKey | KeySource::AppendOnly => "its primary key",
+        };
+        let cause = format!("the replica identity of {what} does not cover {key}");
+        return Some(Error::fatal(cause).remedy(identity_statement(table, part)));
+    }
+    let column = unpublishable_column(table, part, major)?;
+    let cause = format!(
+        "{what} has REPLICA IDENTITY FULL and the virtual column {}, so publishing it makes its \
+         updates fail",
+        column.name
+    );
     let remedy = format!("ALTER TABLE {} REPLICA IDENTITY DEFAULT;", part.quoted_name);
     Some(Error::fatal(cause).remedy(remedy))
+}
+
+fn covers_key(table: &TableDefinition, part: &TablePart) -> bool {
+    let mut key = table.key_columns();
+    key.all(|column| part.identity.has(&column.name))
+}
+
+/// Returns a column that a full replica identity has, and that no publication can have.
+fn unpublishable_column<'a>(
+    table: &'a TableDefinition,
+    part: &TablePart,
+    major: u32,
+) -> Option<&'a ColumnDefinition> {
+    if major < VIRTUAL_COLUMNS_SINCE || part.identity != ReplicaIdentity::Full {
+        return None;
+    }
+    table.columns.iter().find(|column| column.is_virtual)
+}
+
+/// Returns the statement that has the log hold the table's key.
+fn identity_statement(table: &TableDefinition, part: &TablePart) -> String {
+    let identity = match (table.key_source, table.key_index()) {
+        (KeySource::PrimaryKey, _) => "DEFAULT".to_owned(),
+        // A partition's index has another name than its table's.
+        (_, Some(index)) if !table.is_partitioned => {
+            format!("USING INDEX {}", identifier(&index.name))
+        }
+        _ => "FULL".to_owned(),
+    };
+    format!(
+        "ALTER TABLE {} REPLICA IDENTITY {identity};",
+        part.quoted_name
+    )
 }
 
 /// Names a table or its partition, as the subject of a sentence.

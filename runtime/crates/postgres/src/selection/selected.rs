@@ -1,13 +1,13 @@
 //! The tables that a run captures, and how they stand to the publication.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
+use weir_database::SkippedTables;
 use weir_model::Error;
 
 use crate::catalog::{
     ListedTable, Listing, Publication, PublicationEntry, RelationKind, TableDefinition, publication,
 };
-use crate::checkpoint::TableIdentity;
 use crate::connection::identifier;
 use crate::layout::Layout;
 
@@ -15,10 +15,12 @@ use crate::layout::Layout;
 pub struct SelectedTable {
     pub definition: TableDefinition,
     pub layout: Layout,
-    /// There is none until the table is in the publication.
+    /// There is none until the table is in a publication.
     pub entry: Option<PublicationEntry>,
     /// Whether the user asked to have it published again.
     pub is_resnapshot: bool,
+    /// Whether it has appeared since the last enrolment, with rows that the stream lacks.
+    pub has_unlogged_rows: bool,
     /// Whether it had rows to read when it was selected.
     pub needs_snapshot: bool,
 }
@@ -26,13 +28,6 @@ pub struct SelectedTable {
 impl SelectedTable {
     pub fn name(&self) -> &str {
         &self.layout.table.name
-    }
-
-    pub fn identity(&self) -> TableIdentity {
-        TableIdentity {
-            table: self.definition.oid,
-            publication_entry: self.entry.as_ref().map(|entry| entry.oid),
-        }
     }
 
     /// Returns the numbers of the columns that the publication has, if it has only some.
@@ -45,12 +40,15 @@ pub struct TableSelection {
     /// In the order of their names.
     pub tables: Vec<SelectedTable>,
     pub publication: Option<Publication>,
-    /// Whether it is for Weir to make and change the publication.
+    /// Weir's second publication, for tables that have no replica identity.
+    pub insert_publication: Option<Publication>,
+    /// Whether it is for Weir to make and change the publications.
     pub weir_keeps_publication: bool,
-    /// The oid of every table that exists, captured or not.
-    pub existing: HashSet<u32>,
-    /// Why tables that appeared while the pipeline ran are not captured.
-    pub passed_over: Vec<Error>,
+    /// The name of every table that exists, captured or not, by its oid.
+    pub existing: HashMap<u32, String>,
+    pub skipped: SkippedTables,
+    /// The tables whose updates and deletes fail for as long as the publication has them.
+    pub endangered: Vec<u32>,
 }
 
 impl TableSelection {
@@ -58,15 +56,44 @@ impl TableSelection {
         self.tables.iter().map(|table| &table.definition)
     }
 
-    /// Returns the tables that have a key. Each of the others is one of the survey's problems.
+    /// Returns the tables that have a key or need none. Each other is one of the survey's problems.
     pub fn keyed_tables(&self) -> impl Iterator<Item = &SelectedTable> {
         let tables = self.tables.iter();
-        tables.filter(|table| !table.layout.table.key.is_empty())
+        tables.filter(|table| table.definition.has_usable_key())
+    }
+
+    pub fn by_name(&self) -> HashMap<&str, &SelectedTable> {
+        let tables = self.tables.iter();
+        tables.map(|table| (table.name(), table)).collect()
+    }
+
+    /// Tells whether both have the same tables, under the same names and entries.
+    pub fn has_tables_of(&self, other: &Self) -> bool {
+        let is_same = |(own, other): (&SelectedTable, &SelectedTable)| {
+            let entry = |table: &SelectedTable| table.entry.as_ref().map(|entry| entry.oid);
+            own.definition.oid == other.definition.oid
+                && own.name() == other.name()
+                && entry(own) == entry(other)
+        };
+        self.tables.len() == other.tables.len()
+            && self.tables.iter().zip(&other.tables).all(is_same)
+    }
+
+    /// Returns the entry through which a table's changes are sent under its own name.
+    pub fn entry_for(&self, table: &ListedTable, listing: &Listing) -> Option<PublicationEntry> {
+        let entry_in =
+            |publication: &Option<Publication>| publication.as_ref()?.entry_for(table, listing);
+        let insert_only = |entry| PublicationEntry {
+            is_insert_only: true,
+            ..entry
+        };
+        entry_in(&self.publication).or_else(|| entry_in(&self.insert_publication).map(insert_only))
     }
 
     /// Returns the remedy for a user who may not make the publication.
     pub fn ask_for_publication(&self, name: &str, major: u32) -> String {
         let statement = publication::create_statement(name, self.definitions(), major);
+        let statement = with_identities(statement, self.definitions());
         format!(
             "set publication = \"{name}\" in [source], and have an administrator run: {statement}"
         )
@@ -111,4 +138,19 @@ impl TableSelection {
         let cause = format!("publication {name} sends the rows of {table} as rows of {root}");
         Some(Error::fatal(cause).remedy(format!("capture {root} instead")))
     }
+}
+
+/// Puts ahead of a statement that publishes these tables what keeps their updates working.
+pub(super) fn with_identities<'a>(
+    statement: String,
+    tables: impl IntoIterator<Item = &'a TableDefinition>,
+) -> String {
+    let mut statements = String::new();
+    for table in tables.into_iter().filter(|table| table.is_insert_only()) {
+        for part in table.parts.iter().filter(|part| part.identity.is_missing()) {
+            let name = &part.quoted_name;
+            statements += &format!("ALTER TABLE {name} REPLICA IDENTITY FULL; ");
+        }
+    }
+    statements + &statement
 }

@@ -1,16 +1,18 @@
 //! Reads the catalog, picks the tables, and holds each against the publication and the checkpoint.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
-use weir_database::TablePatterns;
-use weir_model::{Error, Findings, Progress, Result};
+use weir_connector::Vetting;
+use weir_database::{TablePatterns, Usability};
+use weir_model::{Class, Error, Findings, Progress, Result};
 
-use super::selected::{SelectedTable, TableSelection};
-use super::{patterns, rules};
-use crate::catalog::{ListedTable, Listing, Publication, TableDefinition, Types, publication};
-use crate::checkpoint::{TableIdentity, fact};
+use super::candidate::{Appearance, Candidate};
+use super::selected::{SelectedTable, TableSelection, with_identities};
+use super::{patterns, remarks, rules};
+use crate::catalog::{Listing, Publication, TableDefinition, Types, publication};
+use crate::checkpoint::fact;
 use crate::config::{RunNames, SourceConfig};
-use crate::connection::{QueryConnection, unexpected};
+use crate::connection::QueryConnection;
 use crate::slot::START_OVER;
 
 /// What the choice of tables depends on, beside the catalog.
@@ -20,7 +22,8 @@ pub struct Selector<'a> {
     pub names: &'a RunNames,
     pub progress: &'a Progress,
     pub resnapshot: &'a TablePatterns,
-    /// Once a pipeline runs, a new table that cannot be captured does not stop the others.
+    pub vetting: &'a Vetting,
+    /// Whether the pipeline runs already, so that the engine will not review these tables.
     pub has_started: bool,
 }
 
@@ -34,48 +37,117 @@ impl Selector<'_> {
     ) -> Result<TableSelection> {
         let major = catalog.server().major;
         let listing = Listing::read(catalog).await?;
-        let publication = Publication::read(catalog, &self.names.publication).await?;
-        let oids = self.named_tables(&listing, publication.as_ref(), findings);
+        let mut selection = self.read_publications(catalog, &listing).await?;
+        let oids = self.chosen_tables(&listing, selection.publication.as_ref(), findings);
         let definitions = TableDefinition::read_all(catalog, &oids).await?;
         let type_oids = definitions.iter().flat_map(TableDefinition::type_oids);
         types.learn(catalog, type_oids.collect()).await?;
 
-        let mut selection = TableSelection {
+        let appearance = Appearance::new(self);
+        let mut candidates = Vec::new();
+        for mut definition in definitions {
+            self.config.apply_key_rule(&mut definition);
+            if rules::publishing_breaks_writes(&definition, major) {
+                selection.endangered.push(definition.oid);
+            }
+            let name = definition.name();
+            match self.admit(definition, &listing, &selection, types, &appearance) {
+                Ok(Some(table)) => {
+                    candidates.push(self.examine(table, &listing, &selection, major, findings));
+                }
+                Ok(None) => {}
+                // This is a key column that is not listed. `on_unlisted` has the say on the rest.
+                Err(error) if error.class == Class::Usage => {
+                    self.refuse_or_skip(&name, vec![error], &mut selection, findings);
+                }
+                Err(error) if error.is_retryable() => return Err(error),
+                Err(error) => findings.problems.push(error),
+            }
+        }
+        self.vet(&mut candidates).await?;
+        self.decide(candidates, &mut selection, major, findings);
+
+        self.check_not_empty(&selection, findings);
+        check_names_differ(&selection, findings);
+        self.check_resnapshot(&selection, findings);
+        if !self.has_started {
+            remarks::warn_of_distributed(catalog, &selection, findings).await?;
+        }
+        Ok(selection)
+    }
+
+    /// Returns a selection that has the publications, and no table yet.
+    async fn read_publications(
+        &self,
+        catalog: &mut QueryConnection,
+        listing: &Listing,
+    ) -> Result<TableSelection> {
+        let publication = Publication::read(catalog, &self.names.publication).await?;
+        let weir_keeps_publication = self.config.settings.publication.is_none()
+            && publication
+                .as_ref()
+                .is_none_or(Publication::is_made_by_weir);
+        let mut insert_publication = None;
+        if weir_keeps_publication {
+            let name = self.names.insert_publication();
+            insert_publication = Publication::read(catalog, &name).await?;
+        }
+        let existing = listing.all().map(|table| (table.oid, table.name.clone()));
+        Ok(TableSelection {
             tables: Vec::new(),
-            weir_keeps_publication: self.config.settings.publication.is_none()
-                && publication
-                    .as_ref()
-                    .is_none_or(Publication::is_made_by_weir),
             publication,
-            existing: listing.all().map(|table| table.oid).collect(),
-            passed_over: Vec::new(),
+            insert_publication,
+            weir_keeps_publication,
+            existing: existing.collect(),
+            skipped: BTreeMap::new(),
+            endangered: Vec::new(),
+        })
+    }
+
+    /// Has the chain and the target judge the new tables, where the engine's review of all tables
+    /// would come too late, or stop more than it should.
+    async fn vet(&self, candidates: &mut [Candidate]) -> Result<()> {
+        let is_due = |candidate: &&mut Candidate| {
+            let name = candidate.table.name();
+            candidate.problems.is_empty()
+                && !self.progress.tables.contains_key(name)
+                && (self.has_started || self.config.skips(name, self.progress))
         };
+        let due: Vec<_> = candidates.iter_mut().filter(is_due).collect();
+        let tables = due.iter().map(|new| new.table.layout.table.clone());
+        let verdicts = self.vetting.verdicts(tables.collect()).await?;
+        for (candidate, verdict) in due.into_iter().zip(verdicts) {
+            candidate.problems.extend(verdict.err());
+        }
+        Ok(())
+    }
+
+    /// Puts each table into the selection, unless it is to be skipped.
+    fn decide(
+        &self,
+        candidates: Vec<Candidate>,
+        selection: &mut TableSelection,
+        major: u32,
+        findings: &mut Findings,
+    ) {
         // These are reported together, so that one statement mends them all.
         let mut unpublishable = Vec::new();
-        for definition in definitions {
-            let Some(listed) = listing.get(definition.oid) else {
-                return Err(unexpected("a table that was not asked for"));
-            };
-            let admitted = self.admit(definition, listed, &listing, &selection, types);
-            let Some(table) = findings.note(admitted).flatten() else {
-                continue;
-            };
-            let mut problems = self.problems_of(&table, major);
-            let mut is_unpublishable = false;
-            match selection.published_under_other_name(&table, listed, &listing) {
-                Some(problem) => problems.push(problem),
-                None => is_unpublishable = !selection.can_publish(&table),
+        for candidate in candidates {
+            let Candidate {
+                table,
+                mut problems,
+                is_unpublishable,
+            } = candidate;
+            // Without a publication no table can be captured, so none is at fault.
+            let skips = self.config.skips(table.name(), self.progress);
+            if is_unpublishable && skips && selection.publication.is_some() {
+                problems.push(self.cannot_publish(selection, &[&table.definition], major));
             }
-
-            let is_new = self.has_started && !self.progress.tables.contains_key(table.name());
-            if is_new && is_unpublishable {
-                problems.push(self.cannot_publish(&selection, &[&table.definition], major));
-            }
-            if is_new && !problems.is_empty() {
-                selection.passed_over.append(&mut problems);
+            if skips && !problems.is_empty() {
+                self.refuse_or_skip(table.name(), problems, selection, findings);
                 continue;
             }
-            findings.problems.append(&mut problems);
+            self.refuse_or_skip(table.name(), problems, selection, findings);
             if is_unpublishable {
                 unpublishable.push(table.definition.clone());
             }
@@ -83,26 +155,45 @@ impl Selector<'_> {
         }
         if !unpublishable.is_empty() {
             let tables: Vec<_> = unpublishable.iter().collect();
-            let problem = self.cannot_publish(&selection, &tables, major);
+            let problem = self.cannot_publish(selection, &tables, major);
             findings.problems.push(problem);
         }
-        self.check_not_empty(&selection, findings);
-        check_names_differ(&selection, findings);
-        self.check_resnapshot(&selection, findings);
-        warn_of_partitions(&selection, findings);
-        Ok(selection)
+    }
+
+    /// Records a table's problems, if it has any, as `on_unusable` says.
+    fn refuse_or_skip(
+        &self,
+        table: &str,
+        problems: Vec<Error>,
+        selection: &mut TableSelection,
+        findings: &mut Findings,
+    ) {
+        for problem in problems {
+            if self.config.skips(table, self.progress) {
+                selection.skipped.entry(table.to_owned()).or_insert(problem);
+            } else if self.config.tables.names(table) {
+                findings.problems.push(problem);
+            } else {
+                let problem = Usability::offer_to_leave_out(problem, table);
+                findings.problems.push(problem);
+            }
+        }
     }
 
     /// Checks that the publication is the one that the checkpoint rests on, and has all changes.
     pub fn check_publication(&self, selection: &TableSelection, findings: &mut Findings) {
         let publication = selection.publication.as_ref();
+        let mut dropped = self.progress.fact::<String>(fact::INSERT_PUBLICATION);
+        dropped.take_if(|_| selection.insert_publication.is_some());
         if let Some(recorded) = self.progress.fact::<u32>(fact::PUBLICATION_ID)
             && publication.is_none_or(|publication| publication.oid != recorded)
         {
+            dropped = Some(self.names.publication.clone());
+        }
+        if let Some(name) = dropped {
             let cause = format!(
-                "publication {} was dropped, so changes since then have not been kept for the \
-                 stream",
-                self.names.publication
+                "publication {name} was dropped, so changes since then have not been kept for the \
+                 stream"
             );
             // It goes first, because it is the cause of the tables' own problems.
             let problem = Error::fatal(cause).remedy(START_OVER);
@@ -110,99 +201,6 @@ impl Selector<'_> {
         } else if let Some(publication) = publication {
             publication.check_operations(findings);
         }
-    }
-
-    /// Returns the oids of the tables that the patterns name, or else that the publication has.
-    fn named_tables(
-        &self,
-        listing: &Listing,
-        publication: Option<&Publication>,
-        findings: &mut Findings,
-    ) -> Vec<u32> {
-        let mut named = HashMap::new();
-        if self.config.capture.tables.is_empty()
-            && let Some(publication) = publication
-        {
-            for table in listing.tables() {
-                if publication.entry_for(table, listing).is_some() {
-                    named.insert(table.oid, table);
-                }
-            }
-        }
-        for pattern in self.config.tables.iter() {
-            let mut has_matched = false;
-            for table in listing.tables() {
-                if pattern.matches(&table.name) {
-                    named.insert(table.oid, table);
-                    has_matched = true;
-                }
-            }
-            // The last table that a `*` matches may be dropped while the pipeline runs.
-            let must_match = pattern.is_exact() || !self.has_started;
-            if must_match && !has_matched {
-                let problem = patterns::unmatched(pattern, listing);
-                findings.problems.push(problem);
-            }
-        }
-        patterns::topmost(&named, listing)
-    }
-
-    /// Returns the table with the columns that may enter, or `None` if all of it stays out.
-    fn admit(
-        &self,
-        definition: TableDefinition,
-        listed: &ListedTable,
-        listing: &Listing,
-        selection: &TableSelection,
-        types: &Types,
-    ) -> Result<Option<SelectedTable>> {
-        let publication = selection.publication.as_ref();
-        let entry = publication.and_then(|publication| publication.entry_for(listed, listing));
-        let column_list = entry.as_ref().and_then(|entry| entry.columns.as_deref());
-        let layouts = &self.config.layouts;
-        let Some(layout) = layouts.of_catalog(&definition, column_list, types)? else {
-            return Ok(None);
-        };
-        let is_resnapshot = self.resnapshot.matches(&listed.name);
-        let capture = &self.config.capture;
-        Ok(Some(SelectedTable {
-            needs_snapshot: capture.needs_snapshot(self.progress, &listed.name, is_resnapshot),
-            definition,
-            layout,
-            entry,
-            is_resnapshot,
-        }))
-    }
-
-    fn problems_of(&self, table: &SelectedTable, major: u32) -> Vec<Error> {
-        let definition = &table.definition;
-        let mut problems = rules::for_changes(definition, table.column_list(), major);
-        if table.needs_snapshot {
-            let user = &self.config.url().user;
-            problems.extend(rules::for_snapshot(definition, &table.layout.table, user));
-        }
-        problems.extend(self.missed_changes(table));
-        problems
-    }
-
-    /// Returns the problem with a table whose changes the server has not been sending all along.
-    fn missed_changes(&self, table: &SelectedTable) -> Option<Error> {
-        let name = table.name();
-        let recorded: Option<TableIdentity> = self.progress.tables.get(name)?.identity.read();
-        if table.is_resnapshot || recorded == Some(table.identity()) {
-            return None;
-        }
-        let is_same_table = recorded.is_some_and(|recorded| recorded.table == table.definition.oid);
-        let what = if is_same_table {
-            let publication = &self.names.publication;
-            format!("was taken out of publication {publication}, or its filter there changed")
-        } else {
-            "was dropped or renamed, and another table has its name".to_owned()
-        };
-        let cause = format!("table {name} {what}, so changes to it have been missed");
-        let remedy =
-            format!("run once with --resnapshot {name}; rows that are gone will get no DELETE");
-        Some(Error::fatal(cause).remedy(remedy))
     }
 
     /// Returns the problem with tables that only someone with more rights can publish.
@@ -217,6 +215,7 @@ impl Selector<'_> {
         let table_names: Vec<_> = tables.iter().map(|table| table.name()).collect();
         let list = table_names.join(", ");
         let add = publication::add_statement(name, tables.iter().copied());
+        let add = with_identities(add, tables.iter().copied());
         match &selection.publication {
             Some(_) if selection.weir_keeps_publication => Error::fatal(format!(
                 "user {user} may not add {list} to publication {name}"
@@ -229,6 +228,7 @@ impl Selector<'_> {
             .remedy(selection.ask_for_publication(&self.config.slot, major)),
             None => {
                 let create = publication::create_statement(name, selection.definitions(), major);
+                let create = with_identities(create, selection.definitions());
                 Error::fatal(format!("publication {name} does not exist")).remedy(create)
             }
         }
@@ -237,6 +237,11 @@ impl Selector<'_> {
     fn check_not_empty(&self, selection: &TableSelection, findings: &mut Findings) {
         // Any other problem explains better why there is no table.
         if !selection.tables.is_empty() || !findings.problems.is_empty() {
+            return;
+        }
+        // The application may have dropped them all, and may make others.
+        let is_unchanged = self.config.capture.is_selection_unchanged(self.progress);
+        if self.has_started || is_unchanged == Some(true) {
             return;
         }
         let cause = if selection.publication.is_none() && !selection.weir_keeps_publication {
@@ -271,18 +276,6 @@ fn check_names_differ(selection: &TableSelection, findings: &mut Findings) {
             );
             let problem = Error::fatal(cause).remedy("rename one of them");
             findings.problems.push(problem);
-        }
-    }
-}
-
-fn warn_of_partitions(selection: &TableSelection, findings: &mut Findings) {
-    for table in &selection.tables {
-        if table.definition.is_partitioned {
-            findings.warn(format!(
-                "PostgreSQL does not report rows that {} gains or loses when a partition is \
-                 attached, detached, dropped or truncated",
-                table.name()
-            ));
         }
     }
 }

@@ -8,34 +8,17 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use weir_model::{Batch, Error, Images, Location, Operation, Origin, Result, Rows};
+use weir_database::Gate;
+use weir_model::{Batch, Location, Origin, Result};
 
-use super::pgoutput::{Message, Relation, RowChange, Tuple};
+use super::pgoutput::{Message, Relation, RowChange};
+use super::reselect::AbsentValues;
+use super::table::{Change, StreamedTable};
 use crate::checkpoint::StreamPosition;
 use crate::cursor::Malformed;
-use crate::layout::{Image, Layout};
 use crate::lsn::Lsn;
 use crate::origin::TransactionSegment;
-
-/// How to treat the changes of one captured table.
-pub struct StreamedTable {
-    pub name: String,
-    /// There is none if it cannot be told which columns are the key.
-    pub layout: Option<Layout>,
-    /// Whether the log holds the old key of a row that is updated or deleted.
-    pub has_old_key: bool,
-    pub on_keyless: OnKeyless,
-}
-
-/// What to do with a change whose key is not known.
-#[derive(Clone, Copy)]
-pub enum OnKeyless {
-    Stop,
-    /// A snapshot of the whole table is about to follow, and stands in for the change.
-    WarnAndPassOver,
-    /// The same, once the warning has been given.
-    PassOver,
-}
+use crate::visibility::{Commit, PostgresLog};
 
 /// What a message leaves for the caller to do.
 pub enum Decoded {
@@ -44,10 +27,22 @@ pub enum Decoded {
     Boundary,
     /// The table's layout must be brought up to date before the next message.
     Relation(Relation),
-    /// A column of the next table has this domain over a built-in type.
-    Domain {
+    /// A column of the next table has this type, which is not built in. For a domain, the names
+    /// are those of its base type.
+    Type {
         oid: u32,
-        base: String,
+        schema: String,
+        name: String,
+    },
+    /// The gate holds the message's change. Once it has passed, the message is to be given again.
+    Held {
+        table: String,
+        commit: Commit,
+    },
+    /// The message has truncated these tables, in the transaction with this id.
+    Truncated {
+        tables: Vec<u32>,
+        xid: u32,
     },
 }
 
@@ -59,12 +54,24 @@ struct Transaction {
     changes_seen: u64,
 }
 
+impl Transaction {
+    fn commit(&self) -> Commit {
+        Commit {
+            xid: self.segment.xid,
+            lsn: self.segment.commit,
+        }
+    }
+}
+
 pub struct Decoder {
     /// The captured tables that the stream has announced, by oid.
     pub tables: HashMap<u32, StreamedTable>,
     pub batch: Batch,
+    /// The batch's events whose absent values are to be read before it is sent.
+    pub absent: Vec<AbsentValues>,
     /// Whether a change has come since the last Relation message was dealt with.
     pub has_seen_change: bool,
+    gate: Arc<Gate<PostgresLog>>,
     /// All before this is in the batch or has been sent.
     position: StreamPosition,
     /// The position that a batch last ended with.
@@ -75,11 +82,13 @@ pub struct Decoder {
 
 impl Decoder {
     /// Returns a decoder that leaves out the changes before `position`.
-    pub fn new(position: StreamPosition) -> Self {
+    pub fn new(position: StreamPosition, gate: Arc<Gate<PostgresLog>>) -> Self {
         Self {
             tables: HashMap::new(),
             batch: Batch::default(),
+            absent: Vec::new(),
             has_seen_change: false,
+            gate,
             position,
             marked: position,
             transaction: None,
@@ -90,6 +99,11 @@ impl Decoder {
     /// Returns the place before which every transaction has been decoded.
     pub fn reached(&self) -> Lsn {
         self.position.lsn
+    }
+
+    /// Returns where the transaction commits whose changes are coming.
+    pub fn present_commit(&self) -> Result<Lsn> {
+        Ok(self.transaction.as_ref().ok_or(Malformed)?.segment.commit)
     }
 
     /// Tells whether there are events or a new position to send.
@@ -110,14 +124,22 @@ impl Decoder {
     pub fn decode(&mut self, message: &[u8]) -> Result<Decoded> {
         match Message::parse(message)? {
             Message::Change { at, table, change } => {
+                let is_insert = matches!(change, RowChange::Insert { .. });
+                if let Some(held) = self.come_to_gate(table, is_insert) {
+                    return Ok(held);
+                }
                 self.decode_change(table, change, at)?;
                 Ok(Decoded::Nothing)
             }
             Message::Truncate { at, tables } => {
-                for table in tables {
+                if let Some(held) = tables.iter().find_map(|&oid| self.come_to_gate(oid, false)) {
+                    return Ok(held);
+                }
+                for &table in &tables {
                     self.decode_change(table, RowChange::Truncate, at)?;
                 }
-                Ok(Decoded::Nothing)
+                let xid = self.transaction.as_ref().ok_or(Malformed)?.segment.xid;
+                Ok(Decoded::Truncated { tables, xid })
             }
             Message::Begin { commit, time, xid } => {
                 self.transaction = Some(Transaction {
@@ -133,12 +155,8 @@ impl Decoder {
             }
             Message::Keepalive { sent } if self.transaction.is_none() => Ok(self.advance_to(sent)),
             Message::Relation(relation) => Ok(Decoded::Relation(relation)),
-            Message::Type { oid, schema, name } if schema.is_empty() => {
-                Ok(Decoded::Domain { oid, base: name })
-            }
-            Message::Keepalive { .. } | Message::Type { .. } | Message::Other => {
-                Ok(Decoded::Nothing)
-            }
+            Message::Type { oid, schema, name } => Ok(Decoded::Type { oid, schema, name }),
+            Message::Keepalive { .. } | Message::Other => Ok(Decoded::Nothing),
         }
     }
 
@@ -147,6 +165,18 @@ impl Decoder {
     fn advance_to(&mut self, lsn: Lsn) -> Decoded {
         self.position = self.position.max(StreamPosition::at(lsn));
         Decoded::Boundary
+    }
+
+    /// Brings a change to the gate, and returns what to do if that holds it.
+    #[inline]
+    fn come_to_gate(&mut self, table: u32, is_insert: bool) -> Option<Decoded> {
+        let commit = self.transaction.as_ref()?.commit();
+        let table = self.tables.get_mut(&table)?;
+        if table.may_pass(&self.gate, commit, is_insert) {
+            return None;
+        }
+        let table = table.name.clone();
+        Some(Decoded::Held { table, commit })
     }
 
     #[inline]
@@ -167,18 +197,17 @@ impl Decoder {
                 offset: at.0,
                 index: before.skip,
             };
-            let origin = || Origin::Log {
-                segment: transaction.segment.clone(),
-                location,
+            let change = Change {
+                rows: change,
+                commit: transaction.commit(),
+                time: transaction.time,
+                origin: &|| Origin::Log {
+                    segment: transaction.segment.clone(),
+                    location,
+                },
             };
-            let time = transaction.time;
-            let pushed = table.push(&mut self.batch, change, time, origin(), &mut self.scratch);
-            match pushed {
-                Ok(()) => {}
-                Err(DecodeError::Keyless) => table
-                    .pass_over_keyless()
-                    .map_err(|error| error.within(origin()))?,
-                Err(DecodeError::Failed(error)) => return Err(error.within(origin())),
+            if let Some(absent) = table.push(&mut self.batch, change, &mut self.scratch)? {
+                self.absent.push(absent);
             }
         }
         self.position = StreamPosition {
@@ -187,100 +216,4 @@ impl Decoder {
         };
         Ok(())
     }
-}
-
-/// Why a change has not become an event.
-enum DecodeError {
-    Keyless,
-    Failed(Error),
-}
-
-impl From<Error> for DecodeError {
-    fn from(error: Error) -> Self {
-        Self::Failed(error)
-    }
-}
-
-impl StreamedTable {
-    /// Adds the change to the batch.
-    #[inline]
-    fn push(
-        &self,
-        batch: &mut Batch,
-        change: RowChange<'_>,
-        time: i64,
-        origin: Origin,
-        scratch: &mut String,
-    ) -> Result<(), DecodeError> {
-        let (operation, old, new) = match change {
-            RowChange::Insert { new } => (Operation::Insert, None, Some(new)),
-            RowChange::Update { old, new } => (Operation::Update, old, Some(new)),
-            RowChange::Delete { old } => (Operation::Delete, Some(old), None),
-            RowChange::Truncate => (Operation::Truncate, None, None),
-        };
-        let needs_old_key = matches!(operation, Operation::Update | Operation::Delete);
-        if needs_old_key && !self.has_old_key {
-            return Err(DecodeError::Keyless);
-        }
-        let layout = self.layout.as_ref().ok_or(DecodeError::Keyless)?;
-        batch.push(&layout.table, operation, time, origin, |rows| {
-            read_images(layout, old, new, rows, scratch)
-        })
-    }
-
-    /// Fails unless a change whose key is not known may be left out.
-    #[cold]
-    fn pass_over_keyless(&mut self) -> Result<()> {
-        let name = &self.name;
-        let cause =
-            || format!("{name} was changed at a time when the log did not hold its primary key");
-        match self.on_keyless {
-            OnKeyless::PassOver => Ok(()),
-            OnKeyless::WarnAndPassOver => {
-                tracing::warn!("{}; its snapshot stands in for those changes", cause());
-                self.on_keyless = OnKeyless::PassOver;
-                Ok(())
-            }
-            OnKeyless::Stop => Err(Error::fatal(cause()).remedy(format!(
-                "run once with --resnapshot {name}, which passes over such changes; rows that they \
-                 deleted will get no DELETE"
-            ))),
-        }
-    }
-}
-
-/// Adds a change's old and new row to `rows`.
-#[inline]
-fn read_images(
-    layout: &Layout,
-    old: Option<Tuple<'_>>,
-    new: Option<Tuple<'_>>,
-    rows: &mut Rows,
-    scratch: &mut String,
-) -> Result<Images, DecodeError> {
-    let mut images = Images::default();
-    if let Some(tuple) = old {
-        images.old = Some(layout.read(tuple, Image::Old, rows, scratch)?);
-    }
-    if let Some(tuple) = new {
-        let image = Image::New { old: images.old };
-        images.data = Some(layout.read(tuple, image, rows, scratch)?);
-    }
-    if images.data.is_none() && images.old.is_none() {
-        // A TRUNCATE has no row, and needs no key.
-        return Ok(images);
-    }
-    for &cell in &layout.table.key {
-        // A column that became the key later can have been null.
-        if let None | Some("null") = rows.first([images.data, images.old], cell) {
-            return Err(DecodeError::Keyless);
-        }
-    }
-    if let Some(old) = images.old
-        && let Some(new) = images.data
-        && !layout.is_old_row_informative(old, new, rows)
-    {
-        images.old = None;
-    }
-    Ok(images)
 }

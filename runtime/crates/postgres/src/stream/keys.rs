@@ -1,11 +1,11 @@
-//! Finds a table's primary key among the columns of a Relation message.
+//! Finds a table's key among the columns of a Relation message.
 //!
 //! The message marks the replica identity, which need not be the key, and does not give the key's
 //! order. The catalog has both, but for the table as it is at present: its columns may have been
 //! renamed since the changes were made.
 
 use super::pgoutput::{IdentitySetting, Relation};
-use crate::catalog::{ReplicaIdentity, TableDefinition};
+use crate::catalog::{KeySource, ReplicaIdentity, TableDefinition};
 
 /// Returns the columns whose old values the changes after this message hold.
 pub fn replica_identity(relation: &Relation) -> ReplicaIdentity {
@@ -22,16 +22,23 @@ pub fn key_in(
     definition: &TableDefinition,
     last_known: &[String],
 ) -> Option<Vec<String>> {
+    let has_all = |names: &[String]| names.iter().all(|name| has_column(relation, name));
     let marked = marked_columns(relation);
-    if relation.identity == IdentitySetting::Default && !marked.is_empty() {
-        // A default identity is the key as it was.
+    let is_setting = definition.key_source == KeySource::Setting;
+    if relation.identity == IdentitySetting::Default && !marked.is_empty() && !is_setting {
+        // A default identity is the primary key as it was.
+        let is_last_known =
+            marked.len() == last_known.len() && marked.iter().all(|name| last_known.contains(name));
+        if definition.key.is_empty() && is_last_known {
+            return Some(last_known.to_vec());
+        }
         return Some(in_key_order(marked, &definition.key));
     }
     let present = definition.key_names();
-    if present.iter().all(|name| has_column(relation, name)) {
+    if definition.has_usable_key() && has_all(&present) {
         return Some(present);
     }
-    if last_known.iter().all(|name| has_column(relation, name)) {
+    if !last_known.is_empty() && has_all(last_known) {
         return Some(last_known.to_vec());
     }
     key_by_place(relation, definition)
@@ -71,7 +78,7 @@ fn key_by_place(relation: &Relation, definition: &TableDefinition) -> Option<Vec
             present.push(column);
         }
     }
-    if present.len() < relation.columns.len() {
+    if present.len() < relation.columns.len() || definition.key.is_empty() {
         return None;
     }
     for (present, sent) in present.iter().zip(&relation.columns) {

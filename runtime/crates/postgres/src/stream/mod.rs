@@ -4,21 +4,24 @@ pub mod decoder;
 mod keys;
 pub mod pgoutput;
 mod relations;
+mod reselect;
+pub mod table;
+mod tracked;
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use postgres_protocol::message::frontend::CopyData;
 use tokio::sync::Mutex;
-use weir_connector::Feed;
-use weir_database::Pace;
+use weir_connector::{Feed, Vetting};
 use weir_database::net::{Outgoing, lost};
+use weir_database::{Gate, Pace, StreamEnd};
 use weir_model::{Error, Result, time};
 
 use self::decoder::{Decoded, Decoder};
-pub use self::relations::UnknownTables;
+pub use self::relations::StreamMemory;
 use self::relations::{Announced, Relations};
-use crate::checkpoint::StreamPosition;
+use crate::checkpoint::{StreamPosition, fact};
 use crate::config::{RunNames, SourceConfig};
 use crate::connection::{
     MessageReader, PgError, QueryConnection, ReplicationConnection, identifier, sqlstate, tag,
@@ -26,65 +29,57 @@ use crate::connection::{
 use crate::lsn::Lsn;
 use crate::selection::TableSelection;
 use crate::slot::{START_OVER, Slot};
+use crate::visibility::PostgresLog;
 
 /// How often the server is told the saved position, and asked for its own.
 const STATUS_EVERY: Duration = Duration::from_secs(1);
 /// However short the stall timeout, the server gets this many status updates within it.
 const STATUSES_PER_STALL_TIMEOUT: u32 = 4;
+/// A batch is sent once this many of its events have values to read, which may be large.
+const MOST_ABSENT_ROWS: usize = 64;
 
-/// The position at which a stream is to end. It can be brought forward while the stream runs.
-pub struct Goal(AtomicU64);
+/// Where a stream is to end, and why. It can be set once, while the stream runs.
+#[derive(Default)]
+pub struct Goal(OnceLock<(Lsn, StreamEnd)>);
 
 impl Goal {
-    /// Without a position, the goal is never reached.
-    pub fn new(lsn: Option<Lsn>) -> Self {
-        Self(AtomicU64::new(lsn.map_or(u64::MAX, |lsn| lsn.0)))
+    /// Has the stream end once it has all transactions before `lsn`, unless it has a goal already.
+    pub fn set(&self, lsn: Lsn, end: StreamEnd, gate: &Gate<PostgresLog>) {
+        self.0.get_or_init(|| (lsn, end));
+        // An idle stream looks at its goal only when the server answers.
+        gate.position_requests.request();
     }
 
-    /// Moves the goal to `lsn`, unless it lies earlier already.
-    pub fn bring_forward(&self, lsn: Lsn) {
-        self.0.fetch_min(lsn.0, Ordering::Relaxed);
+    #[inline]
+    fn end_at(&self, reached: Lsn) -> Option<StreamEnd> {
+        let &(lsn, end) = self.0.get()?;
+        (reached >= lsn).then_some(end)
     }
-
-    pub fn is_reached(&self, lsn: Lsn) -> bool {
-        lsn.0 >= self.0.load(Ordering::Relaxed)
-    }
-}
-
-/// Why a stream has ended without an error.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum StreamStop {
-    ReachedGoal,
-    /// The source was asked to stop.
-    Stopped,
-    /// A table that may be new to the pipeline has changed.
-    NewTable,
 }
 
 pub struct Stream<'a> {
     pub config: &'a SourceConfig,
     pub names: &'a RunNames,
     pub feed: &'a Feed,
+    pub vetting: &'a Vetting,
     pub catalog: &'a Mutex<QueryConnection>,
     pub selection: &'a TableSelection,
+    pub memory: &'a StreamMemory,
+    pub gate: &'a Arc<Gate<PostgresLog>>,
     pub goal: &'a Goal,
 }
 
 impl Stream<'_> {
     /// Goes on from what the feed has been sent. Unless it fails, it ends with all that it sent
     /// acknowledged.
-    pub async fn follow(
-        &self,
-        mut connection: ReplicationConnection,
-        unknown_tables: &mut UnknownTables,
-    ) -> Result<StreamStop> {
+    pub async fn follow(&self, mut connection: ReplicationConnection) -> Result<StreamEnd> {
         let sent = self.feed.sent();
         let position = StreamPosition::of(&sent).unwrap_or_default();
-        let mut relations = Relations::new(self.config, self.selection, &sent, unknown_tables);
+        let mut relations = Relations::new(self, &sent);
         drop(sent);
         tokio::select! {
             started = self.start(&mut connection, position.lsn) => started?,
-            () = self.feed.stopping() => return Ok(StreamStop::Stopped),
+            () = self.feed.stopping() => return Ok(StreamEnd::Stopped),
         }
 
         let stall_timeout = self.config.capture.stall_timeout;
@@ -107,9 +102,13 @@ impl Stream<'_> {
 
     async fn start(&self, connection: &mut ReplicationConnection, from: Lsn) -> Result<()> {
         let slot = &self.names.slot;
+        let mut publications = identifier(&self.names.publication);
+        if let Some(second) = self.feed.sent().fact::<String>(fact::INSERT_PUBLICATION) {
+            publications += &format!(",{}", identifier(&second));
+        }
         // The replication grammar has no escape strings, so a backslash must stay single.
-        let publication = identifier(&self.names.publication).replace('\'', "''");
-        let options = format!("proto_version '1', publication_names '{publication}'");
+        let publications = publications.replace('\'', "''");
+        let options = format!("proto_version '1', publication_names '{publications}'");
         let quoted_slot = identifier(slot);
         let command = format!("START_REPLICATION SLOT {quoted_slot} LOGICAL {from} ({options})");
         connection.start_stream(&command).await?;
@@ -127,15 +126,15 @@ impl Stream<'_> {
         reader: &mut MessageReader,
         relations: &mut Relations<'_>,
         position: StreamPosition,
-    ) -> Result<StreamStop> {
+    ) -> Result<StreamEnd> {
         let stop = tokio::select! {
             stop = self.read_and_send_rest(reader, relations, position) => stop?,
-            () = self.feed.stopping() => StreamStop::Stopped,
+            () = self.feed.stopping() => StreamEnd::Stopped,
         };
         if self.feed.flush().await {
             Ok(stop)
         } else {
-            Ok(StreamStop::Stopped)
+            Ok(StreamEnd::Stopped)
         }
     }
 
@@ -144,14 +143,15 @@ impl Stream<'_> {
         reader: &mut MessageReader,
         relations: &mut Relations<'_>,
         position: StreamPosition,
-    ) -> Result<StreamStop> {
-        let mut decoder = Decoder::new(position);
+    ) -> Result<StreamEnd> {
+        let mut decoder = Decoder::new(position, self.gate.clone());
         let result = self.read(reader, relations, &mut decoder).await;
         // A next attempt reads the rest again. A fatal error has none, and is to leave the
         // checkpoint right before the change that caused it.
         let will_be_retried = result.as_ref().is_err_and(Error::is_retryable);
         if !will_be_retried {
-            self.send(&mut decoder).await;
+            let sent = self.send(&mut decoder).await;
+            return result.and_then(|end| sent.map(|()| end));
         }
         result
     }
@@ -161,63 +161,93 @@ impl Stream<'_> {
         reader: &mut MessageReader,
         relations: &mut Relations<'_>,
         decoder: &mut Decoder,
-    ) -> Result<StreamStop> {
+    ) -> Result<StreamEnd> {
         let mut pace = Pace::default();
+        let mut requests = self.gate.position_requests.subscribe();
         loop {
             while let Some(frame) = reader.take()? {
                 pace.count_message();
-                let decoded = match frame.tag {
-                    tag::COPY_DATA => decoder.decode(frame.body)?,
+                match frame.tag {
+                    tag::COPY_DATA => {}
                     tag::ERROR_RESPONSE => return Err(stream_error(frame.body)),
                     tag::COPY_DONE | tag::COMMAND_COMPLETE => {
                         return Err(lost("the server ended the stream"));
                     }
-                    _ => Decoded::Nothing,
-                };
-                match decoded {
-                    Decoded::Boundary if self.goal.is_reached(decoder.reached()) => {
-                        return Ok(StreamStop::ReachedGoal);
-                    }
-                    Decoded::Nothing | Decoded::Boundary => {}
-                    Decoded::Relation(relation) => {
-                        let mut catalog = self.catalog.lock().await;
-                        let announced = relations.learn(&mut catalog, relation, decoder).await?;
-                        if announced == Announced::PossiblyNew {
-                            return Ok(StreamStop::NewTable);
-                        }
-                    }
-                    Decoded::Domain { oid, base } => {
-                        let mut catalog = self.catalog.lock().await;
-                        relations.learn_domain(&mut catalog, oid, &base).await?;
-                    }
+                    _ => continue,
                 }
-                if decoder.batch.is_full() {
-                    self.send(decoder).await;
+                let end = match decoder.decode(frame.body)? {
+                    Decoded::Nothing => None,
+                    Decoded::Boundary => self.goal.end_at(decoder.reached()),
+                    rare => self.act_on(rare, frame.body, relations, decoder).await?,
+                };
+                if let Some(end) = end {
+                    return Ok(end);
+                }
+                if decoder.batch.is_full() || decoder.absent.len() >= MOST_ABSENT_ROWS {
+                    self.send(decoder).await?;
                     pace.sent();
                 }
             }
             let load = pace.end_round();
-            if pace.is_send_due(decoder.batch.len(), load) && decoder.has_unsent() {
-                self.send(decoder).await;
+            let is_requested = requests.has_changed().unwrap_or(false);
+            let is_due = is_requested || pace.is_send_due(decoder.batch.len(), load);
+            if is_due && decoder.has_unsent() {
+                requests.mark_unchanged();
+                self.send(decoder).await?;
                 pace.sent();
             }
             load.read_more(&mut reader.buffer).await?;
         }
     }
 
-    /// Sends the decoder's events and position to the feed.
-    async fn send(&self, decoder: &mut Decoder) {
+    /// Does what decoding `message` has left to do. Returns why the stream is to end, if it is.
+    async fn act_on(
+        &self,
+        mut decoded: Decoded,
+        message: &[u8],
+        relations: &mut Relations<'_>,
+        decoder: &mut Decoder,
+    ) -> Result<Option<StreamEnd>> {
+        while let Decoded::Held { table, commit } = &decoded {
+            self.send(decoder).await?;
+            self.gate.wait_to_pass(table, commit).await;
+            decoded = decoder.decode(message)?;
+        }
+        match decoded {
+            Decoded::Relation(relation) => {
+                if relations.learn(relation, decoder).await? == Announced::Unknown {
+                    return Ok(Some(StreamEnd::TablesChanged));
+                }
+            }
+            Decoded::Type { oid, schema, name } => {
+                relations.learn_type(oid, &schema, &name).await?
+            }
+            Decoded::Truncated { tables, xid } => self.memory.note_truncate(&tables, xid),
+            Decoded::Nothing | Decoded::Boundary | Decoded::Held { .. } => {}
+        }
+        Ok(None)
+    }
+
+    /// Completes the decoder's events, and sends them and its position to the feed.
+    async fn send(&self, decoder: &mut Decoder) -> Result<()> {
+        if !decoder.absent.is_empty() {
+            reselect::complete(self.catalog, &decoder.absent, &mut decoder.batch).await?;
+            decoder.absent.clear();
+        }
         decoder.mark_position();
         self.feed.send(&mut decoder.batch).await;
+        Ok(())
     }
 
     /// Sends status updates until one fails.
     async fn report_regularly(&self, writer: &mut Outgoing, every: Duration) -> Error {
+        // Each update asks for a keepalive, which tells the reader how far the log goes.
+        let mut requests = self.gate.position_requests.subscribe();
         loop {
             if let Err(error) = self.report(writer).await {
                 return error;
             }
-            tokio::time::sleep(every).await;
+            tokio::time::timeout(every, requests.changed()).await.ok();
         }
     }
 

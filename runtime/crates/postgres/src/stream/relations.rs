@@ -1,245 +1,277 @@
-//! Keeps the decoder's layouts in step with the stream.
+//! Decides, for each Relation message, whether and under which name the changes after it go out.
 //!
-//! A Relation message has the names and types that a table had when the following changes were
-//! made. It lacks the key's order, nullability and what the types are, so those come from the
-//! catalog, which may be newer. Where the two differ, the message is right.
+//! A table is followed by its oid, and its changes go out under the name in the message: the one
+//! that it had when they were made. So a table that has since been renamed, dropped or attached to
+//! another is tracked for as long as the checkpoint has it.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
-use std::time::{Duration, Instant};
+use std::collections::{HashMap, HashSet, VecDeque};
 
-use weir_model::{Progress, Result, Snapshot};
+use parking_lot::Mutex;
+use weir_database::remember_retired;
+use weir_model::{Progress, Repair, Result};
 
-use super::decoder::{Decoder, OnKeyless, StreamedTable};
-use super::keys;
+use super::decoder::Decoder;
 use super::pgoutput::Relation;
-use crate::catalog::{ReplicaIdentity, TableDefinition, Types};
-use crate::config::SourceConfig;
-use crate::connection::QueryConnection;
-use crate::layout::SentColumn;
-use crate::selection::TableSelection;
+use super::table::{OnKeyless, StreamedTable};
+use super::tracked::TrackedTable;
+use super::{Stream, keys};
+use crate::catalog::Types;
+use crate::checkpoint::{Sighting, TableIdentity};
 
-/// A table with many partitions is announced again for each. While the messages are the same, its
-/// definition is read again only after this long.
-const DEFINITION_LIFETIME: Duration = Duration::from_secs(1);
+/// This many of the latest truncates are remembered.
+const MOST_TRUNCATES: usize = 4096;
 
-/// The tables that the stream has named although the catalog did not list them, and for which the
-/// tables have therefore been selected again. It lasts for a run, so that happens once for each.
+/// What the stream remembers from attempt to attempt. A crash loses it, which at worst has a table
+/// reported as needing repair that does not.
 #[derive(Default)]
-pub struct UnknownTables(HashSet<u32>);
+pub struct StreamMemory(Mutex<Remembered>);
+
+#[derive(Default)]
+struct Remembered {
+    /// The oids and names for which the tables have been selected again, so that happens once each.
+    looked_up: HashSet<(u32, String)>,
+    /// The oid of each truncated table, with the id of the transaction.
+    truncates: VecDeque<(u32, u32)>,
+    /// The names that have been enrolled since the stream was last level with the catalog.
+    new_names: HashSet<String>,
+}
+
+impl StreamMemory {
+    pub(super) fn note_truncate(&self, tables: &[u32], xid: u32) {
+        let truncates = &mut self.0.lock().truncates;
+        truncates.extend(tables.iter().map(|&table| (table, xid)));
+        truncates.drain(..truncates.len().saturating_sub(MOST_TRUNCATES));
+    }
+
+    pub fn was_truncated(&self, table: u32, xid: u32) -> bool {
+        self.0.lock().truncates.contains(&(table, xid))
+    }
+
+    pub fn note_enrolled(&self, name: &str) {
+        self.0.lock().new_names.insert(name.to_owned());
+    }
+
+    /// Notes that the stream has passed all changes from before the tables were selected.
+    pub fn note_level(&self) {
+        self.0.lock().new_names.clear();
+    }
+}
 
 /// What a Relation message has turned out to be about.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Announced {
-    /// The decoder has the table's present layout.
-    Captured,
-    /// Its changes are passed over.
-    NotCaptured,
-    /// The tables must be selected again to tell whether it is to be captured.
-    PossiblyNew,
+    /// The decoder knows what to do with the table's changes.
+    Known,
+    /// The tables must be selected again to tell.
+    Unknown,
 }
 
 pub struct Relations<'a> {
-    config: &'a SourceConfig,
-    captured: HashMap<u32, TrackedTable>,
-    /// Every table that existed when the tables were selected.
-    existing: &'a HashSet<u32>,
-    unknown: &'a mut UnknownTables,
+    stream: &'a Stream<'a>,
+    tracked: HashMap<u32, TrackedTable>,
     types: Types,
     /// The table of the last Relation message, if it is partitioned.
     announced_parent: Option<u32>,
 }
 
-/// What is known of one captured table.
-struct TrackedTable {
-    definition: TableDefinition,
-    last_announcement: Option<Announcement>,
-    /// The names that the key's columns had when they were last found.
-    key: Vec<String>,
-    /// The replica identities of its partitions, as far as the stream has told them.
-    partition_identities: HashMap<u32, ReplicaIdentity>,
-    /// Whether a snapshot of the whole table is about to follow.
-    awaits_snapshot: bool,
-}
-
-struct Announcement {
-    relation: Relation,
-    definition_read_at: Instant,
-}
-
 impl<'a> Relations<'a> {
-    pub fn new(
-        config: &'a SourceConfig,
-        selection: &'a TableSelection,
-        progress: &Progress,
-        unknown: &'a mut UnknownTables,
-    ) -> Self {
-        let mut captured = HashMap::new();
-        for definition in selection.definitions() {
-            let enrolled = progress.tables.get(&definition.name());
-            let table = TrackedTable {
-                definition: definition.clone(),
-                last_announcement: None,
-                key: definition.key_names(),
-                partition_identities: HashMap::new(),
-                awaits_snapshot: enrolled.is_some_and(|table| table.snapshot == Snapshot::Wanted),
+    pub fn new(stream: &'a Stream<'a>, sent: &Progress) -> Self {
+        let mut tracked: HashMap<u32, TrackedTable> = HashMap::new();
+        for (name, enrolled) in sent.tables.iter() {
+            let Some(identity) = TableIdentity::of(enrolled) else {
+                continue;
             };
-            captured.insert(definition.oid, table);
+            let table = tracked.entry(identity.table).or_default();
+            table.enrolled_names.push(name.clone());
+            if let Some(contents) = identity.contents {
+                let partitions = contents.parts.iter().skip(1);
+                table
+                    .known_partitions
+                    .extend(partitions.map(|part| part.oid));
+                table.key = contents.key;
+            }
+        }
+        for definition in stream.selection.definitions() {
+            let table = tracked.entry(definition.oid).or_default();
+            table.selected_name = Some(definition.name());
+            table.definition = definition.clone();
+            if table.key.is_empty() {
+                table.key = definition.key_names();
+            }
         }
         Self {
-            config,
-            captured,
-            existing: &selection.existing,
-            unknown,
+            stream,
+            tracked,
             types: Types::default(),
             announced_parent: None,
         }
     }
 
-    /// Takes in a Type message for a domain over the built-in type `base`.
-    pub async fn learn_domain(
-        &mut self,
-        catalog: &mut QueryConnection,
-        oid: u32,
-        base: &str,
-    ) -> Result<()> {
-        self.types.learn_domain(catalog, oid, base).await
+    /// Takes in a Type message.
+    pub async fn learn_type(&mut self, oid: u32, schema: &str, name: &str) -> Result<()> {
+        let catalog = &mut *self.stream.catalog.lock().await;
+        self.types.learn_announced(catalog, oid, schema, name).await
     }
 
     /// Takes in a Relation message, and gives the decoder the layout that follows from it.
-    pub async fn learn(
-        &mut self,
-        catalog: &mut QueryConnection,
-        relation: Relation,
-        decoder: &mut Decoder,
-    ) -> Result<Announced> {
-        // A partition's message comes right after its parent's, with no change between them.
-        let mut parent = self.announced_parent.take();
-        if decoder.has_seen_change {
-            parent = None;
-        }
+    pub async fn learn(&mut self, relation: Relation, decoder: &mut Decoder) -> Result<Announced> {
+        // A partition's message comes right after its parent's, with no change between them. So
+        // does that of another table which is truncated with the parent.
+        let parent = self.announced_parent.take();
+        let parent = parent.filter(|_| !decoder.has_seen_change);
         decoder.has_seen_change = false;
-
-        let table = if let Some(table) = self.captured.get_mut(&relation.oid) {
-            let type_oids = relation.columns.iter().map(|column| column.type_oid);
-            self.types.learn(catalog, type_oids.collect()).await?;
-            if table.definition.is_partitioned {
-                self.announced_parent = Some(relation.oid);
-            }
-            table.announce(catalog, relation).await?;
-            table
-        } else if let Some(parent) = parent
-            && let Some(table) = self.captured.get_mut(&parent)
-            && table.has_columns_of(&relation)
-        {
-            // A row comes under its parent's name, but with its partition's replica identity.
-            let identity = keys::replica_identity(&relation);
-            table.partition_identities.insert(relation.oid, identity);
-            table
-        } else {
-            return Ok(self.classify_uncaptured(&relation));
+        let is_partition = match parent {
+            Some(parent) => self.learn_partition(parent, &relation, decoder).await?,
+            None => false,
         };
-        let streamed = table.for_decoder(self.config, &self.types)?;
-        decoder.tables.insert(table.definition.oid, streamed);
-        Ok(Announced::Captured)
-    }
 
-    fn classify_uncaptured(&mut self, relation: &Relation) -> Announced {
+        let oid = relation.oid;
         let name = format!("{}.{}", relation.schema, relation.name);
-        let is_named = self.config.capture.tables.is_empty() || self.config.tables.matches(&name);
-        if !is_named || self.existing.contains(&relation.oid) {
-            return Announced::NotCaptured;
+        let Some(table) = self.tracked.get_mut(&oid) else {
+            return Ok(if is_partition {
+                Announced::Known
+            } else {
+                self.classify_untracked(oid, name)
+            });
+        };
+        let is_known = table.selected_name.as_ref() == Some(&name);
+        let is_known = is_known || table.enrolled_names.contains(&name);
+        if !is_known && self.stream.memory.0.lock().looked_up.insert((oid, name)) {
+            return Ok(Announced::Unknown);
         }
-        let is_first_time = self.unknown.0.insert(relation.oid);
-        if is_first_time {
-            return Announced::PossiblyNew;
-        }
-        tracing::warn!("passing over changes to a table {name} that has since been dropped");
-        Announced::NotCaptured
-    }
-}
 
-impl TrackedTable {
-    /// Notes the table's own Relation message, and reads its definition again.
-    async fn announce(&mut self, catalog: &mut QueryConnection, relation: Relation) -> Result<()> {
-        if let Some(last) = &self.last_announcement
-            && last.relation == relation
-            && last.definition_read_at.elapsed() < DEFINITION_LIFETIME
-        {
+        let catalog = &mut *self.stream.catalog.lock().await;
+        let type_oids = relation.columns.iter().map(|column| column.type_oid);
+        self.types.learn(catalog, type_oids.collect()).await?;
+        table
+            .announce(catalog, self.stream.config, relation)
+            .await?;
+        if table.may_be_partitioned() {
+            self.announced_parent = Some(oid);
+        }
+        self.update_decoder(oid, decoder).await?;
+        Ok(Announced::Known)
+    }
+
+    /// Takes a message for that of a partition of `parent`, if it can be. Returns whether it can.
+    async fn learn_partition(
+        &mut self,
+        parent: u32,
+        relation: &Relation,
+        decoder: &mut Decoder,
+    ) -> Result<bool> {
+        let Some(table) = self.tracked.get_mut(&parent) else {
+            return Ok(false);
+        };
+        if relation.oid == parent || !table.has_columns_of(relation) {
+            return Ok(false);
+        }
+        // A row comes under its parent's name, but with its partition's replica identity.
+        let identity = keys::replica_identity(relation);
+        table.partition_identities.insert(relation.oid, identity);
+        if table.known_partitions.insert(relation.oid) {
+            let sighting = Sighting {
+                partition: relation.oid,
+                table: parent,
+                commit: decoder.present_commit()?,
+            };
+            decoder.batch.marks.push(sighting.mark());
+        }
+        self.update_decoder(parent, decoder).await?;
+        Ok(true)
+    }
+
+    fn classify_untracked(&self, oid: u32, name: String) -> Announced {
+        let was_considered = self.stream.selection.existing.get(&oid) == Some(&name);
+        if was_considered || !self.stream.config.selects(&name) {
+            return Announced::Known;
+        }
+        let looked_up = &mut self.stream.memory.0.lock().looked_up;
+        if looked_up.insert((oid, name.clone())) {
+            return Announced::Unknown;
+        }
+        tracing::warn!(
+            "passing over changes to a table {name} that was dropped or renamed before it could \
+             be captured"
+        );
+        Announced::Known
+    }
+
+    /// Tells the decoder what to do with the changes that follow a table's last announcement.
+    async fn update_decoder(&mut self, oid: u32, decoder: &mut Decoder) -> Result<()> {
+        decoder.tables.remove(&oid);
+        let Some(table) = self.tracked.get_mut(&oid) else {
+            return Ok(());
+        };
+        let stream = self.stream;
+        let name = table.definition.name();
+        let is_selected = table.selected_name.as_ref() == Some(&name);
+        let is_enrolled = table.enrolled_names.contains(&name);
+        if !is_selected && !is_enrolled {
+            report_passing_name(stream, table, &name, decoder);
+        }
+        // The user may have put the table's new name in place of its old one.
+        let is_former_name = is_enrolled && table.selected_name.is_some();
+        if !stream.config.selects(&name) && !is_former_name {
             return Ok(());
         }
-        // If the table or its key is gone by now, what was known of it serves better.
-        if let Some(mut present) = TableDefinition::read_keyed(catalog, relation.oid).await? {
-            // Its events keep the name that it was selected by.
-            present.schema.clone_from(&self.definition.schema);
-            present.table.clone_from(&self.definition.table);
-            self.definition = present;
+        let on_keyless = on_keyless(stream, &name, is_selected);
+        let Some(streamed) = table.for_decoder(stream.config, &self.types, on_keyless)? else {
+            return Ok(());
+        };
+        if is_selected || is_enrolled || is_fit(stream, &streamed).await? {
+            decoder.tables.insert(oid, streamed);
         }
-        self.last_announcement = Some(Announcement {
-            relation,
-            definition_read_at: Instant::now(),
-        });
         Ok(())
-    }
-
-    /// Tells whether `other` has the table's columns, in any order, as a partition of it would.
-    fn has_columns_of(&self, other: &Relation) -> bool {
-        let last = self.last_announcement.as_ref();
-        last.is_some_and(|own| column_names(&own.relation) == column_names(other))
-    }
-
-    /// Returns how the changes that follow the last Relation message are to be read.
-    fn for_decoder(&mut self, config: &SourceConfig, types: &Types) -> Result<StreamedTable> {
-        let mut streamed = StreamedTable {
-            name: self.definition.name(),
-            layout: None,
-            has_old_key: false,
-            on_keyless: if self.awaits_snapshot {
-                OnKeyless::WarnAndPassOver
-            } else {
-                OnKeyless::Stop
-            },
-        };
-        let Some(Announcement { relation, .. }) = &self.last_announcement else {
-            return Ok(streamed);
-        };
-        let Some(key) = keys::key_in(relation, &self.definition, &self.key) else {
-            return Ok(streamed);
-        };
-        let identity = self.shared_identity(relation, &key);
-        let mut sent = Vec::new();
-        for column in &relation.columns {
-            sent.push(SentColumn {
-                name: &column.name,
-                type_oid: column.type_oid,
-                modifier: column.modifier,
-            });
-        }
-        let layouts = &config.layouts;
-        streamed.layout = layouts.build(&self.definition, &sent, &key, &identity, types)?;
-        streamed.has_old_key = key.iter().all(|name| identity.has(name));
-        self.key = key;
-        Ok(streamed)
-    }
-
-    /// Returns the columns whose old values the log holds, whichever partition a row is in.
-    fn shared_identity(&self, relation: &Relation, key: &[String]) -> ReplicaIdentity {
-        let mut identities = vec![keys::replica_identity(relation)];
-        identities.extend(self.partition_identities.values().cloned());
-        for partition in self.definition.partitions() {
-            if self.partition_identities.contains_key(&partition.oid) {
-                continue;
-            }
-            // The stream has yet to name this one. It is taken to log what the catalog says, and
-            // the key, whose columns may have other names in the catalog.
-            if let ReplicaIdentity::Columns(names) = &partition.identity {
-                identities.push(ReplicaIdentity::Columns([names.as_slice(), key].concat()));
-            }
-        }
-        ReplicaIdentity::intersection(&identities)
     }
 }
 
-fn column_names(relation: &Relation) -> BTreeSet<&str> {
-    let columns = relation.columns.iter();
-    columns.map(|column| column.name.as_str()).collect()
+/// Records what follows from changes that were made under a name which the table had only for a
+/// while: its records under its present name lack them, and those under that name get no more.
+fn report_passing_name(
+    stream: &Stream<'_>,
+    table: &TrackedTable,
+    name: &str,
+    decoder: &mut Decoder,
+) {
+    let marks = &mut decoder.batch.marks;
+    if let Some(selected) = &table.selected_name
+        && !stream.memory.0.lock().new_names.contains(selected)
+    {
+        let cause = format!("it was changed while it had the name {name}");
+        marks.push(Repair::of_stale_rows(cause).mark(selected));
+    }
+    if !stream.config.selects(name) {
+        return;
+    }
+    marks.push(match stream.feed.sent_table(name) {
+        Some(_) => Repair::of_stale_rows("another table had its name for a while").mark(name),
+        None => remember_retired(name),
+    });
+}
+
+fn on_keyless(stream: &Stream<'_>, name: &str, is_selected: bool) -> OnKeyless {
+    let sent = stream.feed.sent();
+    let enrolled = sent.tables.get(name);
+    if !is_selected {
+        OnKeyless::PassOver
+    } else if stream.config.skips(name, &sent) {
+        OnKeyless::Report
+    } else if enrolled.is_some_and(|table| table.awaits_whole_snapshot()) {
+        OnKeyless::WarnAndPassOver
+    } else {
+        OnKeyless::Stop
+    }
+}
+
+/// Tells whether the chain and the target take a table under a name that no selection has had.
+async fn is_fit(stream: &Stream<'_>, streamed: &StreamedTable) -> Result<bool> {
+    let tables = streamed.layout.iter().map(|layout| layout.table.clone());
+    let verdicts = stream.vetting.verdicts(tables.collect()).await?;
+    let Some(Err(refusal)) = verdicts.first() else {
+        return Ok(true);
+    };
+    let name = &streamed.name;
+    tracing::warn!("passing over changes made under the name {name}: {refusal}");
+    Ok(false)
 }

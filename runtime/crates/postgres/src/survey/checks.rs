@@ -3,6 +3,7 @@
 use weir_model::{Error, Findings, Result};
 
 use super::settings::ServerSettings;
+use crate::catalog::KeySource;
 use crate::checkpoint::{StreamPosition, fact};
 use crate::connection::{ServerInfo, identifier, literal};
 use crate::selection::{Selector, TableSelection};
@@ -25,7 +26,7 @@ impl Checks<'_> {
         self.check_slot(findings);
         self.selector.check_publication(self.selection, findings);
         self.list_tables(findings);
-        if self.needs_new_slot() {
+        if self.slot.is_none() {
             findings.note(self.settings.check_room_for_slot());
         }
         findings.note(self.check_standby());
@@ -105,18 +106,16 @@ impl Checks<'_> {
     fn list_tables(&self, findings: &mut Findings) {
         for table in &self.selection.tables {
             let key = table.definition.key_names().join(", ");
-            let mut line = format!("table {}, key ({key})", table.name());
+            let mut line = if table.definition.key_source == KeySource::AppendOnly {
+                format!("table {}, append-only", table.name())
+            } else {
+                format!("table {}, key ({key})", table.name())
+            };
             if table.needs_snapshot {
                 line += ", with a snapshot to take";
             }
             findings.passed.push(line);
         }
-    }
-
-    /// Beside the pipeline's own slot, a later snapshot needs a temporary one.
-    fn needs_new_slot(&self) -> bool {
-        let tables = &self.selection.tables;
-        self.slot.is_none() || tables.iter().any(|table| table.needs_snapshot)
     }
 
     /// A standby serves only if it can decode its log, and nothing has to be written on it.

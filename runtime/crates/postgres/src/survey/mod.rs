@@ -3,7 +3,7 @@
 mod checks;
 mod settings;
 
-use weir_model::{Error, Findings, Progress, Result};
+use weir_model::{Error, Findings, Mark, Progress, Result};
 
 use self::checks::Checks;
 use self::settings::ServerSettings;
@@ -23,6 +23,7 @@ pub struct Survey {
     replication: Option<Replication>,
     slot: Option<Slot>,
     types: Types,
+    upgrade: Vec<Mark>,
 }
 
 struct Replication {
@@ -39,6 +40,8 @@ pub struct ReadyServer {
     pub slot: Option<Slot>,
     pub selection: TableSelection,
     pub types: Types,
+    /// The marks that carry the checkpoint over from the server that this one was upgraded from.
+    pub upgrade: Vec<Mark>,
 }
 
 /// Surveys the server, and fails with all the problems that there are.
@@ -56,6 +59,7 @@ pub async fn require_ready(selector: &Selector<'_>) -> Result<ReadyServer> {
         slot: survey.slot,
         selection: survey.selection,
         types: survey.types,
+        upgrade: survey.upgrade,
     })
 }
 
@@ -68,6 +72,9 @@ pub async fn survey(selector: &Selector<'_>, findings: &mut Findings) -> Result<
     settings.check(findings);
 
     let mut replication = findings.note(open_replication(config, &mut catalog).await);
+    let slot = Slot::read(&mut catalog, &selector.names.slot).await?;
+    let mut progress = selector.progress.clone();
+    let mut upgrade = Vec::new();
     let mut is_own_checkpoint = true;
     if let Some(Replication {
         connection,
@@ -76,10 +83,15 @@ pub async fn survey(selector: &Selector<'_>, findings: &mut Findings) -> Result<
     {
         let user = &config.url().user;
         findings.passed.push(format!("user {user} may replicate"));
-        let progress = selector.progress;
-        match check_checkpoint_is_own(lineage, progress, selector.names) {
+        if lineage.is_upgrade_of(&progress, config) {
+            upgrade = lineage.upgrade_marks(&progress, slot.as_ref());
+            for mark in &upgrade {
+                progress.apply(mark.clone());
+            }
+        }
+        match check_checkpoint_is_own(lineage, &progress, selector.names) {
             Ok(()) => {
-                findings.note(lineage.check_reaches(connection, progress).await);
+                findings.note(lineage.check_reaches(connection, &progress).await);
             }
             Err(problem) => {
                 findings.problems.push(problem);
@@ -89,12 +101,13 @@ pub async fn survey(selector: &Selector<'_>, findings: &mut Findings) -> Result<
     }
 
     // Held against another source, a checkpoint would only add misleading problems.
-    let blank = Progress::default();
-    let mut selector = *selector;
     if !is_own_checkpoint {
-        selector.progress = &blank;
+        progress = Progress::default();
     }
-    let slot = Slot::read(&mut catalog, &selector.names.slot).await?;
+    let selector = Selector {
+        progress: &progress,
+        ..*selector
+    };
     let mut types = Types::default();
     let selection = selector.select(&mut catalog, &mut types, findings).await?;
     if is_own_checkpoint {
@@ -113,6 +126,7 @@ pub async fn survey(selector: &Selector<'_>, findings: &mut Findings) -> Result<
         replication,
         slot,
         types,
+        upgrade,
     })
 }
 

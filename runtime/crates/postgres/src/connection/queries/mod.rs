@@ -6,15 +6,12 @@ mod socket;
 #[cfg(test)]
 mod tests;
 
-use std::error::Error as _;
 use std::pin::Pin;
 
 use futures_util::{FutureExt, TryStreamExt};
 use serde::de::DeserializeOwned;
 use tokio_postgres::types::{FromSqlOwned, ToSql, Type};
-use tokio_postgres::{
-    Client, Row, SimpleQueryMessage, SimpleQueryRow, SimpleQueryStream, Statement,
-};
+use tokio_postgres::{Client, Row, SimpleQueryMessage, SimpleQueryRow, SimpleQueryStream};
 use weir_model::Result;
 
 use self::io::ConnectionIo;
@@ -122,20 +119,10 @@ impl QueryConnection {
         values.pop().ok_or_else(|| unexpected("no row"))
     }
 
-    /// Has the server parse a query without running it. The statement describes its columns.
-    ///
-    /// tokio-postgres looks up each column's type that is not built in. This returns `None` if the
-    /// session's transaction cannot see one of them.
-    pub async fn prepare(&mut self, sql: &str) -> Result<Option<Statement>, PgError> {
-        let prepared = async {
-            match self.client.prepare(sql).await {
-                Ok(statement) => Ok(Some(statement)),
-                // Neither the server nor the socket has failed: the look-up has found no row.
-                Err(error) if error.source().is_none() && !error.is_closed() => Ok(None),
-                Err(error) => Err(error),
-            }
-        };
-        self.io.wait_for(prepared).await
+    /// Has the server parse one statement without running it. Returns its number of parameters.
+    pub async fn parse(&mut self, sql: &str) -> Result<usize, PgError> {
+        let statement = self.io.wait_for(self.client.prepare(sql)).await?;
+        Ok(statement.params().len())
     }
 
     /// Starts a query whose values come as the text that PostgreSQL prints, which is also how the

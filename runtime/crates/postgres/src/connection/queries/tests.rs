@@ -184,31 +184,3 @@ async fn an_error_of_the_server_does_not_quote_a_row() {
         Error::fatal("invalid input [the rest may hold data] (SQLSTATE 22P02)")
     );
 }
-
-#[tokio::test]
-async fn a_statement_with_a_type_that_the_session_cannot_see_is_not_prepared() {
-    const USER_TYPE: u32 = 20_000;
-    const OID_TYPE: u32 = 26;
-    let parsed = |parameters: &[u8], columns| {
-        let parameters = message(b't', parameters);
-        [message(b'1', b""), parameters, columns, ready()]
-    };
-    let (mut connection, mut server) = logged_in().await;
-    let script = async {
-        let column = [
-            &b"\0\x01n\0"[..],
-            &[0; 6],
-            &USER_TYPE.to_be_bytes(),
-            &[0; 8],
-        ];
-        let columns = message(b'T', &column.concat());
-        answer(&mut server, &parsed(b"\0\0", columns)).await;
-        // tokio-postgres prepares its own query for the type, and runs it.
-        let one_oid = [&b"\0\x01"[..], &OID_TYPE.to_be_bytes()].concat();
-        answer(&mut server, &parsed(&one_oid, one_column())).await;
-        let no_row = [message(b'2', b""), message(b'C', b"SELECT 0\0"), ready()];
-        answer(&mut server, &no_row).await;
-    };
-    let (prepared, ()) = tokio::join!(connection.prepare("SELECT"), script);
-    assert!(prepared.unwrap().is_none());
-}
