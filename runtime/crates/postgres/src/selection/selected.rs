@@ -83,9 +83,9 @@ impl TableSelection {
     pub fn entry_for(&self, table: &ListedTable, listing: &Listing) -> Option<PublicationEntry> {
         let entry_in =
             |publication: &Option<Publication>| publication.as_ref()?.entry_for(table, listing);
-        let insert_only = |entry| PublicationEntry {
-            is_insert_only: true,
-            ..entry
+        let insert_only = |mut entry: PublicationEntry| {
+            entry.is_insert_only = true;
+            entry
         };
         entry_in(&self.publication).or_else(|| entry_in(&self.insert_publication).map(insert_only))
     }

@@ -22,7 +22,6 @@ pub struct Survey {
     /// There is none if it could not be opened, which is one of the problems.
     replication: Option<Replication>,
     slot: Option<Slot>,
-    types: Types,
     upgrade: Vec<Mark>,
 }
 
@@ -39,7 +38,6 @@ pub struct ReadyServer {
     /// The pipeline's slot, if it exists.
     pub slot: Option<Slot>,
     pub selection: TableSelection,
-    pub types: Types,
     /// The marks that carry the checkpoint over from the server that this one was upgraded from.
     pub upgrade: Vec<Mark>,
 }
@@ -58,7 +56,6 @@ pub async fn require_ready(selector: &Selector<'_>) -> Result<ReadyServer> {
         lineage: replication.lineage,
         slot: survey.slot,
         selection: survey.selection,
-        types: survey.types,
         upgrade: survey.upgrade,
     })
 }
@@ -125,7 +122,6 @@ pub async fn survey(selector: &Selector<'_>, findings: &mut Findings) -> Result<
         catalog,
         replication,
         slot,
-        types,
         upgrade,
     })
 }
