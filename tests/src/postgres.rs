@@ -62,20 +62,7 @@ impl PostgresBuilder {
             process: Mutex::new(None),
         };
         hand_over(server.folder.path(), 0o700);
-        let mut initdb = unprivileged("initdb");
-        initdb.args([
-            "--pgdata=data",
-            "--username=postgres",
-            "--auth=trust",
-            "--encoding=UTF8",
-            "--locale=C",
-            "--no-sync",
-        ]);
-        server
-            .folder
-            .spawn("initdb", &mut initdb)
-            .wait()
-            .expect_success();
+        server.create_data_folder();
 
         let settings = format!("{SETTINGS}port = {}\n{}", server.port(), self.settings);
         let hba = format!(
@@ -182,6 +169,42 @@ impl Postgres {
             .as_ref()
             .expect("PostgreSQL is running")
             .stderr()
+    }
+
+    /// Replaces the server by one that `pg_upgrade` makes of it, with the same version and port.
+    pub fn upgrade(&self) {
+        self.stop();
+        let root = self.folder.path();
+        fs::rename(root.join("data"), root.join("old")).expect("move the data folder");
+        self.create_data_folder();
+        for name in ["postgresql.conf", "pg_hba.conf"] {
+            let contents = fs::read(root.join("old").join(name)).expect("read the settings");
+            self.write_data_file(name, &contents);
+        }
+        let mut upgrade = unprivileged("pg_upgrade");
+        upgrade.arg("--old-bindir").arg(Self::program(""));
+        upgrade.args([
+            "--old-datadir=old",
+            "--new-datadir=data",
+            "--username=postgres",
+        ]);
+        let upgraded = self.folder.spawn("pg_upgrade", &mut upgrade).wait();
+        upgraded.expect_success();
+        self.start();
+    }
+
+    fn create_data_folder(&self) {
+        let mut initdb = unprivileged("initdb");
+        initdb.args([
+            "--pgdata=data",
+            "--username=postgres",
+            "--auth=trust",
+            "--encoding=UTF8",
+            "--locale=C",
+            "--no-sync",
+        ]);
+        let created = self.folder.spawn("initdb", &mut initdb).wait();
+        created.expect_success();
     }
 
     fn write_data_file(&self, name: &str, contents: &[u8]) {

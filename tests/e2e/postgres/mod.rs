@@ -1,15 +1,20 @@
 //! The PostgreSQL source, through the `runtime` binary and its standard output.
 
 mod access;
+mod backfill;
 mod failover;
+mod identity;
 mod partitions;
 mod publications;
+mod reselect;
 mod rig;
 mod rows;
 mod schema;
 mod slots;
 mod snapshots;
+mod tables;
 mod tls;
 mod trials;
 mod types;
+mod upgrade;
 mod values;

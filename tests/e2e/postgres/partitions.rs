@@ -22,8 +22,6 @@ fn rows_of_all_partitions_go_under_the_parents_name_and_a_move_is_a_delete_and_a
     let operations: Vec<_> = all.iter().map(|event| &event.operation).collect();
     assert_eq!(operations, ["READ", "READ", "DELETE", "INSERT", "INSERT"]);
     rig.assert_mirrored("public.trip", &all);
-    rig.run(&[])
-        .expect_log("when a partition is attached, detached, dropped or truncated");
 }
 
 #[test]

@@ -116,22 +116,18 @@ fn a_new_table_that_matches_joins_with_its_rows_and_an_unusable_one_only_warns()
 }
 
 #[test]
-fn a_table_that_is_dropped_and_made_again_stops_the_pipeline_after_its_last_change() {
+fn a_table_that_is_dropped_and_made_again_is_read_after_the_last_change_of_the_old_one() {
     let rig = Rig::new("CREATE TABLE bolt(id int PRIMARY KEY)", &["public.bolt"]);
-    let process = rig.follow();
+    let mut process = rig.follow();
     rig.db.execute(
         "INSERT INTO bolt VALUES (1); DROP TABLE bolt; CREATE TABLE bolt(id int PRIMARY KEY); \
          INSERT INTO bolt VALUES (4)",
     );
-    let stopped = process
-        .wait()
-        .expect_code(1)
-        .expect_log("another table has its name");
-    assert_eq!(briefs(&stopped.stdout), [r#"INSERT {"id":1}"#]);
-    rig.refuses(&["--resnapshot public.bolt"]);
+    process.wait_for_output("READ");
+    process.wait_for_log("public.bolt needs repair: another table has taken its name");
     assert_eq!(
-        briefs(&rig.run(&["--resnapshot", "bolt"]).expect_success().stdout),
-        [r#"READ {"id":4}"#]
+        briefs(&process.terminate().expect_success().stdout),
+        [r#"INSERT {"id":1}"#, r#"READ {"id":4}"#]
     );
     assert_eq!(
         rig.after("INSERT INTO bolt VALUES (5)"),

@@ -1,9 +1,10 @@
 //! Snapshots: exact, parallel, resumable, and never newer or older than the changes around them.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use weir_tests::Database;
 
+use super::backfill::assert_no_read_is_older;
 use super::rig::{self, NOTHING, Rig, briefs, members};
 use crate::source::{reads, while_repeating};
 
@@ -167,7 +168,7 @@ fn a_repeated_snapshot_comes_after_every_older_change() {
 }
 
 #[test]
-fn no_key_steps_back_when_a_table_is_added_and_read_again_under_writes() {
+fn no_read_undoes_a_change_when_a_table_is_added_and_read_again_under_writes() {
     let mut rig = Rig::new(
         &format!("{} CREATE TABLE first(id int PRIMARY KEY)", stock(200)),
         &["first"],
@@ -182,16 +183,7 @@ fn no_key_steps_back_when_a_table_is_added_and_read_again_under_writes() {
     output += &rig.run(&[]).expect_success().stdout;
     let all = rig::events(&output);
     rig.assert_mirrored("public.stock", &all);
-    let mut versions = HashMap::new();
-    for event in all.iter().filter(|event| event.operation != "DELETE") {
-        let version: u32 = members(&event.data)["version"].get().parse().unwrap();
-        assert!(
-            versions
-                .insert(&event.key, version)
-                .is_none_or(|before| before <= version),
-            "{event:?}"
-        );
-    }
+    assert_no_read_is_older(&all);
 }
 
 #[test]

@@ -78,6 +78,16 @@ impl<D> Rig<D> {
         self.runtime.run(self.arguments(command, more))
     }
 
+    /// Runs `runtime snapshot` on the pipeline.
+    #[track_caller]
+    pub fn snapshot(&self, more: &[&str]) -> Finished {
+        let state = self
+            .state
+            .expect("a pipeline that takes requests has a state folder");
+        let pipeline = ["snapshot", "--name", &self.name, "--state-dir", state];
+        self.runtime.run([&pipeline, more].concat())
+    }
+
     pub fn start(&self) -> Process {
         self.runtime.start(self.arguments("run", &[]))
     }
