@@ -93,3 +93,24 @@ fn a_replica_that_does_not_log_what_it_applies_is_refused() {
         rig.refuses(&["does not log the changes it applies", "log_slave_updates"]);
     }
 }
+
+#[test]
+fn a_mariadb_replica_with_a_named_connection_is_refused_whatever_the_users_rights() {
+    let primary = Mysql::builder(Flavor::Mariadb).start();
+    let replica = Mysql::builder(Flavor::Mariadb).start();
+    let mut rig = Rig::at(&replica, SALE, &["sale"]);
+    let as_root = rig.url.clone();
+    rig.read_with_documented_grants("sale");
+    let running = rig.follow();
+    rig.db.execute(&format!(
+        "CHANGE MASTER 'east' TO MASTER_HOST = '127.0.0.1', MASTER_PORT = {}, \
+         MASTER_USER = 'root'; START SLAVE 'east'",
+        primary.port()
+    ));
+    let cause = "does not log the changes it applies";
+    running.wait().expect_code(1).expect_log(cause);
+    rig.refuses(&[cause]);
+    rig.db.execute("STOP SLAVE 'east'");
+    rig.url = as_root;
+    rig.refuses(&[cause]);
+}

@@ -1,14 +1,17 @@
 //! The MySQL and MariaDB source, through the `runtime` binary and its standard output.
 
 mod access;
+mod backfill;
 mod clients;
 mod failover;
 mod harness;
 mod log;
+mod migrations;
 mod rig;
 mod rows;
 mod schema;
 mod snapshots;
+mod tables;
 mod tls;
 mod transactions;
 mod types;

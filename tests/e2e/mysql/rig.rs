@@ -65,6 +65,35 @@ impl Rig {
         process
     }
 
+    /// Writes the pipeline file, which the arguments add to.
+    pub fn configure(&self, toml: &str) {
+        self.runtime.write("pipeline.toml", toml);
+    }
+
+    /// Has the pipeline log in as a user with no more rights than the manual asks for.
+    pub fn read_with_documented_grants(&mut self, table: &str) {
+        let user = format!("{}@'127.0.0.1'", self.name);
+        self.db.execute(&format!(
+            "CREATE USER {user}; GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO {user}; \
+             GRANT SELECT ON {table} TO {user}"
+        ));
+        self.url = self.db.url_as(&self.name);
+    }
+
+    /// Returns whether the server logs the rows that a foreign key changes.
+    pub fn logs_cascades(&self) -> bool {
+        let sql =
+            "SHOW VARIABLES WHERE variable_name = 'innodb_native_foreign_keys' AND value = 'OFF'";
+        !self.db.rows(sql).is_empty()
+    }
+
+    /// Runs `runtime snapshot` for this pipeline.
+    pub fn snapshot(&self, arguments: &[&str]) -> Finished {
+        let state = self.state.expect("a state folder");
+        let command = ["snapshot", "--name", &self.name, "--state-dir", state];
+        self.runtime.run([&command, arguments].concat())
+    }
+
     /// Runs the statements in one session, and gives the events that follow from them.
     #[track_caller]
     pub fn after(&self, sql: &str) -> Vec<String> {

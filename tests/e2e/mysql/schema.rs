@@ -173,9 +173,11 @@ fn a_new_table_that_matches_is_captured_and_an_unusable_one_is_named() {
                 .stdout,
         );
         rig.assert_mirrored("stool", &all);
-        rig.refuses(&["scrap has no primary key"]);
-        rig.db.execute("DROP TABLE scrap");
-        rig.assert_mirrored("stand", &[all, rig.events()].concat());
+        let next = rig
+            .run(&[])
+            .expect_success()
+            .expect_log("scrap is not captured");
+        rig.assert_mirrored("stand", &[all, events(&next.stdout)].concat());
     }
 }
 
@@ -204,13 +206,9 @@ fn a_cascade_is_warned_of_by_name() {
             REFERENCES hive(id) ON DELETE CASCADE,
                          CONSTRAINT visits FOREIGN KEY (g) REFERENCES hive(id))";
     for rig in Rig::each(schema, &["bee"]) {
-        assert!(
-            !rig.run(&[])
-                .expect_success()
-                .expect_log("foreign key lives_in")
-                .stderr
-                .contains("visits")
-        );
+        let log = rig.run(&[]).expect_success().stderr;
+        assert_eq!(log.contains("foreign key lives_in"), !rig.logs_cascades());
+        assert!(!log.contains("visits"));
     }
 }
 

@@ -233,9 +233,10 @@ fn a_table_that_is_altered_before_its_turn_is_read_as_it_has_become() {
         rig.db
             .execute("ALTER TABLE tardy ADD w int DEFAULT 5 FIRST, MODIFY v text");
         let (finished, events) = tap.finish(process);
+        assert!(!finished.stderr.contains("needs repair"));
         finished
             .expect_success()
-            .expect_log("altered after the snapshot began");
+            .expect_log("altered or rewritten after the snapshot began");
         assert_eq!(events.len(), 10_001);
         rig.assert_mirrored("tardy", &events);
     }

@@ -1,24 +1,20 @@
-//! What the checkpoint holds as a table's identity: the primary keys that its rows may have.
+//! What the checkpoint holds as a table's identity: the keys that its rows may have.
 //!
 //! A row under any other key would get another message key than its earlier events, so it stops the
-//! pipeline. `--resnapshot` adds the new key. The old ones stay, since the log may still hold rows
-//! that were written under them.
+//! pipeline. A snapshot of the whole table adds the new key. The old ones stay, since the log may
+//! still hold rows that were written under them.
 
 use serde::{Deserialize, Serialize};
-use weir_model::{Opaque, Table, TableProgress};
+use weir_model::{Mark, Opaque, Table, TableProgress};
 
-/// The names of a primary key's columns, in lower case.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// The names of a key's columns, in lower case. An append-only table has none.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct KeyColumns(Vec<String>);
 
 impl KeyColumns {
     pub fn of(table: &Table) -> Self {
         Self(table.key_names().map(str::to_lowercase).collect())
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
     }
 
     /// Returns the names with commas between them. Keys are compared in this form, because the
@@ -44,9 +40,35 @@ impl KnownKeys {
         self.keys.iter().any(|known| known.joined() == wanted)
     }
 
+    /// Returns whether the table has been seen neither in the catalog nor with rows in the log.
+    pub fn is_empty(&self) -> bool {
+        self.keys.is_empty()
+    }
+
+    pub fn is_latest(&self, key: &KeyColumns) -> bool {
+        let latest = self.keys.last();
+        latest.is_some_and(|latest| latest.joined() == key.joined())
+    }
+
+    /// Returns whether a column is in the latest key.
+    pub fn has_column(&self, column: &str) -> bool {
+        let latest = self.keys.last();
+        latest.is_some_and(|latest| latest.0.contains(&column.to_lowercase()))
+    }
+
+    /// Makes this the latest key.
     pub fn add(&mut self, key: KeyColumns) {
-        if !self.contains(&key) {
+        if !self.is_latest(&key) {
+            self.keys.retain(|known| known.joined() != key.joined());
             self.keys.push(key);
+        }
+    }
+
+    /// Returns the mark that records these for an enrolled table.
+    pub fn mark(&self, table: &str) -> Mark {
+        Mark::Identity {
+            table: table.to_owned(),
+            identity: self.to_identity(),
         }
     }
 

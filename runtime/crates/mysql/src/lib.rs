@@ -9,22 +9,26 @@
 //! |---|---|
 //! | `source`, `session` | Fulfil the contracts of a source and of the database driver. |
 //! | `survey` | Checks the server and the checkpoint, and selects the tables. |
-//! | `snapshot` | Reads tables by ranges of their keys. |
+//! | `enrolment`, `keys` | Record the selected tables, and choose the key of each. |
+//! | `snapshot`, `visibility` | Read tables by ranges of their keys, and tell which commits they see. |
 //! | `stream` | Follows the log, and publishes what commits. |
 //! | `catalog`, `server` | Ask the server about its tables, its settings and its log. |
 //! | `connection` | Logs in, runs queries, and carries the log. |
 //! | `binlog`, `values` | Decode the log's events and the values in them. They do no networking. |
-//! | `position`, `known_keys` | Define what the checkpoint holds. |
+//! | `position`, `known_keys`, `new_tables` | Define what the checkpoint holds. |
 
 mod binlog;
 mod bytes;
 mod catalog;
 mod connection;
+mod enrolment;
 mod flavor;
 #[cfg(feature = "fuzzing")]
 pub mod fuzzing;
 mod gtid;
+mod keys;
 mod known_keys;
+mod new_tables;
 mod origin;
 mod position;
 mod selector;
@@ -39,6 +43,7 @@ mod survey;
 mod table_name;
 mod url;
 mod values;
+mod visibility;
 
 use weir_connector::SourceKind;
 

@@ -1,19 +1,21 @@
 //! Which tables a list of patterns selects on one server.
 
 use weir_config::Pattern;
-use weir_database::{NameRules, TablePatterns};
+use weir_database::{NameRules, TablePattern, TablePatterns};
 
 use crate::table_name::TableName;
 
 pub struct TableSelector {
     rules: NameRules,
     patterns: TablePatterns,
+    excluded: TablePatterns,
 }
 
 impl TableSelector {
-    pub fn new(patterns: &[Pattern], rules: NameRules) -> Self {
+    pub fn new(patterns: &[Pattern], excluded: &[Pattern], rules: NameRules) -> Self {
         Self {
             patterns: rules.patterns(patterns),
+            excluded: rules.patterns(excluded),
             rules,
         }
     }
@@ -23,28 +25,25 @@ impl TableSelector {
         self.rules.fold(name).into_owned()
     }
 
-    /// Returns whether a pattern without a wildcard names this very table.
-    pub fn names_exactly(&self, name: &TableName) -> bool {
-        self.patterns.names(&name.to_string())
+    /// Returns whether `database.table` is selected by its plain name.
+    pub fn names_outright(&self, name: &str) -> bool {
+        self.patterns.names(name) && !self.excluded.matches(name)
     }
 
-    /// Returns whether the table is selected. A wildcard leaves out the server's own tables and the
+    /// Returns whether the table is selected. A pattern leaves out the server's own tables and the
     /// working copies of schema changes.
     pub fn selects(&self, name: &TableName) -> bool {
-        self.names_exactly(name) || (!name.is_internal() && self.matches(&name.to_string()))
+        let text = name.to_string();
+        self.names_outright(&text) || (!name.is_internal() && self.matches(&text))
     }
 
-    /// Returns whether any pattern matches `database.table`.
+    /// Returns whether any pattern matches `database.table`, and it is not excluded.
     pub fn matches(&self, name: &str) -> bool {
-        self.patterns.matches(name)
+        self.patterns.matches(name) && !self.excluded.matches(name)
     }
 
-    /// Returns the text of each pattern that matches none of these names.
-    pub fn unmatched(&self, names: &[&str]) -> Vec<String> {
-        let mut texts = Vec::new();
-        for pattern in self.patterns.unmatched(names.iter().copied()) {
-            texts.push(pattern.to_string());
-        }
-        texts
+    /// Returns the patterns that match none of these names.
+    pub fn unmatched(&self, names: &[&str]) -> Vec<&TablePattern> {
+        self.patterns.unmatched(names.iter().copied())
     }
 }

@@ -2,9 +2,9 @@
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use weir_config::{Count, Keys, Pattern};
+use weir_config::{Count, Keys};
 use weir_connector::SourceContext;
-use weir_database::{BareName, CaptureSettings, DatabaseSettings, NameRules};
+use weir_database::{BareName, CaptureSettings, DatabaseSettings, LetterCase, NameRules};
 use weir_model::{Error, Result};
 
 use crate::connection::Connector;
@@ -76,19 +76,19 @@ impl MysqlConfig {
 
     /// Returns the selector of the tables that the pipeline captures.
     pub fn captured_tables(&self, server: &Server) -> TableSelector {
-        self.selector(&self.capture.tables, server)
+        let rules = self.name_rules(server.letter_case());
+        TableSelector::new(&self.capture.tables, &self.capture.exclude, rules)
     }
 
-    /// Reads patterns as this server compares names. One with no database is for the URL's.
-    pub fn selector(&self, patterns: &[Pattern], server: &Server) -> TableSelector {
+    /// Returns how to read patterns. One with no database is for the URL's.
+    pub fn name_rules(&self, letter_case: LetterCase) -> NameRules {
         let bare_name = match &self.connector.url.database {
             Some(database) => BareName::In(database.clone()),
             None => BareName::AsWritten,
         };
-        let rules = NameRules {
+        NameRules {
             bare_name,
-            letter_case: server.letter_case(),
-        };
-        TableSelector::new(patterns, rules)
+            letter_case,
+        }
     }
 }

@@ -4,7 +4,9 @@ use std::any::Any;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use weir_connector::{Feed, Inspection, Source, SourceContext, Start};
+use weir_config::Pattern;
+use weir_connector::{Feed, Inspection, Source, SourceContext, Start, Vetting};
+use weir_database::LetterCase;
 use weir_model::{Batch, Dialect, Findings, Position, Progress, Result};
 
 use crate::catalog::Catalog;
@@ -45,11 +47,15 @@ impl Source for MysqlSource {
             config: &self.config,
             progress,
             resnapshot: &start.resnapshot,
+            vetting: &start.vetting,
             phase: Phase::Starting,
         };
-        let tables = survey.run(&mut catalog, findings).await;
+        let selection = survey.run(&mut catalog, findings).await;
         catalog.connection.close().await;
-        for table in findings.note(tables).unwrap_or_default() {
+        let selection = findings.note(selection).unwrap_or_default();
+        let usability = &self.config.capture.usability;
+        usability.add_warnings(&selection.skipped, findings);
+        for table in selection.tables {
             inspection.tables.push(table.admitted.table);
         }
         inspection
@@ -61,12 +67,14 @@ impl Source for MysqlSource {
             config: &self.config,
             progress: &Progress::default(),
             resnapshot: &[],
+            vetting: &Vetting::default(),
             phase: Phase::Starting,
         };
         // What would stop a run is for `inspect` to report.
         let mut unreported = Findings::default();
         let mut batches = Vec::new();
-        for table in survey.select_tables(&mut catalog, &mut unreported).await? {
+        let selection = survey.select_tables(&mut catalog, &mut unreported).await?;
+        for table in selection.tables {
             batches.push(snapshot::sample(&mut catalog.connection, &table, rows).await?);
         }
         Ok(batches)
@@ -74,6 +82,29 @@ impl Source for MysqlSource {
 
     async fn run(&self, feed: Feed, start: &Start) -> Result<()> {
         weir_database::drive(MysqlCapture::new(self.config.clone()), feed, start).await
+    }
+
+    fn tables_named(&self, pattern: &Pattern, progress: &Progress) -> Result<Vec<String>> {
+        let matching = |letter_case| {
+            let rules = self.config.name_rules(letter_case);
+            let patterns = rules.patterns(std::slice::from_ref(pattern));
+            let mut names: Vec<String> = progress.tables.keys().cloned().collect();
+            names.retain(|name| patterns.matches(name));
+            names
+        };
+        // Only the server knows whether it tells letter case apart.
+        let as_written = matching(LetterCase::Counts);
+        if as_written.is_empty() {
+            return Ok(matching(LetterCase::Ignored));
+        }
+        Ok(as_written)
+    }
+
+    async fn check_snapshot(&self, table: &str, condition: Option<&str>) -> Result<()> {
+        let mut catalog = Catalog::open(&self.config.connector).await?;
+        let checked = snapshot::check(&self.config, &mut catalog, table, condition).await;
+        catalog.connection.close().await;
+        checked
     }
 
     fn describe(&self, position: &Position) -> Option<String> {

@@ -12,8 +12,8 @@ pub fn literal(text: &str) -> String {
 
 /// Writes each parameter in place of its `?`, for a session that cannot prepare a statement.
 ///
-/// `statement` is one of this crate's constants, in which every `?` is a placeholder.
-pub fn with_literals(statement: &'static str, parameters: &[&str]) -> String {
+/// `statement` is made of this crate's constants alone, and every `?` in it is a placeholder.
+pub fn with_literals(statement: &str, parameters: &[&str]) -> String {
     let mut parameters = parameters.iter();
     let mut sql = String::new();
     for piece in statement.split('?') {

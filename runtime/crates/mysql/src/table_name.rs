@@ -26,6 +26,12 @@ impl TableName {
         }
     }
 
+    /// Returns the names that print as this text. There are several if a name has a dot in it.
+    pub fn readings(text: &str) -> impl Iterator<Item = Self> {
+        let dots = text.match_indices('.');
+        dots.map(|(at, _)| Self::new(&text[..at], &text[at + 1..]))
+    }
+
     /// Returns the name as a statement must have it.
     pub fn quoted(&self) -> String {
         format!("{}.{}", identifier(&self.database), identifier(&self.table))

@@ -5,6 +5,7 @@
 //! holds each transaction in a `transaction::TransactionBuffer` until it commits. Only then does
 //! `rows` decode its rows.
 
+pub mod alteration;
 mod cursor;
 pub mod event;
 pub mod gtid_event;
@@ -13,6 +14,7 @@ pub mod rows;
 pub mod spool;
 pub mod statement;
 pub mod table_map;
-mod tokens;
+pub mod tokens;
 pub mod tracker;
 pub mod transaction;
+mod written;

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use super::alteration::Alteration;
 use super::tokens::{Token, Tokens};
+use super::written::written_tables;
 use crate::table_name::TableName;
 
 /// A table's name has at most 64 characters, of at most four bytes each.
@@ -24,15 +26,27 @@ pub enum Statement {
     DropDatabase(String),
     /// The renames happen in this order.
     Rename(Vec<TableRename>),
-    Create(TableName),
-    CreateOrReplace(TableName),
+    Create {
+        table: TableName,
+        /// Whether a table of that name is dropped first, if there is one.
+        replaces: bool,
+        /// Whether it is filled by a query that is logged as SQL.
+        hides_rows: bool,
+    },
+    /// The tables keep their names and partitions.
+    Alter(Vec<TableName>, Alteration),
+    TableToPartition {
+        table: TableName,
+        into: TableName,
+    },
+    Grant,
     /// Whole partitions or tablespaces move, with no row events.
     MovePartitions {
         out_of: Vec<TableName>,
         into: Vec<TableName>,
     },
-    /// Rows change, and the change is logged as SQL. This holds every word of the statement that
-    /// could be a table's name.
+    /// Rows change, and the change is logged as SQL. This holds the tables that it writes to or, if
+    /// that cannot be told, every word of it that could be a table's name.
     Write(Vec<TableName>),
     /// A function is called, or the statement cannot be followed, so any table may have changed.
     WriteAnywhere,
@@ -61,7 +75,8 @@ fn parse(tokens: &mut Tokens<'_>) -> Option<Statement> {
     let Some(Token::Word(verb)) = tokens.next() else {
         return Some(Statement::Other);
     };
-    Some(match verb.to_ascii_uppercase().as_str() {
+    let verb = verb.to_ascii_uppercase();
+    Some(match verb.as_str() {
         "BEGIN" => Statement::Begin,
         "COMMIT" => Statement::Commit,
         "ROLLBACK" if tokens.eat("TO") => Statement::RollbackTo(savepoint_name(tokens)?),
@@ -80,8 +95,17 @@ fn parse(tokens: &mut Tokens<'_>) -> Option<Statement> {
         "RENAME" => parse_rename(tokens)?,
         "ALTER" => parse_alter(tokens)?,
         "INSERT" | "UPDATE" | "DELETE" | "REPLACE" | "LOAD" | "WITH" => {
-            Statement::Write(possible_table_names(tokens))
+            let written = written_tables(&verb, &mut tokens.clone());
+            Statement::Write(written.unwrap_or_else(|| possible_table_names(tokens)))
         }
+        "REPAIR" if tokens.eat_through("TABLE") => {
+            let alteration = Alteration {
+                row_loss: Some("REPAIR TABLE"),
+                ..Alteration::default()
+            };
+            Statement::Alter(table_list(tokens)?, alteration)
+        }
+        "GRANT" => Statement::Grant,
         "SELECT" | "DO" | "CALL" => Statement::WriteAnywhere,
         _ => Statement::Other,
     })
@@ -106,11 +130,15 @@ fn parse_drop(tokens: &mut Tokens<'_>) -> Option<Statement> {
         return Some(Statement::Other);
     }
     tokens.eat("IF EXISTS");
+    Some(Statement::Drop(table_list(tokens)?))
+}
+
+fn table_list(tokens: &mut Tokens<'_>) -> Option<Vec<TableName>> {
     let mut tables = vec![tokens.table_name()?];
     while tokens.eat(",") {
         tables.push(tokens.table_name()?);
     }
-    Some(Statement::Drop(tables))
+    Some(tables)
 }
 
 fn parse_create(tokens: &mut Tokens<'_>) -> Option<Statement> {
@@ -122,12 +150,12 @@ fn parse_create(tokens: &mut Tokens<'_>) -> Option<Statement> {
         return Some(Statement::Other);
     }
     tokens.eat("IF NOT EXISTS");
-    let table = tokens.table_name()?;
-    if replaces {
-        Some(Statement::CreateOrReplace(table))
-    } else {
-        Some(Statement::Create(table))
-    }
+    Some(Statement::Create {
+        table: tokens.table_name()?,
+        replaces,
+        // Where the rows are logged, the server leaves the query out.
+        hides_rows: tokens.eat_through("SELECT"),
+    })
 }
 
 fn parse_rename(tokens: &mut Tokens<'_>) -> Option<Statement> {
@@ -151,7 +179,8 @@ fn parse_rename(tokens: &mut Tokens<'_>) -> Option<Statement> {
     }
 }
 
-/// Looks through an `ALTER TABLE` for the first clause that moves rows.
+/// Looks through an `ALTER TABLE` for the first clause that moves rows. Without one, it counts
+/// as an alteration.
 fn parse_alter(tokens: &mut Tokens<'_>) -> Option<Statement> {
     const REMOVALS: [&str; 4] = [
         "DROP PARTITION",
@@ -161,12 +190,15 @@ fn parse_alter(tokens: &mut Tokens<'_>) -> Option<Statement> {
     ];
     const IMPORTS: [&str; 2] = ["IMPORT PARTITION", "IMPORT TABLESPACE"];
 
-    while tokens.eat_any(&["ONLINE", "IGNORE"]) {}
+    tokens.eat("ONLINE");
+    let ignores_errors = tokens.eat("IGNORE");
+    tokens.eat("ONLINE");
     if !tokens.eat("TABLE") {
         return Some(Statement::Other);
     }
     tokens.eat("IF EXISTS");
     let table = tokens.table_name()?;
+    let mut clauses = tokens.clone();
     loop {
         if tokens.eat_any(&REMOVALS) {
             return Some(Statement::MovePartitions {
@@ -194,9 +226,9 @@ fn parse_alter(tokens: &mut Tokens<'_>) -> Option<Statement> {
             });
         }
         if tokens.eat("CONVERT TABLE") {
-            return Some(Statement::MovePartitions {
-                out_of: vec![tokens.table_name()?],
-                into: vec![table],
+            return Some(Statement::TableToPartition {
+                table: tokens.table_name()?,
+                into: table,
             });
         }
         if tokens.eat("RENAME") && !tokens.eat_any(&["COLUMN", "INDEX", "KEY"]) {
@@ -205,7 +237,15 @@ fn parse_alter(tokens: &mut Tokens<'_>) -> Option<Statement> {
             return Some(Statement::Rename(vec![TableRename { from: table, to }]));
         }
         if tokens.next().is_none() {
-            return Some(Statement::Other);
+            let unknown = || Alteration {
+                row_loss: Some("an ALTER TABLE that Weir cannot follow"),
+                ..Alteration::default()
+            };
+            let alteration = Alteration::parse(&mut clauses, ignores_errors);
+            return Some(Statement::Alter(
+                vec![table],
+                alteration.unwrap_or_else(unknown),
+            ));
         }
     }
 }
@@ -263,8 +303,8 @@ mod tests {
                 Rename(vec![rename(t(), u()), rename(u(), t())]),
             ),
             (
-                "ALTER TABLE t ADD c INT COMMENT 'drop partition', RENAME COLUMN a TO b",
-                Other,
+                "ALTER TABLE t COMMENT 'drop partition', RENAME INDEX a TO b",
+                Alter(vec![t()], Alteration::default()),
             ),
             (
                 "ALTER TABLE t RENAME INDEX i TO j, RENAME TO x.`u``v`",
@@ -284,7 +324,14 @@ mod tests {
                     into: vec![t(), u()],
                 },
             ),
-            ("CREATE OR REPLACE TABLE t (a INT)", CreateOrReplace(t())),
+            (
+                "CREATE OR REPLACE TABLE t (a INT) SELECT 1",
+                Create {
+                    table: t(),
+                    replaces: true,
+                    hides_rows: true,
+                },
+            ),
             ("CREATE TEMPORARY TABLE t (a INT)", Other),
             ("ROLLBACK TO `S`", RollbackTo("s".into())),
             (

@@ -111,6 +111,26 @@ impl<'a> Tokens<'a> {
         choices.iter().any(|words| self.eat(words))
     }
 
+    /// Returns whether one of these choices comes next, and leaves it there.
+    pub fn has_next(&self, choices: &[&str]) -> bool {
+        self.clone().eat_any(choices)
+    }
+
+    /// Takes one token, or all that a pair of parentheses holds. Returns `None` at the end.
+    pub fn skip_term(&mut self) -> Option<()> {
+        let mut depth = 0_usize;
+        loop {
+            match self.next()? {
+                Token::Symbol('(') => depth += 1,
+                Token::Symbol(')') => depth = depth.saturating_sub(1),
+                _ => {}
+            }
+            if depth == 0 {
+                return Some(());
+            }
+        }
+    }
+
     /// Takes all up to and including these keywords. Returns false if they never come.
     pub fn eat_through(&mut self, words: &str) -> bool {
         while !self.eat(words) {
@@ -139,7 +159,8 @@ impl<'a> Tokens<'a> {
         // `.t` means `t` in the default database.
         self.eat(".");
         let first = self.identifier()?;
-        if self.eat(".") {
+        // In `t.*`, what follows the dot is no name.
+        if !self.has_next(&[". *"]) && self.eat(".") {
             Some(TableName::new(first, self.identifier()?))
         } else {
             Some(TableName::new(self.default_database, first))

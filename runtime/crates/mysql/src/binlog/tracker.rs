@@ -40,6 +40,8 @@ pub enum AfterEvent {
 
 pub struct CommittedTransaction {
     pub transaction: Arc<BinlogTransaction>,
+    /// The place right after it.
+    pub end: Arc<BinlogPlace>,
     /// When it committed, in microseconds since 1970.
     pub commit_time: i64,
     /// The rows before this one have been published already.
@@ -104,6 +106,16 @@ impl Tracker {
 
     pub fn is_in_transaction(&self) -> bool {
         self.open.is_some()
+    }
+
+    /// Returns whether the open transaction is a `CREATE TABLE ... SELECT`.
+    #[inline]
+    pub fn is_creating_table(&self) -> bool {
+        let first = self
+            .open
+            .as_ref()
+            .and_then(|open| open.buffer.statements.first());
+        matches!(first, Some(Statement::Create { .. }))
     }
 
     /// Returns where to go on from once all commits so far are published. During a replay that is
@@ -249,7 +261,7 @@ impl Tracker {
             }
             other => {
                 // MySQL logs CREATE TABLE ... SELECT as a transaction that this statement opens.
-                let creates = matches!(other, Statement::Create(_) | Statement::CreateOrReplace(_));
+                let creates = matches!(other, Statement::Create { .. });
                 if creates && logged.sql.ends_with(b"START TRANSACTION") {
                     open.has_begun = true;
                 }
@@ -296,6 +308,7 @@ impl Tracker {
         buffer.add_gap(gap);
         AfterEvent::Committed(Box::new(CommittedTransaction {
             transaction: Arc::new(BinlogTransaction { start, gtid: None }),
+            end: Arc::new(self.place().clone()),
             commit_time: 0,
             first_unpublished: RowNumber::FIRST,
             buffer,
@@ -358,6 +371,7 @@ impl Tracker {
         let gtid = gtid.map(Gtid::to_string);
         AfterEvent::Committed(Box::new(CommittedTransaction {
             transaction: Arc::new(BinlogTransaction { start, gtid }),
+            end: Arc::new(self.place().clone()),
             commit_time: committed.commit_time,
             first_unpublished,
             buffer: committed.buffer,

@@ -6,9 +6,9 @@ use std::io::{self, Read};
 use std::ops::Range;
 use std::sync::Arc;
 
-use weir_model::Result;
+use weir_model::{Error, Operation, Result, Table};
 
-use super::rows::RowPlan;
+use super::rows::{RowPlan, operation};
 use super::spool::{Spool, SpoolReader, spool_failed};
 use super::statement::Statement;
 use crate::bytes::little_endian;
@@ -19,6 +19,8 @@ pub struct Gap {
     /// The table whose changes are missing, or `None` if it could be any.
     pub table: Option<String>,
     pub cause: String,
+    /// Whether no row of the table can be captured, as it is defined now.
+    pub is_unusable: bool,
 }
 
 impl Gap {
@@ -26,6 +28,14 @@ impl Gap {
         Self {
             table: Some(table.into()),
             cause: cause.into(),
+            is_unusable: false,
+        }
+    }
+
+    pub fn unusable(table: &str, problem: Error) -> Self {
+        Self {
+            is_unusable: true,
+            ..Self::in_table(table, problem.cause)
         }
     }
 
@@ -33,6 +43,7 @@ impl Gap {
         Self {
             table: None,
             cause: cause.into(),
+            is_unusable: false,
         }
     }
 }
@@ -47,6 +58,8 @@ pub struct TransactionBuffer {
     /// This holds only the first gap of each table.
     pub gaps: Vec<Gap>,
     plans: Vec<Arc<RowPlan>>,
+    /// For each of those, whether all its rows are inserted.
+    only_inserts: Vec<bool>,
     /// Each row event is a [`RecordHeader`] and the event's body.
     row_events: Spool,
     /// The event count at each savepoint. The key is a digest of the name, since some programs make
@@ -83,9 +96,11 @@ impl TransactionBuffer {
     /// Keeps the latest event, which is a row event of a captured table.
     #[inline]
     pub fn add_rows(&mut self, plan: &Arc<RowPlan>, event_type: u8, body: &[u8]) -> Result<()> {
+        let plan_index = self.index_of(plan);
+        self.only_inserts[plan_index] &= operation(event_type) == Some(Operation::Insert);
         let header = RecordHeader {
             event_number: self.event_count,
-            plan_index: self.index_of(plan) as u32,
+            plan_index: plan_index as u32,
             body_length: body.len() as u32,
             event_type,
         };
@@ -105,7 +120,15 @@ impl TransactionBuffer {
             return index;
         }
         self.plans.push(plan.clone());
+        self.only_inserts.push(true);
         self.plans.len() - 1
+    }
+
+    /// Returns the tables that it has rows of, each with whether all of those are inserted.
+    #[inline]
+    pub fn written_tables(&self) -> impl Iterator<Item = (&Table, bool)> {
+        let tables = self.plans.iter().map(|plan| &*plan.table);
+        tables.zip(self.only_inserts.iter().copied())
     }
 
     pub fn set_savepoint(&mut self, name: &str) {

@@ -18,11 +18,20 @@ const OLD_TIME_FORMAT: &str = "mariadb-5.3";
 pub struct TableDefinition {
     pub name: TableName,
     pub columns: Vec<ColumnDefinition>,
-    /// The indexes of the primary key's columns.
-    pub key: Vec<usize>,
-    /// Whether the key's index gives rows in key order. With a prefix or a descending part it does
-    /// not.
-    pub has_ordered_key: bool,
+    pub unique_indexes: Vec<UniqueIndex>,
+    /// On MariaDB, the foreign keys that change its rows.
+    pub cascades: Vec<String>,
+    /// This changes with its columns and its unique indexes.
+    pub fingerprint: [u8; 32],
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct UniqueIndex {
+    pub is_primary: bool,
+    /// The places of its columns among the table's.
+    pub columns: Vec<usize>,
+    /// Whether it gives rows in key order. With a prefix or a descending part it does not.
+    pub is_ordered: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,15 +48,12 @@ pub struct ColumnDefinition {
 }
 
 impl TableDefinition {
-    /// Returns the table's schema, or why the table cannot be captured.
-    pub fn to_table(&self, server: &Server) -> Result<Table> {
-        if self.key.is_empty() {
-            let remedy = format!(
-                "ALTER TABLE {} ADD PRIMARY KEY (...); or leave the table out",
-                self.name.quoted()
-            );
-            return Err(Error::fatal(format!("{} has no primary key", self.name)).remedy(remedy));
-        }
+    pub fn primary_key(&self) -> Option<&UniqueIndex> {
+        self.unique_indexes.iter().find(|index| index.is_primary)
+    }
+
+    /// Returns the table's schema under this key, or why the table cannot be captured.
+    pub fn to_table(&self, key: &[usize], server: &Server) -> Result<Table> {
         let mut columns = Vec::new();
         for (index, column) in self.columns.iter().enumerate() {
             let Some(column_type) = &column.column_type else {
@@ -61,13 +67,13 @@ impl TableDefinition {
                     .or(column.geometry())
                     .unwrap_or_default(),
                 nullable: column.nullable,
-                in_before_image: server.logs_whole_rows() || self.key.contains(&index),
+                in_before_image: server.logs_whole_rows() || key.contains(&index),
             });
         }
         Ok(Table {
             name: self.name.to_string(),
             columns,
-            key: self.key.clone(),
+            key: key.to_vec(),
             complete: true,
             topic: None,
         })

@@ -14,6 +14,7 @@ pub mod code {
     pub const BAD_DB_ERROR: u16 = 1049;
     pub const SERVER_SHUTDOWN: u16 = 1053;
     pub const BAD_FIELD_ERROR: u16 = 1054;
+    pub const PARSE_ERROR: u16 = 1064;
     pub const HOST_IS_BLOCKED: u16 = 1129;
     pub const HOST_NOT_PRIVILEGED: u16 = 1130;
     pub const CANT_CREATE_THREAD: u16 = 1135;
@@ -38,6 +39,7 @@ pub mod code {
     pub const TABLE_DEF_CHANGED: u16 = 1412;
     pub const MAX_PREPARED_STMT_COUNT_REACHED: u16 = 1461;
     pub const ACCESS_DENIED_NO_PASSWORD_ERROR: u16 = 1698;
+    pub const CANT_EXECUTE_IN_READ_ONLY_TRANSACTION: u16 = 1792;
     pub const MUST_CHANGE_PASSWORD: u16 = 1820;
     pub const MUST_CHANGE_PASSWORD_LOGIN: u16 = 1862;
     /// Only MariaDB has this error.
@@ -150,6 +152,18 @@ impl QueryError {
     /// Returns whether the server refused with this error number.
     pub fn is(&self, code: u16) -> bool {
         self.code == Some(code)
+    }
+
+    /// Returns whether the user may not read a database, a table or a column.
+    pub fn is_lack_of_right(&self) -> bool {
+        self.is(code::DBACCESS_DENIED_ERROR)
+            || self.is(code::TABLEACCESS_DENIED_ERROR)
+            || self.is(code::COLUMNACCESS_DENIED_ERROR)
+    }
+
+    /// Returns whether another session's lock was in the way.
+    pub fn is_lock_conflict(&self) -> bool {
+        self.is(code::LOCK_WAIT_TIMEOUT) || self.is(code::LOCK_DEADLOCK)
     }
 
     /// Returns the error, with the remedy if the server refused with this error number.

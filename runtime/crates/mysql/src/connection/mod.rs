@@ -19,11 +19,12 @@ mod error;
 mod library;
 mod login;
 mod row;
+mod script;
 #[cfg(test)]
 mod tests;
 mod wire;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
 
 use mysql_async::Opts;
@@ -73,7 +74,11 @@ impl Connector {
             }
             None => Client::Wire(trial.connection),
         };
-        let mut connection = Connection { client, flavor };
+        let mut connection = Connection {
+            client,
+            flavor,
+            unsent: VecDeque::new(),
+        };
         for statement in self.session_settings(flavor) {
             self.step(connection.execute(&statement)).await?;
         }
@@ -158,6 +163,8 @@ impl Connector {
 pub struct Connection {
     client: Client,
     pub flavor: Flavor,
+    /// The statements of a script that have not been sent yet.
+    unsent: VecDeque<String>,
 }
 
 enum Client {
@@ -191,7 +198,7 @@ impl Connection {
     /// Runs a statement with a parameter for each `?`, and returns the first `N` cells of each row.
     pub async fn rows_with<const N: usize>(
         &mut self,
-        statement: &'static str,
+        statement: &str,
         parameters: &[&str],
     ) -> Result<Vec<[String; N]>, QueryError> {
         if let Client::Library(library) = &mut self.client {

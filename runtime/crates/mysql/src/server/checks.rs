@@ -1,14 +1,12 @@
 //! Whether a server is set up so that its log shows every change in full.
 
-use weir_model::{Error, Findings, Result};
+use weir_model::{Error, Findings};
 
 use super::Server;
-use crate::connection::Connection;
 use crate::flavor::Flavor;
 
 const MIN_MYSQL: &[u32] = &[8, 0, 1];
 const MIN_MARIADB: &[u32] = &[10, 5];
-const SHOW_REPLICA_STATUS_SINCE: &[u32] = &[8, 0, 22];
 const MIN_RETENTION_SECONDS: u64 = 24 * 3600;
 /// This is a week.
 const ADVISED_RETENTION_SECONDS: &str = "604800";
@@ -93,27 +91,8 @@ impl Server {
         }
     }
 
-    /// Refuses a replica that does not log what it applies, which would look idle.
-    pub async fn check_replica(&self, connection: &mut Connection) -> Result<()> {
-        let logs_applied_changes = self.variable("log_replica_updates") == "ON"
-            || self.variable("log_slave_updates") == "ON";
-        if logs_applied_changes || !self.is_replica(connection).await {
-            return Ok(());
-        }
-        let cause = "the server is a replica that does not log the changes it applies";
-        Err(Error::fatal(cause).remedy("put log_slave_updates in its option file, and restart it"))
-    }
-
-    async fn is_replica(&self, connection: &mut Connection) -> bool {
-        let sql = if self.flavor == Flavor::Mysql && self.is_at_least(SHOW_REPLICA_STATUS_SINCE) {
-            "SHOW REPLICA STATUS"
-        } else {
-            "SHOW SLAVE STATUS"
-        };
-        match connection.query(sql).await {
-            Ok(channels) => !channels.is_empty(),
-            // MariaDB wants a further right for the statement, so this guess has to do.
-            Err(_) => self.is_read_only(),
-        }
+    /// Returns the statement that makes the log hold whole rows, unless it does.
+    pub fn statement_for_whole_rows(&self) -> Option<String> {
+        (!self.logs_whole_rows()).then(|| self.how_to_set("binlog_row_image", "FULL"))
     }
 }

@@ -9,6 +9,7 @@ use crate::gtid::GtidSet;
 use crate::position::{BinlogPlace, BinlogPosition, file_number};
 
 const SHOW_BINARY_LOG_STATUS_SINCE: &[u32] = &[8, 2];
+const SNAPSHOT_STATUS: &str = "SHOW STATUS LIKE 'binlog_snapshot%'";
 const RIGHT_TO_SEE_STATUS: &str = "REPLICATION CLIENT";
 
 /// Where the log ends, and which databases it is written for.
@@ -69,21 +70,13 @@ impl Server {
         if self.flavor == Flavor::Mysql {
             return self.log_end(connection).await;
         }
-        let begin = "START TRANSACTION WITH CONSISTENT SNAPSHOT";
-        connection.execute(begin).await?;
-        let status = connection
-            .show("SHOW STATUS LIKE 'binlog_snapshot%'")
-            .await?;
-        connection.execute("COMMIT").await?;
-        let value = |name: &str| status.get(name).ok_or_else(protocol_violation);
-        let file = value("binlog_snapshot_file")?;
-        let offset = value("binlog_snapshot_position")?;
-
-        let mut place = self.place(file, offset)?;
+        let mut place = self.view(connection).await?;
+        let file = place.file.to_string();
+        let offset = place.offset.to_string();
         // A NULL would read as the empty set, from which the whole log would be published again.
         let sql = "SELECT gtids FROM (SELECT BINLOG_GTID_POS(?, ?) AS gtids LIMIT 1) AS found \
                    WHERE gtids IS NOT NULL";
-        let Some(gtids) = read_gtids(connection.rows_with(sql, &[file, offset]).await?)? else {
+        let Some(gtids) = read_gtids(connection.rows_with(sql, &[&file, &offset]).await?)? else {
             // The warning of a retry shows no remedy, so this one is part of the cause.
             return Err(Error::environment(format!(
                 "the server cannot read its own binary log up to {place}, as when an event is \
@@ -92,6 +85,26 @@ impl Server {
         };
         place.gtids = Some(gtids);
         Ok(place)
+    }
+
+    /// Returns which commits the next query is sure to see, in one round trip. See
+    /// [`Binlog`](crate::visibility::Binlog).
+    pub async fn view(&self, connection: &mut Connection) -> Result<BinlogPlace> {
+        if self.flavor == Flavor::Mysql {
+            let executed = connection.rows("SELECT @@GLOBAL.gtid_executed").await?;
+            return Ok(BinlogPlace {
+                server: self.identity.clone(),
+                gtids: Some(read_gtids(executed)?.ok_or_else(protocol_violation)?),
+                ..BinlogPlace::default()
+            });
+        }
+        // Outside a transaction, these are where a consistent snapshot would begin now.
+        let status = connection.show(SNAPSHOT_STATUS).await?;
+        let value = |name: &str| status.get(name).ok_or_else(protocol_violation);
+        self.place(
+            value("binlog_snapshot_file")?,
+            value("binlog_snapshot_position")?,
+        )
     }
 
     fn place(&self, file: &str, offset: &str) -> Result<BinlogPlace> {

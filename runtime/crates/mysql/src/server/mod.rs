@@ -1,9 +1,10 @@
-//! A server: who it is and how it is set up (here), whether that suits capture (`checks`), the
-//! state of its log (`log`), and the request for that log (`dump`).
+//! A server: who it is and how it is set up (here), whether that suits capture (`checks`,
+//! `replica`), the state of its log (`log`), and the request for that log (`dump`).
 
 mod checks;
 mod dump;
 mod log;
+mod replica;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -22,15 +23,19 @@ use crate::sql::literal;
 const VARIABLES: &str = "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('version', 'server_uuid', \
     'server_id', 'log_bin', 'binlog_format', 'binlog_row_metadata', 'binlog_row_image', \
     'gtid_mode', 'lower_case_table_names', 'read_only', 'log_replica_updates', \
-    'log_slave_updates', 'sync_binlog', 'binlog_expire_logs_seconds')";
+    'log_slave_updates', 'sync_binlog', 'binlog_expire_logs_seconds', 'wsrep_on', \
+    'innodb_native_foreign_keys')";
 
 /// What a server said about itself when it was connected to.
+#[derive(Clone)]
 pub struct Server {
     /// The server's name in the checkpoint. It holds MySQL's UUID, or MariaDB's server id.
     pub identity: Arc<str>,
     pub flavor: Flavor,
     /// The user, as `GRANT` names it.
     pub account: String,
+    /// How many connections the user may have at once.
+    pub connection_limit: Option<u32>,
     /// The numbers that the version starts with.
     version: Vec<u32>,
     variables: HashMap<String, String>,
@@ -39,8 +44,9 @@ pub struct Server {
 impl Server {
     pub async fn read(connection: &mut Connection) -> Result<Self> {
         let variables = connection.show(VARIABLES).await?;
-        let mut accounts = connection.rows("SELECT CURRENT_USER()").await?;
-        let [account] = accounts.pop().ok_or_else(protocol_violation)?;
+        let sql = "SELECT CURRENT_USER(), @@max_user_connections";
+        let mut accounts = connection.rows(sql).await?;
+        let [account, connection_limit] = accounts.pop().ok_or_else(protocol_violation)?;
         let (user, host) = account.rsplit_once('@').unwrap_or((&account, "%"));
         let version = variables.get("version").ok_or_else(protocol_violation)?;
         let version_parts = version.split(['.', '-']);
@@ -48,6 +54,7 @@ impl Server {
             identity: identity(&variables)?.into(),
             flavor: connection.flavor,
             account: format!("{}@{}", literal(user), literal(host)),
+            connection_limit: connection_limit.parse().ok().filter(|&limit| limit > 0),
             version: version_parts.map_while(|part| part.parse().ok()).collect(),
             variables,
         })
@@ -93,6 +100,12 @@ impl Server {
 
     pub fn logs_whole_rows(&self) -> bool {
         self.variable("binlog_row_image").starts_with("FULL")
+    }
+
+    /// Returns whether the rows that a foreign key changes are logged. They are where the server
+    /// does that in place of InnoDB, as MySQL does since 9.6.
+    pub fn logs_cascades(&self) -> bool {
+        self.variable("innodb_native_foreign_keys") == "OFF"
     }
 
     /// Returns whether the server tells table names apart by their case.

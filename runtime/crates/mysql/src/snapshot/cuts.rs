@@ -3,7 +3,7 @@
 use weir_model::Result;
 
 use super::query::{Bound, TableQuery, read_bound};
-use crate::connection::Connection;
+use crate::connection::{Connection, QueryError};
 use crate::sql::identifier;
 use crate::values::ColumnType;
 
@@ -13,7 +13,7 @@ pub async fn find_cuts(
     query: &TableQuery,
     rows: u64,
     parts: u64,
-) -> Result<Vec<Bound>> {
+) -> Result<Vec<Bound>, QueryError> {
     let Some(first_column) = query.ordering_columns().next() else {
         return Ok(Vec::new());
     };
@@ -36,7 +36,11 @@ struct IntegerSpan {
 }
 
 impl IntegerSpan {
-    async fn read(connection: &mut Connection, query: &TableQuery, column: &str) -> Result<Self> {
+    async fn read(
+        connection: &mut Connection,
+        query: &TableQuery,
+        column: &str,
+    ) -> Result<Self, QueryError> {
         let column = identifier(column);
         let table = query.definition.name.quoted();
         let sql = format!("SELECT MIN({column}), MAX({column}) FROM {table}");
@@ -71,21 +75,29 @@ async fn cut_by_counting(
     query: &TableQuery,
     rows_per_part: u64,
     parts: u64,
-) -> Result<Vec<Bound>> {
+) -> Result<Vec<Bound>, QueryError> {
     let mut cuts: Vec<Bound> = Vec::new();
     for _ in 1..parts {
-        let later_keys = query.select_keys_after(cuts.last().cloned())?;
+        let later_keys = query.select_keys_after(cuts.last().map(Vec::as_slice))?;
         let sql = format!("{later_keys} LIMIT 1 OFFSET {rows_per_part}");
-        connection.start_select(&sql).await?;
-        let mut next_cut = None;
-        while let Some(row) = connection.next_row().await? {
-            next_cut = Some(read_bound(row)?);
-        }
-        match next_cut {
+        match first_key(connection, &sql).await? {
             Some(cut) => cuts.push(cut),
             // The table has fewer rows than was estimated.
             None => break,
         }
     }
     Ok(cuts)
+}
+
+/// Runs a statement that selects at most one key, and returns that.
+pub async fn first_key(
+    connection: &mut Connection,
+    sql: &str,
+) -> Result<Option<Bound>, QueryError> {
+    connection.start_select(sql).await?;
+    let mut key = None;
+    while let Some(row) = connection.next_row().await? {
+        key = Some(read_bound(row)?);
+    }
+    Ok(key)
 }

@@ -6,9 +6,11 @@
 
 use std::sync::Arc;
 
+use weir_database::SnapshotPlan;
 use weir_model::{Batch, Error, Images, KeyRange, Operation, Origin, Result, Table};
 
-use crate::catalog::{ColumnDefinition, TableDefinition, is_plain_name};
+use super::condition::enclosed;
+use crate::catalog::{ColumnDefinition, TableDefinition, UniqueIndex, is_plain_name};
 use crate::connection::{TextRow, protocol_violation};
 use crate::sql::{identifier, literal};
 use crate::survey::SelectedTable;
@@ -36,10 +38,26 @@ pub struct TableQuery {
     table: Arc<Table>,
     /// The type of each of those columns.
     column_types: Vec<ColumnType>,
+    /// The index that gives the rows in key order, if one does.
+    order: Option<UniqueIndex>,
+    key_order: String,
+    /// The operator's condition on the rows, which has been checked.
+    condition: Option<String>,
+    pub estimated_rows: u64,
+}
+
+impl SnapshotPlan for TableQuery {
+    fn table(&self) -> &Arc<Table> {
+        &self.table
+    }
+
+    fn key_order(&self) -> Option<&str> {
+        self.order.is_some().then_some(&self.key_order)
+    }
 }
 
 impl TableQuery {
-    pub fn new(selected: &SelectedTable) -> Self {
+    pub fn new(selected: &SelectedTable, condition: Option<&str>, estimated_rows: u64) -> Self {
         let mut column_types = Vec::new();
         for (column, cell) in selected
             .definition
@@ -53,11 +71,21 @@ impl TableQuery {
                 column_types.push(column_type.clone());
             }
         }
-        Self {
+        let mut query = Self {
             definition: selected.definition.clone(),
             table: selected.admitted.table.clone(),
             column_types,
-        }
+            order: selected.key.index.clone().filter(|index| index.is_ordered),
+            key_order: String::new(),
+            condition: condition.map(enclosed),
+            estimated_rows,
+        };
+        query.key_order = query.digest_key_order();
+        query
+    }
+
+    pub fn has_condition(&self) -> bool {
+        self.condition.is_some()
     }
 
     /// Returns the key's columns, or none if its index cannot give the rows in order. Such a table
@@ -65,17 +93,13 @@ impl TableQuery {
     pub fn ordering_columns(
         &self,
     ) -> impl DoubleEndedIterator<Item = &ColumnDefinition> + ExactSizeIterator {
-        let key: &[usize] = if self.definition.has_ordered_key {
-            &self.definition.key
-        } else {
-            &[]
-        };
+        let key = self.order.as_ref().map_or(&[][..], |index| &index.columns);
         key.iter().map(|&index| &self.definition.columns[index])
     }
 
     /// Returns a fingerprint of how the table's keys compare, for the checkpoint. It is a digest
     /// because the labels of an `ENUM` are values.
-    pub fn key_order(&self) -> String {
+    fn digest_key_order(&self) -> String {
         let mut parts = Vec::new();
         for column in self.ordering_columns() {
             let ColumnDefinition {
@@ -92,45 +116,60 @@ impl TableQuery {
 
     /// Returns the statement for a range's rows. Each has the admitted columns, for
     /// [`Self::push_row`], and then its key, for [`read_bound`].
-    pub fn select_rows(&self, range: &KeyRange) -> Result<String> {
+    pub fn select_rows(&self, range: &KeyRange, limit: Option<u64>) -> Result<String> {
         let mut expressions = Vec::new();
         for (column, column_type) in self.table.columns.iter().zip(&self.column_types) {
             expressions.push(column_type.select_expression(&identifier(&column.name)));
         }
         expressions.extend(self.ordering_columns().map(bound_expression));
-        self.select(&expressions, range)
+        let mut conditions = vec![
+            self.bound_condition(RangeEnd::After, range.after.as_deref())?,
+            self.bound_condition(RangeEnd::Through, range.through.as_deref())?,
+        ];
+        conditions.extend(self.condition.clone());
+        let select = self.select(&expressions, &conditions.join(" AND "), "ASC");
+        Ok(match limit {
+            Some(limit) => format!("{select} LIMIT {limit}"),
+            None => select,
+        })
     }
 
     /// Returns the statement for the keys above a bound, each for [`read_bound`].
-    pub fn select_keys_after(&self, after: Option<Bound>) -> Result<String> {
+    pub fn select_keys_after(&self, after: Option<&[String]>) -> Result<String> {
         let expressions: Vec<String> = self.ordering_columns().map(bound_expression).collect();
-        let through = None;
-        self.select(&expressions, &KeyRange { after, through })
+        let condition = self.bound_condition(RangeEnd::After, after)?;
+        Ok(self.select(&expressions, &condition, "ASC"))
     }
 
-    fn select(&self, expressions: &[String], range: &KeyRange) -> Result<String> {
+    /// Returns the statement for the greatest key, for [`read_bound`].
+    pub fn select_last_key(&self) -> String {
+        let expressions: Vec<String> = self.ordering_columns().map(bound_expression).collect();
+        format!("{} LIMIT 1", self.select(&expressions, "TRUE", "DESC"))
+    }
+
+    fn select(&self, expressions: &[String], condition: &str, direction: &str) -> String {
         let table = self.definition.name.quoted();
-        let whole_table = format!("SELECT {} FROM {table}", expressions.join(", "));
-        if !self.definition.has_ordered_key {
-            return Ok(whole_table);
+        let mut select = format!("SELECT {} FROM {table}", expressions.join(", "));
+        // Another index could be invisible, and a condition may have a better one.
+        if self.order.as_ref().is_some_and(|index| index.is_primary) && !self.has_condition() {
+            select += " FORCE INDEX (PRIMARY)";
         }
-        let after = self.condition(RangeEnd::After, range.after.as_deref())?;
-        let through = self.condition(RangeEnd::Through, range.through.as_deref())?;
+        select += &format!(" WHERE {condition}");
         let mut order = Vec::new();
         for column in self.ordering_columns() {
-            order.push(identifier(&column.name));
+            order.push(format!("{} {direction}", identifier(&column.name)));
         }
-        Ok(format!(
-            "{whole_table} FORCE INDEX (PRIMARY) WHERE {after} AND {through} ORDER BY {}",
-            order.join(", ")
-        ))
+        if !order.is_empty() {
+            select += &format!(" ORDER BY {}", order.join(", "));
+        }
+        select
     }
 
     /// Returns the condition for one end of a range.
     ///
     /// The server uses no index for `(a, b) > (1, 2)`, so that is spelled out, from the last column
     /// outwards: `(a > 1 OR a = 1 AND b > 2)`.
-    fn condition(&self, end: RangeEnd, bound: Option<&[String]>) -> Result<String> {
+    fn bound_condition(&self, end: RangeEnd, bound: Option<&[String]>) -> Result<String> {
         let strictly = match end {
             RangeEnd::After => ">",
             RangeEnd::Through => "<",

@@ -1,12 +1,13 @@
-//! What a transaction's statements mean for the captured tables.
+//! What a transaction's statements do to tables.
 //!
-//! DDL can remove or bring rows without any row event, and a change that is logged as SQL has none
-//! either.
+//! DDL can remove, bring or change rows without any row event, and a change that is logged as SQL
+//! has none either.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt;
 
 use super::tables::StreamTables;
+use crate::binlog::alteration::Alteration;
 use crate::binlog::statement::{Statement, TableRename};
 use crate::binlog::transaction::Gap;
 use crate::table_name::TableName;
@@ -35,22 +36,31 @@ impl fmt::Display for RowLoss {
     }
 }
 
-/// Tables go by their folded names here.
+/// What happens under one name.
+#[derive(Debug, Default)]
+pub struct TableEffect {
+    /// Whether the patterns select the name.
+    pub is_selected: bool,
+    pub row_loss: Option<RowLoss>,
+    /// Whether no table has the name any more.
+    pub is_removed: bool,
+    /// Whether a table gets the name, by being created or renamed.
+    pub is_created: bool,
+    /// Whether the table gets rows which the log does not show.
+    pub gains_rows: bool,
+    pub alteration: Option<Alteration>,
+    /// The folded name of the working copy that an online schema change puts in its place.
+    pub swapped_copy: Option<String>,
+}
+
 #[derive(Debug, Default)]
 pub struct Effects {
-    /// The captured tables that lose rows.
-    pub lose_rows: BTreeMap<String, RowLoss>,
-    /// Of those, the ones that keep some.
-    pub keep_some_rows: BTreeSet<String>,
-    /// Of those, the ones that cease to exist.
-    pub removed: BTreeSet<String>,
-    /// The captured tables that get rows which the log does not show.
-    pub gain_rows: BTreeSet<String>,
-    /// The tables that come to exist, and that the patterns select.
-    pub created: BTreeSet<String>,
+    /// The key is the table's folded name.
+    pub tables: BTreeMap<String, TableEffect>,
     pub gaps: Vec<Gap>,
     /// Whether SQL wrote to other tables, from where a trigger could have reached a captured one.
     pub wrote_elsewhere: bool,
+    pub grants_rights: bool,
 }
 
 impl Effects {
@@ -74,52 +84,56 @@ struct EffectCollector<'a> {
 impl EffectCollector<'_> {
     fn add(&mut self, statement: &Statement) {
         match statement {
-            Statement::Truncate(table) => {
-                self.lose_rows(table, RowLoss::Truncate);
-            }
+            Statement::Truncate(table) => self.on(table).row_loss = Some(RowLoss::Truncate),
             Statement::Drop(tables) => {
                 for table in tables {
                     self.remove(table, RowLoss::DropTable);
                 }
             }
             Statement::DropDatabase(database) => self.drop_database(database),
-            Statement::Create(table) => self.create(table),
-            Statement::CreateOrReplace(table) => {
-                self.lose_rows(table, RowLoss::CreateOrReplace);
-                self.create(table);
+            Statement::Create {
+                table,
+                replaces,
+                hides_rows,
+            } => {
+                let effect = self.on(table);
+                effect.is_created = true;
+                effect.gains_rows = *hides_rows;
+                effect.row_loss = replaces.then_some(RowLoss::CreateOrReplace);
             }
             Statement::Rename(renames) => self.rename(renames),
+            Statement::Alter(tables, alteration) => {
+                for table in tables {
+                    self.on(table).alteration = Some(alteration.clone());
+                }
+            }
             Statement::MovePartitions { out_of, into } => {
                 for table in out_of {
-                    if let Some(name) = self.lose_rows(table, RowLoss::Partitions) {
-                        self.effects.keep_some_rows.insert(name);
-                    }
+                    self.on(table).row_loss = Some(RowLoss::Partitions);
                 }
                 for table in into {
-                    self.gain_rows(table);
+                    self.on(table).gains_rows = true;
                 }
+            }
+            Statement::TableToPartition { table, into } => {
+                self.remove(table, RowLoss::Partitions);
+                self.on(into).gains_rows = true;
             }
             Statement::Write(names) => self.write_as_sql(names),
             Statement::WriteAnywhere => self.effects.gaps.push(Gap::in_any_table(
                 "a statement was logged as SQL that may have changed any table",
             )),
+            Statement::Grant => self.effects.grants_rights = true,
             _ => {}
         }
     }
 
     fn drop_database(&mut self, database: &str) {
         let prefix = self.tables.selector.fold(&format!("{database}."));
-        for name in self.tables.enrolled.keys() {
+        for name in self.tables.enrolled.keys().chain(&self.tables.skipped) {
             if let Some(table) = name.strip_prefix(&prefix) {
                 self.remove(&TableName::new(database, table), RowLoss::DropDatabase);
             }
-        }
-    }
-
-    /// A table starts empty, so this matters only for one that is not captured yet.
-    fn create(&mut self, table: &TableName) {
-        if self.captured_name(table).is_none() {
-            self.appear(table);
         }
     }
 
@@ -128,24 +142,31 @@ impl EffectCollector<'_> {
         // For each name that is touched, this has the first name of the table that ends up under
         // it, or `None` if no table does.
         let mut tables_by_name: BTreeMap<&TableName, Option<&TableName>> = BTreeMap::new();
+        let mut names_in_use_before = Vec::new();
         for TableRename { from, to } in renames {
-            let moved = match tables_by_name.insert(from, None) {
-                Some(moved_here_before) => moved_here_before,
-                None => Some(from),
-            };
+            let moved = tables_by_name.insert(from, None).unwrap_or_else(|| {
+                names_in_use_before.push(from);
+                Some(from)
+            });
             tables_by_name.insert(to, moved);
         }
         for (name, first_name) in tables_by_name {
-            let Some(first_name) = first_name else {
-                self.remove(name, RowLoss::Rename);
-                continue;
-            };
-            // The working copy of an online schema change has the same rows as the table.
-            let keeps_its_rows = first_name == name
-                || (first_name.is_working_copy() && self.captured_name(name).is_some());
-            if !keeps_its_rows {
-                self.lose_rows(name, RowLoss::Rename);
-                self.gain_rows(name);
+            let was_in_use = names_in_use_before.contains(&name);
+            match first_name {
+                None if was_in_use => self.remove(name, RowLoss::Rename),
+                None => {}
+                Some(first_name) if first_name == name => {}
+                // The working copy of an online schema change has the same rows as the table.
+                Some(copy) if was_in_use && copy.is_working_copy() => {
+                    let copy = self.tables.selector.fold(&copy.to_string());
+                    self.on(name).swapped_copy = Some(copy);
+                }
+                Some(_) => {
+                    let effect = self.on(name);
+                    effect.row_loss = was_in_use.then_some(RowLoss::Rename);
+                    effect.is_created = true;
+                    effect.gains_rows = true;
+                }
             }
         }
     }
@@ -154,9 +175,8 @@ impl EffectCollector<'_> {
     fn write_as_sql(&mut self, names: &[TableName]) {
         let mut captured = Vec::new();
         for name in names {
-            if let Some(table) = self.captured_name(name) {
-                captured.push(table);
-            }
+            let folded = self.fold(name);
+            captured.extend(self.tables.enrolled.get(&folded).map(|table| &table.name));
         }
         if captured.is_empty() && !names.iter().any(TableName::is_in_system_database) {
             self.effects.wrote_elsewhere = true;
@@ -168,48 +188,33 @@ impl EffectCollector<'_> {
         }
     }
 
-    /// Records that a table loses rows. Returns its folded name if it is captured.
-    fn lose_rows(&mut self, table: &TableName, how: RowLoss) -> Option<String> {
-        let name = self.captured_name(table)?;
-        self.effects.lose_rows.insert(name.clone(), how);
-        Some(name)
-    }
-
     fn remove(&mut self, table: &TableName, how: RowLoss) {
-        if let Some(name) = self.lose_rows(table, how) {
-            self.effects.removed.insert(name);
-        }
+        let effect = self.on(table);
+        effect.row_loss = Some(how);
+        effect.is_removed = true;
     }
 
-    fn gain_rows(&mut self, table: &TableName) {
-        match self.captured_name(table) {
-            Some(name) => {
-                self.effects.gain_rows.insert(name);
-            }
-            None => self.appear(table),
-        }
+    fn on(&mut self, table: &TableName) -> &mut TableEffect {
+        let name = self.fold(table);
+        let effect = self.effects.tables.entry(name).or_default();
+        effect.is_selected = self.tables.selector.selects(table);
+        effect
     }
 
-    /// Records a table that is not captured, if it should be.
-    fn appear(&mut self, table: &TableName) {
-        let selector = &self.tables.selector;
-        if selector.selects(table) {
-            self.effects
-                .created
-                .insert(selector.fold(&table.to_string()));
-        }
-    }
-
-    /// Returns a table's folded name if it is captured. Where that cannot be told, records a gap.
-    fn captured_name(&mut self, table: &TableName) -> Option<String> {
+    /// Returns a table's folded name. Where it may not be the real one, records a gap.
+    fn fold(&mut self, table: &TableName) -> String {
         let name = self.tables.selector.fold(&table.to_string());
-        // The statement was in another character set, so a name outside ASCII could be any such.
-        let is_garbled = name.contains(char::REPLACEMENT_CHARACTER);
-        if is_garbled && self.tables.enrolled.keys().any(|known| !known.is_ascii()) {
+        if is_garbled(&name) && self.tables.enrolled.keys().any(|known| !known.is_ascii()) {
             self.effects.gaps.push(Gap::in_any_table(
                 "a statement names a table in a character set other than UTF-8",
             ));
         }
-        self.tables.enrolled.contains_key(&name).then_some(name)
+        name
     }
+}
+
+/// Returns whether the name's statement was in another character set, so that it could be any name
+/// outside ASCII.
+pub fn is_garbled(name: &str) -> bool {
+    name.contains(char::REPLACEMENT_CHARACTER)
 }

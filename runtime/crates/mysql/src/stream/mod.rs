@@ -1,10 +1,14 @@
 //! Follows the binary log, and publishes what commits.
 //!
 //! `reader` takes events off the connection and gives them to the tracker. For each table map,
-//! `tables` finds or makes a plan (`plan`). For each commit, `publisher` turns the rows into events
-//! and carries out what the statements mean for the captured tables (`effects`).
+//! `tables` finds or makes a plan (`plan`). For each commit, `publisher` turns the rows into
+//! events. It finds what the statements do to tables (`effects`, `columns`), and has `migration`
+//! and `gaps` decide what follows from that.
 
+mod columns;
 mod effects;
+mod gaps;
+mod migration;
 mod plan;
 mod publisher;
 mod reader;
@@ -12,11 +16,12 @@ mod tables;
 
 use std::collections::HashSet;
 use std::convert::Infallible;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use tokio::sync::Mutex;
-use weir_connector::Feed;
-use weir_database::StreamEnd;
+use weir_connector::{Feed, Vetting};
+use weir_database::{Gate, PositionRequests, StreamEnd};
 use weir_model::Result;
 
 use self::publisher::Publisher;
@@ -24,10 +29,12 @@ use self::reader::LogReader;
 use self::tables::StreamTables;
 use crate::binlog::tracker::Tracker;
 use crate::catalog::Catalog;
+use crate::connection::WireConnection;
 use crate::position::{BinlogPlace, BinlogPosition};
-use crate::server::Requester;
+use crate::server::{Requester, Server};
 use crate::settings::MysqlConfig;
 use crate::survey::SelectedTable;
+use crate::visibility::Binlog;
 
 const LAG_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -35,12 +42,17 @@ const LAG_INTERVAL: Duration = Duration::from_secs(2);
 pub struct LogFollower<'a> {
     pub config: &'a MysqlConfig,
     pub feed: &'a Feed,
+    pub vetting: &'a Vetting,
+    /// There is none where snapshots pause the stream.
+    pub gate: Option<&'a Gate<Binlog>>,
     pub tables: &'a [SelectedTable],
+    /// Where the log ended once those had been described.
+    pub surveyed_to: &'a BinlogPlace,
     /// How far the log has been sent.
     pub position: &'a BinlogPosition,
     pub server_id: u32,
-    /// Where to end, if anywhere.
-    pub goal: Option<BinlogPlace>,
+    /// Where to end. Whoever sets it later must then ask for the stream's position.
+    pub goal: &'a OnceLock<BinlogPlace>,
     /// Rows of a selected table that is not enrolled end the stream, so that the tables are
     /// selected again. This holds the folded names for which that has been done. It outlasts the
     /// stream, or a table that is gone or cannot be captured would end each one at the same place.
@@ -48,10 +60,8 @@ pub struct LogFollower<'a> {
 }
 
 impl LogFollower<'_> {
-    /// Opens a connection for the log, and follows it until the goal is reached or the tables must
-    /// be selected again. Once the source is asked to stop, this may never return.
-    pub async fn follow(self, catalog: &mut Catalog) -> Result<StreamEnd> {
-        let server = &catalog.server;
+    /// Opens a connection, and asks for the log on it.
+    pub async fn connect(&self, server: &Server) -> Result<WireConnection> {
         let mut connection = self.config.connector.connect_for_log().await?;
         server.check_log_connection(&mut connection).await?;
         let start = server.resume_place(self.position);
@@ -65,32 +75,48 @@ impl LogFollower<'_> {
             None => start.to_string(),
         };
         tracing::info!("following the binary log from {from} as server {server_id}");
+        Ok(connection)
+    }
 
-        let tracker = Tracker::new(self.position, start, &server.identity);
-        let tables = StreamTables::new(
-            self.config.captured_tables(server),
-            &self.config.capture.admission,
-            &self.feed.sent(),
-            self.tables,
-            self.looked_up,
-        );
+    /// Follows the log until the goal is reached or the tables must be selected again. Once the
+    /// source is asked to stop, this may never return.
+    pub async fn follow(
+        self,
+        mut connection: WireConnection,
+        catalog: &mut Catalog,
+    ) -> Result<StreamEnd> {
+        let Self {
+            config,
+            feed,
+            gate,
+            position,
+            goal,
+            ..
+        } = self;
+        let server = &catalog.server;
+        let tracker = Tracker::new(position, server.resume_place(position), &server.identity);
+        let tables = StreamTables::new(self, server);
+        let no_requests = PositionRequests::default();
+        let position_requests = gate.map_or(&no_requests, |gate| &gate.position_requests);
         // The reader and the measuring of lag take turns on the connection for queries.
         let catalog = Mutex::new(catalog);
         let reader = LogReader {
             tracker,
             tables,
-            publisher: Publisher::new(self.config, self.feed, self.position.clone()),
+            publisher: Publisher::new(config, feed, gate, position.clone()),
             catalog: &catalog,
-            goal: self.goal,
+            goal,
+            position_requests: position_requests.subscribe(),
+            needs_gtids: gate.is_some() && position.place.gtids.is_some(),
         };
         let end = tokio::select! {
             biased;
             end = reader.run(&mut connection) => end,
-            Err(error) = measure_lag(&catalog, self.feed) => Err(error),
+            Err(error) = watch_server(&catalog, feed) => Err(error),
         };
         match end {
             Err(error) if error.is_retryable() => {
-                let address = self.config.connector.url.address();
+                let address = config.connector.url.address();
                 Err(error.within(format_args!("MySQL at {address}")))
             }
             end => end,
@@ -98,9 +124,9 @@ impl LogFollower<'_> {
     }
 }
 
-/// Keeps the status's lag up to date. No log counts as retained, since the server keeps its log by
-/// age and none of it for this pipeline's sake.
-async fn measure_lag(catalog: &Mutex<&mut Catalog>, feed: &Feed) -> Result<Infallible> {
+/// Keeps the status's lag up to date, and fails if the server comes to apply changes that it does
+/// not log. No log counts as retained, since the server keeps none for this pipeline's sake.
+async fn watch_server(catalog: &Mutex<&mut Catalog>, feed: &Feed) -> Result<Infallible> {
     loop {
         let saved = BinlogPosition::of(&feed.saved())?;
         if let Some(saved) = saved {
@@ -110,6 +136,8 @@ async fn measure_lag(catalog: &Mutex<&mut Catalog>, feed: &Feed) -> Result<Infal
                 .bytes_after(&mut catalog.connection, &saved.place);
             let lag_bytes = lag.await?.unwrap_or(0);
             feed.status().lock().lag_bytes = lag_bytes;
+            let connection = &mut catalog.connection;
+            catalog.server.check_is_not_applying(connection).await?;
         }
         tokio::time::sleep(LAG_INTERVAL).await;
     }

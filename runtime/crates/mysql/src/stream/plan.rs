@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
-use weir_connector::{Admission, Admitted};
+use weir_connector::{Admitted, KeyRule};
+use weir_database::{CaptureSettings, no_key};
 use weir_model::{Column, Result, Table};
 
 use crate::binlog::rows::{PlannedColumn, RowPlan};
 use crate::binlog::table_map::{LoggedColumn, TableMap};
 use crate::binlog::transaction::Gap;
-use crate::catalog::{Catalog, ColumnDefinition};
+use crate::catalog::{Catalog, ColumnDefinition, TableDefinition};
 use crate::flavor::Flavor;
+use crate::keys::find_key;
 use crate::known_keys::{KeyColumns, KnownKeys};
 use crate::table_name::TableName;
 
@@ -27,7 +29,7 @@ pub enum TablePlan {
 
 pub struct Planner<'a> {
     pub catalog: &'a mut Catalog,
-    pub admission: &'a Admission,
+    pub settings: &'a CaptureSettings,
     /// The table's name in the log.
     pub logged_name: &'a TableName,
     /// The table's name in the checkpoint, which can differ in letter case.
@@ -54,17 +56,21 @@ impl Planner<'_> {
         }
 
         // MariaDB's log marks neither its own types nor its hidden columns.
-        let catalog_columns = match flavor {
-            Flavor::Mariadb => self.catalog.describe(self.logged_name).await?.columns,
-            Flavor::Mysql => Vec::new(),
-        };
+        let rule = self.settings.table_rules.key(name);
+        let needs_catalog = flavor == Flavor::Mariadb
+            || (rule == Some(&KeyRule::AppendOnly) && !map.key.is_empty());
+        let mut in_catalog = None;
+        if needs_catalog {
+            in_catalog = Some(self.catalog.describe(self.logged_name).await?);
+        }
+        let catalog_columns = in_catalog.as_ref().map_or(&[][..], |table| &table.columns);
         for column in &mut map.columns {
             let charset = match column.collation_id {
                 Some(id) => self.catalog.charset_of_collation(id).await?,
                 None => None,
             };
-            let in_catalog = find_column(&catalog_columns, &column.name);
-            let catalog_type = in_catalog.and_then(|known| known.column_type.as_ref());
+            let known = find_column(catalog_columns, &column.name);
+            let catalog_type = known.and_then(|known| known.column_type.as_ref());
             if column.resolve_type(charset, catalog_type).is_none() {
                 return unreadable(format!(
                     "a label of column {} of {name} stands for no Unicode text",
@@ -73,23 +79,67 @@ impl Planner<'_> {
             }
         }
         let visible_columns = match flavor {
-            Flavor::Mariadb => without_hidden_hashes(&map.columns, &catalog_columns),
+            Flavor::Mariadb => without_hidden_hashes(&map.columns, catalog_columns),
             Flavor::Mysql => &map.columns,
         };
 
-        let table = self.schema(visible_columns, &map.key);
+        let table = match self.keyed_schema(visible_columns, &map.key, in_catalog.as_ref()) {
+            Ok(table) => table,
+            Err(problem) => return Ok(TablePlan::Unreadable(Gap::unusable(name, problem))),
+        };
         let key = KeyColumns::of(&table);
-        if key.is_empty() || !self.known_keys.contains(&key) {
+        if !self.known_keys.is_empty() && !self.known_keys.contains(&key) {
+            let kind = match rule {
+                Some(KeyRule::Columns(_)) => "`key`",
+                _ => "primary key",
+            };
             return unreadable(format!(
-                "the primary key of {name} has changed to ({}), so its rows would get other \
+                "the {kind} of {name} has changed to ({}), so its rows would get other \
                  message keys",
                 key.joined()
             ));
         }
-        Ok(match self.admission.admit(table)? {
+        Ok(match self.settings.admission.admit(table)? {
             Some(admitted) => TablePlan::Capture(Arc::new(row_plan(map, admitted))),
             None => TablePlan::Ignore,
         })
+    }
+
+    /// Returns the schema with the key that the pipeline gives it, or why it has none.
+    fn keyed_schema(
+        &self,
+        columns: &[LoggedColumn<'_>],
+        logged_key: &[usize],
+        in_catalog: Option<&TableDefinition>,
+    ) -> Result<Table> {
+        let name = self.enrolled_name;
+        match self.settings.table_rules.key(name) {
+            Some(KeyRule::Columns(wanted)) => {
+                let names: Vec<&str> = columns.iter().map(|column| &*column.name).collect();
+                let key = find_key(name, wanted, &names, logged_key, &self.catalog.server)?;
+                Ok(self.schema(columns, &key))
+            }
+            Some(KeyRule::AppendOnly) => {
+                // For a table with no primary key, the log has a unique index in its place.
+                let keyed = self.schema(columns, logged_key);
+                let is_primary = self.known_keys.is_empty()
+                    || self.known_keys.is_latest(&KeyColumns::of(&keyed))
+                    || !self.known_keys.contains(&KeyColumns::default())
+                    || in_catalog.is_some_and(|table| table.primary_key().is_some());
+                Ok(if is_primary {
+                    keyed
+                } else {
+                    self.schema(columns, &[])
+                })
+            }
+            None => {
+                let table = self.schema(columns, logged_key);
+                if table.key.is_empty() {
+                    return Err(no_key(name, &self.logged_name.quoted(), None));
+                }
+                Ok(table)
+            }
+        }
     }
 
     /// Returns the table's schema as it was when the rows were written.

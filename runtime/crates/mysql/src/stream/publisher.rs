@@ -9,18 +9,21 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use weir_connector::Feed;
-use weir_model::{
-    Batch, Error, Images, Mark, Operation, Result, Rows, Snapshot, Table, TableProgress,
-};
+use weir_database::Gate;
+use weir_model::{Batch, Images, Operation, Result, Rows, Table};
 
 use super::effects::{Effects, RowLoss};
+use super::gaps::Excuse;
+use super::migration::{Consequences, Migration};
 use super::tables::{EnrolledTable, StreamTables};
 use crate::binlog::rows::{RowError, RowEvent};
 use crate::binlog::tracker::CommittedTransaction;
-use crate::binlog::transaction::{BufferedRowEvent, Gap};
+use crate::binlog::transaction::{BufferedRowEvent, Gap, TransactionBuffer};
+use crate::new_tables::History;
 use crate::origin::BinlogTransaction;
-use crate::position::{BinlogPosition, RowNumber};
+use crate::position::{BinlogPlace, BinlogPosition, RowNumber};
 use crate::settings::MysqlConfig;
+use crate::visibility::Binlog;
 
 const WROTE_ELSEWHERE: &str = "changes of other tables are logged as SQL; what their triggers or \
     views do to captured tables is not seen";
@@ -28,6 +31,7 @@ const WROTE_ELSEWHERE: &str = "changes of other tables are logged as SQL; what t
 /// What all the events of the transaction at hand share.
 struct Commit {
     transaction: Arc<BinlogTransaction>,
+    end: Arc<BinlogPlace>,
     time: i64,
     /// The rows before this one have been published already.
     first_unpublished: RowNumber,
@@ -36,12 +40,12 @@ struct Commit {
 pub struct Publisher<'a> {
     config: &'a MysqlConfig,
     feed: &'a Feed,
+    /// There is none where snapshots pause the stream.
+    gate: Option<&'a Gate<Binlog>>,
     batch: Batch,
-    /// The marks that hold only once their transaction is published whole.
-    table_marks: Vec<Mark>,
+    consequences: Consequences,
     /// The last position between two transactions that was put into a batch.
     sent_position: BinlogPosition,
-    have_tables_changed: bool,
     /// The causes that have been warned of.
     warned: HashSet<String>,
     /// A buffer that the decoding of values reuses.
@@ -49,14 +53,19 @@ pub struct Publisher<'a> {
 }
 
 impl<'a> Publisher<'a> {
-    pub fn new(config: &'a MysqlConfig, feed: &'a Feed, sent_position: BinlogPosition) -> Self {
+    pub fn new(
+        config: &'a MysqlConfig,
+        feed: &'a Feed,
+        gate: Option<&'a Gate<Binlog>>,
+        sent_position: BinlogPosition,
+    ) -> Self {
         Self {
             config,
             feed,
+            gate,
             batch: Batch::default(),
-            table_marks: Vec::new(),
+            consequences: Consequences::default(),
             sent_position,
-            have_tables_changed: false,
             warned: HashSet::new(),
             scratch: String::new(),
         }
@@ -70,7 +79,13 @@ impl<'a> Publisher<'a> {
 
     /// Returns whether the tables must be selected again before the stream goes on.
     pub fn have_tables_changed(&self) -> bool {
-        self.have_tables_changed
+        self.consequences.have_tables_changed
+    }
+
+    /// Returns whether the last transaction has left marks. They must be sent before the next is
+    /// published, or a position inside that one could go out ahead of them.
+    pub fn has_table_marks(&self) -> bool {
+        !self.consequences.marks.is_empty()
     }
 
     /// Returns whether [`Self::publish`] has failed, and left the position of the failure in the
@@ -87,7 +102,7 @@ impl<'a> Publisher<'a> {
     /// Sends the batch, which holds all that commits before `position`. Returns false if there was
     /// nothing to send.
     pub async fn send_up_to(&mut self, position: Option<BinlogPosition>) -> bool {
-        self.batch.marks.append(&mut self.table_marks);
+        self.batch.marks.append(&mut self.consequences.marks);
         if let Some(position) = position
             && position != self.sent_position
         {
@@ -101,6 +116,13 @@ impl<'a> Publisher<'a> {
         true
     }
 
+    /// Sends the batch, which holds all that comes before this row of the transaction.
+    async fn send_before(&mut self, number: RowNumber, commit: &Commit) {
+        let position = commit.transaction.mark_before(number);
+        self.batch.marks.push(position);
+        self.send_batch().await;
+    }
+
     /// Adds a transaction's events to the batch, and sends the batch whenever it is full.
     pub async fn publish(
         &mut self,
@@ -109,27 +131,115 @@ impl<'a> Publisher<'a> {
     ) -> Result<()> {
         let commit = Commit {
             transaction: committed.transaction,
+            end: committed.end,
             time: committed.commit_time,
             first_unpublished: committed.first_unpublished,
         };
         let buffer = committed.buffer;
-        for gap in &buffer.gaps {
-            self.meet_gap(gap, &commit, commit.first_unpublished, tables)?;
+        for (table, only_inserts) in buffer.written_tables() {
+            // No row of a snapshot can undo an insert into a table with no key.
+            let may_wait = !(only_inserts && table.key.is_empty());
+            self.pass_gate(&table.name, may_wait, &commit).await;
         }
-        if !buffer.statements.is_empty() {
-            let effects = Effects::of(&buffer.statements, tables);
-            for gap in &effects.gaps {
-                self.meet_gap(gap, &commit, commit.first_unpublished, tables)?;
-            }
-            self.publish_effects(effects, &commit, tables);
+        let mut may_change_facts = false;
+        if !buffer.statements.is_empty() || !buffer.gaps.is_empty() {
+            may_change_facts = self.publish_statements(&buffer, &commit, tables).await?;
         }
         let mut events = buffer.into_row_events();
         while let Some(event) = events.read_next()? {
+            let name = &event.plan.table.name;
+            match tables.new.history(name, &commit.end) {
+                Some(History::Unseen) => continue,
+                Some(History::Begun) => {
+                    tables.new.set_history(name, History::Published);
+                    let marks = Vec::from_iter(tables.new.mark(self.feed));
+                    self.feed.send_marks(marks).await;
+                }
+                Some(History::Published) | None => {}
+            }
             if event.number >= commit.first_unpublished.event {
                 self.publish_rows(&event, &commit, tables).await?;
             }
         }
+        if may_change_facts {
+            self.consequences.marks.extend(tables.fact_marks());
+        }
         Ok(())
+    }
+
+    /// Waits while a chunk of the table that may not have seen the transaction is going out. This
+    /// comes before any of the transaction's events.
+    #[inline]
+    async fn pass_gate(&mut self, table: &str, may_wait: bool, commit: &Commit) {
+        let Some(gate) = self.gate else {
+            return;
+        };
+        if gate.try_pass(table, &commit.end) || !may_wait {
+            return;
+        }
+        if !self.batch.is_empty() {
+            self.send_before(commit.first_unpublished, commit).await;
+        }
+        gate.wait_to_pass(table, &commit.end).await;
+    }
+
+    /// Deals with all of a transaction but its row events. Returns whether it may have changed
+    /// which tables are new or skipped.
+    async fn publish_statements(
+        &mut self,
+        buffer: &TransactionBuffer,
+        commit: &Commit,
+        tables: &mut StreamTables<'_>,
+    ) -> Result<bool> {
+        let effects = Effects::of(&buffer.statements, tables);
+        let gaps = || buffer.gaps.iter().chain(&effects.gaps);
+        let mut touched: Vec<&str> = gaps().flat_map(|gap| gap.table.as_deref()).collect();
+        if gaps().any(|gap| gap.table.is_none()) {
+            touched.extend(tables.enrolled.values().map(|table| &*table.name));
+        }
+        for name in effects.tables.keys() {
+            touched.extend(tables.enrolled.get(name).map(|table| &*table.name));
+        }
+        for table in touched {
+            self.pass_gate(table, true, commit).await;
+        }
+
+        for gap in gaps() {
+            self.meet_gap(gap, commit, commit.first_unpublished, tables)?;
+        }
+        if effects.wrote_elsewhere && self.is_first_warning_of(WROTE_ELSEWHERE) {
+            tracing::warn!("at {}: {WROTE_ELSEWHERE}", commit.transaction);
+        }
+        let mut number = RowNumber::FIRST;
+        for (name, effect) in &effects.tables {
+            if let Some(how) = effect.row_loss
+                && tables.enrolled.contains_key(name)
+            {
+                let is_truncate = self.migration(commit, tables).is_truncate(name, how);
+                if is_truncate && number >= commit.first_unpublished {
+                    self.push_truncate(&tables.enrolled[name], how, commit, number);
+                }
+                number.row += 1;
+            }
+            self.migration(commit, tables).apply(name, effect);
+        }
+        let consequences = &mut self.consequences;
+        consequences.have_tables_changed |= effects.grants_rights && !tables.skipped.is_empty();
+        Ok(!effects.tables.is_empty() || consequences.have_tables_changed)
+    }
+
+    fn migration<'m, 'stream>(
+        &'m mut self,
+        commit: &'m Commit,
+        tables: &'m mut StreamTables<'stream>,
+    ) -> Migration<'m, 'stream> {
+        Migration {
+            settings: &self.config.capture,
+            feed: self.feed,
+            tables,
+            consequences: &mut self.consequences,
+            end: &commit.end,
+        }
     }
 
     #[inline]
@@ -137,7 +247,7 @@ impl<'a> Publisher<'a> {
         &mut self,
         event: &BufferedRowEvent<'_>,
         commit: &Commit,
-        tables: &StreamTables<'_>,
+        tables: &mut StreamTables<'_>,
     ) -> Result<()> {
         let table = &event.plan.table;
         let gap = |error: RowError| Gap::in_table(&table.name, error.describe(table));
@@ -157,10 +267,7 @@ impl<'a> Publisher<'a> {
         }
         while rows.has_more_rows() {
             if self.batch.is_full() {
-                self.batch
-                    .marks
-                    .push(commit.transaction.mark_before(number));
-                self.send_batch().await;
+                self.send_before(number, commit).await;
             }
             let origin = commit.transaction.origin(number);
             let pushed = self
@@ -176,72 +283,38 @@ impl<'a> Publisher<'a> {
         Ok(())
     }
 
-    /// Stops right before row `at`, unless the user has said to pass over this very transaction, or
-    /// a snapshot is about to make up for the gap.
+    /// Stops right before row `at`, unless the gap has an excuse.
     fn meet_gap(
         &mut self,
-        Gap { table, cause }: &Gap,
+        gap: &Gap,
         commit: &Commit,
         at: RowNumber,
-        tables: &StreamTables<'_>,
+        tables: &mut StreamTables<'_>,
     ) -> Result<()> {
         let place = commit.transaction.to_string();
-        if self.config.pass_over.contains(&place) {
-            tracing::warn!("passing over what cannot be captured at {place}: {cause}");
-            return Ok(());
-        }
-        if tables.awaits_snapshot(table.as_deref()) {
-            if self.is_first_warning_of(cause) {
-                tracing::warn!(
-                    "a snapshot stands in for what cannot be captured, first at {place}: {cause}"
-                );
+        let pass_over = &self.config.pass_over;
+        let cause = &gap.cause;
+        match self
+            .migration(commit, tables)
+            .excuse(gap, &place, pass_over)
+        {
+            Ok(Excuse::PassedOver) => {
+                tracing::warn!("passing over what cannot be captured at {place}: {cause}");
             }
-            return Ok(());
+            Ok(Excuse::Snapshot) if self.is_first_warning_of(cause) => tracing::warn!(
+                "a snapshot stands in for what cannot be captured, first at {place}: {cause}"
+            ),
+            Ok(Excuse::Snapshot | Excuse::NotCaptured) => {}
+            Err(stop) => {
+                self.batch.marks.push(commit.transaction.mark_before(at));
+                return Err(stop);
+            }
         }
-        self.batch.marks.push(commit.transaction.mark_before(at));
-        let pattern = table.as_deref().unwrap_or("'*.*'");
-        Err(Error::fatal(format!("at {place}: {cause}")).remedy(format!(
-            "mend the cause; then --resnapshot {pattern} publishes the rows as they are now, or \
-             --opt source.pass_over={place} goes on without this change"
-        )))
+        Ok(())
     }
 
     fn is_first_warning_of(&mut self, cause: &str) -> bool {
         self.warned.insert(cause.to_owned())
-    }
-
-    /// Rows that vanish without row events are a TRUNCATE, and those that appear need a snapshot.
-    fn publish_effects(
-        &mut self,
-        effects: Effects,
-        commit: &Commit,
-        tables: &mut StreamTables<'_>,
-    ) {
-        tables.forget_plans();
-        if effects.wrote_elsewhere && self.is_first_warning_of(WROTE_ELSEWHERE) {
-            tracing::warn!("at {}: {WROTE_ELSEWHERE}", commit.transaction);
-        }
-        for (row, (name, &how)) in (0..).zip(&effects.lose_rows) {
-            let number = RowNumber { event: 0, row };
-            if number >= commit.first_unpublished
-                && let Some(table) = tables.enrolled.get(name)
-            {
-                self.push_truncate(table, how, commit, number);
-            }
-        }
-        if !effects.lose_rows.is_empty() || !effects.gain_rows.is_empty() {
-            for (name, table) in &tables.enrolled {
-                self.mark_table(name, table, &effects);
-            }
-        }
-        if !self.table_marks.is_empty() || !effects.created.is_empty() {
-            self.have_tables_changed = true;
-        }
-        // A name that was looked up in vain may stand for a table from here on.
-        for name in &effects.created {
-            tables.looked_up.remove(name);
-        }
-        tables.looked_up.extend(effects.removed);
     }
 
     fn push_truncate(
@@ -271,25 +344,5 @@ impl<'a> Publisher<'a> {
         let Ok(()) = self
             .batch
             .push(&schema, Operation::Truncate, commit.time, origin, no_rows);
-    }
-
-    /// Asks for a table's snapshot, or takes it out of the checkpoint, if the effects call for it.
-    fn mark_table(&mut self, folded_name: &str, table: &EnrolledTable, effects: &Effects) {
-        // Consumers that are told to clear a table must get its remaining rows again.
-        let is_cleared_too_far = effects.keep_some_rows.contains(folded_name)
-            && self.config.capture.table_rules.emits_truncate(&table.name);
-        let progress = if effects.gain_rows.contains(folded_name) || is_cleared_too_far {
-            Some(TableProgress {
-                identity: table.keys.to_identity(),
-                snapshot: Snapshot::Wanted,
-                ..TableProgress::default()
-            })
-        } else if effects.removed.contains(folded_name) {
-            None
-        } else {
-            return;
-        };
-        let name = table.name.clone();
-        self.table_marks.push(Mark::Table { name, progress });
     }
 }

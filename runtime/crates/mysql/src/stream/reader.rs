@@ -1,8 +1,10 @@
 //! Takes the log's events off the connection, and acts on what the tracker makes of each.
 
 use std::ops::ControlFlow;
+use std::pin::pin;
+use std::sync::OnceLock;
 
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, watch};
 use weir_database::net::lost;
 use weir_database::{Pace, StreamEnd};
 use weir_model::{Error, Result};
@@ -31,7 +33,10 @@ pub struct LogReader<'a, 'catalog> {
     pub tables: StreamTables<'a>,
     pub publisher: Publisher<'a>,
     pub catalog: &'a Mutex<&'catalog mut Catalog>,
-    pub goal: Option<BinlogPlace>,
+    pub goal: &'a OnceLock<BinlogPlace>,
+    pub position_requests: watch::Receiver<()>,
+    /// Whether snapshots run beside the stream, which they can only while the log has GTIDs.
+    pub needs_gtids: bool,
 }
 
 impl LogReader<'_, '_> {
@@ -75,7 +80,19 @@ impl LogReader<'_, '_> {
             if pace.is_send_due(self.publisher.batch().len(), load) && self.send().await {
                 pace.sent();
             }
-            load.read_more(&mut connection.incoming).await?;
+            // A request must not begin the wait anew, or a silent server would never be given up.
+            let mut reading = pin!(load.read_more(&mut connection.incoming));
+            loop {
+                tokio::select! {
+                    biased;
+                    Ok(()) = self.position_requests.changed() => {}
+                    read = &mut reading => break read?,
+                }
+                self.send().await;
+                if let ControlFlow::Break(end) = self.end_if_due() {
+                    return Ok(end);
+                }
+            }
         }
     }
 
@@ -164,13 +181,16 @@ impl LogReader<'_, '_> {
         {
             AfterEvent::InTransaction => Ok(GO_ON),
             AfterEvent::NeedsPlan => self.accept_table_map(event.body).await,
-            AfterEvent::BetweenTransactions => Ok(self.end_if_at_goal()),
+            AfterEvent::BetweenTransactions => Ok(self.end_if_due()),
             AfterEvent::Committed(committed) => {
                 self.publisher.publish(*committed, &mut self.tables).await?;
                 if self.publisher.have_tables_changed() {
                     return Ok(ControlFlow::Break(StreamEnd::TablesChanged));
                 }
-                Ok(self.end_if_at_goal())
+                if self.publisher.has_table_marks() {
+                    self.send().await;
+                }
+                Ok(self.end_if_due())
             }
         }
     }
@@ -178,7 +198,7 @@ impl LogReader<'_, '_> {
     #[inline]
     async fn accept_table_map(&mut self, body: &[u8]) -> Result<Flow> {
         let map = TableMapHeader::parse(body).ok_or_else(|| self.at_place(malformed()))?;
-        let lookup = self.tables.look_up(&map, self.catalog).await;
+        let lookup = self.tables.look_up(&map, &self.tracker, self.catalog).await;
         let rows = match lookup.map_err(|error| self.at_place(error))? {
             Lookup::Planned(TablePlan::Capture(plan)) => TableRows::Capture(plan),
             Lookup::Planned(TablePlan::Ignore) => TableRows::Ignore,
@@ -196,8 +216,11 @@ impl LogReader<'_, '_> {
         Ok(GO_ON)
     }
 
-    fn end_if_at_goal(&self) -> Flow {
-        match &self.goal {
+    fn end_if_due(&self) -> Flow {
+        if self.needs_gtids && self.tracker.place().gtids.is_none() {
+            return ControlFlow::Break(StreamEnd::TablesChanged);
+        }
+        match self.goal.get() {
             Some(goal) if self.tracker.place().has_reached(goal) => {
                 ControlFlow::Break(StreamEnd::CaughtUp)
             }

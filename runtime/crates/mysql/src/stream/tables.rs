@@ -1,30 +1,39 @@
 //! The captured tables as one stream knows them, and the plans that it has made for their rows.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use tokio::sync::Mutex;
-use weir_connector::Admission;
-use weir_model::{Progress, Result, Snapshot, Table};
+use weir_connector::{Feed, Vetting};
+use weir_database::{CaptureSettings, CapturedTable};
+use weir_model::{Mark, Result, Table};
 
+use super::LogFollower;
+use super::columns::KnownColumns;
 use super::plan::{Planner, TablePlan};
+use crate::binlog::alteration::Alteration;
 use crate::binlog::table_map::TableMapHeader;
+use crate::binlog::tracker::Tracker;
+use crate::binlog::transaction::Gap;
 use crate::catalog::Catalog;
-use crate::known_keys::KnownKeys;
+use crate::known_keys::{KeyColumns, KnownKeys};
+use crate::new_tables::{History, NewTables, skipped_mark, skipped_names};
+use crate::position::BinlogPlace;
 use crate::selector::TableSelector;
-use crate::survey::SelectedTable;
+use crate::server::Server;
+use crate::table_name::TableName;
 
 const MAX_CACHED_PLANS: usize = 20_000;
 
 /// A table that the checkpoint knows.
+#[derive(Default)]
 pub struct EnrolledTable {
     pub name: String,
     pub keys: KnownKeys,
     /// Its schema as it was last seen, in the catalog or in the log.
     pub schema: Option<Arc<Table>>,
-    /// Whether all its rows are about to be read, which makes up for changes that cannot be
-    /// captured.
-    pub awaits_snapshot: bool,
+    /// Its columns as the survey found them, or as they have been altered since.
+    pub columns: KnownColumns,
 }
 
 /// What a table map turns out to be of.
@@ -39,41 +48,52 @@ pub struct StreamTables<'a> {
     pub selector: TableSelector,
     /// The key is the table's folded name.
     pub enrolled: HashMap<String, EnrolledTable>,
-    /// The folded names that must not end the stream as new tables.
-    pub looked_up: &'a mut HashSet<String>,
-    admission: &'a Admission,
-    /// The key is a table map's fingerprint.
-    plan_cache: HashMap<Vec<u8>, TablePlan>,
+    pub new: NewTables,
+    pub skipped: BTreeSet<String>,
+    /// The working copies that this stream has seen altered, and in no way that drops rows.
+    pub copies_with_all_rows: HashSet<String>,
+    copies_with_new_keys: HashSet<String>,
+    looked_up: &'a mut HashSet<String>,
+    surveyed_to: &'a BinlogPlace,
+    settings: &'a CaptureSettings,
+    vetting: &'a Vetting,
+    feed: &'a Feed,
+    /// The key is a table map's fingerprint. Each plan has its table's folded name.
+    plan_cache: HashMap<Vec<u8>, (String, TablePlan)>,
 }
 
 impl<'a> StreamTables<'a> {
-    /// Starts with the tables of `progress`. Those that are still in the catalog are `selected`.
-    pub fn new(
-        selector: TableSelector,
-        admission: &'a Admission,
-        progress: &Progress,
-        selected: &[SelectedTable],
-        looked_up: &'a mut HashSet<String>,
-    ) -> Self {
-        let mut schemas = HashMap::new();
-        for table in selected {
-            schemas.insert(table.name(), table.admitted.table.clone());
+    pub fn new(follower: LogFollower<'a>, server: &Server) -> Self {
+        let selector = follower.config.captured_tables(server);
+        let progress = follower.feed.sent();
+        let mut in_catalog = HashMap::new();
+        for table in follower.tables {
+            in_catalog.insert(table.name(), table);
         }
         let mut enrolled = HashMap::new();
         for (name, known) in progress.tables.iter() {
+            let selected = in_catalog.get(name.as_str());
+            let columns = selected.map(|table| KnownColumns::of(&table.definition));
             let table = EnrolledTable {
                 name: name.clone(),
                 keys: KnownKeys::of(known),
-                schema: schemas.remove(name.as_str()),
-                awaits_snapshot: known.snapshot == Snapshot::Wanted,
+                schema: selected.map(|table| table.admitted.table.clone()),
+                columns: columns.unwrap_or_default(),
             };
             enrolled.insert(selector.fold(name), table);
         }
         Self {
             selector,
             enrolled,
-            looked_up,
-            admission,
+            new: NewTables::at(&follower.position.place, &progress),
+            skipped: skipped_names(&progress),
+            copies_with_all_rows: HashSet::new(),
+            copies_with_new_keys: HashSet::new(),
+            looked_up: follower.looked_up,
+            surveyed_to: follower.surveyed_to,
+            settings: &follower.config.capture,
+            vetting: follower.vetting,
+            feed: follower.feed,
             plan_cache: HashMap::new(),
         }
     }
@@ -82,54 +102,149 @@ impl<'a> StreamTables<'a> {
     pub async fn look_up(
         &mut self,
         map: &TableMapHeader<'_>,
+        tracker: &Tracker,
         catalog: &Mutex<&mut Catalog>,
     ) -> Result<Lookup> {
-        if let Some(plan) = self.plan_cache.get(map.fingerprint) {
+        let is_creating = tracker.is_creating_table();
+        if !is_creating && let Some((_, plan)) = self.plan_cache.get(map.fingerprint) {
             return Ok(Lookup::Planned(plan.clone()));
         }
         let name = map.table_name();
         let folded = self.selector.fold(&name.to_string());
-        let plan = if let Some(table) = self.enrolled.get_mut(&folded) {
-            let planner = Planner {
-                catalog: &mut **catalog.lock().await,
-                admission: self.admission,
-                logged_name: &name,
-                enrolled_name: &table.name,
-                known_keys: &table.keys,
-            };
-            let plan = planner.plan(map.columns).await?;
-            if let TablePlan::Capture(rows) = &plan {
-                table.schema = Some(rows.table.clone());
+        let is_unknown = self.selector.selects(&name) && !self.skipped.contains(&folded);
+        let plan = if self.enrolled.contains_key(&folded) {
+            self.plan(&name, &folded, map, catalog).await?
+        } else if is_unknown && is_creating {
+            // The rows of `CREATE TABLE ... SELECT` are read again once the table is enrolled.
+            let occasion = format!("{folded} at {}", tracker.place());
+            if self.looked_up.insert(occasion) {
+                let marks = self.enrol(&folded, false);
+                self.feed.send_marks(marks).await;
+                return Ok(Lookup::NewTable(folded));
             }
-            plan
-        } else if self.selector.selects(&name) && !self.looked_up.contains(&folded) {
-            self.looked_up.insert(folded.clone());
+            TablePlan::Ignore
+        } else if is_unknown && self.looked_up.insert(folded.clone()) {
             return Ok(Lookup::NewTable(folded));
         } else {
             TablePlan::Ignore
         };
         if self.plan_cache.len() >= MAX_CACHED_PLANS {
-            self.forget_plans();
+            self.plan_cache.clear();
         }
         self.plan_cache
-            .insert(map.fingerprint.to_vec(), plan.clone());
+            .insert(map.fingerprint.to_vec(), (folded, plan.clone()));
         Ok(Lookup::Planned(plan))
     }
 
-    /// Forgets all plans. After DDL the same table map can need another, since a plan also depends
-    /// on the catalog and on which tables exist.
-    pub fn forget_plans(&mut self) {
-        self.plan_cache.clear();
+    async fn plan(
+        &mut self,
+        logged_name: &TableName,
+        folded: &str,
+        map: &TableMapHeader<'_>,
+        catalog: &Mutex<&mut Catalog>,
+    ) -> Result<TablePlan> {
+        let Some(table) = self.enrolled.get_mut(folded) else {
+            return Ok(TablePlan::Ignore);
+        };
+        let planner = Planner {
+            catalog: &mut **catalog.lock().await,
+            settings: self.settings,
+            logged_name,
+            enrolled_name: &table.name,
+            known_keys: &table.keys,
+        };
+        let plan = planner.plan(map.columns).await?;
+        let TablePlan::Capture(rows) = &plan else {
+            return Ok(plan);
+        };
+        // The table was gone before any survey saw it, so only the log tells what it was like.
+        if table.keys.is_empty() {
+            let verdicts = self.vetting.verdicts(vec![rows.table.clone()]).await?;
+            match verdicts.into_iter().find_map(Result::err) {
+                Some(error) if error.is_retryable() => return Err(error),
+                Some(problem) => {
+                    return Ok(TablePlan::Unreadable(Gap::unusable(&table.name, problem)));
+                }
+                None => {}
+            }
+            table.keys.add(KeyColumns::of(&rows.table));
+            let marks = vec![table.keys.mark(&table.name)];
+            self.feed.send_marks(marks).await;
+        }
+        table.schema = Some(rows.table.clone());
+        Ok(plan)
     }
 
-    /// Returns whether a snapshot is about to make up for a gap in this table, or in any table.
+    /// Returns the marks that enrol a table which the log has brought. The next survey checks it.
+    pub fn enrol(&self, name: &str, must_be_read: bool) -> Vec<Mark> {
+        let table = CapturedTable {
+            name,
+            identity: KnownKeys::default().to_identity(),
+            must_be_read,
+        };
+        self.settings.enrol(&self.feed.sent(), &[table])
+    }
+
+    /// Returns the marks that record what has changed about the new and the skipped tables.
+    pub fn fact_marks(&self) -> impl Iterator<Item = Mark> + use<> {
+        let skipped = skipped_mark(&self.skipped, self.feed);
+        self.new.mark(self.feed).into_iter().chain(skipped)
+    }
+
+    /// After DDL the same table map can need another plan, since that also depends on the catalog
+    /// and on which tables exist.
+    pub fn forget_plans_of(&mut self, folded: &str) {
+        self.plan_cache.retain(|_, (table, _)| table != folded);
+    }
+
+    /// Returns whether the survey came after the transaction that ends here.
+    pub fn is_in_survey(&self, end: &BinlogPlace) -> bool {
+        self.surveyed_to.has_reached(end)
+    }
+
+    /// Notes that another table has taken an enrolled one's name.
+    pub fn note_replacement(&mut self, folded: &str, end: &BinlogPlace) {
+        if !self.is_in_survey(end)
+            && let Some(table) = self.enrolled.get_mut(folded)
+        {
+            table.columns = KnownColumns::default();
+        }
+    }
+
+    /// Notes the alteration of a table that is not captured, if it is a tool's working copy.
+    pub fn note_working_copy(&mut self, folded: &str, alteration: &Alteration) {
+        if !TableName::readings(folded).any(|name| name.is_working_copy()) {
+            return;
+        }
+        if alteration.adds_unique_key {
+            self.copies_with_new_keys.insert(folded.to_owned());
+            self.copies_with_all_rows.remove(folded);
+        } else if !self.copies_with_new_keys.contains(folded) {
+            self.copies_with_all_rows.insert(folded.to_owned());
+        }
+    }
+
+    /// Returns whether nothing of an enrolled table was published before this transaction.
+    pub fn is_unpublished(&self, folded: &str, end: &BinlogPlace) -> bool {
+        self.enrolled.get(folded).is_none_or(|table| {
+            let history = self.new.history(&table.name, end);
+            table.keys.is_empty() || matches!(history, Some(History::Unseen | History::Begun))
+        })
+    }
+
+    /// Returns whether a snapshot that has not begun is to make up for a gap in this table, or in
+    /// any table. Its rows have the transaction only if that has passed the gate before this call.
     pub fn awaits_snapshot(&self, table: Option<&str>) -> bool {
+        let sent = self.feed.sent();
         match table {
-            Some(name) => {
-                let table = self.enrolled.get(&self.selector.fold(name));
-                table.is_some_and(|table| table.awaits_snapshot)
-            }
-            None => self.enrolled.values().all(|table| table.awaits_snapshot),
+            Some(name) => sent
+                .tables
+                .get(name)
+                .is_some_and(|table| table.awaits_whole_snapshot()),
+            None => sent
+                .tables
+                .values()
+                .all(|table| table.awaits_whole_snapshot()),
         }
     }
 }

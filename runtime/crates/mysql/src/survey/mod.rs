@@ -2,20 +2,36 @@
 //!
 //! `runtime check` and every attempt of a run make the same survey.
 
+mod examine;
 mod lineage;
 mod tables;
 
 use weir_config::Pattern;
+use weir_connector::Vetting;
 use weir_model::{Error, Findings, Progress, Result};
 
+pub use self::examine::{SelectedTable, cannot_read, check_right_to_lock, check_rights_to_read};
 use self::lineage::check_lineage;
+pub use self::tables::Selection;
 use self::tables::TableSelection;
-pub use self::tables::{Phase, SelectedTable};
 use crate::catalog::Catalog;
 use crate::connection::{QueryError, code, marker};
+use crate::flavor::Flavor;
 use crate::position::{BinlogPlace, BinlogPosition};
 use crate::server::{FIRST_EVENT_OFFSET, LogStatus, Requester, Server};
 use crate::settings::MysqlConfig;
+
+/// A snapshot beside the stream needs a connection of its own, besides those for the log and for
+/// the catalog.
+const CONNECTIONS_BESIDE_STREAM: u32 = 3;
+
+/// How thorough a survey is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Phase {
+    Starting,
+    /// The pipeline has been accepted, so only its tables are checked again.
+    Running,
+}
 
 pub struct Survey<'a> {
     pub config: &'a MysqlConfig,
@@ -23,30 +39,31 @@ pub struct Survey<'a> {
     pub progress: &'a Progress,
     /// The patterns of the tables to publish again.
     pub resnapshot: &'a [Pattern],
+    pub vetting: &'a Vetting,
     pub phase: Phase,
 }
 
 impl Survey<'_> {
     /// Records every problem in `findings`, and returns the tables that can be captured. It fails
     /// only where it cannot go on looking.
-    pub async fn run(
-        &self,
-        catalog: &mut Catalog,
-        findings: &mut Findings,
-    ) -> Result<Vec<SelectedTable>> {
+    pub async fn run(&self, catalog: &mut Catalog, findings: &mut Findings) -> Result<Selection> {
         catalog.server.check_settings(findings);
-        findings.note(catalog.server.check_replica(&mut catalog.connection).await);
+        let connection = &mut catalog.connection;
+        catalog.server.check_replica(connection, findings).await;
+        findings
+            .warnings
+            .extend(self.reason_to_pause(&catalog.server));
         let mut log_status = None;
         if catalog.server.has_log() {
             log_status = self.check_log(catalog, findings).await;
         }
-        let tables = self.select_tables(catalog, findings).await?;
+        let selection = self.select_tables(catalog, findings).await?;
         if let Some(status) = &log_status {
-            check_databases_are_logged(&tables, status, findings);
+            check_databases_are_logged(&selection.tables, status, findings);
         }
         // A problem with a database is found once for each of its tables.
         findings.problems.dedup();
-        Ok(tables)
+        Ok(selection)
     }
 
     /// Returns the tables that can be captured, and records in `findings` why others cannot.
@@ -54,15 +71,41 @@ impl Survey<'_> {
         &self,
         catalog: &mut Catalog,
         findings: &mut Findings,
-    ) -> Result<Vec<SelectedTable>> {
-        let selection = TableSelection {
-            config: self.config,
-            progress: self.progress,
-            phase: self.phase,
-            catalog,
-            findings,
+    ) -> Result<Selection> {
+        TableSelection::new(self, catalog, findings).run().await
+    }
+
+    /// Returns whether the server can tell which of the stream's commits queries see. MySQL can
+    /// only by GTIDs, which a position that was once without them never gets back.
+    pub fn has_views(&self, server: &Server) -> bool {
+        let position = BinlogPosition::of(self.progress).ok().flatten();
+        let has_gtids = position.is_none_or(|position| position.place.gtids.is_some());
+        server.flavor == Flavor::Mariadb || (server.has_gtids() && has_gtids)
+    }
+
+    /// Returns why no snapshot can be read beside the stream, if none can.
+    pub fn reason_to_pause(&self, server: &Server) -> Option<Error> {
+        let (reason, remedy) = if !server.has_gtids() {
+            (
+                "the server has no GTIDs",
+                "set gtid_mode = ON before a pipeline's first start",
+            )
+        } else if !self.has_views(server) {
+            let remedy = "`runtime remove` forgets it, and the next start reads all tables again";
+            ("the checkpoint has no GTIDs", remedy)
+        } else if server
+            .connection_limit
+            .is_some_and(|limit| limit < CONNECTIONS_BESIDE_STREAM)
+        {
+            (
+                "the user may have only two connections",
+                "raise its MAX_USER_CONNECTIONS",
+            )
+        } else {
+            return None;
         };
-        selection.run(self.resnapshot).await
+        let cause = format!("{reason}, so every snapshot pauses the changes of all tables");
+        Some(Error::usage(cause).remedy(remedy))
     }
 
     /// Checks that the log can be read from the checkpoint on. Returns its status, if the user may

@@ -1,194 +1,275 @@
-//! Finds the tables that the pipeline's patterns select, and checks that each can be captured.
+//! Finds the tables that the pipeline's patterns select, and sorts out those that are unusable.
 
-use weir_config::Pattern;
-use weir_connector::Admitted;
-use weir_model::{Error, Findings, Progress, Result, suggestion};
+use std::collections::{BTreeSet, HashSet};
 
-use crate::catalog::{Catalog, ListedTable, TableDefinition};
-use crate::connection::code;
+use weir_database::{SkippedTables, Usability, warn_of_loose_key};
+use weir_model::{Error, Findings, Result, Snapshot, suggestion};
+
+use super::examine::{
+    Refusal, SelectedTable, check_right_to_lock, check_rights_to_read, check_table_type, holds_rows,
+};
+use super::{Phase, Survey};
+use crate::catalog::{Catalog, ListedTable};
+use crate::known_keys::KnownKeys;
+use crate::new_tables::skipped_names;
 use crate::selector::TableSelector;
-use crate::settings::MysqlConfig;
-use crate::sql::identifier;
 use crate::table_name::TableName;
 
-/// The catalog's words for an ordinary table, and for one of MariaDB's that keeps old rows.
-const BASE_TABLE: &str = "BASE TABLE";
-const SYSTEM_VERSIONED: &str = "SYSTEM VERSIONED";
-
-/// How strict a survey is.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Phase {
-    /// Everything is checked, and every problem stops the start.
-    Starting,
-    /// The pipeline has been accepted. A new table that cannot be captured is left out, so that it
-    /// does not stop the others.
-    Running,
-}
-
-/// A table that is selected, and can be captured.
-pub struct SelectedTable {
-    pub definition: TableDefinition,
-    pub admitted: Admitted,
-    /// Whether the user asked to have it published again.
-    pub is_resnapshot: bool,
-    /// Whether it has rows that are still to be read.
-    pub needs_snapshot: bool,
-}
-
-impl SelectedTable {
-    /// Returns the name by which the pipeline and its checkpoint know the table.
-    pub fn name(&self) -> &str {
-        &self.admitted.table.name
-    }
+/// What has become of the tables that the patterns select.
+#[derive(Default)]
+pub struct Selection {
+    pub tables: Vec<SelectedTable>,
+    /// Those of them that are to be read whatever their snapshot mode, or read again.
+    pub must_be_read: HashSet<String>,
+    pub skipped: SkippedTables,
+    /// The enrolled tables that the catalog no longer has. Their last changes are still in the log.
+    pub gone: BTreeSet<String>,
 }
 
 pub struct TableSelection<'a> {
-    pub config: &'a MysqlConfig,
-    pub progress: &'a Progress,
-    pub phase: Phase,
-    pub catalog: &'a mut Catalog,
-    pub findings: &'a mut Findings,
+    survey: &'a Survey<'a>,
+    captured: TableSelector,
+    catalog: &'a mut Catalog,
+    findings: &'a mut Findings,
+    selection: Selection,
 }
 
-impl TableSelection<'_> {
-    pub async fn run(mut self, resnapshot: &[Pattern]) -> Result<Vec<SelectedTable>> {
-        let captured = self.config.captured_tables(&self.catalog.server);
-        let resnapshot = self.config.selector(resnapshot, &self.catalog.server);
+impl<'a> TableSelection<'a> {
+    pub fn new(
+        survey: &'a Survey<'a>,
+        catalog: &'a mut Catalog,
+        findings: &'a mut Findings,
+    ) -> Self {
+        Self {
+            captured: survey.config.captured_tables(&catalog.server),
+            survey,
+            catalog,
+            findings,
+            selection: Selection::default(),
+        }
+    }
+
+    pub async fn run(mut self) -> Result<Selection> {
         let listed = self.catalog.list_tables().await?;
-        if self.phase == Phase::Starting {
-            self.report_unmatched(&captured, &listed);
+        if self.survey.phase == Phase::Starting {
+            self.report_unmatched(&listed);
         }
-
-        let mut tables = Vec::new();
-        for table in &listed {
-            if !is_meant(table, &captured) {
-                continue;
-            }
-            match self.examine(table, &resnapshot).await {
-                Ok(Some(selected)) => tables.push(selected),
-                Ok(None) => {}
-                Err(error) if error.is_retryable() => return Err(error),
-                Err(error) => self.report_unusable(&table.name, error),
-            }
+        let names = self.choose(&listed);
+        self.note_what_must_be_read(&names);
+        let names = self.keep_readable(names).await?;
+        self.examine(&names).await?;
+        self.vet_new_tables().await?;
+        self.look_for_the_unlisted(&listed).await?;
+        self.check_settings();
+        if self.survey.phase == Phase::Starting {
+            self.warn_of_risks().await?;
         }
-
-        let names: Vec<&str> = tables.iter().map(SelectedTable::name).collect();
-        for pattern in resnapshot.unmatched(&names) {
-            let cause = format!("--resnapshot {pattern} matches no captured table");
-            self.findings.problems.push(Error::usage(cause));
-        }
-        Ok(tables)
+        Ok(self.selection)
     }
 
     /// Reports each pattern that matches no table, either on the server or in the checkpoint.
-    fn report_unmatched(&mut self, captured: &TableSelector, listed: &[ListedTable]) {
+    fn report_unmatched(&mut self, listed: &[ListedTable]) {
+        let Survey {
+            config, progress, ..
+        } = self.survey;
         let present: Vec<String> = listed.iter().map(|table| table.name.to_string()).collect();
-        let enrolled = self.progress.tables.keys();
+        let enrolled = progress.tables.keys();
         let all: Vec<&str> = present.iter().chain(enrolled).map(String::as_str).collect();
-        for pattern in captured.unmatched(&all) {
-            let remedy = match suggestion(&pattern, present.iter().map(String::as_str)) {
+        let was_accepted = config.capture.is_selection_unchanged(progress) == Some(true);
+        for pattern in self.captured.unmatched(&all) {
+            let cause = format!("no table matches {pattern}");
+            // A migration has dropped its last table, and the next may make another.
+            if was_accepted && !pattern.is_exact() {
+                self.findings.warn(cause);
+                continue;
+            }
+            let given = pattern.to_string();
+            let remedy = match suggestion(&given, present.iter().map(String::as_str)) {
                 Some(similar) => format!("did you mean {similar}?"),
                 None => "name a table as database.table; one on which the user has no right \
                          cannot be seen"
                     .to_owned(),
             };
-            let problem = Error::fatal(format!("no table matches {pattern}"));
-            self.findings.problems.push(problem.remedy(remedy));
+            let problem = Error::fatal(cause).remedy(remedy);
+            self.findings.problems.push(problem);
         }
     }
 
-    fn report_unusable(&mut self, name: &TableName, error: Error) {
-        let is_new = !self.progress.tables.contains_key(&name.to_string());
-        if self.phase == Phase::Running && is_new {
-            tracing::warn!(
-                "a new table is not captured, and the next start will refuse it: {error}"
-            );
-        } else {
-            self.findings.problems.push(error);
+    /// Returns the ordinary tables that the patterns mean. A pattern passes over views and
+    /// sequences, but one that is named must be refused with a reason.
+    fn choose(&mut self, listed: &[ListedTable]) -> Vec<TableName> {
+        let mut names = Vec::new();
+        for table in listed {
+            let is_meant = if holds_rows(table) {
+                self.captured.selects(&table.name)
+            } else {
+                self.captured.names_outright(&table.name.to_string())
+            };
+            if !is_meant {
+                continue;
+            }
+            match check_table_type(table) {
+                Ok(()) => names.push(table.name.clone()),
+                Err(problem) => self.report_unusable(&table.name.to_string(), problem),
+            }
+        }
+        names
+    }
+
+    fn note_what_must_be_read(&mut self, names: &[TableName]) {
+        let resnapshot = self.resnapshot_selector();
+        let skipped_before = skipped_names(self.survey.progress);
+        for name in names {
+            let text = name.to_string();
+            if resnapshot.selects(name) || skipped_before.contains(&text) {
+                self.selection.must_be_read.insert(text);
+            }
         }
     }
 
-    /// Checks one table. Returns `None` if `[source.columns]` keeps all of it out.
-    async fn examine(
-        &mut self,
-        table: &ListedTable,
-        resnapshot: &TableSelector,
-    ) -> Result<Option<SelectedTable>> {
-        check_table_type(table)?;
-        let name = &table.name;
-        let settings = &self.config.capture;
-        let is_resnapshot = resnapshot.selects(name);
-        let needs_snapshot =
-            settings.needs_snapshot(self.progress, &name.to_string(), is_resnapshot);
-        if needs_snapshot && !self.catalog.server.has_gtids() {
-            self.check_right_to_lock(&name.database).await;
-        }
-        if needs_snapshot && !settings.admission.is_listed() {
-            self.check_right_to_read_all_columns(name).await?;
-        }
-
-        let definition = self.catalog.describe(name).await?;
-        if definition.columns.is_empty() {
-            let cause = format!("{name} has just been dropped or renamed");
-            return Err(Error::environment(cause));
-        }
-        let whole = definition.to_table(&self.catalog.server)?;
-        let Some(admitted) = settings.admission.admit(whole)? else {
-            return Ok(None);
-        };
-        if self.phase == Phase::Starting {
-            self.warn_of_cascades(name).await?;
-        }
-        Ok(Some(SelectedTable {
-            definition,
-            admitted,
-            is_resnapshot,
-            needs_snapshot,
-        }))
+    fn resnapshot_selector(&self) -> TableSelector {
+        let letter_case = self.catalog.server.letter_case();
+        let rules = self.survey.config.name_rules(letter_case);
+        TableSelector::new(self.survey.resnapshot, &[], rules)
     }
 
-    /// Tries to lock a table that is not there, which shows the right and locks nothing.
-    async fn check_right_to_lock(&mut self, database: &str) {
-        let quoted = identifier(database);
-        let probe = format!("LOCK TABLES {quoted}.`weir: no such table` READ");
-        let answer = self.catalog.connection.execute(&probe).await;
-        if answer.is_err_and(|failure| failure.is(code::DBACCESS_DENIED_ERROR)) {
+    /// Checks the rights that the due snapshots need, and returns the tables that do not lack them.
+    async fn keep_readable(&mut self, mut names: Vec<TableName>) -> Result<Vec<TableName>> {
+        let settings = &self.survey.config.capture;
+        let mut due = names.clone();
+        due.retain(|name| {
+            let name = name.to_string();
+            let must_be_read = self.selection.must_be_read.contains(&name);
+            settings.needs_snapshot(self.survey.progress, &name, must_be_read)
+        });
+        if !self.survey.has_views(&self.catalog.server) {
+            let databases: BTreeSet<_> = due.iter().map(|name| &name.database).collect();
+            for database in databases {
+                let checked = check_right_to_lock(self.catalog, database).await;
+                self.findings.note(checked);
+            }
+        }
+        if settings.admission.is_listed() {
+            return Ok(names);
+        }
+        let problems = check_rights_to_read(self.catalog, &due).await?;
+        for (name, problem) in due.iter().zip(problems) {
+            if let Some(problem) = problem {
+                self.report_unusable(&name.to_string(), problem);
+                names.retain(|other| other != name);
+            }
+        }
+        Ok(names)
+    }
+
+    async fn examine(&mut self, names: &[TableName]) -> Result<()> {
+        for definition in self.catalog.describe_all(names).await? {
+            let name = definition.name.to_string();
+            // It has been dropped or renamed since it was listed, which the log will show.
+            if definition.columns.is_empty() {
+                if self.survey.progress.tables.contains_key(&name) {
+                    self.selection.gone.insert(name);
+                }
+                continue;
+            }
+            match SelectedTable::of(definition, self.survey.config, &self.catalog.server) {
+                Ok(selected) => self.selection.tables.extend(selected),
+                Err(Refusal::NotAdmitted(problem)) if !self.is_new(&name) => {
+                    self.findings.problems.push(problem);
+                }
+                Err(refusal) => self.report_unusable(&name, refusal.into()),
+            }
+        }
+        Ok(())
+    }
+
+    /// Asks whether the chain and the target can take the new tables that only a pattern matched.
+    /// The engine itself refuses any other that they cannot take.
+    async fn vet_new_tables(&mut self) -> Result<()> {
+        let mut new = Vec::new();
+        for table in &self.selection.tables {
+            if self.is_new(table.name()) && !self.captured.names_outright(table.name()) {
+                new.push(table.admitted.table.clone());
+            }
+        }
+        let verdicts = self.survey.vetting.verdicts(new.clone()).await?;
+        for (refused, verdict) in new.iter().zip(verdicts) {
+            match verdict {
+                Ok(()) => {}
+                Err(error) if error.is_retryable() => return Err(error),
+                Err(problem) => {
+                    self.report_unusable(&refused.name, problem);
+                    let tables = &mut self.selection.tables;
+                    tables.retain(|table| table.name() != refused.name);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Sorts out the known tables that the catalog does not list. Such a table is gone, or the user
+    /// has no right to it. The log shows its rows either way, so a new one must not be let in.
+    async fn look_for_the_unlisted(&mut self, listed: &[ListedTable]) -> Result<()> {
+        let progress = self.survey.progress;
+        let mut present = HashSet::new();
+        for table in listed.iter().filter(|table| holds_rows(table)) {
+            present.insert(self.captured.fold(&table.name.to_string()));
+        }
+        let mut unlisted = skipped_names(progress);
+        unlisted.extend(progress.tables.keys().cloned());
+        unlisted.retain(|name| {
+            self.captured.matches(name) && !present.contains(&self.captured.fold(name))
+        });
+
+        let mut doubtful = Vec::new();
+        for name in unlisted {
+            let enrolled = progress.tables.get(&name);
+            if self.is_new(&name) || enrolled.is_some_and(|table| table.snapshot != Snapshot::Done)
+            {
+                doubtful.extend(TableName::readings(&name).next());
+            }
+            if enrolled.is_some() {
+                self.selection.gone.insert(name);
+            }
+        }
+        let problems = check_rights_to_read(self.catalog, &doubtful).await?;
+        for (name, problem) in doubtful.iter().map(TableName::to_string).zip(problems) {
+            if let Some(problem) = problem {
+                self.selection.gone.remove(&name);
+                self.report_unusable(&name, problem);
+            }
+        }
+        Ok(())
+    }
+
+    /// Checks what the pipeline says about single tables.
+    fn check_settings(&mut self) {
+        let tables = &self.selection.tables;
+        let names: Vec<&str> = tables.iter().map(SelectedTable::name).collect();
+        for pattern in self.resnapshot_selector().unmatched(&names) {
+            let cause = format!("--resnapshot {pattern} matches no captured table");
+            self.findings.problems.push(Error::usage(cause));
+        }
+        let rules = &self.survey.config.capture.table_rules;
+        if let Some(statement) = self.catalog.server.statement_for_whole_rows()
+            && let Some(name) = names.iter().find(|name| rules.reselects(name))
+        {
             let problem = Error::fatal(format!(
-                "without GTIDs, a snapshot in {database} needs a brief table lock, or it could \
-                 miss a commit"
+                "{name} has on_absent = \"reselect\", which needs binlog_row_image = FULL"
             ));
-            let account = &self.catalog.server.account;
-            let remedy =
-                format!("GRANT LOCK TABLES ON {quoted}.* TO {account}; or set gtid_mode = ON");
-            self.findings.problems.push(problem.remedy(remedy));
+            self.findings.problems.push(problem.remedy(statement));
         }
     }
 
-    /// The catalog hides the columns that the user may not read, so a snapshot would lack them
-    /// without a sign.
-    async fn check_right_to_read_all_columns(&mut self, name: &TableName) -> Result<()> {
-        let probe = format!("SELECT * FROM {} LIMIT 0", name.quoted());
-        let Err(failure) = self.catalog.connection.execute(&probe).await else {
-            return Ok(());
-        };
-        Err(match failure.code {
-            None => failure.error,
-            // The table has gone since it was listed, and the next attempt will not see it.
-            Some(code::NO_SUCH_TABLE) => Error::environment(failure.error.cause),
-            Some(_) if failure.error.is_retryable() => {
-                failure.error.within(format_args!("cannot read {name}"))
+    async fn warn_of_risks(&mut self) -> Result<()> {
+        let mut definitions = Vec::new();
+        for table in &self.selection.tables {
+            definitions.push(&table.definition);
+            if table.key.is_loose() {
+                warn_of_loose_key(table.name(), self.findings);
             }
-            Some(_) => {
-                let account = &self.catalog.server.account;
-                let grant = format!("GRANT SELECT ON {} TO {account};", name.quoted());
-                let error = failure.error.within(format_args!("cannot read {name}"));
-                error.remedy(grant)
-            }
-        })
-    }
-
-    async fn warn_of_cascades(&mut self, name: &TableName) -> Result<()> {
-        for constraint in self.catalog.cascading_foreign_keys(name).await? {
+        }
+        for (name, constraint) in self.catalog.unlogged_cascades(&definitions).await? {
             self.findings.warn_with_remedy(
                 format!(
                     "foreign key {constraint} changes rows of {name} by cascade, which the log \
@@ -199,32 +280,22 @@ impl TableSelection<'_> {
         }
         Ok(())
     }
-}
 
-/// Returns whether the patterns mean this table. A wildcard passes over views and sequences, but
-/// one that is named must be refused with a reason.
-fn is_meant(table: &ListedTable, captured: &TableSelector) -> bool {
-    let holds_rows = table.table_type.contains("TABLE") || table.table_type == SYSTEM_VERSIONED;
-    if holds_rows {
-        captured.selects(&table.name)
-    } else {
-        captured.names_exactly(&table.name)
+    /// Returns whether no survey has accepted the table yet.
+    fn is_new(&self, name: &str) -> bool {
+        let enrolled = self.survey.progress.tables.get(name);
+        enrolled.is_none_or(|table| KnownKeys::of(table).is_empty())
     }
-}
 
-fn check_table_type(ListedTable { name, table_type }: &ListedTable) -> Result<()> {
-    match table_type.as_str() {
-        BASE_TABLE => Ok(()),
-        SYSTEM_VERSIONED => Err(Error::fatal(format!(
-            "{name} is system-versioned, so its log does not show what happens to its rows"
-        ))
-        .remedy(format!(
-            "leave it out, or: ALTER TABLE {} DROP SYSTEM VERSIONING;",
-            name.quoted()
-        ))),
-        other => {
-            let cause = format!("{name} is a {}, not a table", other.to_lowercase());
-            Err(Error::fatal(cause).remedy("capture the tables behind it"))
+    fn report_unusable(&mut self, name: &str, problem: Error) {
+        let usability = &self.survey.config.capture.usability;
+        if self.captured.names_outright(name) {
+            self.findings.problems.push(problem);
+        } else if usability.skips(self.survey.progress) {
+            self.selection.skipped.insert(name.to_owned(), problem);
+        } else {
+            let problem = Usability::offer_to_leave_out(problem, name);
+            self.findings.problems.push(problem);
         }
     }
 }
