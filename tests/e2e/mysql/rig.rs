@@ -87,13 +87,6 @@ impl Rig {
         !self.db.rows(sql).is_empty()
     }
 
-    /// Runs `runtime snapshot` for this pipeline.
-    pub fn snapshot(&self, arguments: &[&str]) -> Finished {
-        let state = self.state.expect("a state folder");
-        let command = ["snapshot", "--name", &self.name, "--state-dir", state];
-        self.runtime.run([&command, arguments].concat())
-    }
-
     /// Runs the statements in one session, and gives the events that follow from them.
     #[track_caller]
     pub fn after(&self, sql: &str) -> Vec<String> {

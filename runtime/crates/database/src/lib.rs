@@ -8,7 +8,6 @@
 mod driver;
 mod enrolment;
 mod gate;
-mod legacy;
 mod log;
 mod names;
 pub mod net;
@@ -22,10 +21,6 @@ mod usability;
 pub use driver::{Capture, CaptureSession, StreamEnd, drive};
 pub use enrolment::{CapturedTable, remember_retired, retire};
 pub use gate::Gate;
-pub use legacy::{
-    RangeReader, RangeTask, SnapshotQueue, in_snapshot, range_count, resumed_snapshot,
-    whole_snapshot,
-};
 pub use log::{Log, PositionRequests};
 pub use names::{BareName, LetterCase, NameRules, TablePattern, TablePatterns};
 pub use pace::{Load, Pace};
