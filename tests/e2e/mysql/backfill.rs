@@ -151,9 +151,9 @@ fn changes_flow_and_other_tables_are_read_while_one_is_locked() {
 
 #[test]
 fn a_condition_is_one_expression_that_only_reads_and_is_never_quoted() {
-    let function = "SET sql_log_bin = 0; CREATE TABLE till(n int);
-        \ndelimiter //\nCREATE FUNCTION pay() RETURNS int DETERMINISTIC \
-        BEGIN INSERT INTO till VALUES (1); RETURN 1; END//\ndelimiter ;\n";
+    let function = "SET sql_log_bin = 0; CREATE TABLE till(n int);\n\
+        DELIMITER //\nCREATE FUNCTION pay() RETURNS int DETERMINISTIC \
+        BEGIN INSERT INTO till VALUES (1); RETURN 1; END //\nDELIMITER ;";
     for rig in Rig::each(&format!("{SHELF} {function}"), &["shelf"]) {
         let running = rig.follow();
         for condition in [
