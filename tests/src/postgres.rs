@@ -177,10 +177,11 @@ impl Postgres {
         let root = self.folder.path();
         fs::rename(root.join("data"), root.join("old")).expect("move the data folder");
         self.create_data_folder();
-        for name in ["postgresql.conf", "pg_hba.conf"] {
-            let contents = fs::read(root.join("old").join(name)).expect("read the settings");
-            self.write_data_file(name, &contents);
-        }
+        let settings = fs::read(root.join("old/postgresql.conf")).expect("read the settings");
+        self.write_data_file("postgresql.conf", &settings);
+        // pg_upgrade connects through a socket, which the new server's own rules allow.
+        let rules = fs::read(root.join("data/pg_hba.conf")).expect("read the rules");
+        fs::write(root.join("old/pg_hba.conf"), rules).expect("write the rules");
         let mut upgrade = unprivileged("pg_upgrade");
         upgrade.arg("--old-bindir").arg(Self::program(""));
         upgrade.args([

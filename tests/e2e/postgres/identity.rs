@@ -164,11 +164,11 @@ fn migrations_that_leave_the_rows_alone_need_nobody() {
     let mut rig = Rig::new(&format!("{ITEM} {PARTED}"), &["public.*"]);
     rig.opt("errors.on_truncate=emit").catch_up();
     for statement in [
+        "TRUNCATE parted, item",
         "ALTER TABLE item ADD note varchar(5); ALTER TABLE parted ADD note text",
         "ALTER TABLE item ALTER note TYPE text, ALTER n SET DEFAULT 5",
         "VACUUM FULL item",
         "ALTER TABLE item RENAME n TO m; ALTER TABLE parted DROP n; CREATE INDEX ON parted(note)",
-        "TRUNCATE parted, item",
     ] {
         rig.db.execute(statement);
         let finished = rig.run(&[]).expect_success();

@@ -113,7 +113,7 @@ fn a_lost_reader_resumes_in_key_order_whatever_the_keys_type() {
     rig.db.execute(
         "SELECT pg_terminate_backend(pid) FROM pg_stat_activity
          WHERE datname = current_database() AND application_name LIKE 'weir%' \
-             AND query LIKE '%ORDER BY \"s\"%'",
+             AND query LIKE 'SELECT \"s\"%'",
     );
     let (finished, events) = tap.finish(process);
     finished.expect_success().expect_log("trying again");

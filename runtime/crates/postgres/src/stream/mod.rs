@@ -222,7 +222,7 @@ impl Stream<'_> {
             Decoded::Type { oid, schema, name } => {
                 relations.learn_type(oid, &schema, &name).await?
             }
-            Decoded::Truncated { tables, xid } => self.memory.note_truncate(&tables, xid),
+            Decoded::Truncated { tables, xid } => relations.learn_truncate(&tables, xid, decoder),
             Decoded::Nothing | Decoded::Boundary | Decoded::Held { .. } => {}
         }
         Ok(None)

@@ -37,7 +37,7 @@ struct Remembered {
 }
 
 impl StreamMemory {
-    pub(super) fn note_truncate(&self, tables: &[u32], xid: u32) {
+    fn note_truncate(&self, tables: &[u32], xid: u32) {
         let truncates = &mut self.0.lock().truncates;
         truncates.extend(tables.iter().map(|&table| (table, xid)));
         truncates.drain(..truncates.len().saturating_sub(MOST_TRUNCATES));
@@ -72,6 +72,8 @@ pub struct Relations<'a> {
     types: Types,
     /// The table of the last Relation message, if it is partitioned.
     announced_parent: Option<u32>,
+    /// The sightings since the last row change.
+    fresh_sightings: Vec<Sighting>,
 }
 
 impl<'a> Relations<'a> {
@@ -104,6 +106,7 @@ impl<'a> Relations<'a> {
             tracked,
             types: Types::default(),
             announced_parent: None,
+            fresh_sightings: Vec::new(),
         }
     }
 
@@ -119,7 +122,9 @@ impl<'a> Relations<'a> {
         // does that of another table which is truncated with the parent.
         let parent = self.announced_parent.take();
         let parent = parent.filter(|_| !decoder.has_seen_change);
-        decoder.has_seen_change = false;
+        if std::mem::take(&mut decoder.has_seen_change) {
+            self.fresh_sightings.clear();
+        }
         let is_partition = match parent {
             Some(parent) => self.learn_partition(parent, &relation, decoder).await?,
             None => false,
@@ -153,6 +158,20 @@ impl<'a> Relations<'a> {
         Ok(Announced::Known)
     }
 
+    /// Takes in a TRUNCATE. A table that it names beside a partitioned one is no partition of that.
+    pub fn learn_truncate(&mut self, tables: &[u32], xid: u32, decoder: &mut Decoder) {
+        self.stream.memory.note_truncate(tables, xid);
+        for sighting in self.fresh_sightings.drain(..) {
+            if tables.contains(&sighting.partition)
+                && let Some(parent) = self.tracked.get_mut(&sighting.table)
+            {
+                parent.known_partitions.remove(&sighting.partition);
+                parent.partition_identities.remove(&sighting.partition);
+                decoder.batch.marks.push(sighting.removal());
+            }
+        }
+    }
+
     /// Takes a message for that of a partition of `parent`, if it can be. Returns whether it can.
     async fn learn_partition(
         &mut self,
@@ -176,6 +195,7 @@ impl<'a> Relations<'a> {
                 commit: decoder.present_commit()?,
             };
             decoder.batch.marks.push(sighting.mark());
+            self.fresh_sightings.push(sighting);
         }
         self.update_decoder(parent, decoder).await?;
         Ok(true)
