@@ -104,7 +104,7 @@ fn a_lost_reader_resumes_in_key_order_whatever_the_keys_type() {
         r"CREATE EXTENSION citext; CREATE TYPE hue AS ENUM ('red', 'blue'); CREATE DOMAIN shade AS hue;
           CREATE TABLE mixed(s shade, name citext, code char(3), filler text, PRIMARY KEY (s, name, code));
           INSERT INTO mixed SELECT (enum_range(NULL::hue))[n % 2 + 1], (ARRAY['a''', 'B\', 'c', 'D'])[n / 2 % 4 + 1] || n / 24,
-                                   'x' || n / 8 % 3, repeat('x', 100) FROM generate_series(1, 60000) n;
+                                   'x' || n / 8 % 3, repeat('x', 500) FROM generate_series(1, 60000) n;
           ANALYZE mixed",
         &["mixed"],
     );
