@@ -55,6 +55,7 @@ impl Source for MysqlSource {
         let selection = findings.note(selection).unwrap_or_default();
         let usability = &self.config.capture.usability;
         usability.add_warnings(&selection.skipped, findings);
+        inspection.skipped = selection.skipped.keys().cloned().collect();
         for table in selection.tables {
             inspection.tables.push(table.admitted.table);
         }

@@ -72,6 +72,7 @@ impl Source for PostgresSource {
         if let Some(survey) = findings.note(surveyed) {
             let usability = &self.config.capture.usability;
             usability.add_warnings(&survey.selection.skipped, findings);
+            inspection.skipped = survey.selection.skipped.keys().cloned().collect();
             for table in survey.selection.keyed_tables() {
                 inspection.tables.push(table.layout.table.clone());
             }
