@@ -205,3 +205,25 @@ fn a_statement_that_only_reads_a_captured_table_is_no_change_of_it() {
         rig.refuses(&["logged as SQL"]);
     }
 }
+
+#[test]
+fn changes_under_a_passing_name_do_not_slip_a_mask_that_names_the_table() {
+    for mut rig in Rig::each(
+        "CREATE TABLE person(id int PRIMARY KEY, email text)",
+        &["*"],
+    ) {
+        let columns = format!("columns={}:email", rig.full_name("person"));
+        let mask = ["--transform", "mask", "--set", &columns];
+        rig.flags.extend(mask.map(String::from));
+        rig.catch_up();
+        rig.db.execute(
+            "RENAME TABLE person TO aside; INSERT INTO aside VALUES (1, 'ann@a.org');
+             RENAME TABLE aside TO person",
+        );
+        let output = rig.run(&[]).expect_success().stdout;
+        assert!(
+            output.contains("READ") && !output.contains("ann@"),
+            "{output}"
+        );
+    }
+}

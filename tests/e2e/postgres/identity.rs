@@ -216,3 +216,25 @@ fn an_array_of_a_type_that_has_been_replaced_is_still_an_array() {
     );
     assert_eq!(changes, [r#"INSERT {"id":1,"hues":["red","tan"]}"#]);
 }
+
+#[test]
+fn changes_under_a_passing_name_do_not_slip_a_mask_that_names_the_table() {
+    let mut rig = Rig::new(
+        "CREATE TABLE person(id int PRIMARY KEY, email text)",
+        &["public.*"],
+    );
+    let mask = [
+        "--transform",
+        "mask",
+        "--set",
+        "columns=public.person:email",
+    ];
+    rig.flags.extend(mask.map(String::from));
+    rig.catch_up();
+    rig.db.execute(
+        "ALTER TABLE person RENAME TO aside; INSERT INTO aside VALUES (1, 'ann@a.org');
+         ALTER TABLE aside RENAME TO person",
+    );
+    let finished = rig.run(&[]).expect_success();
+    assert_eq!(finished.expect_log("public.person needs repair").stdout, "");
+}

@@ -6,8 +6,8 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use weir_bundle::BundleCache;
 use weir_chain::{Chain, ChainContext, CompiledChain, Host};
-use weir_connector::{Inputs, Start, Vetting};
-use weir_model::{Error, Result};
+use weir_connector::{Inputs, Start, Vet, Vetting};
+use weir_model::{Error, Result, Table};
 
 use crate::config::Config;
 use crate::control::Outcomes;
@@ -74,18 +74,38 @@ impl Pipeline {
                 .as_ref()
                 .is_some_and(|store| store.fences()),
             commits_with_data: self.config.commits_with_data(),
-            vetting: self.vetting(),
+            vetting: Vetting::new(RunningChain {
+                chain: self.chain.clone(),
+                live_run: self.live_run.subscribe(),
+            }),
         }
     }
+}
 
-    /// Returns the test of a table against whichever chain runs at the time.
-    fn vetting(&self) -> Vetting {
-        let running_chain = self.chain.clone();
-        Vetting::new(move |tables| {
-            let compiled = running_chain.lock().clone();
-            let mut chain = Chain::new(compiled);
-            tables.iter().map(|table| chain.vet(table)).collect()
-        })
+/// Holds tables against whichever chain runs at the time.
+struct RunningChain {
+    chain: Arc<Mutex<Arc<CompiledChain>>>,
+    live_run: watch::Receiver<Option<LiveRun>>,
+}
+
+impl RunningChain {
+    fn instance(&self) -> Chain {
+        Chain::new(self.chain.lock().clone())
+    }
+}
+
+impl Vet for RunningChain {
+    fn verdicts(&self, tables: &[Arc<Table>]) -> Vec<Result<()>> {
+        let mut chain = self.instance();
+        tables.iter().map(|table| chain.vet(table)).collect()
+    }
+
+    fn verdict_on_passing_name(&self, table: &Arc<Table>) -> Result<()> {
+        let history = match &*self.live_run.borrow() {
+            Some(run) => run.flow.guard.lock().history().clone(),
+            None => return Err(Error::environment("the pipeline is between two runs")),
+        };
+        self.instance().vet_passing_name(table, &history)
     }
 }
 

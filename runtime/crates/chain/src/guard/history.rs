@@ -179,6 +179,18 @@ fn check_exposure(past: &TableHistory, summary: &TableSummary) -> Result<()> {
     Ok(())
 }
 
+/// Fails if the table has a column that is hidden in some table, and is hidden less in this one.
+pub fn check_no_lookalike_is_exposed(history: &History, summary: &TableSummary) -> Result<()> {
+    for (name, past) in history.iter() {
+        if check_exposure(past, summary).is_err() {
+            return Err(Error::fatal(format!(
+                "it may be {name} under another name, where the chain would hide less of it"
+            )));
+        }
+    }
+    Ok(())
+}
+
 fn check_still_hidden(
     table: &Table,
     column: &str,

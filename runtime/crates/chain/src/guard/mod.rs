@@ -16,7 +16,7 @@ mod provenance;
 mod summary;
 mod tripwire;
 
-pub use history::Guard;
+pub use history::{Guard, check_no_lookalike_is_exposed};
 pub use lineage::{Lineage, LineageStep, MovingColumns};
 pub use summary::TableSummary;
 pub use tripwire::Tripwire;

@@ -2,17 +2,23 @@
 
 use std::sync::Arc;
 
-use weir_model::{Findings, Result, Table};
+use weir_model::{Findings, History, Result, Table};
 
 use super::names::NameCheck;
 use crate::chain::Chain;
-use crate::guard::Guard;
+use crate::guard::{Guard, check_no_lookalike_is_exposed};
 
 impl Chain {
     /// Fails if the steps or the target cannot take a table. It runs guests, so it blocks.
     pub fn vet(&mut self, table: &Arc<Table>) -> Result<()> {
         self.bind(table)?;
         Ok(())
+    }
+
+    /// Fails as [`Chain::vet`] does, or if the table could be one of the history's under another
+    /// name, where the chain hides less of it.
+    pub fn vet_passing_name(&mut self, table: &Arc<Table>, history: &History) -> Result<()> {
+        check_no_lookalike_is_exposed(history, &self.bind(table)?.exit.summary)
     }
 
     /// Binds each table, has the guard admit it, and checks that the names in the pipeline match

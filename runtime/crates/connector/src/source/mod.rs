@@ -8,9 +8,9 @@ mod admission;
 mod feed;
 mod selection;
 mod status;
+mod vetting;
 
 use std::any::Any;
-use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -21,7 +21,7 @@ pub use self::admission::{Admission, Admitted, ColumnList, OnUnlisted};
 pub use self::feed::{CheckpointRequests, Feed, Intake, QueuedBatch, Saved, SentBatches};
 pub use self::selection::{KeyRule, OnAbsent, Selection, SnapshotMode, TableRules};
 pub use self::status::{SnapshotStatus, SourceState, SourceStatus};
-use crate::blocking;
+pub use self::vetting::{Vet, Vetting};
 use crate::system::SystemId;
 
 #[async_trait]
@@ -102,33 +102,6 @@ pub struct Start {
     /// The target commits the checkpoint with its data.
     pub commits_with_data: bool,
     pub vetting: Vetting,
-}
-
-/// Lets a source ask whether the chain and the target can take a table, before it captures it.
-#[derive(Clone, Default)]
-pub struct Vetting(Option<Arc<Vet>>);
-
-type Vet = dyn Fn(&[Arc<Table>]) -> Vec<Result<()>> + Send + Sync;
-
-impl Vetting {
-    /// `vet` returns a verdict for each table. It may block.
-    pub fn new(vet: impl Fn(&[Arc<Table>]) -> Vec<Result<()>> + Send + Sync + 'static) -> Self {
-        Self(Some(Arc::new(vet)))
-    }
-
-    /// Returns a verdict for each of the tables, in their order.
-    pub async fn verdicts(&self, tables: Vec<Arc<Table>>) -> Result<Vec<Result<()>>> {
-        match self.0.clone() {
-            Some(vet) if !tables.is_empty() => blocking(move || Ok(vet(&tables))).await,
-            _ => Ok(vec![Ok(()); tables.len()]),
-        }
-    }
-}
-
-impl fmt::Debug for Vetting {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Vetting").finish_non_exhaustive()
-    }
 }
 
 /// What a source has found out about itself.

@@ -159,8 +159,8 @@ impl<'a> StreamTables<'a> {
         };
         // The table was gone before any survey saw it, so only the log tells what it was like.
         if table.keys.is_empty() {
-            let verdicts = self.vetting.verdicts(vec![rows.table.clone()]).await?;
-            match verdicts.into_iter().find_map(Result::err) {
+            let verdict = self.vetting.verdict_on_passing_name(rows.table.clone());
+            match verdict.await.err() {
                 Some(error) if error.is_retryable() => return Err(error),
                 Some(problem) => {
                     return Ok(TablePlan::Unreadable(Gap::unusable(&table.name, problem)));

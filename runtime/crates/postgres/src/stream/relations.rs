@@ -286,10 +286,14 @@ fn on_keyless(stream: &Stream<'_>, name: &str, is_selected: bool) -> OnKeyless {
 
 /// Tells whether the chain and the target take a table under a name that no selection has had.
 async fn is_fit(stream: &Stream<'_>, streamed: &StreamedTable) -> Result<bool> {
-    let tables = streamed.layout.iter().map(|layout| layout.table.clone());
-    let verdicts = stream.vetting.verdicts(tables.collect()).await?;
-    let Some(Err(refusal)) = verdicts.first() else {
-        return Ok(true);
+    let Some(layout) = &streamed.layout else {
+        return Ok(false);
+    };
+    let verdict = stream.vetting.verdict_on_passing_name(layout.table.clone());
+    let refusal = match verdict.await {
+        Ok(()) => return Ok(true),
+        Err(error) if error.is_retryable() => return Err(error),
+        Err(refusal) => refusal,
     };
     let name = &streamed.name;
     tracing::warn!("passing over changes made under the name {name}: {refusal}");
