@@ -10,6 +10,7 @@ mod harness;
 mod kafka;
 mod leaks;
 mod main_job;
+mod migrations;
 mod mysql;
 mod postgres;
 mod privacy;

@@ -1,0 +1,4 @@
+//! A database whose application migrates it under a running pipeline.
+
+mod rails;
+mod suite;
