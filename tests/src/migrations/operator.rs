@@ -88,16 +88,17 @@ impl Suite<'_> {
                 }
                 Step::StopNaming(table) => settings.tables.retain(|named| *named != table),
                 Step::StartWithResnapshot(table) => flags.extend(["--resnapshot".into(), table]),
-                Step::Snapshot(table) => snapshots.push(table),
+                Step::Snapshot(arguments) => snapshots.push(format!("snapshot {arguments}")),
             }
         }
         if self.pipeline.settings.to_toml() != file_before || !flags.is_empty() {
             self.pipeline.stop(Signal::TERM);
             self.pipeline.write_file();
         }
-        for table in snapshots {
-            let finished = self.pipeline.command(&["snapshot", &table]);
-            self.expect_success(&finished, Some(&table));
+        for command in snapshots {
+            let arguments: Vec<_> = command.split(' ').collect();
+            let finished = self.pipeline.command(&arguments);
+            self.expect_success(&finished, remedy::first_table(&command));
         }
         if !self.pipeline.is_started() {
             self.pipeline.start(&flags);

@@ -18,6 +18,7 @@ pub enum Step {
     },
     StopNaming(String),
     StartWithResnapshot(String),
+    /// With the arguments as they were printed.
     Snapshot(String),
 }
 
@@ -65,13 +66,13 @@ pub fn steps(message: &Message) -> Vec<Step> {
         steps.push(for_table("errors.on_truncate", "\"emit\""));
     }
     for (key, value) in [("on_truncate", "\"emit\""), ("on_key_change", "\"split\"")] {
-        if help.contains(&format!("{key} in [errors]")) && help.contains(value) {
+        if help.contains(key) && help.contains(" in [errors]") && help.contains(value) {
             steps.push(Step::SetErrorPolicy { key, value });
         }
     }
 
-    if let Some(name) = word_after(help, "runtime snapshot ") {
-        steps.push(Step::Snapshot(name.to_owned()));
+    if let Some(arguments) = between(help, "`runtime snapshot ", "`") {
+        steps.push(Step::Snapshot(arguments.to_owned()));
     } else if let Some(name) = word_after(help, "--resnapshot ") {
         steps.push(Step::StartWithResnapshot(name.to_owned()));
     } else if steps.is_empty() && help.contains("tables") {
