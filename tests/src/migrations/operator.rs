@@ -87,6 +87,7 @@ impl Suite<'_> {
                     section.insert(key.into(), value);
                 }
                 Step::StopNaming(table) => settings.tables.retain(|named| *named != table),
+                Step::Name(table) => settings.tables.push(table),
                 Step::StartWithResnapshot(table) => flags.extend(["--resnapshot".into(), table]),
                 Step::Snapshot(arguments) => snapshots.push(format!("snapshot {arguments}")),
             }

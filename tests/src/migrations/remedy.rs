@@ -2,7 +2,7 @@
 //! leaves out a step fails the suite.
 
 use super::log::Message;
-use super::server::CAPTURED_SCHEMAS;
+use super::server::{CAPTURED_SCHEMAS, UNCAPTURED_SCHEMA};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
@@ -17,6 +17,7 @@ pub enum Step {
         value: String,
     },
     StopNaming(String),
+    Name(String),
     StartWithResnapshot(String),
     /// With the arguments as they were printed.
     Snapshot(String),
@@ -30,6 +31,7 @@ impl Step {
             Self::SetErrorPolicy { key, .. } => format!("set `{key}`"),
             Self::SetForTable { key, .. } => format!("set the table's `{key}`"),
             Self::StopNaming(_) => "take it out of `tables`".into(),
+            Self::Name(_) => "put its new name there".into(),
             Self::StartWithResnapshot(_) => "`--resnapshot`".into(),
             Self::Snapshot(_) => "`runtime snapshot`".into(),
         }
@@ -52,10 +54,17 @@ pub fn steps(message: &Message) -> Vec<Step> {
     {
         steps.push(Step::Execute(format!("ALTER TABLE {rest}")));
     }
-    if let Some(columns) = between(help, "key = [\"", "]") {
-        steps.push(for_table("key", &format!("[\"{columns}]")));
-    } else if help.contains("append_only = true") {
+    if help.contains("append_only = true") {
         steps.push(for_table("append_only", "true"));
+    } else if let Some(columns) = between(help, "key = [", "]") {
+        steps.push(for_table("key", &format!("[{columns}]")));
+    }
+    if help.contains("take it out of `tables`") {
+        steps.push(Step::StopNaming(table.to_owned()));
+    }
+    if let Some(new_name) = between(help, "put ", " in its place in `tables`") {
+        steps.push(Step::StopNaming(table.to_owned()));
+        steps.push(Step::Name(new_name.to_owned()));
     }
     if help.contains("on_absent = \"reselect\"") {
         // What follows in this remedy is for other databases.
@@ -75,18 +84,16 @@ pub fn steps(message: &Message) -> Vec<Step> {
         steps.push(Step::Snapshot(arguments.to_owned()));
     } else if let Some(name) = word_after(help, "--resnapshot ") {
         steps.push(Step::StartWithResnapshot(name.to_owned()));
-    } else if steps.is_empty() && help.contains("tables") {
-        steps.push(Step::StopNaming(table.to_owned()));
     }
     steps
 }
 
-/// Returns the first captured table that a text names.
+/// Returns the first table that a text names.
 pub fn first_table(text: &str) -> Option<&str> {
     let words = text.split(|c: char| !c.is_alphanumeric() && c != '.' && c != '_');
     words.map(|word| word.trim_end_matches('.')).find(|word| {
         let parts = word.split_once('.');
-        parts.is_some_and(|(schema, _)| CAPTURED_SCHEMAS.contains(&schema))
+        parts.is_some_and(|(schema, _)| CAPTURED_SCHEMAS.contains(&schema) || schema == UNCAPTURED_SCHEMA)
     })
 }
 
