@@ -173,12 +173,12 @@ impl Suite<'_> {
         self.wait_for(|suite| {
             let reported = suite.reported()?;
             suite.attend();
+            let mut messages = Vec::new();
             for table in tables.keys().filter(|table| reported.contains(table)) {
-                let message = suite.pipeline.log.reports[table].clone();
-                if followed.insert(message.clone()) {
-                    suite.follow_report(&message);
-                }
+                messages.push(suite.pipeline.log.reports[table].clone());
             }
+            messages.retain(|message| followed.insert(message.clone()));
+            suite.follow_reports(&messages);
             for (table, rows) in tables {
                 if reported.contains(table) {
                     let problem = "it is still reported after the remedy";

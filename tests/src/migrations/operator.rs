@@ -51,9 +51,12 @@ impl Suite<'_> {
         self.take_steps(&steps);
     }
 
-    /// Follows the remedy of a table's last report.
-    pub fn follow_report(&mut self, message: &Message) {
-        let steps = self.steps_of(message);
+    /// Follows the remedies of reports on tables, with one restart at most.
+    pub fn follow_reports(&mut self, messages: &[Message]) {
+        let mut steps = Vec::new();
+        for message in messages {
+            steps.extend(self.steps_of(message));
+        }
         self.take_steps(&steps);
     }
 
@@ -129,7 +132,7 @@ impl Suite<'_> {
         }
         messages.retain(|message| message.cause.contains(super::log::NEEDS_REPAIR));
         if let Some(message) = self.operator_random.choice(messages) {
-            self.follow_report(&message);
+            self.follow_reports(&[message]);
         }
         Some(())
     }

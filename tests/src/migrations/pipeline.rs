@@ -76,7 +76,8 @@ impl<'a> Pipeline<'a> {
         let Some(running) = &mut self.running else {
             return;
         };
-        self.journal.note_for_all_tables(&format!("{signal:?}"));
+        let number = signal.as_raw();
+        self.journal.note_for_all_tables(&format!("kill -{number}"));
         running.process.signal_if_running(signal);
         wait_until("the pipeline to stop", || {
             self.poll();

@@ -85,6 +85,10 @@ pub fn steps(message: &Message) -> Vec<Step> {
     } else if let Some(name) = word_after(help, "--resnapshot ") {
         steps.push(Step::StartWithResnapshot(name.to_owned()));
     }
+    // This is all that Weir can say of a name that its checkpoint no longer has.
+    if steps.is_empty() && message.cause.starts_with("no table matches") {
+        steps.push(Step::StopNaming(table.to_owned()));
+    }
     steps
 }
 
@@ -93,7 +97,9 @@ pub fn first_table(text: &str) -> Option<&str> {
     let words = text.split(|c: char| !c.is_alphanumeric() && c != '.' && c != '_');
     words.map(|word| word.trim_end_matches('.')).find(|word| {
         let parts = word.split_once('.');
-        parts.is_some_and(|(schema, _)| CAPTURED_SCHEMAS.contains(&schema) || schema == UNCAPTURED_SCHEMA)
+        parts.is_some_and(|(schema, _)| {
+            CAPTURED_SCHEMAS.contains(&schema) || schema == UNCAPTURED_SCHEMA
+        })
     })
 }
 

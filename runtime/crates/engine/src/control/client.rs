@@ -5,6 +5,7 @@ use std::fmt::Display;
 use std::io;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use tokio::net::UnixStream;
 use weir_config::{Flags, Secrets};
@@ -20,6 +21,10 @@ use super::socket::{self, Purpose, Question, Reply};
 use super::stopped::rehearse;
 use crate::checkpoint;
 use crate::config::{Config, Route};
+
+/// How long a process that is ending may keep its socket after it has closed a connection.
+const TIME_TO_END: Duration = Duration::from_secs(2);
+const END_POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// Asks the pipeline that `flags` describe to take its chain from them, and waits for the outcome.
 pub async fn request_reload(
@@ -76,15 +81,30 @@ impl LocalPipeline {
 
     /// Hands a request to the pipeline, or leaves it for its next start.
     pub async fn submit(self: &Arc<Self>, request: Request) -> Result<Receipt> {
-        let Some(mut stream) = self.connect().await? else {
-            // A pipeline that starts meanwhile finds the request too, since it keeps looking.
-            let pipeline = self.clone();
-            return blocking(move || pipeline.leave(request)).await;
-        };
-        match socket::call(&mut stream, Purpose::Submit { request }).await {
-            Ok(Reply::Receipt(receipt)) => Ok(receipt),
-            other => Err(unwanted_reply(&self.name, other)),
+        if let Some(mut stream) = self.connect().await? {
+            let request = request.clone();
+            match socket::call(&mut stream, Purpose::Submit { request }).await {
+                Ok(Reply::Receipt(receipt)) => return Ok(receipt),
+                // It may have taken the request before it ended, but asking twice does no harm.
+                Err(_) if self.stops_listening().await? => {}
+                other => return Err(unwanted_reply(&self.name, other)),
+            }
         }
+        // A pipeline that starts meanwhile finds the request too, since it keeps looking.
+        let pipeline = self.clone();
+        blocking(move || pipeline.leave(request)).await
+    }
+
+    /// Tells whether a process that has broken off a call did so because it is ending.
+    async fn stops_listening(&self) -> Result<bool> {
+        let began = Instant::now();
+        while self.connect().await?.is_some() {
+            if began.elapsed() > TIME_TO_END {
+                return Ok(false);
+            }
+            tokio::time::sleep(END_POLL_INTERVAL).await;
+        }
+        Ok(true)
     }
 
     pub async fn snapshots(self: &Arc<Self>) -> Result<SnapshotReport> {
