@@ -4,7 +4,7 @@ use std::fs;
 use std::io::{Read, Write};
 use std::net::Shutdown;
 use std::os::unix::fs::PermissionsExt;
-use std::os::unix::net::UnixStream;
+use std::os::unix::net::{UnixListener, UnixStream};
 
 use serde_json::{Value, json};
 
@@ -70,6 +70,25 @@ fn an_unfinished_snapshot_is_not_started_over_and_whoever_waits_hears_of_a_cance
     weir.terminate().expect_success();
     let stopped = waiter.wait().expect_code(1);
     stopped.expect_log("the snapshot goes on at its next start");
+}
+
+#[test]
+fn a_request_waits_for_the_next_start_if_the_pipeline_stops_before_it_answers() {
+    let shop = Shop::with_rows(20);
+    shop.catch_up();
+    let socket = shop
+        .runtime
+        .path()
+        .join(format!(".weir/{}.sock", shop.name));
+    let ending_pipeline = UnixListener::bind(socket).unwrap();
+    let command = shop.start_snapshot(&["orders"]);
+    drop(ending_pipeline.accept().unwrap());
+    drop(ending_pipeline);
+
+    let answer = command.wait().expect_success().stdout;
+    assert!(answer.contains("waits for its next start"), "{answer}");
+    shop.catch_up();
+    assert_eq!(shop.reads(), each(1..=20, 1));
 }
 
 #[test]

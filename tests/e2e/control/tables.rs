@@ -8,6 +8,19 @@ use weir_tests::{Runtime, http_get};
 use super::shop::{Shop, each};
 
 #[test]
+fn the_snapshot_that_mends_a_table_takes_the_place_of_one_with_a_condition() {
+    let shop = Shop::with_rows(3);
+    shop.catch_up();
+    shop.database
+        .execute("ALTER TABLE orders ADD COLUMN paid bool DEFAULT true");
+    shop.catch_up().expect_log("needs repair");
+    shop.snapshot(&["orders", "--where", "total = 1"]);
+    shop.snapshot(&["orders"]);
+    shop.catch_up();
+    assert!(!shop.runtime.run(["check"]).stdout.contains("needs repair"));
+}
+
+#[test]
 fn the_help_line_of_a_repair_mends_it_and_the_gauges_follow() {
     let shop = Shop::with_rows(3);
     shop.database.execute("CREATE TABLE keyless (n int)");

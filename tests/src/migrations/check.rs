@@ -134,7 +134,10 @@ impl Suite<'_> {
     fn check_departures(&mut self) {
         for mut departure in std::mem::take(&mut self.application.departures) {
             let name = &departure.name;
-            if !self.exact_tables.contains(name) {
+            // On MySQL it counts as a TRUNCATE, where those are published.
+            let is_cleared =
+                !self.application.engine.is_postgres() && self.pipeline.consumer.is_cleared(name);
+            if is_cleared || !self.exact_tables.contains(name) {
                 continue;
             }
             // A large value cannot be read again from a table that is gone.

@@ -42,6 +42,7 @@ pub struct BadRecord {
 #[derive(Default)]
 struct Topic {
     rows: Rows,
+    ends_with_truncate: bool,
     /// The highest version that was sent of each id and lineage.
     highest_versions: HashMap<(u64, u64), u64>,
     /// For each id, its records in brief.
@@ -65,7 +66,8 @@ impl Consumer {
         let data = record["value"]["data"].take();
         let topic = self.topics.entry(table.clone()).or_default();
         self.records += 1;
-        if operation == "TRUNCATE" {
+        topic.ends_with_truncate = operation == "TRUNCATE";
+        if topic.ends_with_truncate {
             topic.rows.clear();
             return Ok(Some(table));
         }
@@ -95,6 +97,12 @@ impl Consumer {
         *highest = version.max(*highest);
         merge(topic.rows.entry(id).or_default(), data);
         Ok(None)
+    }
+
+    /// Returns whether a table's last record is a TRUNCATE.
+    pub fn is_cleared(&self, table: &str) -> bool {
+        let topic = self.topics.get(table);
+        topic.is_some_and(|topic| topic.ends_with_truncate)
     }
 
     pub fn has_row(&self, table: &str, id: u64) -> bool {

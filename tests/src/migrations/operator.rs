@@ -148,8 +148,8 @@ impl Suite<'_> {
         let finished = self
             .pipeline
             .command(&[&["snapshot", &table], flags].concat());
-        // Weir may not know of any other table yet.
-        if self.is_untouched(&table) {
+        // Weir may not know of any other table yet, and takes one snapshot of a table at a time.
+        if self.is_untouched(&table) && !is_refused_as_busy(&finished) {
             self.expect_success(&finished, Some(&table));
         }
         Some(())
@@ -160,10 +160,12 @@ impl Suite<'_> {
         let mut tables = self.exact_tables.clone();
         tables.retain(|table| self.is_untouched(table));
         if let Some(table) = self.operator_random.choice(tables) {
-            for arguments in [&["snapshot", &table][..], &["snapshot", &table, "--cancel"]] {
-                let finished = self.pipeline.command(arguments);
+            let finished = self.pipeline.command(&["snapshot", &table]);
+            if !is_refused_as_busy(&finished) {
                 self.expect_success(&finished, Some(&table));
             }
+            let finished = self.pipeline.command(&["snapshot", &table, "--cancel"]);
+            self.expect_success(&finished, Some(&table));
         }
         Some(())
     }
@@ -222,4 +224,8 @@ impl Suite<'_> {
                 .fail(&format!("`runtime remove` left {leftovers:?}"), None);
         }
     }
+}
+
+fn is_refused_as_busy(command: &Finished) -> bool {
+    command.stderr.contains("has an unfinished snapshot")
 }

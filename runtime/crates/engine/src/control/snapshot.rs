@@ -208,7 +208,10 @@ fn effect_of_request(
         .zip(settings.config())
         .is_some_and(|(repair, config)| config.can_mend(name, repair));
     let tables = progress.tables.get(name);
-    let Some(unfinished) = tables.filter(|table| table.snapshot != Snapshot::Done) else {
+    let mut unfinished = tables.filter(|table| table.snapshot != Snapshot::Done);
+    // The remedy of a repair must not be refused, and it reads all rows that a condition would.
+    unfinished.take_if(|table| repair.is_some() && table.snapshot_condition.is_some());
+    let Some(unfinished) = unfinished else {
         if repair.is_some() && !is_mendable {
             return Ok(Effect::RequestedWithoutTruncate);
         }
