@@ -112,6 +112,21 @@ fn rows_that_vanish_without_row_events_are_a_truncate_and_those_that_appear_are_
 }
 
 #[test]
+fn the_settings_of_a_table_that_was_dropped_with_a_truncate_stop_no_later_start() {
+    let schema = format!("{SHELF}; CREATE TABLE shelf_old LIKE shelf");
+    for rig in Rig::each(&schema, &["shelf*"]) {
+        let old = rig.full_name("shelf_old");
+        let settings = format!("[[table]]\nmatch = '{old}'\nerrors.on_truncate = 'emit'");
+        rig.runtime.write("pipeline.toml", settings);
+        rig.catch_up();
+        rig.db.execute("DROP TABLE shelf_old");
+        rig.catch_up();
+        let later = rig.run(&[]).expect_success();
+        later.expect_log("matches no table that is captured at present");
+    }
+}
+
+#[test]
 fn a_table_that_is_gone_has_its_last_changes_published_before_the_stop() {
     for removal in [
         "DROP TABLE shelf",

@@ -70,7 +70,11 @@ impl CaptureSettings {
             if let Some(repair) = progress.repairs.get(table.name)
                 && repair.is_dormant
             {
-                marks.push(Repair::of_stale_rows(&repair.cause).mark(table.name));
+                let stale_rows = || Repair::of_stale_rows(&repair.cause);
+                marks.push(Mark::Repair {
+                    table: table.name.to_owned(),
+                    repair: repair.has_stale_rows.then(stale_rows),
+                });
             }
         }
         let selection = Opaque::new(&self.selection_digest());
@@ -113,6 +117,16 @@ pub fn remember_retired(table: &str) -> Mark {
     let repair = Repair {
         is_dormant: true,
         ..Repair::of_stale_rows(cause)
+    };
+    repair.mark(table)
+}
+
+/// Returns the mark that remembers a retired name which has no rows in the target. The pipeline's
+/// settings may still mention it, and a start must be able to tell that from a mistyped name.
+pub fn remember_name(table: &str) -> Mark {
+    let repair = Repair {
+        is_dormant: true,
+        ..Repair::of_missing_rows("a table of this name was captured before")
     };
     repair.mark(table)
 }

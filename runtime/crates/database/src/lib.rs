@@ -19,7 +19,7 @@ mod snapshot;
 mod usability;
 
 pub use driver::{Capture, CaptureSession, StreamEnd, drive};
-pub use enrolment::{CapturedTable, remember_retired, retire};
+pub use enrolment::{CapturedTable, remember_name, remember_retired, retire};
 pub use gate::Gate;
 pub use log::{Log, PositionRequests};
 pub use names::{BareName, LetterCase, NameRules, TablePattern, TablePatterns};

@@ -2,7 +2,7 @@
 //! report that it needs repair, or that it is captured from now on or no longer.
 
 use weir_connector::Feed;
-use weir_database::{CaptureSettings, retire};
+use weir_database::{CaptureSettings, remember_name, retire};
 use weir_model::{Mark, Repair, Snapshot};
 
 use super::columns::KnownColumns;
@@ -200,15 +200,17 @@ impl Migration<'_, '_> {
         if is_unpublished {
             self.feed.status().lock().snapshots.remove(&table.name);
             marks.push(removal(&table.name));
+            marks.push(remember_name(&table.name));
             return;
         }
         let [removed, remembered] = retire(self.feed, &table.name, why);
         marks.push(removed);
         if has_lost_rows && self.settings.table_rules.emits_truncate(&table.name) {
             marks.push(Mark::Repair {
-                table: table.name,
+                table: table.name.clone(),
                 repair: None,
             });
+            marks.push(remember_name(&table.name));
         } else {
             marks.push(remembered);
         }
