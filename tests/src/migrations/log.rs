@@ -55,7 +55,9 @@ pub struct Log {
 impl Log {
     pub fn read(&mut self, entry: &str) {
         if let Some(error) = entry.strip_prefix("error: ") {
-            self.errors.push(Message::parse(error));
+            let problems = error.split_once(" problems:\n- ").map(|(_, list)| list);
+            let problems = problems.unwrap_or(error).split("\n- ");
+            self.errors.extend(problems.map(Message::parse));
         } else if let Some((_, warning)) = entry.split_once(" WARN ") {
             let message = Message::parse(warning);
             *self.warning_counts.entry(message.kind()).or_default() += 1;
