@@ -84,3 +84,19 @@ fn someone_elses_publication_must_send_rows_under_the_captured_name() {
     rig.tables = vec!["public.trip_a".into()];
     rig.refuses(&["sends the rows of public.trip_a as rows of public.trip"]);
 }
+
+#[test]
+fn a_new_partition_that_is_written_to_and_truncated_before_it_is_seen_is_reported() {
+    for arrival in [
+        "CREATE TABLE trip_c PARTITION OF trip FOR VALUES IN (3)",
+        "CREATE TABLE trip_c (LIKE trip); ALTER TABLE trip ATTACH PARTITION trip_c FOR VALUES IN (3)",
+    ] {
+        let rig = Rig::new(TRIPS, &["public.trip"]);
+        rig.catch_up();
+        rig.db.execute(arrival);
+        rig.db.execute("INSERT INTO trip VALUES (3, 3, 'c')");
+        rig.db.execute("TRUNCATE trip_c");
+        rig.run(&[])
+            .expect_log("needs repair: its partition public.trip_c was truncated");
+    }
+}

@@ -112,8 +112,14 @@ impl<'a> Drift<'a> {
         let mut cause = None;
         for part in table.partitions() {
             match recorded.remove(&part.oid) {
-                None if part.was_created_attached => {}
-                None => self.attached.push(part),
+                None => {
+                    if !part.was_created_attached {
+                        self.attached.push(part);
+                    }
+                    if may_be_refiled_since_it_came(part) {
+                        self.refiled.push(part);
+                    }
+                }
                 Some(earlier) if earlier.attachment != part.attachment => {
                     let name = &part.quoted_name;
                     cause = Some(format!("its partition {name} was detached for a while"));
@@ -128,6 +134,15 @@ impl<'a> Drift<'a> {
         }
         cause
     }
+}
+
+/// Tells whether a partition of which nothing is recorded may have been truncated since it was
+/// created or attached, after the stream had sent rows of it.
+fn may_be_refiled_since_it_came(part: &TablePart) -> bool {
+    // A table's first file has the table's oid, and a partitioned one has none.
+    let has_later_file = part.file != 0 && part.file != part.oid;
+    let is_as_attached = u64::from(part.altered_by) == part.attachment;
+    has_later_file && !is_as_attached
 }
 
 fn changed_key(before: &Contents, now: &Contents) -> Option<String> {
