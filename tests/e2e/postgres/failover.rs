@@ -6,7 +6,9 @@ use std::process::Command;
 
 use weir_tests::{Database, Postgres, Workdir, wait_until};
 
-use super::rig::{Rig, briefs};
+use super::backfill::assert_no_read_is_older;
+use super::rig::{Rig, briefs, events};
+use crate::source::while_repeating;
 
 const LAMP: &str = "CREATE TABLE lamp(id int PRIMARY KEY); INSERT INTO lamp VALUES (1);";
 
@@ -182,4 +184,24 @@ fn a_standby_can_be_the_source_from_version_16_on() {
     rig.db.execute("INSERT INTO lamp VALUES (2)");
     standby.catch_up_with(&rig.db);
     assert_eq!(rig.catch_up(), [r#"INSERT {"id":2}"#]);
+
+    // A standby has no list of open transactions, and its snapshots go by the log's position.
+    rig.db.execute(
+        "ALTER TABLE lamp ADD version int DEFAULT 0; INSERT INTO lamp SELECT generate_series(3, 500)",
+    );
+    standby.catch_up_with(&rig.db);
+    let process = rig.opt("source.snapshot_rate=1000").follow();
+    let mut session = rig.db.connect();
+    let write = |version| {
+        let sql = format!("UPDATE lamp SET version = {version} WHERE id % 10 = {version} % 10");
+        session
+            .batch_execute(&format!("{sql}; SELECT pg_sleep(0.005)"))
+            .unwrap();
+    };
+    while_repeating(write, || rig.snapshot(&["lamp", "--wait"]).expect_success());
+    let mut all = events(&process.terminate().expect_success().stdout);
+    standby.catch_up_with(&rig.db);
+    all.extend(rig.events());
+    assert_no_read_is_older(&all);
+    rig.assert_mirrored("public.lamp", &all);
 }

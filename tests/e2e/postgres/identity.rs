@@ -1,5 +1,7 @@
 //! Tables that are renamed, moved, swapped, attached and detached, and rows that change unlogged.
 
+use weir_tests::Postgres;
+
 use super::rig::{Event, NOTHING, Rig, briefs, events};
 
 const ITEM: &str = "CREATE TABLE item(id int PRIMARY KEY, n int); INSERT INTO item VALUES (1, 0);";
@@ -96,12 +98,17 @@ fn a_table_that_is_attached_keeps_its_unread_changes_and_its_rows_join_the_paren
         finished.stderr
     );
     let later = events(&finished.stdout);
+    // PostgreSQL 14 goes on sending it under its own name until the publication changes.
+    let after_attaching = match Postgres::major_version() {
+        14 => r#"INSERT public.item {"id":3}"#,
+        _ => r#"INSERT public.parted {"id":3}"#,
+    };
     assert_eq!(
         named(&later),
         [
             r#"UPDATE public.item {"id":1}"#,
             r#"DELETE public.item {"id":2}"#,
-            r#"INSERT public.parted {"id":3}"#,
+            after_attaching,
             r#"INSERT public.parted {"id":40}"#,
             r#"READ public.parted {"id":1}"#,
             r#"READ public.parted {"id":3}"#,
