@@ -24,7 +24,10 @@ fn an_excluded_table_is_neither_checked_nor_published_and_nor_are_its_partitions
         [source.columns]
         '/.*\.LOG.*/i' = ["/id|note/i"]"#;
     rig.runtime.write("pipeline.toml", file);
-    let finished = rig.run(&[]).expect_success().expect_log("no such table");
+    let finished = rig
+        .run(&[])
+        .expect_success()
+        .expect_log("public.lgo_4, which matches no table");
     assert_eq!(briefs(&finished.stdout), [r#"READ {"id":1,"Note":"a"}"#]);
     assert_eq!(published(&rig), "Log_1");
 }

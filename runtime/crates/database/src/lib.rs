@@ -31,5 +31,6 @@ pub use snapshot::{
     read_while_paused,
 };
 pub use usability::{
-    KeyOffer, SkippedTables, Usability, no_key, unknown_key_column, warn_of_loose_key,
+    KeyOffer, SkippedTables, Usability, idle_exclusion, no_key, unknown_key_column,
+    warn_of_loose_key,
 };

@@ -42,8 +42,9 @@ impl NameRules {
 
     /// Reads the user's patterns by these rules.
     pub fn patterns(&self, given: &[Pattern]) -> TablePatterns {
-        let pattern = |given| TablePattern {
+        let pattern = |given: &Pattern| TablePattern {
             forms: self.forms(given),
+            given: given.clone(),
             rules: self.clone(),
         };
         TablePatterns(given.iter().map(pattern).collect())
@@ -76,6 +77,7 @@ impl NameRules {
 pub struct TablePattern {
     /// The patterns of whole, folded names that it stands for. There is at least one.
     forms: Vec<Pattern>,
+    given: Pattern,
     rules: NameRules,
 }
 
@@ -84,6 +86,11 @@ impl TablePattern {
         let folded = self.rules.fold(table);
         let matches = |form: &Pattern| form.matches(&folded) || form.matches(table);
         self.forms.iter().any(matches)
+    }
+
+    /// Returns it without the schema or the letter case that the server gives it.
+    pub fn as_written(&self) -> String {
+        self.given.to_string()
     }
 
     /// Returns whether it is the plain name of one table.

@@ -6,8 +6,11 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use weir_config::Pattern;
 use weir_connector::Feed;
 use weir_model::{Error, Findings, Progress, json, suggestion};
+
+use crate::names::TablePattern;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -97,6 +100,38 @@ fn pattern_of(table: &str) -> String {
     json::quoted(&pattern)
 }
 
+/// Returns a warning if a pattern of `exclude` matches none of the `tables`, and looks like a slip.
+/// One with a wildcard may well be meant for tables to come.
+pub fn idle_exclusion(pattern: &TablePattern, tables: &[&str], captured: &[&str]) -> Option<Error> {
+    if tables.iter().any(|table| pattern.matches(table)) {
+        return None;
+    }
+    let text = pattern.as_written();
+    // It may lack its schema, its slashes or the right letter case.
+    let loose = match Pattern::parse(&text) {
+        Ok(Pattern::Regex { .. }) => text.trim_end_matches(['i', 'I']).to_owned() + "i",
+        _ => format!("/{}/i", text.replace(".*", "*").replace('*', ".*")),
+    };
+    let loose = Pattern::parse(&loose).ok();
+    let is_meant = |table: &&&str| {
+        let own_name = table.split_once('.').map_or(**table, |(_, own)| own);
+        let matches = |loose: &Pattern| loose.matches(table) || loose.matches(own_name);
+        loose.as_ref().is_some_and(matches)
+    };
+    let meant = captured.iter().find(is_meant).copied();
+    if meant.is_none() && !pattern.is_exact() {
+        return None;
+    }
+    let warning = Error::usage(format!("`exclude` has {text}, which matches no table"));
+    Some(match meant.or_else(|| suggestion(&text, captured.iter().copied())) {
+        Some(table) => warning.remedy(format!(
+            "did you mean {table}? Letter case counts, and an expression stands between slashes \
+             and must match the schema too"
+        )),
+        None => warning,
+    })
+}
+
 /// A unique index whose columns could serve as a table's key.
 pub struct KeyOffer {
     pub columns: Vec<String>,
@@ -106,7 +141,10 @@ pub struct KeyOffer {
 
 /// Returns the problem with a table that has no key. `quoted_name` is its name in a statement.
 pub fn no_key(table: &str, quoted_name: &str, offer: Option<KeyOffer>) -> Error {
-    let entry = format!("    [[table]]\n    match = {}", pattern_of(table));
+    let entry = format!(
+        "    [[table]]\n    match = {} # with its schema",
+        pattern_of(table)
+    );
     let mut remedy = match offer {
         Some(KeyOffer { columns, statement }) => {
             let columns: Vec<_> = columns.iter().map(|name| json::quoted(name)).collect();

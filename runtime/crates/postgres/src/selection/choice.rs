@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use weir_database::TablePattern;
+use weir_database::{TablePattern, idle_exclusion};
 use weir_model::Findings;
 
 use super::patterns;
@@ -71,10 +71,11 @@ impl Selector<'_> {
         listing: &Listing,
         findings: &mut Findings,
     ) {
+        let names: Vec<_> = listing.all().map(|table| &*table.name).collect();
+        let mut captured: Vec<_> = chosen.values().map(|table| &*table.name).collect();
+        captured.sort_unstable();
         for pattern in self.config.exclude.iter() {
-            let mut has_matched = false;
             for table in listing.all().filter(|table| pattern.matches(&table.name)) {
-                has_matched = true;
                 let mut ancestors = listing.ancestors(table);
                 if let Some(parent) = ancestors.find(|parent| chosen.contains_key(&parent.oid)) {
                     let error = patterns::excluded_partition(table, parent);
@@ -85,11 +86,9 @@ impl Selector<'_> {
                     }
                 }
             }
-            if !has_matched && pattern.is_exact() {
-                findings
-                    .warnings
-                    .push(patterns::idle_exclusion(pattern, listing));
-            }
+            findings
+                .warnings
+                .extend(idle_exclusion(pattern, &names, &captured));
         }
     }
 }

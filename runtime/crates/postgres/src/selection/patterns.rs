@@ -36,15 +36,6 @@ pub fn unmatched(pattern: &TablePattern, listing: &Listing) -> Error {
     with_suggestion(error, pattern, &names)
 }
 
-/// Returns the warning of a name in `exclude` that no table has.
-pub fn idle_exclusion(pattern: &TablePattern, listing: &Listing) -> Error {
-    let error = Error::usage(format!(
-        "`exclude` names {pattern}, and there is no such table"
-    ));
-    let names: Vec<_> = listing.tables().map(|table| table.name.as_str()).collect();
-    with_suggestion(error, pattern, &names)
-}
-
 /// Returns the finding that `exclude` matches one partition of a captured table.
 pub fn excluded_partition(partition: &ListedTable, parent: &ListedTable) -> Error {
     let parent = &parent.name;
