@@ -1,4 +1,5 @@
 //! A database whose application migrates it under a running pipeline.
 
 mod rails;
+mod remedies;
 mod suite;

@@ -70,7 +70,7 @@ pub enum TableNeed {
     Present,
     /// Such a table, or one that was captured or is skipped. An application may drop it any time.
     OnRecord,
-    /// Nothing: it is a pattern for tables that may yet come.
+    /// Nothing: it is for tables that may yet come, or for a name that only unread changes have.
     None,
 }
 
@@ -149,7 +149,7 @@ fn table_mentions(tables: &[TableSettings], steps: &[StepConfig]) -> Vec<TableMe
     for table in tables {
         for pattern in table.patterns.value.clone() {
             let place = table.patterns.node.place.clone();
-            let need = if table.only_describes_rows && pattern.literal().is_none() {
+            let need = if table.only_describes_rows {
                 TableNeed::None
             } else {
                 TableNeed::OnRecord
