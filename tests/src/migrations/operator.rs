@@ -218,7 +218,9 @@ impl Suite<'_> {
         self.pipeline.stop(Signal::TERM);
         let finished = self.pipeline.command(&["remove"]);
         self.expect_success(&finished, None);
-        let leftovers = [server.leftovers(), self.pipeline.state_files()].concat();
+        let mut leftovers = [server.leftovers(), self.pipeline.state_files()].concat();
+        // The empty lock file stays, since two processes could otherwise lock different files.
+        leftovers.retain(|name| !name.ends_with(".lock"));
         if !leftovers.is_empty() {
             self.journal
                 .fail(&format!("`runtime remove` left {leftovers:?}"), None);

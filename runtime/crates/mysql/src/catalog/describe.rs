@@ -39,6 +39,17 @@ impl Catalog {
     pub async fn describe_all(&mut self, names: &[TableName]) -> Result<Vec<TableDefinition>> {
         let mut columns: RowsByTable<10> = self.rows_about(names, COLUMNS).await?;
         let mut indexes: RowsByTable<7> = self.rows_about(names, UNIQUE_INDEXES).await?;
+        // A table that is dropped or renamed between those two queries seems to have no key. In the
+        // other order, it has no columns, and so is known to be gone.
+        let mut keyless = names.to_vec();
+        keyless.retain(|name| columns.contains_key(name) && !indexes.contains_key(name));
+        if !keyless.is_empty() {
+            indexes.extend(self.rows_about(&keyless, UNIQUE_INDEXES).await?);
+            for name in &keyless {
+                columns.remove(name);
+            }
+            columns.extend(self.rows_about(&keyless, COLUMNS).await?);
+        }
         let constraints = self.mariadb_constraints(names).await?;
         let mut definitions = Vec::new();
         for (name, constraints) in names.iter().zip(constraints) {
