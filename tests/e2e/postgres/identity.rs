@@ -136,6 +136,10 @@ fn rows_that_change_unlogged_are_reported_until_a_snapshot_has_mended_them() {
         ("parted item", &round_trip),
         ("parted", "ALTER TABLE parted ADD flag bool DEFAULT true"),
         ("item", "ALTER TABLE item ADD serial serial"),
+        (
+            "item",
+            "ALTER TABLE item DROP serial; ALTER TABLE item ADD serial int",
+        ),
         ("item", "ALTER TABLE item ALTER n TYPE int USING n + 100"),
         (
             "item",

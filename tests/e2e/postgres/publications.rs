@@ -162,6 +162,27 @@ fn a_table_that_was_out_of_the_publication_for_a_while_stops_the_pipeline() {
         "public.a was taken out of publication",
         "--resnapshot public.a",
     ]);
+    rig.run(&["--resnapshot", "public.a"])
+        .expect_success()
+        .expect_log("public.a needs repair: it was out of the publication");
+}
+
+#[test]
+fn a_publication_that_may_have_left_changes_out_for_a_while_is_reported() {
+    let mut rig = Rig::new(
+        &format!("{TWO} CREATE PUBLICATION theirs FOR TABLE a"),
+        &["a"],
+    );
+    rig.opt("source.publication=theirs").catch_up();
+    rig.db.execute("ALTER PUBLICATION theirs ADD TABLE b");
+    assert!(!rig.run(&[]).stderr.contains("needs repair"));
+    rig.db.execute(
+        "ALTER PUBLICATION theirs SET (publish = 'insert'); DELETE FROM a;
+         ALTER PUBLICATION theirs SET (publish = 'insert, update, delete, truncate')",
+    );
+    rig.run(&[])
+        .expect_success()
+        .expect_log("public.a needs repair");
 }
 
 #[test]

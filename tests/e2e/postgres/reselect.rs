@@ -102,3 +102,53 @@ fn a_name_that_has_come_to_mean_another_column_is_not_read() {
     let finished = rig.run(&[]).expect_success().expect_log("needs repair");
     assert_eq!(events(&finished.stdout)[0].data, r#"{"id":1,"plan":"x"}"#);
 }
+
+#[test]
+fn a_later_value_is_not_judged_by_what_the_row_was_before() {
+    let mask = r#"[[transform]]
+        use = "mask"
+        config = { columns = ["doc"] }
+        when = { column = "plan", equals = "private" }
+    "#;
+    let their_filter = "[source]\npublication = \"theirs\"\n";
+    let mut guards = vec![(mask, "ALTER TABLE memo ADD n int")];
+    if Postgres::major_version() >= 15 {
+        let sql = "ALTER TABLE memo ADD n int;
+                   CREATE PUBLICATION theirs FOR TABLE memo WHERE (plan <> 'private')";
+        guards.push((their_filter, sql));
+    }
+    for (guard, sql) in guards {
+        let rig = Rig::new(&format!("{MEMO} {sql}"), &["memo"]);
+        rig.runtime
+            .write("pipeline.toml", guard.to_owned() + RESELECT);
+        rig.catch_up();
+        rig.db.execute("UPDATE memo SET n = 1");
+        rig.db
+            .execute("UPDATE memo SET plan = 'private', doc = repeat('SECRET', 2000)");
+        let output = rig.run(&[]).expect_success().stdout;
+        assert_eq!(events(&output).len(), 2);
+        assert!(!output.contains("SECRET"));
+    }
+}
+
+#[test]
+fn a_table_that_may_no_longer_be_read_is_skipped_and_stops_no_other() {
+    let role = weir_tests::unique_name("reader");
+    let mut rig = Rig::new(
+        &format!(
+            "{MEMO} CREATE TABLE other(id int PRIMARY KEY); CREATE ROLE {role} LOGIN REPLICATION;
+             GRANT SELECT ON memo, other TO {role}; CREATE PUBLICATION theirs FOR ALL TABLES"
+        ),
+        &["public.*"],
+    );
+    rig.url = rig.db.url_as(&role);
+    rig.runtime.write("pipeline.toml", RESELECT);
+    let mut process = rig.opt("source.publication=theirs").follow();
+    rig.db.execute(
+        "ALTER TABLE memo ENABLE ROW LEVEL SECURITY; UPDATE memo SET plan = 'x';
+         INSERT INTO other VALUES (7)",
+    );
+    process.wait_for_output(r#"{"id":7}"#);
+    process.wait_for_log("table public.memo is not captured");
+    process.terminate().expect_success();
+}

@@ -165,6 +165,18 @@ fn a_table_that_loses_its_key_leaves_the_publication_so_that_its_updates_work_ag
 }
 
 #[test]
+fn a_refused_start_says_that_the_applications_writes_fail() {
+    let rig = Rig::new(PLAIN, &["plain"]);
+    rig.catch_up();
+    rig.db
+        .execute("ALTER TABLE plain DROP CONSTRAINT plain_pkey");
+    rig.refuses(&[
+        "updates and deletes of public.plain fail",
+        "DROP TABLE ONLY public.plain;",
+    ]);
+}
+
+#[test]
 fn rows_that_are_kept_in_other_tables_are_pointed_out() {
     let mut rig = Rig::new(
         "CREATE TABLE pet(id int PRIMARY KEY); CREATE TABLE cat(PRIMARY KEY (id)) INHERITS (pet);

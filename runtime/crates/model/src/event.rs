@@ -78,6 +78,17 @@ pub struct Parts {
     /// The source has looked for the values that the log left out, and the row was gone. A later
     /// event removes or moves it, so it does no lasting harm that this one lacks them.
     pub is_superseded: bool,
+    /// There is one if the source has read values for it from a row that has changed since.
+    pub later_values: Option<LaterValues>,
+}
+
+/// Values in an event that may be from a later version of its row. Each is named by its cell.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LaterValues {
+    /// The values that the log left out, and that were read from the table.
+    pub reselected: Vec<usize>,
+    /// The values from the log that the row did not have any more by then.
+    pub outdated: Vec<usize>,
 }
 
 impl Parts {

@@ -23,7 +23,7 @@ pub mod topic;
 pub use batch::{Batch, Changes, Images};
 pub use dialect::{Dialect, Family, OriginField, OriginFieldType};
 pub use error::{Class, Error, ErrorKind, Findings, Result, suggestion};
-pub use event::{Event, Header, Operation, Parts, Payload};
+pub use event::{Event, Header, LaterValues, Operation, Parts, Payload};
 pub use history::{History, MaskScope, TableHistory};
 pub use kind::{DecimalDigits, Kind};
 pub use mark::Mark;

@@ -1,5 +1,6 @@
 //! What this source keeps in a pipeline's checkpoint. A change here is a change of that format.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -19,6 +20,8 @@ pub mod fact {
     pub const PUBLICATION: &str = "publication";
     /// The publication's oid, which changes if it is dropped and made again.
     pub const PUBLICATION_ID: &str = "publication_id";
+    /// The transaction that last changed the publication's own settings.
+    pub const PUBLICATION_VERSION: &str = "publication_version";
     /// The name of the publication for insert-only tables. It is saved once no transaction that
     /// began before that publication was made is still to be read.
     pub const INSERT_PUBLICATION: &str = "insert_publication";
@@ -105,6 +108,9 @@ impl TableIdentity {
 pub struct Contents {
     /// The names of the key's columns. They also serve for changes of a table that is gone.
     pub key: Vec<String>,
+    /// The number of each captured column, by its name.
+    #[serde(default)]
+    pub columns: BTreeMap<String, u16>,
     /// The greatest number of any column.
     pub last_column: u16,
     /// This changes with the definition of any captured column.

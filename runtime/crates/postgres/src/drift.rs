@@ -26,8 +26,10 @@ impl SelectedTable {
             .is_some_and(|entry| entry.is_insert_only);
         let modified_rows = definition.parts.iter().map(|part| part.modified_rows);
         let versions = self.captured_columns().map(|column| column.altered_by);
+        let numbered = |column: &ColumnDefinition| (column.name.clone(), column.number);
         let contents = Contents {
             key: definition.key_names(),
+            columns: self.captured_columns().map(numbered).collect(),
             last_column: definition.columns.last().map_or(0, |column| column.number),
             columns_version: versions.map(u64::from).sum(),
             parts: definition.parts.iter().map(record).collect(),
@@ -168,6 +170,14 @@ fn unlogged_modification(before: &Contents, table: &SelectedTable) -> Option<Str
 fn changed_values(before: &Contents, now: &Contents, table: &SelectedTable) -> Option<String> {
     let parts = &table.definition.parts;
     for column in table.captured_columns() {
+        let earlier_number = before.columns.get(&column.name);
+        if earlier_number.is_some_and(|&number| number != column.number) {
+            let name = &column.name;
+            return Some(format!(
+                "another column has taken the name {name}, under which its earlier messages have \
+                 the old one's values"
+            ));
+        }
         let is_filled = |part: &TablePart| part.filled_columns.contains(&column.name);
         if column.number > before.last_column && parts.iter().any(is_filled) {
             let name = &column.name;

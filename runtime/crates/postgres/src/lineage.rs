@@ -86,6 +86,7 @@ impl Lineage {
             set_fact(fact::DATABASE, Some(Opaque::new(&self.database))),
             set_fact(fact::TIMELINE, None),
             set_fact(fact::PUBLICATION_ID, None),
+            set_fact(fact::PUBLICATION_VERSION, None),
         ];
         // If the slot was not kept, the survey says that changes are missing.
         let start = slot.and_then(|slot| slot.confirmed).unwrap_or_default();

@@ -7,7 +7,7 @@
 //! 3. The slot is made, and its position is saved together with the tables, before any row is sent.
 
 use weir_database::{CapturedTable, FirstSnapshot, RunContext, remember_retired};
-use weir_model::{Mark, Opaque, Progress, Result};
+use weir_model::{Mark, Opaque, Progress, Repair, Result};
 
 use crate::catalog::publication;
 use crate::checkpoint::{StreamPosition, TableIdentity, fact};
@@ -173,6 +173,11 @@ impl Setup<'_> {
         let selection = &self.server.selection;
         let publication_id = selection.publication.as_ref().map(|found| &found.oid);
         marks.extend(feed.fact_mark(fact::PUBLICATION_ID, publication_id));
+        let version = selection
+            .publication
+            .as_ref()
+            .map(|found| &found.altered_by);
+        marks.extend(feed.fact_mark(fact::PUBLICATION_VERSION, version));
         marks.extend(feed.fact_mark(fact::NEWEST_TABLE, selection.existing.keys().max()));
         // A standby's timeline can change under a running stream, and would then look like a fork.
         let timeline = if self.server.catalog.server().is_standby {
@@ -204,7 +209,25 @@ impl Setup<'_> {
                 marks.push(remember_retired(name));
             }
         }
+        for table in &selection.tables {
+            if let Some(cause) = self.gap_in_publication(table, sent) {
+                marks.push(Repair::of_stale_rows(cause).mark(table.name()));
+            }
+        }
         marks
+    }
+
+    /// Returns a cause if the publication may not have had all of an enrolled table's changes.
+    fn gap_in_publication(&self, table: &SelectedTable, sent: &Progress) -> Option<&'static str> {
+        let recorded = TableIdentity::of(sent.tables.get(table.name())?)?;
+        let publication = self.server.selection.publication.as_ref()?;
+        let version: Option<u32> = sent.fact(fact::PUBLICATION_VERSION);
+        if version.is_some_and(|version| version != publication.altered_by) {
+            return Some("its publication's settings were changed, and may have left changes out");
+        }
+        let has_left = recorded.table == table.definition.oid
+            && recorded.publication_entry? != table.entry.as_ref()?.oid;
+        (table.is_resnapshot && has_left).then_some("it was out of the publication for a while")
     }
 }
 

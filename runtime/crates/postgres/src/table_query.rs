@@ -184,11 +184,18 @@ impl TableQuery {
         }
         let columns: Vec<_> = columns.iter().map(|name| identifier(name)).collect();
         format!(
-            "SELECT {label}, {} FROM {} WHERE {} LIMIT 1",
+            "SELECT {label}, {} FROM {} WHERE {} AND {} LIMIT 1",
             columns.join(", "),
             self.from,
+            self.filter,
             conditions.join(" AND ")
         )
+    }
+
+    /// Returns a query that needs the right to these columns, and gives no row.
+    pub fn no_rows(&self, columns: &[&str]) -> String {
+        let columns: Vec<_> = columns.iter().map(|name| identifier(name)).collect();
+        format!("SELECT {} FROM {} LIMIT 0", columns.join(", "), self.from)
     }
 
     fn column_list(&self) -> String {

@@ -34,6 +34,7 @@ pub fn process_table(
     cancel: &AtomicBool,
     processed: &mut Processed,
 ) -> Result<()> {
+    screening::withhold_later_values(table, changes);
     // Steps change rows in place, so a dead letter that shows the original needs a copy.
     let wants_originals = table.policy.dead_letter_payload && table.policy.uses_dead_letters();
     let originals = wants_originals.then(|| changes.clone());

@@ -1,11 +1,12 @@
 //! Takes out the events that are not to reach the first step.
 
-use weir_model::{Changes, Event, Operation, Payload};
+use weir_model::{Changes, Event, Operation, Payload, Span};
 
 use super::failure::{Failure, FailureKind};
 use super::processed::{DroppedEvent, Processed};
 use crate::bound::{BoundTable, TableStep};
 use crate::compiled::CompiledChain;
+use crate::predicate::Condition;
 use crate::settings::OnTruncate;
 
 /// Takes out each TRUNCATE, unless the policy publishes them. Returns those that stop the pipeline.
@@ -36,6 +37,29 @@ pub fn take_truncates(
         });
     }
     failures
+}
+
+/// Takes reselected values out of the events again where a step would judge them by a column that
+/// has changed since. A mask for private rows would otherwise let out what was written to a row
+/// after it had become private. The later change has the value.
+pub fn withhold_later_values(table: &BoundTable, changes: &mut Changes) {
+    let is_judged_by = |&cell: &usize| {
+        table.steps.list.iter().any(|step| {
+            let mut tested = step.condition.iter().flat_map(Condition::fields);
+            step.reads(cell) || tested.any(|field| field.cell == cell)
+        })
+    };
+    for event in &mut changes.events {
+        if let (Some(parts), Some(row)) = (&mut event.parts, event.data)
+            && let Some(later) = parts.later_values.take()
+            && later.outdated.iter().any(is_judged_by)
+        {
+            for cell in later.reselected {
+                changes.rows.set_span(row, cell, Span::ABSENT);
+            }
+            parts.is_superseded = true;
+        }
+    }
 }
 
 /// Takes out the records of a source topic that could not be decoded. If the chain works on

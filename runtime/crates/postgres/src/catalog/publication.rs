@@ -23,10 +23,12 @@ const GENERATED_COLUMNS_SINCE: u32 = 18;
 pub struct Publication {
     pub oid: u32,
     pub name: String,
+    /// The transaction that last changed its settings. Adding or dropping a table does not count.
+    pub altered_by: u32,
     /// Whether this user may change it.
     pub is_owned: bool,
     comment: Option<String>,
-    has_all_tables: bool,
+    pub has_all_tables: bool,
     /// Whether a partition's changes are sent under the name of its topmost published ancestor.
     pub is_via_root: bool,
     has_all_row_changes: bool,
@@ -70,7 +72,8 @@ impl Publication {
                        ) s)";
         }
         let sql = format!(
-            "SELECT oid::int8, pubname AS name, pg_has_role(pubowner, 'USAGE') AS is_owned,
+            "SELECT oid::int8, pubname AS name, xmin::text::int8 AS altered_by,
+                    pg_has_role(pubowner, 'USAGE') AS is_owned,
                     obj_description(oid, 'pg_publication') AS comment,
                     puballtables AS has_all_tables, pubviaroot AS is_via_root,
                     pubinsert AND pubupdate AND pubdelete AS has_all_row_changes,

@@ -11,7 +11,7 @@ use super::{Monitor, Observation};
 use crate::catalog::Types;
 use crate::checkpoint::fact;
 use crate::publishing::{OnLocked, Publisher};
-use crate::selection::Selector;
+use crate::selection::{Selector, TableSelection};
 use crate::visibility::{View, sent_lsn, writers_in_database};
 
 const OBSERVE_EVERY: Duration = Duration::from_secs(2);
@@ -98,7 +98,9 @@ impl Monitor<'_> {
         observer.log_locked(deferred.locked);
 
         let is_new_need = deferred.awaits_insert_publication && !had_insert_publication;
-        if is_new_need || !selection.has_tables_of(self.selection) {
+        let version = |selection: &TableSelection| Some(selection.publication.as_ref()?.altered_by);
+        let is_altered = version(&selection) != version(self.selection);
+        if is_new_need || is_altered || !selection.has_tables_of(self.selection) {
             return Ok(true);
         }
         let selection = Arc::new(selection);

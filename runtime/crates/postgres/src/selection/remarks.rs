@@ -3,6 +3,7 @@
 use weir_model::{Error, Findings, Result};
 
 use super::selected::TableSelection;
+use crate::catalog::publication::drop_table_statement;
 use crate::catalog::{Listing, TableDefinition};
 use crate::config::SourceConfig;
 use crate::connection::QueryConnection;
@@ -51,6 +52,39 @@ pub fn missed_children(
         hold_all_rows,
         finding: Error::fatal(cause).remedy(remedy),
     })
+}
+
+/// Warns of the tables that the application cannot update because the publication has them, unless
+/// a run is about to put that right.
+pub fn warn_of_failing_writes(selection: &TableSelection, findings: &mut Findings) {
+    let Some(publication) = &selection.publication else {
+        return;
+    };
+    if selection.weir_keeps_publication && findings.problems.is_empty() {
+        return;
+    }
+    for table in selection.definitions() {
+        let is_published = publication.has(table) || publication.has_all_tables;
+        if !is_published || !selection.endangered.contains(&table.oid) {
+            continue;
+        }
+        let mut remedy = format!("ALTER TABLE {} REPLICA IDENTITY FULL;", table.quoted_name());
+        if let Some(entry) = publication.table_entry(table.oid) {
+            remedy += &format!(" or {}", drop_table_statement(&publication.name, entry));
+        }
+        let cause = format!(
+            "the application's updates and deletes of {} fail while publication {} has it as it is",
+            table.name(),
+            publication.name
+        );
+        let warning = Error::fatal(cause).remedy(remedy);
+        // A start that is refused shows its problems alone.
+        if selection.weir_keeps_publication {
+            findings.problems.push(warning);
+        } else {
+            findings.warnings.push(warning);
+        }
+    }
 }
 
 /// Warns of the tables whose rows Citus keeps in shards.

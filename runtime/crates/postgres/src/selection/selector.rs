@@ -71,6 +71,7 @@ impl Selector<'_> {
         check_names_differ(&selection, findings);
         self.check_resnapshot(&selection, findings);
         if !self.has_started {
+            remarks::warn_of_failing_writes(&selection, findings);
             remarks::warn_of_distributed(catalog, &selection, findings).await?;
         }
         Ok(selection)

@@ -231,7 +231,8 @@ impl Stream<'_> {
     /// Completes the decoder's events, and sends them and its position to the feed.
     async fn send(&self, decoder: &mut Decoder) -> Result<()> {
         if !decoder.absent.is_empty() {
-            reselect::complete(self.catalog, &decoder.absent, &mut decoder.batch).await?;
+            reselect::complete(self.catalog, self.feed, &decoder.absent, &mut decoder.batch)
+                .await?;
             decoder.absent.clear();
         }
         decoder.mark_position();

@@ -93,10 +93,12 @@ impl<'a> Relations<'a> {
                 table.key = contents.key;
             }
         }
-        for definition in stream.selection.definitions() {
+        for selected in &stream.selection.tables {
+            let definition = &selected.definition;
             let table = tracked.entry(definition.oid).or_default();
             table.selected_name = Some(definition.name());
             table.definition = definition.clone();
+            table.entry = selected.entry.clone();
             if table.key.is_empty() {
                 table.key = definition.key_names();
             }

@@ -139,17 +139,19 @@ impl StreamedTable {
         let name = &self.name;
         let cause =
             || format!("{name} was changed at a time when the log did not hold its primary key");
+        let report = || {
+            let cause = "it was changed at a time when the log did not hold its key";
+            Repair::of_stale_rows(cause).mark(name)
+        };
         let is_report = |mark: &Mark| matches!(mark, Mark::Repair { table, .. } if table == name);
         match self.on_keyless {
             OnKeyless::PassOver => {}
             // A snapshot may mend the table between two batches, so each has its own report.
             OnKeyless::Report if batch.marks.last().is_some_and(is_report) => {}
-            OnKeyless::Report => {
-                let cause = "it was changed at a time when the log did not hold its key";
-                batch.marks.push(Repair::of_stale_rows(cause).mark(name));
-            }
+            OnKeyless::Report => batch.marks.push(report()),
             OnKeyless::WarnAndPassOver => {
                 tracing::warn!("{}; its snapshot stands in for those changes", cause());
+                batch.marks.push(report());
                 self.on_keyless = OnKeyless::PassOver;
             }
             OnKeyless::Stop => {

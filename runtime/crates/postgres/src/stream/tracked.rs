@@ -12,9 +12,9 @@ use weir_model::Result;
 
 use super::keys;
 use super::pgoutput::Relation;
-use super::reselect::Reselection;
+use super::reselect::{Reselection, ReselectionRules};
 use super::table::{OnKeyless, StreamedTable};
-use crate::catalog::{ReplicaIdentity, TableDefinition, Types};
+use crate::catalog::{PublicationEntry, ReplicaIdentity, TableDefinition, Types};
 use crate::config::SourceConfig;
 use crate::connection::QueryConnection;
 use crate::layout::SentColumn;
@@ -29,6 +29,8 @@ pub struct TrackedTable {
     pub selected_name: Option<String>,
     /// The names under which the checkpoint has it. After a rename there are two for a while.
     pub enrolled_names: Vec<String>,
+    /// Its entry in the publication, if it is selected.
+    pub entry: Option<PublicationEntry>,
     /// The partitions that the checkpoint records, or has a sighting of.
     pub known_partitions: HashSet<u32>,
     /// The names that the key's columns had when they were last found.
@@ -126,8 +128,15 @@ impl TrackedTable {
         let Some(layout) = layouts.build(&self.definition, &sent, &key, &identity, types)? else {
             return Ok(None);
         };
-        if config.capture.table_rules.reselects(&streamed.name) && !key.is_empty() {
-            let reselection = Reselection::new(relation.clone(), layout.clone());
+        // The filter that someone else's publication had for a table is not known once it has left.
+        let is_filter_known = self.entry.is_some() || config.settings.publication.is_none();
+        let reselects = config.capture.table_rules.reselects(&streamed.name);
+        if reselects && is_filter_known && !key.is_empty() {
+            let rules = ReselectionRules {
+                entry: self.entry.clone(),
+                may_go_without: matches!(on_keyless, OnKeyless::Report | OnKeyless::PassOver),
+            };
+            let reselection = Reselection::new(relation.clone(), layout.clone(), rules);
             streamed.reselection = Some(Arc::new(reselection));
         }
         streamed.layout = Some(layout);
