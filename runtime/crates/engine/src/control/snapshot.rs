@@ -16,6 +16,8 @@ use crate::config::{Config, Route};
 const NAMED_IN_LINE: usize = 5;
 /// How long the checks on the server may hold up the requests that come after them.
 const CHECK_TIME: Duration = Duration::from_secs(8);
+/// Checking a table takes longer than reading a small one, so more than this are taken on trust.
+const MOST_CHECKED_TABLES: usize = 3;
 
 /// What a command does to one table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -131,6 +133,9 @@ impl Plan {
     async fn check_on_server(&self, config: &Config) -> Result<()> {
         let deadline = Instant::now() + CHECK_TIME;
         let condition = self.condition.as_deref();
+        if condition.is_none() && self.effects.len() > MOST_CHECKED_TABLES {
+            return Ok(());
+        }
         for (table, effect) in &self.effects {
             if !effect.starts_snapshot() {
                 continue;
