@@ -151,6 +151,17 @@ fn render(report: &CheckReport) -> String {
     for problem in problems {
         text += &format!("\nproblem: {problem}\n");
     }
+    if let Some(folder) = &report.ignored_state_dir {
+        text += &format!(
+            "\nnote: this checks a trial; --state-dir {} would include the checkpoint there\n",
+            folder.display()
+        );
+    }
+    match report.repair_count {
+        0 => {}
+        1 => text += "\n1 table needs repair.\n",
+        count => text += &format!("\n{count} tables need repair.\n"),
+    }
     if problems.is_empty() {
         text += "\nNo problem found.\n";
     }

@@ -19,7 +19,7 @@ pub struct SnapshotArgs {
     /// Show progress until the rows are acknowledged, and fail if the snapshot does
     #[arg(long)]
     wait: bool,
-    /// Give up the table's snapshot, and dismiss a report that it needs repair
+    /// Give up the table's snapshot or, if it has none, dismiss a report that it needs repair
     #[arg(long, conflicts_with_all = ["wait", "condition"])]
     cancel: bool,
     #[command(flatten)]

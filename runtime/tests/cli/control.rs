@@ -9,11 +9,15 @@ const CHECKPOINT: &str = "my state/default.checkpoint";
 
 /// Returns a stopped pipeline whose checkpoint has `public.orders`, in need of repair.
 fn with_repair(has_stale_rows: bool) -> Runtime {
+    with_snapshot_and_repair("done", has_stale_rows)
+}
+
+fn with_snapshot_and_repair(snapshot: &str, has_stale_rows: bool) -> Runtime {
     let runtime = pipeline("state_dir = 'my state'", insert(json!({"id": 1})));
     run(&runtime, "run").expect_success();
     let mut line: Value = serde_json::from_slice(&runtime.read(CHECKPOINT)).unwrap();
     let source = &mut line["state"]["source"];
-    source["tables"] = json!({"public.orders": {"identity": 1, "snapshot": "done"}});
+    source["tables"] = json!({"public.orders": {"identity": 1, "snapshot": snapshot}});
     let repair = json!({
         "cause": "a partition was dropped", "has_stale_rows": has_stale_rows,
         "is_dormant": false, "since": 1,
@@ -37,6 +41,10 @@ fn a_start_and_a_check_tell_of_a_repair_with_the_command_for_the_route_that_was_
     assert_eq!(started.stderr.matches("needs repair").count(), 1);
     let checked = run(&runtime, "check").expect_success().stdout;
     assert!(checked.contains(&by_file), "{checked}");
+    assert!(
+        checked.ends_with("1 table needs repair.\n\nNo problem found.\n"),
+        "{checked}"
+    );
     run(&runtime, "run --name default").expect_log(&format!(
         "{warning} --name default --state-dir '{folder}/my state'`"
     ));
@@ -45,8 +53,30 @@ fn a_start_and_a_check_tell_of_a_repair_with_the_command_for_the_route_that_was_
 #[test]
 fn stale_rows_call_for_truncates_unless_those_are_published_already() {
     let runtime = with_repair(true);
-    run(&runtime, "run").expect_log("help: set on_truncate = \"emit\" for the table");
+    run(&runtime, "run").expect_log("a [[table]] that has `match = [\"public.orders\"]`");
+    run(&runtime, "run --opt output.format=row").expect_log("or clear the topic; then run `");
     run(&runtime, "run --opt errors.on_truncate=emit").expect_log("help: run `runtime snapshot");
+}
+
+#[test]
+fn stale_rows_are_not_reported_if_a_truncate_and_a_snapshot_are_about_to_mend_them() {
+    let runtime = with_snapshot_and_repair("wanted", true);
+    let check = |arguments| run(&runtime, arguments).expect_success().stdout;
+    assert!(check("check").contains("needs repair"));
+    assert!(!check("check --opt errors.on_truncate=emit").contains("repair"));
+}
+
+#[test]
+fn the_check_of_a_trial_tells_of_a_checkpoint_that_it_leaves_out() {
+    let runtime = pipeline("", insert(json!({"id": 1})));
+    let has_note = |arguments| {
+        let checked = run(&runtime, arguments).expect_success().stdout;
+        checked.contains("this checks a trial; --state-dir")
+    };
+    assert!(!has_note("check"));
+    run(&runtime, "run --state-dir .weir").expect_success();
+    assert!(has_note("check"));
+    assert!(!has_note("check --state-dir .weir"));
 }
 
 #[test]

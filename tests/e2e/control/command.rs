@@ -37,6 +37,7 @@ fn a_running_pipeline_publishes_a_table_again_whole_or_in_part() {
     let failed = shop.refused(&failing, 1, "the snapshot of public.orders has failed");
 
     let log = weir.terminate().expect_success().stderr;
+    assert!(!log.contains("needs repair"), "{log}");
     for text in [log, wrong.stderr, failed.stderr, shop.state()] {
         assert!(!text.contains("ada@"), "{text}");
     }

@@ -88,6 +88,35 @@ fn a_lone_worker_takes_requests_for_a_debezium_connector_running_or_paused() {
 }
 
 #[test]
+fn a_worker_takes_no_request_from_its_state_folder() {
+    let shop = Shop::with_rows(3);
+    let request =
+        json!({"id": "1", "command": {"snapshot": {"table": "orders", "condition": "total = 1"}}});
+    std::fs::create_dir(shop.runtime.path().join("state")).unwrap();
+    shop.runtime.write(
+        &format!("state/{}.requests", shop.name),
+        json!({"version": 1, "requests": [request]}).to_string(),
+    );
+    let mut worker = Worker::start(&shop.runtime, "--state-dir state");
+    worker.create(&shop.name, &shop.connector());
+    worker
+        .process
+        .wait_for_log("a worker takes no requests from");
+
+    let by_folder = ["orders", "--name", &shop.name, "--state-dir", "state"];
+    shop.refused(&by_folder, 2, "--worker URL");
+    shop.snapshot(&[
+        "orders",
+        "--wait",
+        "--worker",
+        &worker.url,
+        "--name",
+        &shop.name,
+    ]);
+    assert_eq!(shop.reads(), each(1..=3, 1));
+}
+
+#[test]
 fn any_worker_of_a_cluster_takes_a_request_and_shows_no_condition() {
     let shop = Shop::with_rows(MANY);
     let flags = format!("--group {} {WITH_CONDITIONS}", unique_name("cluster"));

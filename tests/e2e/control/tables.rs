@@ -73,6 +73,20 @@ fn the_help_line_of_a_repair_mends_it_and_the_gauges_follow() {
 }
 
 #[test]
+fn a_request_for_a_table_that_is_skipped_or_excluded_is_told_why() {
+    let shop = Shop::with_rows(1);
+    shop.database
+        .execute("CREATE TABLE keyless (n int); CREATE TABLE audit_log (id int PRIMARY KEY)");
+    shop.configure("on_unusable = 'skip'\nexclude = ['public.audit_*']", "");
+    let _weir = shop.start();
+    shop.refused(&["keyless"], 2, "table public.keyless is not captured")
+        .expect_log("no primary key");
+    for name in ["audit_log", "public.audit_log"] {
+        shop.refused(&[name], 2, "`exclude` in [source] has `public.audit_*`");
+    }
+}
+
+#[test]
 fn settings_for_a_table_that_is_dropped_skipped_or_yet_to_come_refuse_no_start() {
     let shop = Shop::with_rows(1);
     shop.database

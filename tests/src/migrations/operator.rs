@@ -155,7 +155,7 @@ impl Suite<'_> {
         Some(())
     }
 
-    /// Cancelling also dismisses reports and first snapshots, so it is for tables that need neither.
+    /// Cancelling can dismiss a report or end a first snapshot, so it is for tables with neither.
     pub fn ask_for_snapshot_and_cancel(&mut self) -> Option<()> {
         let mut tables = self.exact_tables.clone();
         tables.retain(|table| self.is_untouched(table));

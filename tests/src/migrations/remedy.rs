@@ -71,7 +71,7 @@ pub fn steps(message: &Message) -> Vec<Step> {
         return vec![for_table("on_absent", "\"reselect\"")];
     }
 
-    if help.contains("on_truncate = \"emit\"") {
+    if help.contains("on_truncate = \"emit\"") || help.contains(".errors.on_truncate=emit") {
         steps.push(for_table("errors.on_truncate", "\"emit\""));
     }
     for (key, value) in [("on_truncate", "\"emit\""), ("on_key_change", "\"split\"")] {

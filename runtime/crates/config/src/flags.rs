@@ -77,7 +77,12 @@ impl Flags {
         for opt in &self.opts {
             let Assignment { key, text, place } = self.assignment("--opt", opt)?;
             let value = parse_flag_value(key, text, &place);
-            set(&mut root, &shorthands.path_of(key), &place, value)?;
+            let path = shorthands.path_of(key);
+            // Only `match` starts a `[[table]]`, so a mistyped number is still refused.
+            if matches!(path[..], ["table", _, "match"]) {
+                make_numbered_item(&mut root, &path, &place)?;
+            }
+            set(&mut root, &path, &place, value)?;
         }
         Ok(root)
     }

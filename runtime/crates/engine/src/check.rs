@@ -1,5 +1,7 @@
 //! `runtime check`: what a start would find, and what the chain does to each table.
 
+use std::path::PathBuf;
+
 use weir_chain::column_list;
 use weir_connector::blocking;
 use weir_model::{Batch, Findings, Result};
@@ -19,6 +21,10 @@ pub struct CheckReport {
     pub samples: Vec<String>,
     /// A `[source.columns]` section that admits what enters today.
     pub column_list: String,
+    /// How many tables need repair. Each is among the warnings.
+    pub repair_count: usize,
+    /// The state folder, if this checks a trial although that folder has a checkpoint.
+    pub ignored_state_dir: Option<PathBuf>,
 }
 
 impl Pipeline {
@@ -31,9 +37,12 @@ impl Pipeline {
             loaded = blocking(move || store.load()).await;
         }
         let mut warnings = Vec::new();
+        let mut repair_count = 0;
         if let Ok(Some(checkpoint)) = &mut loaded {
             warnings = self.config.cursors.unseal(&mut checkpoint.source);
-            warnings.extend(repair_warnings(&self.config, &checkpoint.source).into_values());
+            let repairs = repair_warnings(&self.config, &checkpoint.source);
+            repair_count = repairs.len();
+            warnings.extend(repairs.into_values());
         }
         let checkpoint = loaded.as_ref().ok().and_then(Option::as_ref);
         let mut review = self.preflight(checkpoint, options).await?.review;
@@ -47,7 +56,12 @@ impl Pipeline {
             let sampled = self.config.source.sample(sample_rows).await;
             samples = review.findings.note(sampled).unwrap_or_default();
         }
-        blocking(move || Ok(report(review, samples))).await
+        let ignores_checkpoint = self.config.is_trial && checkpoint::has_file(&self.config);
+        Ok(CheckReport {
+            repair_count,
+            ignored_state_dir: ignores_checkpoint.then(|| self.config.state_dir.clone()),
+            ..blocking(move || Ok(report(review, samples))).await?
+        })
     }
 }
 
@@ -70,8 +84,8 @@ fn report(review: Review, samples: Vec<Batch>) -> CheckReport {
             .iter()
             .filter_map(|table| chain.explain(table))
             .collect(),
-        samples: Vec::new(),
         column_list: column_list(&tables),
+        ..CheckReport::default()
     };
     for batch in samples {
         report

@@ -29,9 +29,9 @@ mod stored;
 pub use check::CheckReport;
 pub use config::{Config, MetricsConfig, Route, TaskContext, pipeline_keys, shorthands};
 pub use control::{
-    ANSWER_WAIT, Activity, Answer, Command, Condition, Inbox, InboxKind, LocalPipeline, Outcome,
-    Outcomes, Receipt, Refusal, Request, SnapshotReport, SnapshotState, TableSnapshot, add_request,
-    loosely_matches, remove_through, request_reload, serve_socket,
+    ANSWER_WAIT, Activity, Answer, CONNECTOR_EXTENSION, Command, Condition, Inbox, InboxKind,
+    LocalPipeline, Outcome, Outcomes, Receipt, Refusal, Request, SnapshotReport, SnapshotState,
+    TableSnapshot, add_request, loosely_matches, remove_through, request_reload, serve_socket,
 };
 pub use metrics::{Figures, Monitor, OPEN_METRICS, encode_metrics};
 pub use pipeline::Pipeline;

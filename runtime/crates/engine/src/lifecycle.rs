@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use tokio::sync::Mutex;
-use weir_connector::{Backoff, Checkpoint, CheckpointStore, Owner, blocking};
+use weir_connector::{Backoff, Checkpoint, CheckpointStore, blocking};
 use weir_model::{Error, Progress, Result};
 
 use crate::checkpoint::{self, NoStore};
@@ -19,7 +19,8 @@ impl Pipeline {
         self.run_with_inboxes(options, stop, Vec::new()).await
     }
 
-    /// Runs, and takes requests from these inboxes besides the one in the state folder.
+    /// Runs, and takes requests from these inboxes. Unless a worker runs it, it also takes those
+    /// in the state folder.
     pub async fn run_with_inboxes(
         &self,
         options: RunOptions,
@@ -31,8 +32,16 @@ impl Pipeline {
             store = checkpoint::open_for_writing(&self.config)?;
             // Only the process that holds the lock may open the control socket.
             self.locked.notify_one();
-            if matches!(self.config.owner, Owner::Process) {
-                inboxes.push(Arc::new(self.config.request_file()));
+            let file = self.config.request_file();
+            // A worker's requests must pass its API, which decides whether one may have a condition.
+            if !self.config.is_task {
+                inboxes.push(Arc::new(file));
+            } else if file.path.exists() {
+                tracing::warn!(
+                    "a worker takes no requests from {}; delete it, and ask again with \
+                     `runtime snapshot --worker`",
+                    file.path.display()
+                );
             }
         }
         let mut lifecycle = Lifecycle {

@@ -36,11 +36,13 @@ impl Pipeline {
                 "this source cannot be read twice, so it has no position to keep in a topic",
             ));
         }
-        let monitor = Arc::new(if config.is_task {
+        let mut monitor = if config.is_task {
             Monitor::with_details(&config.checkpoint_name)
         } else {
             Monitor::new(&config.checkpoint_name)
-        });
+        };
+        monitor.table_rules = config.table_rules.clone();
+        let monitor = Arc::new(monitor);
         let chain = compile_chain(&config, host, &monitor)?;
         Ok(Arc::new(Self {
             outcomes: Arc::new(Outcomes::new(monitor.clone(), config.secrets.clone())),

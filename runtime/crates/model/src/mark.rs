@@ -35,7 +35,18 @@ pub enum Mark {
         table: String,
         condition: Option<String>,
     },
-    /// Gives up a table's unfinished snapshot.
+    /// As `SnapshotWanted`, but at the operator's wish. A snapshot that is owed stays so.
+    BackfillWanted {
+        table: String,
+        condition: Option<String>,
+    },
+    /// Ends a table's unfinished snapshot. If that was owed, the table needs this repair, unless it
+    /// needs one already.
+    SnapshotGivenUp {
+        table: String,
+        repair: Repair,
+    },
+    /// Ends the unfinished snapshot of a table that has no rows left to read.
     SnapshotCancelled {
         table: String,
     },
@@ -88,7 +99,11 @@ impl Mark {
     pub fn changes_wanted_snapshots(&self) -> bool {
         matches!(
             self,
-            Self::Table { .. } | Self::SnapshotWanted { .. } | Self::SnapshotCancelled { .. }
+            Self::Table { .. }
+                | Self::SnapshotWanted { .. }
+                | Self::BackfillWanted { .. }
+                | Self::SnapshotGivenUp { .. }
+                | Self::SnapshotCancelled { .. }
         )
     }
 }
@@ -121,9 +136,17 @@ impl Progress {
             }
             Mark::SnapshotWanted { table, condition } => {
                 if let Some(table) = self.table_mut(&table) {
+                    table.is_backfill = false;
                     table.want_snapshot(condition);
                 }
             }
+            Mark::BackfillWanted { table, condition } => {
+                if let Some(table) = self.table_mut(&table) {
+                    table.is_backfill = !table.owes_snapshot();
+                    table.want_snapshot(condition);
+                }
+            }
+            Mark::SnapshotGivenUp { table, repair } => self.give_up_snapshot(table, repair),
             Mark::SnapshotCancelled { table } => {
                 if let Some(table) = self.table_mut(&table) {
                     table.end_snapshot();
@@ -170,6 +193,21 @@ impl Progress {
         let is_mended = |repair: &Repair| follows_truncate || !repair.has_stale_rows;
         if condition.is_none() && self.repairs.get(name).is_some_and(is_mended) {
             Arc::make_mut(&mut self.repairs).remove(name);
+            // The report is gone, but the table is mended only once the snapshot is done.
+            if let Some(table) = self.table_mut(name) {
+                table.is_backfill = false;
+            }
+        }
+    }
+
+    fn give_up_snapshot(&mut self, name: String, repair: Repair) {
+        let Some(table) = self.table_mut(&name) else {
+            return;
+        };
+        let was_owed = table.owes_snapshot();
+        table.end_snapshot();
+        if was_owed && !self.needs_repair(&name) {
+            self.set_repair(name, Some(repair));
         }
     }
 
@@ -210,6 +248,7 @@ impl TableProgress {
     fn end_snapshot(&mut self) {
         self.snapshot = Snapshot::Done;
         self.snapshot_condition = None;
+        self.is_backfill = false;
     }
 }
 

@@ -60,12 +60,21 @@ pub struct TableProgress {
     /// The condition that the snapshot's rows must meet, if it is not of the whole table.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub snapshot_condition: Option<String>,
+    /// Whether the unfinished snapshot only repeats rows at the operator's wish. Any other is owed:
+    /// the target lacks rows until it is done.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_backfill: bool,
 }
 
 impl TableProgress {
     /// Returns whether the snapshot that `began` then is the one that is being read.
     pub fn is_reading(&self, began: i64) -> bool {
         matches!(&self.snapshot, Snapshot::Partly(partial) if partial.began == began)
+    }
+
+    /// Returns whether the target would lack rows if the snapshot were given up now.
+    pub fn owes_snapshot(&self) -> bool {
+        self.snapshot != Snapshot::Done && !self.is_backfill
     }
 
     /// Returns whether every row is still to be read, which makes up for any change before.
@@ -131,15 +140,26 @@ impl Progress {
         self.facts.get(name)?.read()
     }
 
-    /// Returns the captured tables that need repair.
-    pub fn open_repairs(&self) -> impl Iterator<Item = (&String, &Repair)> {
-        self.repairs.iter().filter(|(name, repair)| {
+    /// Returns the captured tables that need repair, but for those that a snapshot is about to mend.
+    pub fn open_repairs(
+        &self,
+        emits_truncate: impl Fn(&str) -> bool,
+    ) -> impl Iterator<Item = (&String, &Repair)> {
+        self.repairs.iter().filter(move |(name, repair)| {
             let Some(table) = self.tables.get(*name) else {
                 return false;
             };
-            let is_about_to_be_mended = table.awaits_whole_snapshot() && !repair.has_stale_rows;
+            let is_about_to_be_mended =
+                table.awaits_whole_snapshot() && (!repair.has_stale_rows || emits_truncate(name));
             !repair.is_dormant && !is_about_to_be_mended
         })
+    }
+
+    /// Returns whether a table needs repair, even if a snapshot is about to mend it.
+    pub fn needs_repair(&self, table: &str) -> bool {
+        self.repairs
+            .get(table)
+            .is_some_and(|repair| !repair.is_dormant)
     }
 
     /// Drops the key values of a table's unfinished snapshot, which must then start over.

@@ -23,6 +23,7 @@ fn random_table(random: &mut Rng) -> TableProgress {
             .choice([Snapshot::Wanted, Snapshot::Done, Snapshot::Partly(partial)])
             .unwrap(),
         snapshot_condition: random.bool().then(|| "id > 5".into()),
+        is_backfill: random.bool(),
     }
 }
 

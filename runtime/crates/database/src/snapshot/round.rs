@@ -244,9 +244,9 @@ impl<R: SnapshotReader> Round<R> {
 /// Ends a snapshot whose condition has failed. Nobody can mend that, only ask with another.
 async fn give_up_conditional(feed: &Feed, table: &str, error: Error) {
     status::show_failure(feed, table, error);
-    let cancelled = Mark::SnapshotCancelled {
+    let given_up = Mark::SnapshotGivenUp {
         table: table.to_owned(),
+        repair: Repair::of_missing_rows("a snapshot of some of its rows has failed"),
     };
-    let repair = Repair::of_missing_rows("a snapshot of some of its rows has failed");
-    feed.send_marks(vec![cancelled, repair.mark(table)]).await;
+    feed.send_marks(vec![given_up]).await;
 }

@@ -48,6 +48,11 @@ pub fn read_file(state_dir: &Path, name: &str) -> Result<Option<Checkpoint>> {
     if file.exists() { file.load() } else { Ok(None) }
 }
 
+/// Returns whether the state folder has a checkpoint of this pipeline.
+pub fn has_file(config: &Config) -> bool {
+    CheckpointFile::unlocked(&config.state_dir, &config.checkpoint_name).exists()
+}
+
 /// A task of a cluster moves between machines, so a state folder counts for nothing.
 fn cluster_store(config: &Config) -> Option<Arc<dyn CheckpointStore>> {
     match config.owner {

@@ -73,7 +73,9 @@ pub struct Config {
     pub(crate) cursors: Arc<Cursors>,
     /// They strike the values of its references out of what it tells a caller.
     pub(crate) secrets: Secrets,
-    table_rules: TableRules,
+    pub(crate) table_rules: TableRules,
+    /// How many `[[table]]` it has.
+    pub(crate) table_entries: usize,
     fixed_sections: Vec<FixedSection>,
 }
 
@@ -212,6 +214,7 @@ impl Config {
         let no_source = || Node::empty_table("source", root.place.clone());
         let source_section =
             SourceSection::read(settings.source.unwrap_or_else(no_source), connectors)?;
+        let table_entries = settings.table.len();
         let mut table_rules = table_rules::read(&settings.table)?;
         let chain = ChainConfig::new(ChainSettings {
             protect: settings.protect,
@@ -272,6 +275,7 @@ impl Config {
             checkpoint_name,
             is_task,
             table_rules,
+            table_entries,
         })
     }
 }

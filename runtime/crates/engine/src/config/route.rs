@@ -62,20 +62,37 @@ impl Route {
         format!("`DELETE /connectors/{name}/snapshots?table={table}`")
     }
 
-    pub(crate) fn how_to_emit_truncate(&self) -> &'static str {
+    /// Returns how to add a `[[table]]` with this `number`. As the last, it overrides all others.
+    pub(crate) fn how_to_emit_truncate(&self, table: &str, number: usize) -> String {
+        let pattern = as_pattern(table);
+        // Text would be split at its commas.
+        let mut patterns = pattern.clone();
+        if pattern.contains(',') {
+            patterns = json!([pattern]).to_string();
+        }
         match self {
-            Self::File(_) => "set on_truncate = \"emit\" for the table and restart the pipeline",
-            Self::StateFolder { .. } => {
-                "set on_truncate = \"emit\" for the table, as by --opt errors.on_truncate=emit, \
-                 and restart the pipeline"
-            }
+            Self::File(_) => format!(
+                "end the pipeline file with a [[table]] that has `match = {}` and \
+                 `errors.on_truncate = \"emit\"`, and restart the pipeline",
+                json!([pattern])
+            ),
+            Self::StateFolder { .. } => format!(
+                "restart the pipeline with `--opt table.{number}.match={} \
+                 --opt table.{number}.errors.on_truncate=emit` added",
+                shell_word(&patterns)
+            ),
             Self::Connector {
                 has_debezium_keys: false,
                 ..
-            } => "set on_truncate = \"emit\" for the table, as by \"errors.on_truncate\": \"emit\"",
-            Self::Connector { .. } => {
-                "have truncates published, by \"skipped.operations\": \"none\""
-            }
+            } => format!(
+                "add `\"table.{number}.match\": {}, \"table.{number}.errors.on_truncate\": \
+                 \"emit\"` to the connector's configuration",
+                json!(patterns)
+            ),
+            // Debezium has no such key for one table.
+            Self::Connector { .. } => "have the truncates of all tables published, by a \
+                 \"skipped.operations\" that lacks t, such as \"none\""
+                .to_owned(),
         }
     }
 

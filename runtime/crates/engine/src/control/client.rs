@@ -22,6 +22,8 @@ use super::stopped::rehearse;
 use crate::checkpoint;
 use crate::config::{Config, Route};
 
+/// A worker on its own keeps each connector in a file with this extension, beside its checkpoint.
+pub const CONNECTOR_EXTENSION: &str = "connector";
 /// How long a process that is ending may keep its socket after it has closed a connection.
 const TIME_TO_END: Duration = Duration::from_secs(2);
 const END_POLL_INTERVAL: Duration = Duration::from_millis(20);
@@ -141,6 +143,7 @@ impl LocalPipeline {
     }
 
     fn leave(&self, request: Request) -> Result<Receipt> {
+        self.refuse_connector()?;
         let is_checked = self.check(&request.command)?;
         let id = request.id.clone();
         let file = self.request_file();
@@ -155,6 +158,26 @@ impl LocalPipeline {
         }
         let outcome = Outcome::Waiting { message };
         Ok(Receipt { id, outcome })
+    }
+
+    /// Fails if the pipeline is a worker's, which would never take a request from the folder.
+    fn refuse_connector(&self) -> Result<()> {
+        let name = &self.name;
+        if !self
+            .state_dir
+            .join(format!("{name}.{CONNECTOR_EXTENSION}"))
+            .exists()
+        {
+            return Ok(());
+        }
+        Err(Error::usage(format!(
+            "pipeline {name} in {} is a connector of `runtime serve`",
+            self.state_dir.display()
+        ))
+        .remedy(
+            "ask its worker: give --worker URL in place of --state-dir, and the \
+             connector's name as --name",
+        ))
     }
 
     /// Checks a command against the checkpoint, and returns whether that could be read.

@@ -20,7 +20,7 @@ pub enum Command {
         table: String,
         condition: Option<Condition>,
     },
-    /// Gives up a snapshot, and dismisses a report that the table needs repair.
+    /// Gives up a snapshot or, if there is none, dismisses a report that the table needs repair.
     CancelSnapshot { table: String },
 }
 

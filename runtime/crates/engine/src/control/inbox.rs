@@ -53,6 +53,11 @@ impl InboxKind {
 
 /// Adds a request to an inbox's list, if there is room.
 pub fn add_request(requests: &mut Vec<Request>, request: Request) -> Result<()> {
+    // A caller whose call broke off leaves its request again, and a second cancel would dismiss
+    // the report that the first has made.
+    if requests.iter().any(|waiting| waiting.id == request.id) {
+        return Ok(());
+    }
     if requests.len() >= MAX_WAITING {
         return Err(
             Error::fatal(format!("{MAX_WAITING} requests are waiting already"))

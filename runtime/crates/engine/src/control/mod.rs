@@ -39,7 +39,7 @@ mod snapshot;
 mod socket;
 mod stopped;
 
-pub use self::client::{LocalPipeline, request_reload};
+pub use self::client::{CONNECTOR_EXTENSION, LocalPipeline, request_reload};
 pub use self::command::{Answer, Command, Condition, Outcome, Receipt, Refusal, Request};
 pub use self::inbox::{ANSWER_WAIT, Inbox, InboxKind, add_request, remove_through};
 pub use self::listener::serve_socket;

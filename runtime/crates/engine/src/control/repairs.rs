@@ -45,7 +45,7 @@ impl RepairLog {
 /// Returns a warning for each table that needs repair.
 pub fn repair_warnings(config: &Config, progress: &Progress) -> BTreeMap<String, Error> {
     let mut warnings = BTreeMap::new();
-    for (table, repair) in progress.open_repairs() {
+    for (table, repair) in progress.open_repairs(|table| config.table_rules.emits_truncate(table)) {
         let warning = Error::usage(format!("table {table} needs repair: {}", repair.cause));
         warnings.insert(table.clone(), warning.remedy(remedy(config, table, repair)));
     }
@@ -54,9 +54,18 @@ pub fn repair_warnings(config: &Config, progress: &Progress) -> BTreeMap<String,
 
 fn remedy(config: &Config, table: &str, repair: &Repair) -> String {
     let route = &config.route;
-    let mut mend = route.how_to_snapshot(table);
-    if !config.can_mend(table, repair) {
-        mend = format!("{}, then {mend}", route.how_to_emit_truncate());
+    let snapshot = route.how_to_snapshot(table);
+    let cancel = route.short_cancel(table);
+    if config.can_mend(table, repair) {
+        return format!("{snapshot}; {cancel} dismisses this");
     }
-    format!("{mend}; {} dismisses this", route.short_cancel(table))
+    let traits = config.target.encoding().traits(table);
+    if traits.is_ok_and(|traits| traits.truncate_refusal.is_some()) {
+        return format!(
+            "its format cannot show a TRUNCATE, so remove the rows that are gone downstream, or \
+             clear the topic; then {snapshot}; once that snapshot is done, {cancel} dismisses this"
+        );
+    }
+    let emit = route.how_to_emit_truncate(table, config.table_entries + 1);
+    format!("{emit}, then {snapshot}; {cancel} dismisses this")
 }

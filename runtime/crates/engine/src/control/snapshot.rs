@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
 use weir_connector::Feed;
-use weir_model::{Error, Mark, Progress, Result, Snapshot};
+use weir_model::{Error, Mark, Progress, Repair, Result, Snapshot};
 
 use super::command::{Answer, Command, Condition};
-use super::naming::tables_named;
+use super::naming::{SkippedTables, tables_named};
 use crate::config::{Config, Route};
 
 /// How many tables one line of an answer names.
@@ -25,33 +25,52 @@ pub enum Effect {
     Requested,
     /// The snapshot is asked for, and will leave the table's stale rows in the target.
     RequestedWithoutTruncate,
+    /// The snapshot is asked for with a condition, so it does not mend the table.
+    RequestedWithoutMending,
     UnderWay,
     Cancelled,
-    CancelledAndDismissed,
+    /// The snapshot was owed, so the table comes to need repair.
+    CancelledWithRowsMissing,
+    CancelledWithoutMending,
     Dismissed,
     NothingToCancel,
 }
 
 impl Effect {
     pub fn starts_snapshot(self) -> bool {
-        matches!(self, Self::Requested | Self::RequestedWithoutTruncate)
+        matches!(
+            self,
+            Self::Requested | Self::RequestedWithoutTruncate | Self::RequestedWithoutMending
+        )
     }
 
     pub fn ends_snapshot(self) -> bool {
-        matches!(self, Self::Cancelled | Self::CancelledAndDismissed)
+        matches!(
+            self,
+            Self::Cancelled | Self::CancelledWithRowsMissing | Self::CancelledWithoutMending
+        )
     }
 
     fn describe(self, tables: &str) -> String {
         match self {
             Self::Requested => format!("the snapshot of {tables} is requested"),
             Self::RequestedWithoutTruncate => format!(
-                "the snapshot of {tables} is requested, but without on_truncate = \"emit\" it \
+                "the snapshot of {tables} is requested, but it sends no TRUNCATE, so it \
                  removes no stale row, and the need for repair stays"
+            ),
+            Self::RequestedWithoutMending => format!(
+                "the snapshot of {tables} is requested, but it has a condition, so the need for \
+                 repair stays"
             ),
             Self::UnderWay => format!("the snapshot of {tables} is under way already"),
             Self::Cancelled => format!("the snapshot of {tables} is cancelled"),
-            Self::CancelledAndDismissed => format!(
-                "the snapshot of {tables} is cancelled, and the need for repair is dismissed"
+            Self::CancelledWithRowsMissing => format!(
+                "the snapshot of {tables} is cancelled, which leaves rows missing and a need for \
+                 repair; a new snapshot mends that, and cancelling again dismisses it"
+            ),
+            Self::CancelledWithoutMending => format!(
+                "the snapshot of {tables} is cancelled, and the need for repair stays; cancelling \
+                 again dismisses it"
             ),
             Self::Dismissed => format!("the need for repair of {tables} is dismissed"),
             Self::NothingToCancel => {
@@ -95,10 +114,11 @@ impl Plan {
     /// Returns the plan for a run's present progress. If one table is refused, all are.
     pub async fn of(command: &Command, config: &Config, feed: &Feed) -> Result<Self> {
         let settings = Settings::All(config);
-        let plan = Self::decide(command, settings, &feed.sent())?;
+        let skipped = feed.status().lock().skipped_tables.clone();
+        let plan = Self::decide(command, settings, &feed.sent(), &skipped)?;
         plan.check_on_server(config).await?;
         // Snapshots may have begun or ended meanwhile. A table that is new since is not checked.
-        let mut latest = Self::decide(command, settings, &feed.sent())?;
+        let mut latest = Self::decide(command, settings, &feed.sent(), &skipped)?;
         latest
             .effects
             .retain(|table, _| plan.effects.contains_key(table));
@@ -106,9 +126,13 @@ impl Plan {
     }
 
     /// Returns the plan as far as it can be made without the server.
-    pub fn decide(command: &Command, settings: Settings<'_>, progress: &Progress) -> Result<Self> {
-        let source = settings.config().map(|config| &*config.source);
-        let tables = tables_named(&command.pattern()?, source, progress)?;
+    pub fn decide(
+        command: &Command,
+        settings: Settings<'_>,
+        progress: &Progress,
+        skipped: &SkippedTables,
+    ) -> Result<Self> {
+        let tables = tables_named(&command.pattern()?, settings.config(), progress, skipped)?;
 
         let mut plan = Self {
             effects: BTreeMap::new(),
@@ -162,16 +186,18 @@ impl Plan {
         let mut marks = Vec::new();
         for (table, &effect) in &self.effects {
             if effect.starts_snapshot() {
-                marks.push(Mark::SnapshotWanted {
+                marks.push(Mark::BackfillWanted {
                     table: table.clone(),
                     condition: self.condition.clone(),
                 });
             }
             if effect.ends_snapshot() {
-                let table = table.clone();
-                marks.push(Mark::SnapshotCancelled { table });
+                marks.push(Mark::SnapshotGivenUp {
+                    table: table.clone(),
+                    repair: Repair::of_missing_rows("its snapshot was cancelled"),
+                });
             }
-            if matches!(effect, Effect::Dismissed | Effect::CancelledAndDismissed) {
+            if effect == Effect::Dismissed {
                 marks.push(Mark::Repair {
                     table: table.clone(),
                     repair: None,
@@ -220,6 +246,9 @@ fn effect_of_request(
         if repair.is_some() && !is_mendable {
             return Ok(Effect::RequestedWithoutTruncate);
         }
+        if condition.is_some() && progress.needs_repair(name) {
+            return Ok(Effect::RequestedWithoutMending);
+        }
         return Ok(Effect::Requested);
     };
     let present_condition = unfinished.snapshot_condition.as_deref();
@@ -250,11 +279,11 @@ fn effect_of_request(
 
 fn effect_of_cancel(name: &str, progress: &Progress) -> Effect {
     let table = progress.tables.get(name);
-    let is_unfinished = table.is_some_and(|table| table.snapshot != Snapshot::Done);
-    match (is_unfinished, progress.repairs.contains_key(name)) {
-        (true, true) => Effect::CancelledAndDismissed,
-        (true, false) => Effect::Cancelled,
-        (false, true) => Effect::Dismissed,
-        (false, false) => Effect::NothingToCancel,
+    match table.filter(|table| table.snapshot != Snapshot::Done) {
+        Some(_) if progress.needs_repair(name) => Effect::CancelledWithoutMending,
+        Some(table) if table.owes_snapshot() => Effect::CancelledWithRowsMissing,
+        Some(_) => Effect::Cancelled,
+        None if progress.repairs.contains_key(name) => Effect::Dismissed,
+        None => Effect::NothingToCancel,
     }
 }

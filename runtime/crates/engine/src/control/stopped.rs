@@ -5,6 +5,7 @@ use weir_model::{Progress, Result};
 
 use super::command::{Command, Request};
 use super::inbox::{InboxKind, remove_through};
+use super::naming::SkippedTables;
 use super::report::{Activity, SnapshotReport, TableSnapshot};
 use super::snapshot::{Plan, Settings};
 use crate::checkpoint;
@@ -52,13 +53,15 @@ pub(super) fn rehearse(
     if let Some(id) = kind.last_taken(&progress) {
         remove_through(&mut waiting, &id);
     }
+    // Only a run knows which tables it skips.
+    let skipped = SkippedTables::new();
     for earlier in waiting {
-        let plan = Plan::decide(&earlier.command, settings, &progress);
+        let plan = Plan::decide(&earlier.command, settings, &progress, &skipped);
         for mark in plan.iter().flat_map(Plan::marks) {
             progress.apply(mark);
         }
     }
-    Plan::decide(command, settings, &progress)?;
+    Plan::decide(command, settings, &progress, &skipped)?;
     Ok(())
 }
 

@@ -144,7 +144,8 @@ const METRICS: &[Metric] = &[
         help: "1 for a table whose published records may differ from its rows.",
         samples: |monitor| {
             let saved = monitor.saved_progress().unwrap_or_default();
-            one_for_each(saved.open_repairs().map(|(table, _)| table))
+            let repairs = saved.open_repairs(|table| monitor.table_rules.emits_truncate(table));
+            one_for_each(repairs.map(|(table, _)| table))
         },
     },
     Metric {

@@ -63,7 +63,8 @@ impl Monitor {
         };
         let mut needs_repair = Vec::new();
         let saved = self.saved_progress().unwrap_or_default();
-        for (table, repair) in saved.open_repairs().take(MAX_TROUBLES) {
+        let repairs = saved.open_repairs(|table| self.table_rules.emits_truncate(table));
+        for (table, repair) in repairs.take(MAX_TROUBLES) {
             needs_repair.push(trouble(table, &repair.cause));
         }
         let mut skipped = Vec::new();

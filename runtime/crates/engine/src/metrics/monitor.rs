@@ -10,7 +10,7 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use tokio::sync::watch;
 use weir_chain::{ChainObserver, StepObserver};
-use weir_connector::{Saved, SourceStatus};
+use weir_connector::{Saved, SourceStatus, TableRules};
 use weir_model::{Progress, time};
 
 /// The most tables, and the most topics, that a worker reports of one task.
@@ -25,6 +25,8 @@ pub struct Monitor {
     pub source: Arc<SourceStatus>,
     /// The value of the label `pipeline`.
     pub(super) pipeline: String,
+    /// They tell which repairs a snapshot is about to make.
+    pub(crate) table_rules: TableRules,
     pub(crate) events: Counter,
     pub(crate) records: Counter,
     pub(crate) record_bytes: Histogram,
@@ -84,6 +86,7 @@ impl Monitor {
         Self {
             source: Arc::default(),
             pipeline: pipeline.to_owned(),
+            table_rules: TableRules::default(),
             events: Counter::default(),
             records: Counter::default(),
             record_bytes: Histogram::new(size_buckets),

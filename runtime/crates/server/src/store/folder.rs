@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use tempfile::NamedTempFile;
 use weir_connect::pipeline_name;
+use weir_engine::CONNECTOR_EXTENSION;
 use weir_model::{Error, Result};
 
 use super::contract::{StatusUpdate, Store};
@@ -16,7 +17,6 @@ use crate::board::Arrival;
 use crate::record::Connector;
 use crate::state::Shared;
 
-const EXTENSION: &str = "connector";
 const LOCK_FILE: &str = "serve.worker-lock";
 /// A record may hold a password.
 const OWNER_ONLY: u32 = 0o700;
@@ -47,7 +47,7 @@ impl FolderStore {
 
         for entry in fs::read_dir(folder).map_err(unusable)? {
             let file = entry.map_err(unusable)?.path();
-            if file.extension() != Some(EXTENSION.as_ref()) {
+            if file.extension() != Some(CONNECTOR_EXTENSION.as_ref()) {
                 continue;
             }
             let bytes = fs::read(&file).map_err(unusable)?;
@@ -65,7 +65,7 @@ impl FolderStore {
 
     fn file_of(&self, connector_name: &str) -> PathBuf {
         let name = pipeline_name(connector_name);
-        self.folder.join(format!("{name}.{EXTENSION}"))
+        self.folder.join(format!("{name}.{CONNECTOR_EXTENSION}"))
     }
 
     /// Replaces the file in one step, so that a crash leaves the old record or the new one.
