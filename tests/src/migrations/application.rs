@@ -161,7 +161,9 @@ impl<'a> Application<'a> {
     pub fn depart(&mut self, table: &Table, statements: &[String]) {
         let name = table.name.to_string();
         let is_first_migration = self.migrated.insert(name.clone());
-        if !is_first_migration {
+        // PostgreSQL can go on giving a renamed table's old name for changes in its partitions.
+        let may_keep_old_name = self.engine.is_postgres() && table.is_partitioned();
+        if !is_first_migration || may_keep_old_name {
             return self.execute_together(statements);
         }
         let writers = self.writers();
