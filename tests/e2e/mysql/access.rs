@@ -209,3 +209,21 @@ fn a_log_that_mariadb_cannot_read_is_not_published_from_its_start() {
     rig.db.execute("FLUSH BINARY LOGS");
     assert_eq!(rig.catch_up().len(), 3);
 }
+
+#[test]
+fn without_gtids_a_new_table_that_may_not_be_locked_is_skipped() {
+    let server = Mysql::builder(Flavor::Mysql)
+        .setting("gtid_mode", "OFF")
+        .start();
+    let schema = "CREATE TABLE t(id int PRIMARY KEY); CREATE TABLE aside LIKE t";
+    let mut rig = Rig::at(&server, schema, &["t*"]);
+    rig.read_with_documented_grants("*");
+    rig.configure("[source]\nsnapshot_mode = 'never'\non_unusable = 'skip'\nexclude = ['typo']");
+    let first = rig.run(&[]).expect_success();
+    first.expect_log("`exclude` has typo, which matches no table");
+    rig.db
+        .execute("RENAME TABLE aside TO tub; INSERT INTO t VALUES (1)");
+    let finished = rig.run(&[]).expect_success();
+    assert!(finished.stdout.contains("INSERT"));
+    finished.expect_log("GRANT LOCK TABLES");
+}

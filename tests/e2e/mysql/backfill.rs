@@ -193,8 +193,13 @@ fn without_gtids_a_request_pauses_the_stream_and_says_so() {
     let report = rig.command("check", &[]).expect_success();
     assert!((report.stdout + &report.stderr).contains("every snapshot pauses"));
     let mut running = rig.follow();
-    rig.snapshot(&["shelf", "--wait", "--where", "id > 1"])
-        .expect_success();
+    rig.snapshot(&[
+        "shelf",
+        "--wait",
+        "--where",
+        "id IN (SELECT id FROM shelf WHERE id > 1)",
+    ])
+    .expect_success();
     running.wait_for_log("pausing the stream");
     rig.db.execute("INSERT INTO shelf VALUES (4, 444)");
     running.wait_for_output(r#""version":444"#);

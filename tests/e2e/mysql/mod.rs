@@ -3,6 +3,7 @@
 mod access;
 mod backfill;
 mod clients;
+mod columns;
 mod failover;
 mod harness;
 mod log;

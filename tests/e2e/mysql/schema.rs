@@ -153,11 +153,9 @@ fn a_new_primary_key_stops_the_run_until_the_table_is_read_again() {
             "ALTER TABLE shelf DROP PRIMARY KEY, ADD PRIMARY KEY (a, id); \
             INSERT INTO shelf VALUES (1, 2)",
         );
-        assert_eq!(
-            rig.refuses(&["primary key of", "has changed to (a,id)"])
-                .stdout,
-            ""
-        );
+        let refusal = rig.refuses(&["primary key of", "has changed to (a,id)", "--resnapshot"]);
+        assert_eq!(refusal.stdout, "");
+        assert!(!refusal.stderr.contains("pass_over"));
         let again = events(&rig.run(&["--resnapshot", "shelf"]).expect_success().stdout);
         assert_eq!(again.last().unwrap().key, r#"{"a":2,"id":1}"#);
         rig.assert_mirrored("shelf", &again);

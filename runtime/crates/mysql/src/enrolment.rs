@@ -73,6 +73,12 @@ impl Enrolment<'_> {
         let key = KeyColumns::of(&table.admitted.table);
         let known = self.progress.tables.get(name);
         let mut keys = known.map(KnownKeys::of).unwrap_or_default();
+        let remembered = keys.columns.clone();
+        let is_at_position = self.place.has_reached(self.log_end);
+        keys.columns.learn_types(&table.definition, is_at_position);
+        if known.is_some() && keys.columns != remembered {
+            marks.push(keys.mark(name));
+        }
         match known {
             None => {
                 let is_first_start = self.progress.position.is_none();

@@ -1,4 +1,5 @@
-//! What the checkpoint holds as a table's identity: the keys that its rows may have.
+//! What the checkpoint holds as a table's identity: the keys that its rows may have, and what is
+//! remembered of its columns.
 //!
 //! A row under any other key would get another message key than its earlier events, so it stops the
 //! pipeline. A snapshot of the whole table adds the new key. The old ones stay, since the log may
@@ -6,6 +7,8 @@
 
 use serde::{Deserialize, Serialize};
 use weir_model::{Mark, Opaque, Table, TableProgress};
+
+use crate::column_memory::ColumnMemory;
 
 /// The names of a key's columns, in lower case. An append-only table has none.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -28,6 +31,8 @@ impl KeyColumns {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct KnownKeys {
     keys: Vec<KeyColumns>,
+    #[serde(default, skip_serializing_if = "ColumnMemory::is_empty")]
+    pub columns: ColumnMemory,
 }
 
 impl KnownKeys {

@@ -15,11 +15,12 @@
 //! | `catalog`, `server` | Ask the server about its tables, its settings and its log. |
 //! | `connection` | Logs in, runs queries, and carries the log. |
 //! | `binlog`, `values` | Decode the log's events and the values in them. They do no networking. |
-//! | `position`, `known_keys`, `new_tables` | Define what the checkpoint holds. |
+//! | `position`, `known_keys`, `column_memory`, `new_tables` | Define what the checkpoint holds. |
 
 mod binlog;
 mod bytes;
 mod catalog;
+mod column_memory;
 mod connection;
 mod enrolment;
 mod flavor;

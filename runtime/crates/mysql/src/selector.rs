@@ -42,6 +42,10 @@ impl TableSelector {
         self.patterns.matches(name) && !self.excluded.matches(name)
     }
 
+    pub fn exclusions(&self) -> impl Iterator<Item = &TablePattern> {
+        self.excluded.iter()
+    }
+
     /// Returns the patterns that match none of these names.
     pub fn unmatched(&self, names: &[&str]) -> Vec<&TablePattern> {
         self.patterns.unmatched(names.iter().copied())

@@ -7,7 +7,7 @@
 //! has the deletes of rows that were published before. That stretch of log can alter, drop or
 //! rename tables, so a second attempt selects them afresh, and reads their rows.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -137,6 +137,7 @@ impl Capture for MysqlCapture {
             must_catch_up: !is_first_start && !has_just_caught_up && position.is_behind(&log_end),
             catalog,
             tables: selection.tables,
+            dropped: selection.dropped,
             position,
             log_end,
             server_id,
@@ -147,6 +148,7 @@ impl Capture for MysqlCapture {
 pub struct MysqlSession {
     catalog: Catalog,
     tables: Vec<SelectedTable>,
+    dropped: BTreeSet<String>,
     /// How far the log had been sent when the attempt began.
     position: BinlogPosition,
     /// Where the log ended once the tables had been selected.
@@ -189,6 +191,7 @@ impl MysqlSession {
             vetting: &run.start.vetting,
             gate,
             tables: &self.tables,
+            dropped: &self.dropped,
             surveyed_to: &self.log_end,
             position: &self.position,
             server_id: self.server_id,
@@ -316,7 +319,7 @@ impl CaptureSession<MysqlCapture> for MysqlSession {
         // row. An earlier goal would end the run too soon.
         capture.final_goal = None;
         if !self.reads_beside_stream && is_wanted(&run.feed) {
-            let cause = "a table was locked, or altered after the snapshot began";
+            let cause = "a table's snapshot has been put off";
             return Err(Error::environment(cause));
         }
         Ok(())

@@ -64,6 +64,15 @@ impl Admission {
         lists.map(|list| list.table.clone()).collect()
     }
 
+    /// Returns whether a column of this name would enter.
+    pub fn admits_column(&self, table: &str, column: &str) -> bool {
+        let has_column = |list: &ColumnList| {
+            list.table.matches(table) && list.columns.iter().any(|listed| listed.matches(column))
+        };
+        let lists = self.lists.as_ref();
+        lists.is_none_or(|lists| lists.iter().any(has_column))
+    }
+
     /// Narrows a table to its listed columns. Returns `None` if the whole table stays out.
     pub fn admit(&self, mut table: Table) -> Result<Option<Admitted>> {
         let Some(lists) = &self.lists else {

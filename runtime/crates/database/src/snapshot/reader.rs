@@ -23,6 +23,8 @@ pub struct WantedTable {
 pub enum Setback {
     /// It is no longer the table that was planned or enrolled. It is planned again a little later.
     Altered,
+    /// The right to read it has been taken away. It is planned again a little later.
+    Forbidden,
     /// A migration has it locked.
     Locked,
     /// A retryable error means that the connection is lost. After any other it must still work.

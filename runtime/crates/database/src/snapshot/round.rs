@@ -211,6 +211,10 @@ impl<R: SnapshotReader> Round<R> {
                 "it was altered or rewritten after the snapshot began".to_owned(),
                 LONGEST_PAUSE_FOR_MIGRATION,
             ),
+            Setback::Forbidden => (
+                "Weir's user lacks the right to SELECT from it".to_owned(),
+                LONGEST_PAUSE_FOR_MIGRATION,
+            ),
             Setback::Locked => (
                 "another session has it locked".to_owned(),
                 LONGEST_PAUSE_FOR_MIGRATION,

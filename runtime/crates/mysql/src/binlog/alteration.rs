@@ -55,8 +55,11 @@ pub struct ColumnSpec {
     pub is_not_null: bool,
     /// Whether it has a default other than NULL.
     pub has_default: bool,
-    /// Whether the server works its values out, by an expression or by counting.
+    /// Whether the server works its values out, by an expression.
     pub is_computed: bool,
+    pub is_auto_increment: bool,
+    /// Whether it is added with `IF NOT EXISTS`.
+    pub is_only_if_absent: bool,
     /// The character set or the collation that it names, in lower case.
     pub charset: Option<String>,
 }
@@ -88,16 +91,28 @@ impl Alteration {
         Some(alteration)
     }
 
+    /// Returns, in lower case, the names of the columns that it drops, renames or redefines.
+    pub fn vacated_names(&self) -> Vec<String> {
+        let mut names = Vec::new();
+        for change in &self.columns {
+            if let ColumnChange::Drop(old) | ColumnChange::Change { old, .. } = change {
+                names.push(old.to_lowercase());
+            }
+        }
+        names
+    }
+
     fn read_clause(&mut self, tokens: &mut Tokens<'_>) -> Option<()> {
         if tokens.eat("ADD") {
             if tokens.has_next(&NOT_COLUMNS) {
                 return Some(());
             }
-            eat_column_words(tokens);
+            let is_only_if_absent = eat_column_words(tokens);
             let is_list = tokens.eat("(");
             loop {
                 let name = tokens.identifier()?;
-                let spec = ColumnSpec::parse(tokens)?;
+                let mut spec = ColumnSpec::parse(tokens)?;
+                spec.is_only_if_absent = is_only_if_absent;
                 self.columns.push(ColumnChange::Add(name, spec));
                 if !is_list || !tokens.eat(",") {
                     break;
@@ -132,9 +147,10 @@ impl Alteration {
     }
 }
 
-fn eat_column_words(tokens: &mut Tokens<'_>) {
+/// Returns whether the clause depends on the column's being there or not.
+fn eat_column_words(tokens: &mut Tokens<'_>) -> bool {
     tokens.eat("COLUMN");
-    tokens.eat_any(&["IF NOT EXISTS", "IF EXISTS"]);
+    tokens.eat_any(&["IF NOT EXISTS", "IF EXISTS"])
 }
 
 impl ColumnSpec {
@@ -150,7 +166,7 @@ impl ColumnSpec {
             other => other.to_owned(),
         };
         let mut spec = Self {
-            is_computed: type_name == "serial",
+            is_auto_increment: type_name == "serial",
             type_name,
             ..Self::default()
         };
@@ -168,7 +184,9 @@ impl ColumnSpec {
                 spec.is_unsigned = true;
             } else if tokens.eat_any(&["NOT NULL", "PRIMARY KEY"]) {
                 spec.is_not_null = true;
-            } else if tokens.eat_any(&["AS", "AUTO_INCREMENT", "SERIAL DEFAULT"]) {
+            } else if tokens.eat_any(&["AUTO_INCREMENT", "SERIAL DEFAULT"]) {
+                spec.is_auto_increment = true;
+            } else if tokens.eat("AS") {
                 spec.is_computed = true;
             } else if tokens.eat_any(&["CHARACTER SET", "CHAR SET", "CHARSET", "COLLATE"]) {
                 spec.charset = Some(tokens.identifier().unwrap_or_default().to_lowercase());

@@ -109,7 +109,7 @@ pub struct LoggedColumn<'a> {
 
 impl LoggedColumn<'_> {
     /// Completes the type with the column's character set. `catalog_type` is the column's type
-    /// today, which alone tells MariaDB's own types from text and bytes.
+    /// as the catalog has or had it, which alone tells MariaDB's own types from text and bytes.
     ///
     /// Returns `None` if a label stands for no Unicode text.
     pub fn resolve_type(

@@ -21,6 +21,8 @@ pub struct Gap {
     pub cause: String,
     /// Whether no row of the table can be captured, as it is defined now.
     pub is_unusable: bool,
+    /// Whether the table has another key, which only a snapshot of all its rows lets in.
+    pub has_new_key: bool,
 }
 
 impl Gap {
@@ -29,6 +31,14 @@ impl Gap {
             table: Some(table.into()),
             cause: cause.into(),
             is_unusable: false,
+            has_new_key: false,
+        }
+    }
+
+    pub fn new_key(table: &str, cause: String) -> Self {
+        Self {
+            has_new_key: true,
+            ..Self::in_table(table, cause)
         }
     }
 
@@ -44,6 +54,7 @@ impl Gap {
             table: None,
             cause: cause.into(),
             is_unusable: false,
+            has_new_key: false,
         }
     }
 }

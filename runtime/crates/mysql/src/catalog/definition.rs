@@ -38,6 +38,7 @@ pub struct UniqueIndex {
 pub struct ColumnDefinition {
     pub name: String,
     pub nullable: bool,
+    pub is_auto_increment: bool,
     /// This is `None` for a type that cannot be read.
     pub column_type: Option<ColumnType>,
     /// The type as `CREATE TABLE` has it, such as `int unsigned`.

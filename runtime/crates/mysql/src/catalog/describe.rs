@@ -18,7 +18,7 @@ const GROUP_TABLES: usize = 500;
 // Each query gives the table's database and name first. `{tables}` stands for the condition.
 const COLUMNS: &str = "SELECT table_schema, table_name, column_name, is_nullable, data_type, \
     column_type, character_set_name, collation_name, \
-    COALESCE(numeric_precision, datetime_precision, 0), COALESCE(numeric_scale, 0) \
+    COALESCE(numeric_precision, datetime_precision, 0), COALESCE(numeric_scale, 0), extra \
     FROM information_schema.columns WHERE {tables} ORDER BY ordinal_position";
 const UNIQUE_INDEXES: &str = "SELECT table_schema, table_name, index_name, column_name, sub_part, \
     collation, index_type FROM information_schema.statistics \
@@ -37,7 +37,7 @@ type RowsByTable<const N: usize> = BTreeMap<TableName, Vec<[String; N]>>;
 impl Catalog {
     /// Returns the definition of each of the tables. One that is gone has no columns.
     pub async fn describe_all(&mut self, names: &[TableName]) -> Result<Vec<TableDefinition>> {
-        let mut columns: RowsByTable<10> = self.rows_about(names, COLUMNS).await?;
+        let mut columns: RowsByTable<11> = self.rows_about(names, COLUMNS).await?;
         let mut indexes: RowsByTable<7> = self.rows_about(names, UNIQUE_INDEXES).await?;
         // A table that is dropped or renamed between those two queries seems to have no key. In the
         // other order, it has no columns, and so is known to be gone.
@@ -134,7 +134,7 @@ impl Catalog {
 
     async fn column(
         &mut self,
-        row: [String; 10],
+        row: [String; 11],
         constraints: &Constraints,
     ) -> Result<ColumnDefinition> {
         let [
@@ -148,6 +148,7 @@ impl Catalog {
             collation,
             precision,
             scale,
+            extra,
         ] = row;
         let precision = precision.parse().unwrap_or(0);
         let scale = scale.parse().unwrap_or(0);
@@ -163,6 +164,7 @@ impl Catalog {
         Ok(ColumnDefinition {
             name,
             nullable: nullable == "YES",
+            is_auto_increment: extra.contains("auto_increment"),
             column_type,
             declared_type,
             charset_name,

@@ -6,12 +6,17 @@
 use weir_model::Error;
 
 use crate::connection::{Connection, QueryError, code};
-use crate::sql::literal;
+use crate::sql::{identifier, literal};
 use crate::table_name::TableName;
 
 /// Returns a checked condition as it stands in a statement. The line's end closes any comment.
 pub fn enclosed(condition: &str) -> String {
     format!("({condition}\n)")
+}
+
+/// Returns the statement after which a condition can name the table's neighbours plainly.
+pub fn use_database_of(table: &TableName) -> String {
+    format!("USE {}", identifier(&table.database))
 }
 
 /// Fails unless the condition is one expression about the table's rows.
@@ -27,6 +32,7 @@ pub async fn check(
     let select = format!("SELECT 1 FROM {} WHERE", table.quoted());
     let prepare = |sql: String| format!("PREPARE weir_condition FROM {}", literal(&sql));
     let statements = [
+        use_database_of(table),
         "START TRANSACTION READ ONLY".to_owned(),
         prepare(format!("{select} {condition}\n")),
         prepare(format!("{select} {} LIMIT 0", enclosed(condition))),

@@ -11,7 +11,7 @@ use super::reader::{Pause, ReaderMode, TableReader};
 use crate::catalog::TableDefinition;
 use crate::connection::{Connection, QueryError, code};
 use crate::known_keys::{KeyColumns, KnownKeys};
-use crate::survey::SelectedTable;
+use crate::survey::{SelectedTable, check_rights_to_read};
 use crate::table_name::TableName;
 
 impl TableReader {
@@ -36,7 +36,7 @@ impl TableReader {
         for table in tables {
             plans.push(match found.remove(&table.name) {
                 Some((definition, rows)) => self.plan_table(table, definition, rows).await,
-                None => Err(self.ask_for_reselection()),
+                None => Err(self.explain_absence(&table.name).await?),
             });
         }
         if let ReaderMode::Paused(Pause {
@@ -83,6 +83,19 @@ impl TableReader {
             }
         }
         Ok(TableQuery::new(&table, condition, rows))
+    }
+
+    /// Says why the catalog does not show a table.
+    async fn explain_absence(&mut self, table: &str) -> Result<Setback> {
+        let name = Vec::from_iter(TableName::readings(table).next());
+        let problems = check_rights_to_read(&mut self.catalog, &name).await?;
+        let altered = self.ask_for_reselection();
+        let is_forbidden = problems.iter().any(Option::is_some);
+        Ok(if is_forbidden {
+            Setback::Forbidden
+        } else {
+            altered
+        })
     }
 
     /// Leaves it to the next survey to say what becomes of a table that is gone, is unusable, or

@@ -97,6 +97,9 @@ impl TableReader {
             "START TRANSACTION READ ONLY".to_owned(),
             format!("SELECT {touched} FROM {table} LIMIT 0"),
         ];
+        if plan.has_condition() {
+            script.insert(0, condition::use_database_of(&plan.definition.name));
+        }
         script.extend(plan.definition.checking_statements());
         let leading_statements = script.len();
         match plan.select_rows(&chunk.range, chunk.limit) {
@@ -144,7 +147,10 @@ impl TableReader {
         };
         // A table that was swapped, or dropped and made again, is defined as before.
         let was_away = failure.is(code::NO_SUCH_TABLE) && !plan.has_condition();
-        if is_altered || was_away || failure.is(code::TABLE_DEF_CHANGED) {
+        if is_altered && failure.is_lack_of_right() {
+            // The catalog hides what the user may not read.
+            Setback::Forbidden
+        } else if is_altered || was_away || failure.is(code::TABLE_DEF_CHANGED) {
             Setback::Altered
         } else if plan.has_condition() {
             condition::explain(failure).into()

@@ -10,6 +10,7 @@ use crate::catalog::TableDefinition;
 const INTEGERS: [&str; 5] = ["tinyint", "smallint", "mediumint", "int", "bigint"];
 const TEXTS: [&str; 4] = ["varchar", "text", "mediumtext", "longtext"];
 const BLOBS: [&str; 4] = ["varbinary", "blob", "mediumblob", "longblob"];
+const DEFAULT_DECIMAL_PRECISION: u32 = 10;
 
 /// A column whose values may have changed.
 #[derive(Debug, PartialEq, Eq)]
@@ -28,6 +29,7 @@ impl KnownColumns {
         for column in &table.columns {
             if let Some(mut spec) = ColumnSpec::parse(&mut Tokens::new(&column.declared_type, "")) {
                 spec.is_not_null = !column.nullable;
+                spec.is_auto_increment = column.is_auto_increment;
                 spec.charset = Some(column.charset_name.clone());
                 columns.insert(column.name.to_lowercase(), spec);
             }
@@ -38,21 +40,21 @@ impl KnownColumns {
     /// Follows an alteration, and returns the columns whose values it may have changed.
     pub fn alter(&mut self, alteration: &Alteration) -> Vec<ChangedValues> {
         let mut changed = Vec::new();
-        let mut vacated = Vec::new();
         let mut redefined = Vec::new();
         // Every clause means the columns as they were before the statement.
-        for change in &alteration.columns {
-            if let ColumnChange::Drop(old) | ColumnChange::Change { old, .. } = change {
-                vacated.push(old.to_lowercase());
-            }
-        }
+        let vacated = alteration.vacated_names();
         for change in &alteration.columns {
             let (name, spec, keeps_values) = match change {
                 ColumnChange::Drop(_) => continue,
                 ColumnChange::Add(name, spec) => {
-                    let is_null = !(spec.is_not_null || spec.has_default || spec.is_computed);
+                    let is_filled = spec.has_default || spec.is_computed || spec.is_auto_increment;
+                    let is_null = !(spec.is_not_null || is_filled);
                     // Older records have another column's values under a name that is used again.
                     let is_reused = vacated.contains(&name.to_lowercase());
+                    let is_present = !is_reused && self.0.contains_key(&name.to_lowercase());
+                    if spec.is_only_if_absent && is_present {
+                        continue;
+                    }
                     (name, Some(spec.clone()), is_null && !is_reused)
                 }
                 ColumnChange::Change { old, new, spec } => {
@@ -89,7 +91,9 @@ fn keeps_values(before: &ColumnSpec, after: &ColumnSpec) -> bool {
     };
     // Outside strict mode, the server replaces the NULLs of a column that may no longer have any.
     let keeps_nulls = before.is_not_null || !after.is_not_null;
-    keeps_characters && keeps_nulls && !after.is_computed && holds_all_values(before, after)
+    // The server numbers the zeros and NULLs of a column only when that starts to count.
+    let is_filled = after.is_computed || (after.is_auto_increment && !before.is_auto_increment);
+    keeps_characters && keeps_nulls && !is_filled && holds_all_values(before, after)
 }
 
 fn holds_all_values(before: &ColumnSpec, after: &ColumnSpec) -> bool {
@@ -118,7 +122,32 @@ fn holds_all_values(before: &ColumnSpec, after: &ColumnSpec) -> bool {
             .starts_with(&format!("{},", before.arguments));
     before.type_name == after.type_name
         && before.is_unsigned == after.is_unsigned
-        && (before.arguments == after.arguments || only_adds_labels)
+        && (before.arguments == after.arguments
+            || only_adds_labels
+            || only_adds_digits(before, after))
+}
+
+/// Returns whether a type gets room for more digits, and its values are still written as before.
+fn only_adds_digits(before: &ColumnSpec, after: &ColumnSpec) -> bool {
+    let argument = |spec: &ColumnSpec, index: usize| {
+        let text = spec.arguments.split(',').nth(index)?;
+        text.parse::<u32>().ok()
+    };
+    let both =
+        |index, default| [before, after].map(|spec| argument(spec, index).unwrap_or(default));
+    match &*after.type_name {
+        "decimal" => {
+            let [old_precision, new_precision] = both(0, DEFAULT_DECIMAL_PRECISION);
+            // A decimal is written with all the digits of its scale.
+            let [old_scale, new_scale] = both(1, 0);
+            new_precision >= old_precision && new_scale == old_scale
+        }
+        "datetime" | "timestamp" | "time" => {
+            let [old_digits, new_digits] = both(0, 0);
+            new_digits >= old_digits
+        }
+        _ => false,
+    }
 }
 
 #[cfg(test)]
@@ -161,6 +190,11 @@ mod tests {
                 "abc",
             ),
             ("MODIFY z int", "z"),
+            (
+                "MODIFY d decimal(9,2), ADD IF NOT EXISTS a int DEFAULT 1",
+                "",
+            ),
+            ("MODIFY a int AUTO_INCREMENT, MODIFY d decimal(9,3)", "ad"),
         ] {
             let mut columns = KnownColumns::default();
             assert_eq!(changed(&mut columns, table), "");

@@ -10,6 +10,7 @@ use super::tables::StreamTables;
 use crate::binlog::alteration::Alteration;
 use crate::binlog::statement::{Statement, TableRename};
 use crate::binlog::transaction::Gap;
+use crate::column_memory::ColumnMemory;
 use crate::table_name::TableName;
 
 /// How a table came to lose rows. It prints as a warning names it.
@@ -51,6 +52,8 @@ pub struct TableEffect {
     pub alteration: Option<Alteration>,
     /// The folded name of the working copy that an online schema change puts in its place.
     pub swapped_copy: Option<String>,
+    /// What is remembered of the columns of the enrolled table that is renamed to this name.
+    pub renamed_columns: ColumnMemory,
 }
 
 #[derive(Debug, Default)]
@@ -161,8 +164,12 @@ impl EffectCollector<'_> {
                     let copy = self.tables.selector.fold(&copy.to_string());
                     self.on(name).swapped_copy = Some(copy);
                 }
-                Some(_) => {
+                Some(first_name) => {
+                    let folded = self.tables.selector.fold(&first_name.to_string());
+                    let renamed = self.tables.enrolled.get(&folded);
+                    let columns = renamed.map(|table| table.keys.columns.clone());
                     let effect = self.on(name);
+                    effect.renamed_columns = columns.unwrap_or_default();
                     effect.row_loss = was_in_use.then_some(RowLoss::Rename);
                     effect.is_created = true;
                     effect.gains_rows = true;

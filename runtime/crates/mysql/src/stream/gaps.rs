@@ -44,10 +44,15 @@ impl Migration<'_, '_> {
         }
 
         let pattern = table.unwrap_or("'*.*'");
-        let stop = Error::fatal(format!("at {place}: {}", gap.cause)).remedy(format!(
-            "mend the cause; then --resnapshot {pattern} publishes the rows as they are now, or \
-             --opt source.pass_over={place} goes on without this change"
-        ));
+        let remedy = if gap.has_new_key {
+            format!("--resnapshot {pattern} publishes the rows under the new key")
+        } else {
+            format!(
+                "mend the cause; then --resnapshot {pattern} publishes the rows as they are now, or \
+                 --opt source.pass_over={place} goes on without this change"
+            )
+        };
+        let stop = Error::fatal(format!("at {place}: {}", gap.cause)).remedy(remedy);
         let selector = &self.tables.selector;
         let Some(name) = table.filter(|name| gap.is_unusable && !selector.names_outright(name))
         else {

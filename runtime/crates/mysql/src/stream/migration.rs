@@ -45,6 +45,7 @@ impl Migration<'_, '_> {
     }
 
     pub fn apply(&mut self, folded: &str, effect: &TableEffect) {
+        let has_met_rows = self.tables.has_met_rows_of(folded);
         if effect.row_loss != Some(RowLoss::Truncate) {
             self.tables.forget_plans_of(folded);
         }
@@ -54,7 +55,7 @@ impl Migration<'_, '_> {
             let how = effect.row_loss.unwrap_or(RowLoss::DropTable);
             self.remove(folded, &format!("it is gone after {how}"), true);
         } else {
-            self.apply_to_enrolled_table(folded, effect);
+            self.apply_to_enrolled_table(folded, effect, has_met_rows);
         }
     }
 
@@ -82,14 +83,17 @@ impl Migration<'_, '_> {
             self.consequences.have_tables_changed |= effect.row_loss != Some(RowLoss::Truncate);
         } else if effect.is_created || effect.gains_rows {
             if !is_garbled(folded) {
-                let marks = self.tables.enrol(folded, effect.gains_rows);
+                let marks = self
+                    .tables
+                    .enrol(folded, effect.gains_rows, &effect.renamed_columns);
                 self.consequences.marks.extend(marks);
             }
             self.consequences.have_tables_changed = true;
         }
     }
 
-    fn apply_to_enrolled_table(&mut self, folded: &str, effect: &TableEffect) {
+    fn apply_to_enrolled_table(&mut self, folded: &str, effect: &TableEffect, has_met_rows: bool) {
+        let remembered = self.tables.enrolled[folded].keys.columns.clone();
         let name = self.tables.enrolled[folded].name.clone();
         let history = self.tables.new.history(&name, self.end);
         let is_unpublished = self.tables.is_unpublished(folded, self.end);
@@ -107,6 +111,11 @@ impl Migration<'_, '_> {
             }
         }
         if let Some(alteration) = &effect.alteration {
+            if has_met_rows && let Some(column) = remembered.typed_too_late(alteration) {
+                repairs.push(Repair::of_missing_rows(format!(
+                    "column {column} was renamed before Weir knew its type"
+                )));
+            }
             repairs.extend(self.follow_alteration(folded, alteration));
             self.consequences.have_tables_changed |= alteration.may_make_unusable;
         }
@@ -120,13 +129,21 @@ impl Migration<'_, '_> {
             });
         }
         if effect.is_created || effect.swapped_copy.is_some() {
-            self.tables.note_replacement(folded, self.end);
+            self.follow_replacement(folded, effect);
         }
         if effect.is_created && history == Some(History::Unseen) {
             self.tables.new.set_history(&name, History::Begun);
         }
 
         let marks = &mut self.consequences.marks;
+        let table = &self.tables.enrolled[folded];
+        if table.keys.columns != remembered {
+            marks.push(table.keys.mark(&name));
+        }
+        // Its removal is still to come, and remembers that the records under its name are stale.
+        if table.is_dropped && self.tables.is_in_survey(self.end) {
+            repairs.clear();
+        }
         let is_read_later = history.is_some() && self.tables.awaits_snapshot(Some(&name));
         for repair in repairs {
             if !repair.has_stale_rows && has_all_keys_left(self.feed, &name) {
@@ -144,16 +161,48 @@ impl Migration<'_, '_> {
         }
     }
 
+    /// Notes that another table has taken an enrolled one's name.
+    fn follow_replacement(&mut self, folded: &str, effect: &TableEffect) {
+        let is_in_survey = self.tables.is_in_survey(self.end);
+        let Some(table) = self.tables.enrolled.get_mut(folded) else {
+            return;
+        };
+        if !is_in_survey {
+            table.columns = KnownColumns::default();
+        }
+        let before = table.keys.columns.clone();
+        table.keys.columns.take_types_of(&effect.renamed_columns);
+        // A survey learns the types of the new table, for the time when it is gone.
+        self.consequences.have_tables_changed |= table.keys.columns != before;
+    }
+
     /// Returns what needs repair after an alteration, if anything may.
     fn follow_alteration(&mut self, folded: &str, alteration: &Alteration) -> Option<Repair> {
         let is_in_survey = self.tables.is_in_survey(self.end);
+        let is_unpublished = self.tables.is_unpublished(folded, self.end);
         let table = self.tables.enrolled.get_mut(folded)?;
+        if self.tables.has_unmarked_types {
+            table.keys.columns.alter_types(alteration);
+        }
+        let mut reused = Vec::new();
+        if !is_unpublished {
+            reused = table.keys.columns.alter_names(alteration);
+        }
         // The catalog showed the table as this alteration, or a later one, had left it.
-        let changed = if is_in_survey {
+        let mut changed = if is_in_survey {
             KnownColumns::default().alter(alteration)
         } else {
             table.columns.alter(alteration)
         };
+        let admission = &self.settings.admission;
+        // A statement need not spell a name in the letter case of the catalog, or of the list.
+        let is_admitted = |column: &str| {
+            let mut published = table.schema.iter().flat_map(|schema| &schema.columns);
+            admission.admits_column(&table.name, column)
+                || published.any(|known| known.name.eq_ignore_ascii_case(column))
+        };
+        changed.retain(|values| is_admitted(&values.column));
+        reused.retain(|column| is_admitted(column));
         if let Some(words) = alteration.row_loss {
             return Some(Repair::of_stale_rows(format!(
                 "{words} may have removed rows"
@@ -183,7 +232,10 @@ impl Migration<'_, '_> {
             None if alteration.narrows_charset => {
                 "its text was converted to another character set".to_owned()
             }
-            None => return None,
+            None => format!(
+                "column {} has the name of an earlier one, whose values are still published",
+                reused.first()?
+            ),
         };
         Some(Repair::of_missing_rows(cause))
     }

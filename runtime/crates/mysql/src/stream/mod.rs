@@ -14,7 +14,7 @@ mod publisher;
 mod reader;
 mod tables;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::convert::Infallible;
 use std::sync::OnceLock;
 use std::time::Duration;
@@ -46,6 +46,8 @@ pub struct LogFollower<'a> {
     /// There is none where snapshots pause the stream.
     pub gate: Option<&'a Gate<Binlog>>,
     pub tables: &'a [SelectedTable],
+    /// The enrolled tables that are no longer on the server.
+    pub dropped: &'a BTreeSet<String>,
     /// Where the log ended once those had been described.
     pub surveyed_to: &'a BinlogPlace,
     /// How far the log has been sent.

@@ -70,8 +70,12 @@ impl Planner<'_> {
                 None => None,
             };
             let known = find_column(catalog_columns, &column.name);
-            let catalog_type = known.and_then(|known| known.column_type.as_ref());
-            if column.resolve_type(charset, catalog_type).is_none() {
+            let today = known.and_then(|known| known.column_type.as_ref());
+            let catalog_type = self.known_keys.columns.type_of(&column.name, today);
+            if column
+                .resolve_type(charset, catalog_type.as_ref())
+                .is_none()
+            {
                 return unreadable(format!(
                     "a label of column {} of {name} stands for no Unicode text",
                     column.name
@@ -93,11 +97,12 @@ impl Planner<'_> {
                 Some(KeyRule::Columns(_)) => "`key`",
                 _ => "primary key",
             };
-            return unreadable(format!(
+            let cause = format!(
                 "the {kind} of {name} has changed to ({}), so its rows would get other \
                  message keys",
                 key.joined()
-            ));
+            );
+            return Ok(TablePlan::Unreadable(Gap::new_key(name, cause)));
         }
         Ok(match self.settings.admission.admit(table)? {
             Some(admitted) => TablePlan::Capture(Arc::new(row_plan(map, admitted))),

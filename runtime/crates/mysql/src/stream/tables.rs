@@ -16,6 +16,8 @@ use crate::binlog::table_map::TableMapHeader;
 use crate::binlog::tracker::Tracker;
 use crate::binlog::transaction::Gap;
 use crate::catalog::Catalog;
+use crate::column_memory::ColumnMemory;
+use crate::flavor::Flavor;
 use crate::known_keys::{KeyColumns, KnownKeys};
 use crate::new_tables::{History, NewTables, skipped_mark, skipped_names};
 use crate::position::BinlogPlace;
@@ -34,6 +36,8 @@ pub struct EnrolledTable {
     pub schema: Option<Arc<Table>>,
     /// Its columns as the survey found them, or as they have been altered since.
     pub columns: KnownColumns,
+    /// Whether the survey found that no table has its name any more.
+    pub is_dropped: bool,
 }
 
 /// What a table map turns out to be of.
@@ -46,6 +50,8 @@ pub enum Lookup {
 
 pub struct StreamTables<'a> {
     pub selector: TableSelector,
+    /// Whether the log leaves some types unmarked, as MariaDB's does.
+    pub has_unmarked_types: bool,
     /// The key is the table's folded name.
     pub enrolled: HashMap<String, EnrolledTable>,
     pub new: NewTables,
@@ -79,11 +85,13 @@ impl<'a> StreamTables<'a> {
                 keys: KnownKeys::of(known),
                 schema: selected.map(|table| table.admitted.table.clone()),
                 columns: columns.unwrap_or_default(),
+                is_dropped: follower.dropped.contains(name),
             };
             enrolled.insert(selector.fold(name), table);
         }
         Self {
             selector,
+            has_unmarked_types: server.flavor == Flavor::Mariadb,
             enrolled,
             new: NewTables::at(&follower.position.place, &progress),
             skipped: skipped_names(&progress),
@@ -118,7 +126,7 @@ impl<'a> StreamTables<'a> {
             // The rows of `CREATE TABLE ... SELECT` are read again once the table is enrolled.
             let occasion = format!("{folded} at {}", tracker.place());
             if self.looked_up.insert(occasion) {
-                let marks = self.enrol(&folded, false);
+                let marks = self.enrol(&folded, false, &ColumnMemory::default());
                 self.feed.send_marks(marks).await;
                 return Ok(Lookup::NewTable(folded));
             }
@@ -176,10 +184,12 @@ impl<'a> StreamTables<'a> {
     }
 
     /// Returns the marks that enrol a table which the log has brought. The next survey checks it.
-    pub fn enrol(&self, name: &str, must_be_read: bool) -> Vec<Mark> {
+    pub fn enrol(&self, name: &str, must_be_read: bool, columns: &ColumnMemory) -> Vec<Mark> {
+        let mut keys = KnownKeys::default();
+        keys.columns.take_types_of(columns);
         let table = CapturedTable {
             name,
-            identity: KnownKeys::default().to_identity(),
+            identity: keys.to_identity(),
             must_be_read,
         };
         self.settings.enrol(&self.feed.sent(), &[table])
@@ -197,18 +207,14 @@ impl<'a> StreamTables<'a> {
         self.plan_cache.retain(|_, (table, _)| table != folded);
     }
 
+    /// Returns whether this stream has met rows of the table since its last DDL.
+    pub fn has_met_rows_of(&self, folded: &str) -> bool {
+        self.plan_cache.values().any(|(table, _)| table == folded)
+    }
+
     /// Returns whether the survey came after the transaction that ends here.
     pub fn is_in_survey(&self, end: &BinlogPlace) -> bool {
         self.surveyed_to.has_reached(end)
-    }
-
-    /// Notes that another table has taken an enrolled one's name.
-    pub fn note_replacement(&mut self, folded: &str, end: &BinlogPlace) {
-        if !self.is_in_survey(end)
-            && let Some(table) = self.enrolled.get_mut(folded)
-        {
-            table.columns = KnownColumns::default();
-        }
     }
 
     /// Notes the alteration of a table that is not captured, if it is a tool's working copy.

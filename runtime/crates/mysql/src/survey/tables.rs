@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use weir_database::{SkippedTables, Usability, warn_of_loose_key};
+use weir_database::{SkippedTables, Usability, idle_exclusion, warn_of_loose_key};
 use weir_model::{Error, Findings, Result, Snapshot, suggestion};
 
 use super::examine::{
@@ -24,6 +24,8 @@ pub struct Selection {
     pub skipped: SkippedTables,
     /// The enrolled tables that the catalog no longer has. Their last changes are still in the log.
     pub gone: BTreeSet<String>,
+    /// Those of them that are not merely hidden from the user.
+    pub dropped: BTreeSet<String>,
 }
 
 pub struct TableSelection<'a> {
@@ -51,17 +53,21 @@ impl<'a> TableSelection<'a> {
 
     pub async fn run(mut self) -> Result<Selection> {
         let listed = self.catalog.list_tables().await?;
-        if self.survey.phase == Phase::Starting {
+        let is_starting = self.survey.phase == Phase::Starting;
+        if is_starting {
             self.report_unmatched(&listed);
         }
         let names = self.choose(&listed);
+        if is_starting {
+            self.report_idle_exclusions(&listed, &names);
+        }
         self.note_what_must_be_read(&names);
         let names = self.keep_readable(names).await?;
         self.examine(&names).await?;
         self.vet_new_tables().await?;
         self.look_for_the_unlisted(&listed).await?;
         self.check_settings();
-        if self.survey.phase == Phase::Starting {
+        if is_starting {
             self.warn_of_risks().await?;
         }
         Ok(self.selection)
@@ -92,6 +98,17 @@ impl<'a> TableSelection<'a> {
             };
             let problem = Error::fatal(cause).remedy(remedy);
             self.findings.problems.push(problem);
+        }
+    }
+
+    fn report_idle_exclusions(&mut self, listed: &[ListedTable], chosen: &[TableName]) {
+        let all: Vec<String> = listed.iter().map(|table| table.name.to_string()).collect();
+        let all: Vec<&str> = all.iter().map(String::as_str).collect();
+        let chosen: Vec<String> = chosen.iter().map(TableName::to_string).collect();
+        let chosen: Vec<&str> = chosen.iter().map(String::as_str).collect();
+        for pattern in self.captured.exclusions() {
+            let warning = idle_exclusion(pattern, &all, &chosen);
+            self.findings.warnings.extend(warning);
         }
     }
 
@@ -143,11 +160,9 @@ impl<'a> TableSelection<'a> {
             settings.needs_snapshot(self.survey.progress, &name, must_be_read)
         });
         if !self.survey.has_views(&self.catalog.server) {
-            let databases: BTreeSet<_> = due.iter().map(|name| &name.database).collect();
-            for database in databases {
-                let checked = check_right_to_lock(self.catalog, database).await;
-                self.findings.note(checked);
-            }
+            let skipped = self.skip_unlockable(&due).await;
+            names.retain(|name| !skipped.contains(name));
+            due.retain(|name| !skipped.contains(name));
         }
         if settings.admission.is_listed() {
             return Ok(names);
@@ -160,6 +175,29 @@ impl<'a> TableSelection<'a> {
             }
         }
         Ok(names)
+    }
+
+    /// Checks the right to lock these tables, and returns those that are skipped for lack of it.
+    async fn skip_unlockable(&mut self, due: &[TableName]) -> Vec<TableName> {
+        let usability = &self.survey.config.capture.usability;
+        let may_skip = usability.skips(self.survey.progress);
+        let mut skipped = Vec::new();
+        let databases: BTreeSet<_> = due.iter().map(|name| &name.database).collect();
+        for database in databases {
+            let Err(problem) = check_right_to_lock(self.catalog, database).await else {
+                continue;
+            };
+            for name in due.iter().filter(|name| name.database == *database) {
+                let text = name.to_string();
+                if may_skip && !self.captured.names_outright(&text) {
+                    self.selection.skipped.insert(text, problem.clone());
+                    skipped.push(name.clone());
+                } else if !self.findings.problems.contains(&problem) {
+                    self.findings.problems.push(problem.clone());
+                }
+            }
+        }
+        skipped
     }
 
     async fn examine(&mut self, names: &[TableName]) -> Result<()> {
@@ -221,22 +259,23 @@ impl<'a> TableSelection<'a> {
             self.captured.matches(name) && !present.contains(&self.captured.fold(name))
         });
 
-        let mut doubtful = Vec::new();
-        for name in unlisted {
+        let first_reading = |name: &String| TableName::readings(name).next();
+        let unlisted: Vec<_> = unlisted.iter().filter_map(first_reading).collect();
+        let problems = check_rights_to_read(self.catalog, &unlisted).await?;
+        for (name, problem) in unlisted.iter().map(TableName::to_string).zip(problems) {
             let enrolled = progress.tables.get(&name);
-            if self.is_new(&name) || enrolled.is_some_and(|table| table.snapshot != Snapshot::Done)
-            {
-                doubtful.extend(TableName::readings(&name).next());
-            }
-            if enrolled.is_some() {
-                self.selection.gone.insert(name);
-            }
-        }
-        let problems = check_rights_to_read(self.catalog, &doubtful).await?;
-        for (name, problem) in doubtful.iter().map(TableName::to_string).zip(problems) {
-            if let Some(problem) = problem {
-                self.selection.gone.remove(&name);
-                self.report_unusable(&name, problem);
+            let needs_right = self.is_new(&name)
+                || enrolled.is_some_and(|table| table.snapshot != Snapshot::Done);
+            match problem {
+                Some(problem) if needs_right => self.report_unusable(&name, problem),
+                _ if enrolled.is_none() => {}
+                Some(_) => {
+                    self.selection.gone.insert(name);
+                }
+                None => {
+                    self.selection.dropped.insert(name.clone());
+                    self.selection.gone.insert(name);
+                }
             }
         }
         Ok(())
