@@ -269,10 +269,11 @@ impl Migration<'_, '_> {
     }
 }
 
-/// Returns whether a snapshot of the whole table has begun, and has yet to send its first row.
+/// Returns whether an owed snapshot of the whole table has begun, and has yet to send its first
+/// row. A backfill does not count, since it can be cancelled without a report.
 fn has_all_keys_left(feed: &Feed, table: &str) -> bool {
     let sent = feed.sent_table(table).unwrap_or_default();
-    let Snapshot::Partly(left) = &sent.snapshot else {
+    let (Snapshot::Partly(left), true) = (&sent.snapshot, sent.owes_snapshot()) else {
         return false;
     };
     let mut covered_through = &None;
