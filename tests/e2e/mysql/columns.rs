@@ -20,7 +20,8 @@ fn mariadbs_own_types_outlast_the_names_of_their_columns_and_table() {
         insert("j2"),
     ));
     let output = rig.run(&[]).expect_success().stdout;
-    assert_eq!(output.matches("INSERT").count(), 3, "{output}");
+    let inserts = output.matches(r#""operation":"INSERT""#).count();
+    assert_eq!(inserts, 3, "{output}");
     for line in output.lines() {
         for value in [UUID, r#""::1""#, ":[1]"] {
             assert!(line.contains(value) && !line.contains("=="), "{line}");
