@@ -60,6 +60,7 @@ impl<'a> NameCheck<'a> {
             let may_be_absent = match mention.need {
                 TableNeed::Present => false,
                 TableNeed::OnRecord => on_record.iter().any(matches),
+                TableNeed::AtFirstStart => !on_record.is_empty(),
                 TableNeed::None => true,
             };
             if may_be_absent {

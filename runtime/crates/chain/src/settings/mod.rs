@@ -70,7 +70,9 @@ pub enum TableNeed {
     Present,
     /// Such a table, or one that was captured or is skipped. An application may drop it any time.
     OnRecord,
-    /// Nothing: it is for tables that may yet come, or for a name that only unread changes have.
+    /// Such a table on a first start. Later it may be a name that only unread changes have.
+    AtFirstStart,
+    /// Nothing: it is a pattern for tables that may yet come.
     None,
 }
 
@@ -149,10 +151,12 @@ fn table_mentions(tables: &[TableSettings], steps: &[StepConfig]) -> Vec<TableMe
     for table in tables {
         for pattern in table.patterns.value.clone() {
             let place = table.patterns.node.place.clone();
-            let need = if table.only_describes_rows {
-                TableNeed::None
-            } else {
+            let need = if !table.only_describes_rows {
                 TableNeed::OnRecord
+            } else if pattern.literal().is_some() {
+                TableNeed::AtFirstStart
+            } else {
+                TableNeed::None
             };
             mentions.push(TableMention {
                 pattern,
