@@ -273,7 +273,10 @@ impl Migration<'_, '_> {
 /// row. A backfill does not count, since it can be cancelled without a report.
 fn has_all_keys_left(feed: &Feed, table: &str) -> bool {
     let sent = feed.sent_table(table).unwrap_or_default();
-    let (Snapshot::Partly(left), true) = (&sent.snapshot, sent.owes_snapshot()) else {
+    if !sent.owes_snapshot() {
+        return false;
+    }
+    let Snapshot::Partly(left) = &sent.snapshot else {
         return false;
     };
     let mut covered_through = &None;
